@@ -1,7 +1,8 @@
 //! What the benchmark suites share: their output, side-by-side timing, and finding peers.
 //!
 //! A suite is a binary package `benches/NAME`, called `bench-NAME`. It prints one [`Line`] of
-//! JSON at a time, which `cargo xtask bench` collects.
+//! JSON at a time, which `cargo xtask bench` collects. `benches/NAME/summary.md` has its conclusion,
+//! and picks the rows that the benchmarks page shows.
 
 mod output;
 pub mod peers;
@@ -9,4 +10,4 @@ mod timing;
 pub mod workspace;
 
 pub use output::{Line, Row, method, missing};
-pub use timing::{Contender, Sample, interleave, seconds};
+pub use timing::{Contender, Sample, Variation, interleave, seconds};

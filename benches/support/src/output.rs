@@ -31,7 +31,7 @@ pub fn missing(what: &str, why: impl std::fmt::Display) {
 }
 
 /// Our figure beside a peer's. Lower is better.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
     /// What was measured.
     pub case: String,
@@ -43,8 +43,15 @@ pub struct Row {
     pub theirs: f64,
     /// The unit of both.
     pub unit: String,
-    /// The larger of the two interquartile ranges, each relative to its median.
-    pub spread: f64,
+    /// The larger of the two interquartile ranges, each relative to its median. Single runs have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spread: Option<f64>,
+    /// Our lowest and highest figures, if there were several runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ours_range: Option<[f64; 2]>,
+    /// The same for the peer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub theirs_range: Option<[f64; 2]>,
     /// The highest `ours / theirs` that meets the target, if there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<f64>,
@@ -69,7 +76,9 @@ impl Row {
             ours: ours.median,
             theirs: theirs.median,
             unit: unit.into(),
-            spread: ours.spread.max(theirs.spread),
+            spread: [ours, theirs].iter().filter_map(|side| Some(side.variation?.spread)).reduce(f64::max),
+            ours_range: ours.range(),
+            theirs_range: theirs.range(),
             target: None,
             note: String::new(),
         }
@@ -83,6 +92,11 @@ impl Row {
     /// Adds a remark.
     pub fn note(self, note: impl Into<String>) -> Self {
         Self { note: note.into(), ..self }
+    }
+
+    /// Ours over theirs.
+    pub fn ratio(&self) -> f64 {
+        self.ours / self.theirs
     }
 
     /// Prints the row.

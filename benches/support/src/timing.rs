@@ -7,8 +7,19 @@ use anyhow::Result;
 pub struct Sample {
     /// The middle value.
     pub median: f64,
-    /// The interquartile range, relative to the median.
+    /// How the runs differ. A single run has none.
+    pub variation: Option<Variation>,
+}
+
+/// How far repeated measurements lie from their median. Each figure is a multiple of the median.
+#[derive(Clone, Copy, Debug)]
+pub struct Variation {
+    /// The interquartile range.
     pub spread: f64,
+    /// The lowest value.
+    pub lowest: f64,
+    /// The highest value.
+    pub highest: f64,
 }
 
 impl Sample {
@@ -21,14 +32,23 @@ impl Sample {
             low + (high - low) * at.fract()
         };
         let median = quantile(0.5);
-        let range = quantile(0.75) - quantile(0.25);
-        Self { median, spread: if median > 0.0 { range / median } else { 0.0 } }
+        let variation = (values.len() > 1 && median > 0.0).then(|| Variation {
+            spread: (quantile(0.75) - quantile(0.25)) / median,
+            lowest: quantile(0.0) / median,
+            highest: quantile(1.0) / median,
+        });
+        Self { median, variation }
+    }
+
+    /// The lowest and the highest value, if there were several.
+    pub fn range(&self) -> Option<[f64; 2]> {
+        self.variation.map(|variation| [variation.lowest * self.median, variation.highest * self.median])
     }
 }
 
 impl From<f64> for Sample {
     fn from(median: f64) -> Self {
-        Self { median, spread: 0.0 }
+        Self { median, variation: None }
     }
 }
 

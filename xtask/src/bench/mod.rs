@@ -1,14 +1,19 @@
 //! Runs the suites in `benches/`.
 
 mod page;
+mod results;
+mod summary;
+mod table;
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use bench_support::Line;
 use bench_support::workspace::{cargo, run};
-use bench_support::{Line, Row};
 use clap::builder::PossibleValuesParser;
+
+use self::results::Results;
 
 const SUITES: [&str; 9] =
     ["planner", "quality", "reading", "executor", "collectives", "pipelines", "dask", "affinity", "gpu"];
@@ -19,8 +24,14 @@ pub struct Args {
     /// One suite [default: all]
     #[arg(value_parser = PossibleValuesParser::new(SUITES))]
     suite: Option<String>,
-    /// Only the cases whose names contain this; the page stays as it is
+    /// Only the cases whose names contain this; the page stays as it is, unless --save is given
     filter: Option<String>,
+    /// Store the filtered cases in place of their earlier figures, and rewrite the page
+    #[arg(long, requires = "filter", conflicts_with = "json")]
+    save: bool,
+    /// Rewrite the page from the stored figures, and measure nothing
+    #[arg(long, conflicts_with_all = ["suite", "json", "criterion"])]
+    page: bool,
     /// Print the rows as JSON; the page stays as it is
     #[arg(long)]
     json: bool,
@@ -29,29 +40,28 @@ pub struct Args {
     criterion: bool,
 }
 
-/// What a suite printed.
-#[derive(Default)]
-struct Results {
-    methods: Vec<String>,
-    rows: Vec<Row>,
-    missing: Vec<String>,
-}
-
 pub fn main(args: Args) -> Result<()> {
     if args.criterion {
         return run(cargo().args(["bench", "--package", "bench-planner", "--bench", "planners"]));
+    }
+    if args.page {
+        return page::write();
     }
     let mut rows = Vec::new();
     for suite in SUITES.into_iter().filter(|&suite| args.suite.as_deref().is_none_or(|only| only == suite)) {
         let results =
             measure(suite, args.filter.as_deref()).with_context(|| format!("the {suite} suite failed"))?;
-        if !args.json {
-            println!("{}", page::table(&results.rows));
-            if args.filter.is_none() {
-                page::update(suite, &results)?;
-            }
+        if args.json {
+            rows.extend(results.rows);
+            continue;
         }
-        rows.extend(results.rows);
+        println!("{}", table::table(results.rows.iter().map(|row| (row.case.as_str(), vec![row]))));
+        match (&args.filter, args.save) {
+            (None, _) => results.save(suite)?,
+            (Some(_), true) => results.on_top_of(Results::load(suite)?.unwrap_or_default()).save(suite)?,
+            (Some(_), false) => continue,
+        }
+        page::write()?;
     }
     if args.json {
         println!("{}", serde_json::to_string_pretty(&rows)?);
@@ -64,7 +74,7 @@ fn measure(suite: &str, filter: Option<&str>) -> Result<Results> {
     let mut command = cargo();
     command.args(["run", "--quiet", "--release", "--package", &format!("bench-{suite}"), "--"]).args(filter);
     let mut child = command.stdout(Stdio::piped()).spawn()?;
-    let mut results = Results::default();
+    let mut results = Results { hardware: results::hardware()?, ..Results::default() };
     for line in BufReader::new(child.stdout.take().context("no pipe")?).lines() {
         match serde_json::from_str(&line?)? {
             Line::Method(text) => results.methods.push(text),
@@ -73,7 +83,7 @@ fn measure(suite: &str, filter: Option<&str>) -> Result<Results> {
                 results.missing.push(what);
             }
             Line::Row(row) => {
-                eprintln!("  {} against {}: {:.3}", row.case, row.peer, row.ours / row.theirs);
+                eprintln!("  {} against {}: {:.3}", row.case, row.peer, row.ratio());
                 results.rows.push(row);
             }
         }

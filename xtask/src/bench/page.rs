@@ -1,86 +1,119 @@
-//! The benchmarks page: one section for each suite.
+//! The benchmarks page: one section for each suite, made from its summary and its stored results.
 
-use std::process::Command;
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use bench_support::Row;
-use bench_support::workspace::{output, root};
+use bench_support::workspace::root;
 
-use super::{Results, SUITES};
+use super::SUITES;
+use super::results::Results;
+use super::summary::Summary;
+use super::table::{figure, misses_target, table};
 
 const INTRODUCTION: &str = "\
 # Benchmarks
 
-`cargo xtask bench` writes this page; `cargo xtask bench SUITE` rewrites one section, and `--json` prints the rows
-instead. A suite installs or finds its peers, and lists those it could not.
+Each suite measures hetsched beside a peer, on the same machine, in runs that take turns. A section gives the suite's
+conclusion, its main figures and its method, and links to a data file with every figure.
 
-Lower is better throughout. Figures are medians of runs that take turns with the peer's. *Ratio* is ours over theirs.
-*Spread* is the larger of the two interquartile ranges, relative to its median. *Target* is the highest ratio we aim
-for, and a miss is marked.
+## Reading the tables
+
+Lower is better throughout.
+
+| Column | Meaning |
+|---|---|
+| Ours, Theirs | The median. `2 (1–3)` adds the lowest and highest run, where they were recorded and differ. |
+| Ratio | Ours over theirs. A line that stands for several cases gives the lowest and the highest, as in `0.5–1.5`. |
+| Spread | The widest interquartile range, relative to its median. A single run or a count has none. |
+| Target | The highest ratio that we aim for. A miss is marked. |
+
+## Measuring again
+
+```sh
+cargo xtask bench                          # measure every suite, store the figures and rewrite this page
+cargo xtask bench pipelines                # the same for one suite
+cargo xtask bench pipelines rerun          # only the cases whose names contain `rerun`; store nothing
+cargo xtask bench pipelines rerun --save   # the same, and store those cases
+cargo xtask bench pipelines --json         # print the rows; store nothing
+cargo xtask bench --page                   # rewrite this page from the stored figures
+```
+
+A suite installs or finds its peers, and lists those that it could not. Its conclusion and its choice of rows are in
+`benches/SUITE/summary.md`, where `*` in a case or a peer stands for any text.
 ";
 
-/// Longer tables are folded away, behind the rows that have a target.
-const UNFOLDED_ROWS: usize = 48;
-
-pub fn update(suite: &str, results: &Results) -> Result<()> {
-    let file = root().join("docs/benchmarks.md");
-    let old = std::fs::read_to_string(&file).unwrap_or_default();
-    let mut page = INTRODUCTION.to_owned();
-    for name in SUITES {
-        let kept = old.split("\n## ").find_map(|section| section.strip_prefix(name)?.strip_prefix('\n'));
-        let section = if name == suite { Some(section(results)?) } else { kept.map(String::from) };
-        page.extend(section.map(|section| format!("\n## {name}\n\n{}\n", section.trim())));
-    }
-    Ok(std::fs::write(file, page)?)
+pub fn write() -> Result<()> {
+    Ok(std::fs::write(file(), render()?)?)
 }
 
-fn section(Results { methods, rows, missing }: &Results) -> Result<String> {
-    let mut parts = methods.clone();
-    parts.extend(missing.iter().map(|what| format!("**Not measured:** {what}")));
-    if !rows.is_empty() {
-        parts.push(format!("Measured on {}.", hardware()?));
-        let is_headline = |row: &&Row| rows.len() <= UNFOLDED_ROWS || row.target.is_some();
-        let (headlines, details): (Vec<_>, Vec<_>) = rows.iter().partition(is_headline);
-        parts.push(table(headlines));
-        if !details.is_empty() {
-            parts.push(format!(
-                "<details><summary>{} more rows</summary>\n\n{}\n\n</details>",
-                details.len(),
-                table(details)
-            ));
+fn file() -> PathBuf {
+    root().join("docs/benchmarks.md")
+}
+
+fn render() -> Result<String> {
+    let mut page = INTRODUCTION.to_owned();
+    for suite in SUITES {
+        let Some(results) = Results::load(suite)? else { continue };
+        let summary = format!("benches/{suite}/summary.md");
+        let text = std::fs::read_to_string(root().join(&summary)).context(summary.clone())?;
+        let section = Summary::parse(&text).and_then(|summary| section(suite, &summary, &results));
+        page += &format!("\n## {suite}\n\n{}\n", section.context(summary)?);
+    }
+    Ok(page)
+}
+
+fn section(suite: &str, summary: &Summary, results: &Results) -> Result<String> {
+    let mut lines = Vec::new();
+    for pick in &summary.picks {
+        let rows = pick.rows(&results.rows)?;
+        if rows.is_empty() {
+            ensure!(!results.missing.is_empty(), "`{}` matches no stored row", pick.label);
+        } else {
+            lines.push((pick.label.as_str(), rows));
         }
     }
+    let mut parts = vec![summary.conclusion.clone()];
+    if !results.rows.is_empty() {
+        parts.push(table(lines));
+        parts.extend(targets(&results.rows));
+        let count = results.rows.len();
+        parts.push(format!("Measured on {}. [All {count} rows](benchmarks/{suite}.json).", results.hardware));
+    }
+    parts.extend(results.missing.iter().map(|what| format!("**Not measured:** {what}")));
+    parts.push("### Method".to_owned());
+    parts.extend(results.methods.iter().map(|method| method.trim().to_owned()));
     Ok(parts.join("\n\n"))
 }
 
-fn hardware() -> Result<String> {
-    let cpus = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = cpus.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
-    let model = model.map_or(std::env::consts::ARCH, |(_, model)| model.trim());
-    let virtualised = if cpus.contains(" hypervisor") { " in a virtual machine" } else { "" };
-    let compiler = output(Command::new("rustc").arg("--version"))?;
-    let compiler = compiler.split(' ').take(2).collect::<Vec<_>>().join(" ");
-    Ok(format!("{} CPUs ({model}){virtualised}, with {compiler}", std::thread::available_parallelism()?))
+/// Names every miss, so that no choice of rows can hide one.
+fn targets(rows: &[Row]) -> Option<String> {
+    let count = rows.iter().filter(|row| row.target.is_some()).count();
+    let describe = |row: &Row| format!("`{}` against {} ({})", row.case, row.peer, figure(row.ratio()));
+    let misses: Vec<_> = rows.iter().filter(|row| misses_target(row)).map(describe).collect();
+    (count > 0).then(|| match misses.len() {
+        0 => "Every target is met.".to_owned(),
+        missed => format!("Targets met: {} of {count}. **Missed:** {}.", count - missed, misses.join(", ")),
+    })
 }
 
-pub fn table<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
-    let lines = rows.into_iter().map(|Row { case, peer, ours, theirs, unit, spread, target, note }| {
-        let target = target.map(|target| {
-            format!("{}{}", figure(target), if ours / theirs > target { " **missed**" } else { "" })
-        });
-        let (ratio, target) = (figure(ours / theirs), target.unwrap_or_default());
-        let (ours, theirs, spread) = (figure(*ours), figure(*theirs), spread * 100.0);
-        format!(
-            "\n| {case} | {peer} | {ours} | {theirs} | {unit} | {ratio} | {spread:.0}% | {target} | {note} |"
-        )
-    });
-    let head = "| case | peer | ours | theirs | unit | ratio | spread | target | note |\n|---|---|--:|--:|---|--:|--:|---|---|";
-    lines.fold(head.to_owned(), |table, line| table + &line)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// Three significant figures, or four just above a power of ten.
-fn figure(value: f64) -> String {
-    let decimals = if value > 0.0 { (2.0 - (value / 2.0).log10().floor()).clamp(0.0, 9.0) } else { 0.0 };
-    let text = format!("{value:.*}", decimals as usize);
-    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').into() } else { text }
+    #[test]
+    fn the_page_shows_the_stored_figures() {
+        let page = std::fs::read_to_string(file()).unwrap();
+        assert!(page.lines().eq(render().unwrap().lines()), "run `cargo xtask bench --page`");
+    }
+
+    #[test]
+    fn a_miss_is_named_even_if_its_row_is_not_picked() {
+        let summary =
+            Summary::parse("Fast.\n\n| What | Cases | Peer |\n|---|---|---|\n| Wins | `win/*` | `*` |");
+        let rows = [("win/a", 1.0), ("loss", 4.0)].map(|(case, ours)| Row::new(case, "make", ours, 2.0, "s"));
+        let results = Results { rows: rows.map(|row| row.target(1.0)).into(), ..Results::default() };
+        let text = section("suite", &summary.unwrap(), &results).unwrap();
+        assert!(text.contains("Targets met: 1 of 2. **Missed:** `loss` against make (2)."), "{text}");
+    }
 }
