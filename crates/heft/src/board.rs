@@ -6,11 +6,14 @@ use critical_path::Direction;
 use taskgraph::{DeviceId, Needs, NoPlan, Options, Placement, Problem, TaskId};
 
 use crate::memory;
-use crate::timeline::{Load, Timeline, Wish};
+use crate::timeline::{GapSearch, Load, Timeline, Wish};
 
 const BATCH: usize = 32;
 /// A problem of up to this many tasks stays in the cache by itself.
 const CACHED_TASKS: usize = 4096;
+/// Once a device and its host have turned down each other's starts this often, a bounded search gives up
+/// on the time they have passed over. More would fill more gaps, and take longer in proportion.
+const REFUSALS_ALLOWED: usize = 64;
 
 #[derive(Clone, Debug)]
 struct Place {
@@ -21,6 +24,10 @@ struct Place {
     /// Whether cores can ever run out.
     counts_cores: bool,
     host: Option<DeviceId>,
+    /// No task starts here sooner.
+    free_from: f64,
+    /// No task that also needs the host starts here sooner.
+    hosted_from: f64,
 }
 
 impl Place {
@@ -58,6 +65,7 @@ enum Arrival {
 pub(crate) struct Board<'a> {
     problem: &'a Problem,
     direction: Direction,
+    gap_search: GapSearch,
     places: Vec<Place>,
     placements: Vec<Placement>,
     /// Whether every task's resident memory has been taken in advance.
@@ -65,7 +73,7 @@ pub(crate) struct Board<'a> {
 }
 
 impl<'a> Board<'a> {
-    pub fn new(problem: &'a Problem, direction: Direction) -> Self {
+    pub fn new(problem: &'a Problem, direction: Direction, gap_search: GapSearch) -> Self {
         let mut guests = vec![Vec::new(); problem.device_count()];
         for guest in problem.devices() {
             problem.host(guest).into_iter().for_each(|host| guests[host.index()].push(guest));
@@ -75,11 +83,19 @@ impl<'a> Board<'a> {
             let memory = memory::capacity(problem, id);
             let counts_cores =
                 (cores as usize) < problem.task_count() || most_cores(problem, id, guests) > cores.into();
-            Place { timeline: Timeline::new(), cores, memory, counts_cores, host: problem.host(id) }
+            Place {
+                timeline: Timeline::new(gap_search),
+                cores,
+                memory,
+                counts_cores,
+                host: problem.host(id),
+                free_from: 0.0,
+                hosted_from: 0.0,
+            }
         });
         let unplaced = Placement::new(DeviceId::new(0), 0.0, 0.0);
         let placements = vec![unplaced; problem.task_count()];
-        Self { problem, direction, places: places.collect(), placements, residents_placed: false }
+        Self { problem, direction, gap_search, places: places.collect(), placements, residents_placed: false }
     }
 
     /// A board for tasks whose devices are known. No order of placing them then runs out of memory.
@@ -88,7 +104,7 @@ impl<'a> Board<'a> {
         direction: Direction,
         devices: impl Iterator<Item = DeviceId>,
     ) -> Self {
-        let mut board = Self::new(problem, direction);
+        let mut board = Self::new(problem, direction, GapSearch::Bounded);
         board.restart(devices);
         board
     }
@@ -98,11 +114,32 @@ impl<'a> Board<'a> {
         for (place, device) in self.places.iter_mut().zip(self.problem.devices()) {
             place.memory = memory::capacity(self.problem, device);
             place.timeline.clear();
+            place.hosted_from = 0.0;
         }
         for (task, device) in self.problem.tasks().zip(devices) {
             self.places[device.index()].memory -= self.problem.needs(task, device).resident;
         }
         self.residents_placed = true;
+    }
+
+    /// Lets no task start on the device, or use it as a host, before `time`.
+    pub fn keep_busy(&mut self, device: DeviceId, time: f64) {
+        self.places[device.index()].free_from = time;
+    }
+
+    /// Puts tasks where they are said to be, whether or not they fit.
+    pub fn impose(&mut self, placed: impl Iterator<Item = (TaskId, Placement)>) {
+        for (task, at) in placed {
+            self.commit(task, Placement::new(at.device, at.start.max(0.0), at.end.max(0.0)));
+            self.placements[task.index()] = at;
+        }
+        // A device that is overfull for a while must still take tasks afterwards.
+        for place in &mut self.places {
+            place.memory = place.memory.max(0.0);
+            if place.timeline.peak_memory() > place.memory {
+                place.timeline.forget_peak_memory();
+            }
+        }
     }
 
     pub fn placements(&self) -> &[Placement] {
@@ -197,6 +234,7 @@ impl<'a> Board<'a> {
         let needs = self.needs(task, device, cost);
         let place = &mut self.places[device.index()];
         let limit = place.limit(needs.cores, needs.memory, needs.resident)?;
+        let from = if place.free_from > from { place.free_from } else { from };
         if cost == 0.0 {
             return Some(from);
         }
@@ -204,18 +242,23 @@ impl<'a> Board<'a> {
         let start = place.timeline.earliest(&wish);
         match place.host {
             Some(host) if needs.host_cores > 0 || needs.host_memory > 0.0 => {
+                let from = start.max(place.hosted_from).max(self.places[host.index()].free_from);
                 let on_host = self.places[host.index()].limit(needs.host_cores, needs.host_memory, 0.0)?;
-                Some(self.agree([(host, on_host), (device, limit)], Wish { from: start, ..wish }))
+                Some(self.agree([(host, on_host), (device, limit)], start, Wish { from, ..wish }))
             }
             _ => Some(start),
         }
     }
 
-    /// Asks two devices in turn until one accepts the other's start.
-    fn agree(&mut self, holders: [(DeviceId, Load); 2], mut wish: Wish) -> f64 {
-        for (holder, limit) in holders.into_iter().cycle() {
-            let start = self.places[holder.index()].timeline.earliest(&Wish { limit, ..wish });
-            if std::mem::replace(&mut wish.from, start) == start {
+    /// Asks a host and its guest in turn until one accepts the other's start. The guest has made the first `offer`.
+    fn agree(&mut self, holders: [(DeviceId, Load); 2], mut offer: f64, mut wish: Wish) -> f64 {
+        let [_, (guest, _)] = holders;
+        for (refusals, (holder, limit)) in holders.into_iter().cycle().enumerate() {
+            if self.gap_search == GapSearch::Bounded && refusals >= REFUSALS_ALLOWED && offer.is_finite() {
+                self.places[guest.index()].hosted_from = offer;
+            }
+            wish.from = self.places[holder.index()].timeline.earliest(&Wish { limit, ..wish });
+            if std::mem::replace(&mut offer, wish.from) == wish.from {
                 break;
             }
         }

@@ -9,6 +9,7 @@ mod memory;
 mod order;
 mod random;
 mod ranks;
+mod replan;
 mod spread;
 mod timeline;
 
@@ -16,5 +17,6 @@ pub use best::Best;
 pub use chain::{Chain, Step, Wait};
 pub use list::{Cpop, Heft, Peft, Simple};
 pub use ranks::Ranks;
+pub use replan::Replan;
 pub use spread::spread;
 pub use taskgraph;

@@ -8,6 +8,7 @@ use crate::Ranks;
 use crate::board::Board;
 use crate::order::{Rounding, highest_ready_first};
 use crate::ranks::{mean, mean_costs, ranks};
+use crate::timeline::GapSearch;
 
 /// Insertion-based HEFT (Topcuoglu, Hariri and Wu, 2002).
 ///
@@ -18,7 +19,7 @@ pub struct Heft;
 
 impl Scheduler for Heft {
     fn schedule(&self, problem: &Problem, _: &Options<'_>) -> Result<Plan, NoPlan> {
-        let mut board = Board::new(problem, Forward);
+        let mut board = Board::new(problem, Forward, GapSearch::Exact);
         board.place_all(Ranks::new(problem).order(), &Options::new(), |board, task| {
             board.place_best(task, |_, _| 0.0)
         })?;
@@ -50,7 +51,7 @@ pub(crate) fn cpop(problem: &Problem, options: &Options<'_>) -> Result<Plan, NoP
     });
     let chosen = totals.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, device)| device);
 
-    let mut board = Board::new(problem, Forward);
+    let mut board = Board::new(problem, Forward, GapSearch::Exact);
     let mut chain = chain.into_iter().peekable();
     board.place_all(&highest_ready_first(problem, Forward, &priorities), options, |board, task| {
         if chain.next_if_eq(&task).and(chosen).and_then(|device| board.place_on(task, device, 0.0)).is_none()
@@ -94,7 +95,7 @@ pub(crate) fn peft(problem: &Problem, options: &Options<'_>) -> Result<Plan, NoP
     let optimistic = |task: TaskId, device: DeviceId, cost: f64| lengths.get(task, device) - cost;
     let priority = |task| mean(problem.costs(task).map(|(device, cost)| optimistic(task, device, cost)));
     let priorities: Vec<_> = problem.tasks().map(priority).collect();
-    let mut board = Board::new(problem, Forward);
+    let mut board = Board::new(problem, Forward, GapSearch::Exact);
     board.place_all(&highest_ready_first(problem, Forward, &priorities), options, |board, task| {
         board.place_best(task, |device, cost| optimistic(task, device, cost))
     })?;
@@ -113,7 +114,7 @@ impl Scheduler for Simple {
 }
 
 pub(crate) fn simple(problem: &Problem, options: &Options<'_>) -> Result<Plan, NoPlan> {
-    let mut board = Board::new(problem, Forward);
+    let mut board = Board::new(problem, Forward, GapSearch::Exact);
     let mut last_starts = vec![0.0; problem.device_count()];
     board.place_all(problem.topological_order(), options, |board, task| {
         let free = problem.costs(task).filter_map(|(device, cost)| {

@@ -49,13 +49,24 @@ pub(crate) fn mean_costs(problem: &Problem) -> Vec<f64> {
 
 /// The longest path from each task on, with mean transfer times weighted by `transfers`.
 pub(crate) fn ranks(problem: &Problem, direction: Direction, costs: &[f64], transfers: f64) -> Vec<f64> {
+    ranks_with_tails(problem, direction, costs, transfers, vec![0.0; costs.len()])
+}
+
+/// As [`ranks`], where the path after each task is at least as long as its tail.
+pub(crate) fn ranks_with_tails(
+    problem: &Problem,
+    direction: Direction,
+    costs: &[f64],
+    transfers: f64,
+    tails: Vec<f64>,
+) -> Vec<f64> {
     let link = problem.mean_link();
-    let mut ranks = vec![0.0; costs.len()];
+    let mut ranks = tails;
     for task in direction.last_first(problem) {
         let onward = direction
             .after(problem, task)
             .map(|(next, bytes)| transfers * link.time(bytes) + ranks[next.index()]);
-        ranks[task.index()] = costs[task.index()] + onward.fold(0.0, f64::max);
+        ranks[task.index()] = costs[task.index()] + onward.fold(ranks[task.index()], f64::max);
     }
     ranks
 }

@@ -3,6 +3,7 @@ use taskgraph::{Plan, Problem};
 
 use crate::board::Board;
 use crate::random::Random;
+use crate::timeline::GapSearch;
 
 /// The makespans, in rising order, of `runs` replays of a valid plan when each cost is off by a
 /// uniformly random share of at most `error` (0.1 for 10%).
@@ -15,7 +16,7 @@ use crate::random::Random;
 pub fn spread(problem: &Problem, plan: &Plan, error: f64, runs: usize, seed: u64) -> Vec<f64> {
     assert!((0.0..=1.0).contains(&error), "an error of {error} is not between 0 and 1");
     let (order, mut random) = (plan.order(problem), Random::new(seed));
-    let mut board = Board::new(problem, Direction::Forward);
+    let mut board = Board::new(problem, Direction::Forward, GapSearch::Bounded);
     let replays = (0..runs).map(|_| {
         board.restart(plan.placements().iter().map(|at| at.device));
         order.iter().fold(0.0, |makespan: f64, &task| {

@@ -9,6 +9,7 @@ use crate::list::{cpop, peft, simple};
 use crate::order::highest_ready_first;
 use crate::random::Random;
 use crate::ranks::{mean, ranks};
+use crate::timeline::GapSearch;
 
 /// The first few seeds: a thrifty schedule, a backward one, and the published list schedulers.
 pub(super) const ESSENTIAL: usize = 6;
@@ -72,7 +73,7 @@ impl Recipe {
             cost * (1.0 + self.noise * (2.0 * self.random.unit() - 1.0))
         });
         let priorities = ranks(problem, self.direction, &weights.collect::<Vec<_>>(), self.transfers);
-        let mut board = Board::new(problem, self.direction);
+        let mut board = Board::new(problem, self.direction, GapSearch::Bounded);
         (!options.should_stop()).then_some(())?;
         let order = highest_ready_first(problem, self.direction, &priorities);
         board

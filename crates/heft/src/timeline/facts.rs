@@ -12,7 +12,7 @@ pub(super) struct Fact {
 }
 
 impl Fact {
-    /// What holds of no time at all.
+    /// What holds of no time at all. It rules out every search.
     pub const EMPTY: Self = Self { load: Load { cores: u32::MAX, memory: f64::INFINITY }, longest: 0.0 };
 
     /// Weakens this until it holds wherever either did.
@@ -55,11 +55,17 @@ pub(super) struct Facts {
     /// The one that covers the highest load. It usually settles a search, and costs no cache miss.
     broadest: Fact,
     others: Vec<Fact>,
+    /// How many searches have had to look inside, in vain, since a task was last placed there.
+    pub misses: u32,
 }
 
 impl Default for Facts {
     fn default() -> Self {
-        Self { broadest: Fact { load: Load::default(), longest: f64::INFINITY }, others: Vec::new() }
+        Self {
+            broadest: Fact { load: Load::default(), longest: f64::INFINITY },
+            others: Vec::new(),
+            misses: 0,
+        }
     }
 }
 

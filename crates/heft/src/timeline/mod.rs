@@ -11,6 +11,19 @@ use self::facts::{Fact, Facts};
 const LEAF_SEGMENTS: usize = 32;
 const BRANCH_CHILDREN: usize = 16;
 const NO_LEAF: usize = usize::MAX;
+/// A bounded search gives up on a leaf after this many misses in a row, and on a branch after twice as many
+/// for each level. More would fill more gaps, and take longer in proportion.
+const MISSES_ALLOWED: u32 = 8;
+
+/// How hard to look for a gap.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum GapSearch {
+    /// Always finds the earliest. When tasks differ in both cores and memory, few facts rule out another
+    /// search, and the work grows faster than the number of tasks.
+    Exact,
+    /// Treats a subtree as full once many searches in a row have looked inside in vain.
+    Bounded,
+}
 
 /// Cores and bytes in use.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -62,6 +75,7 @@ type Found = Result<f64, Fact>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Timeline {
+    gap_search: GapSearch,
     leaves: Vec<Leaf>,
     branches: Vec<Vec<Child>>,
     root: usize,
@@ -73,8 +87,9 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
-    pub fn new() -> Self {
+    pub fn new(gap_search: GapSearch) -> Self {
         Self {
+            gap_search,
             leaves: vec![Leaf {
                 segments: vec![Segment { start: 0.0, load: Load::default() }],
                 next: NO_LEAF,
@@ -101,6 +116,10 @@ impl Timeline {
 
     pub fn peak_memory(&self) -> f64 {
         self.peak_memory
+    }
+
+    pub fn forget_peak_memory(&mut self) {
+        self.peak_memory = 0.0;
     }
 
     /// The earliest start that grants the wish, or some time too late for its deadline.
@@ -136,9 +155,16 @@ impl Timeline {
             let seen_whole = wish.from <= child.start;
             match self.search(child.node, height - 1, wish) {
                 Ok(start) => return Ok(start),
-                Err(fact) => {
+                Err(mut fact) => {
                     if seen_whole {
-                        self.branches[node][at].facts.learn(fact);
+                        let facts = &mut self.branches[node][at].facts;
+                        if self.gap_search == GapSearch::Bounded {
+                            facts.misses += 1;
+                            if facts.misses >= MISSES_ALLOWED << (height - 1) {
+                                fact = Fact::EMPTY;
+                            }
+                        }
+                        facts.learn(fact);
                     }
                     all.include(fact);
                 }
@@ -203,7 +229,9 @@ impl Timeline {
         let mut at = last_not_after(&self.branches[node], span.0, |child| child.start);
         while let Some(child) = self.branches[node].get(at).filter(|child| child.start < span.1) {
             let child_until = self.branches[node].get(at + 1).map_or(until, |next| next.start);
-            if let Some(right) = self.add(child.node, height - 1, child_until, span, load) {
+            let child_node = child.node;
+            self.branches[node][at].facts.misses = 0;
+            if let Some(right) = self.add(child_node, height - 1, child_until, span, load) {
                 let facts = self.branches[node][at].facts.clone();
                 at += 1;
                 self.branches[node].insert(at, Child { facts, ..right });
@@ -230,7 +258,7 @@ impl Timeline {
             segments.insert(past, Segment { start: end, ..segments[past - 1] });
         }
         for segment in &mut segments[first..past] {
-            segment.load.cores += load.cores;
+            segment.load.cores = segment.load.cores.saturating_add(load.cores);
             segment.load.memory += load.memory;
             if segment.load.memory > self.peak_memory {
                 self.peak_memory = segment.load.memory;

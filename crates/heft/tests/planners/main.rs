@@ -8,6 +8,7 @@ mod hazards;
 mod linear_scan;
 mod lists;
 mod memory;
+mod replan;
 mod search;
 
 use heft::{Best, Cpop, Heft, Peft, Simple};

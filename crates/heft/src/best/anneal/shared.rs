@@ -7,6 +7,7 @@ use super::Judge;
 use super::candidate::Candidate;
 use crate::board::Board;
 use crate::random::Random;
+use crate::timeline::GapSearch;
 
 #[derive(Debug)]
 pub(super) struct Shared<'a> {
@@ -21,7 +22,7 @@ pub(super) struct Shared<'a> {
 
 impl<'a> Shared<'a> {
     pub fn new(problem: &'a Problem, lengths: &'a Lengths) -> Self {
-        let board = Board::new(problem, Direction::Forward);
+        let board = Board::new(problem, Direction::Forward, GapSearch::Bounded);
         let (kept, starts) = (board.placements().to_vec(), vec![0.0; problem.task_count()]);
         Self { problem, lengths, board, kept, starts, critical: Vec::new(), work: 0 }
     }
