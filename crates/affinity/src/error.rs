@@ -18,7 +18,9 @@ pub enum Error {
     #[error("the machine has no GPU at {0}")]
     UnknownGpu(PciAddress),
     /// Text names no [`Policy`](crate::Policy).
-    #[error("unknown policy `{0}`; choose from compact, spread, cores, fastest, gpu:PCI_ADDRESS")]
+    #[error(
+        "unknown policy `{0}`; choose from compact, spread, cores, fastest, fastest-only, gpu:PCI_ADDRESS"
+    )]
     UnknownPolicy(String),
     /// The thread has already ended.
     #[error("the thread has ended, so it has no binding")]

@@ -34,6 +34,9 @@ pub enum Policy {
     FastestFirst,
     /// `gpu:0000:34:00.0`: the CPUs nearest to a GPU, fastest first, then ever farther ones.
     NearGpu(PciAddress),
+    /// `fastest-only`: as `fastest`, with only the fastest kind of core. Cores of that design that
+    /// are within 10% of its speed count too.
+    FastestOnly,
 }
 
 impl Policy {
@@ -52,6 +55,11 @@ impl Policy {
             Self::Spread => first_threads_first(&spread(topology, &cores, 0)),
             Self::PhysicalCores => cores.iter().filter_map(|core| core.cpus.first()).collect(),
             Self::FastestFirst => first_threads_first(&cores),
+            Self::FastestOnly => {
+                let fastest = speed::fastest_cpus(topology);
+                cores.retain(|core| !core.cpus.is_disjoint(&fastest));
+                first_threads_first(&cores)
+            }
             Self::NearGpu(pci) => {
                 let rings =
                     topology.cpus_by_distance(&topology.gpu(pci).ok_or(Error::UnknownGpu(pci))?.nearest_cpus);
@@ -91,6 +99,7 @@ impl FromStr for Policy {
             "spread" => Ok(Self::Spread),
             "cores" => Ok(Self::PhysicalCores),
             "fastest" => Ok(Self::FastestFirst),
+            "fastest-only" => Ok(Self::FastestOnly),
             _ => near_gpu().ok_or_else(|| Error::UnknownPolicy(text.into())),
         }
     }

@@ -39,6 +39,19 @@ pub fn little_cpus(topology: &Topology) -> CpuSet {
     between.iter().filter(|kind| !is_big(kind)).chain([slowest]).flat_map(|kind| &kind.cpus).collect()
 }
 
+/// The CPUs of the fastest kind. hwloc makes a kind of the few cores that may boost a little
+/// higher, so kinds of the same design and nearly the same speed go with it.
+pub(crate) fn fastest_cpus(topology: &Topology) -> CpuSet {
+    const NEARLY: f64 = 0.9;
+    let [fastest, others @ ..] = topology.core_kinds() else { return topology.cpus().clone() };
+    let is_alike = |kind: &&CoreKind| {
+        let speeds = kind.capacity.zip(fastest.capacity).or(kind.max_mhz.zip(fastest.max_mhz));
+        kind.name == fastest.name
+            && speeds.is_some_and(|(own, best)| f64::from(own) >= NEARLY * f64::from(best))
+    };
+    others.iter().filter(is_alike).chain([fastest]).flat_map(|kind| &kind.cpus).collect()
+}
+
 /// The rank of a core's kind, 0 being the fastest.
 pub(crate) fn kind(topology: &Topology, core: &Core) -> usize {
     core.cpus.first().and_then(|cpu| topology.kind_of(cpu)).unwrap_or(usize::MAX)

@@ -42,6 +42,7 @@ pub enum Error {
 pub struct Host {
     layout: Layout,
     gpus: Vec<Gpu>,
+    visible_gpus: usize,
     warnings: Vec<String>,
 }
 
@@ -71,10 +72,11 @@ impl Host {
     }
 
     fn select(topology: &Topology, found: gpus::Found, request: &Request) -> Result<Self, Error> {
+        let visible_gpus = found.count();
         let (gpus, warnings) = found.select(&request.gpus).map_err(Error::Gpus)?;
         let cpus = Layout::new(topology, request.split);
         let layout = gpus.iter().fold(cpus, |layout, gpu| layout.with_gpu(gpu.pci, gpu.memory));
-        Ok(Self { layout, gpus, warnings })
+        Ok(Self { layout, gpus, visible_gpus, warnings })
     }
 
     /// The machine to plan for.
@@ -95,6 +97,11 @@ impl Host {
     /// The selected GPUs: `gpu0`, `gpu1` and so on.
     pub fn gpus(&self) -> &[Gpu] {
         &self.gpus
+    }
+
+    /// How many GPUs there were to select from.
+    pub fn visible_gpus(&self) -> usize {
+        self.visible_gpus
     }
 
     /// The variables that show a command just the GPUs at these positions, in this order.

@@ -158,7 +158,7 @@ impl Builder {
             };
         let distances =
             (0..self.packages * self.nodes_per_package).map(|other| (other, distance(other))).collect();
-        NumaNode { id, cpus, memory: self.node_memory, distances }
+        NumaNode { id, cpus, memory: self.node_memory, distances, is_gpu_memory: false }
     }
 
     fn add_cores(&self, parts: &mut Parts, caches: u32) {

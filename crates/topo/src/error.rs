@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::CpuSet;
+use crate::{CpuSet, Launcher};
 
 /// Why a machine, or a part of one, could not be read or described.
 #[derive(Debug, thiserror::Error)]
@@ -34,4 +34,7 @@ pub enum Error {
     /// The hwloc library failed.
     #[error("hwloc cannot describe this machine: {0}")]
     Hwloc(String),
+    /// A launcher's job cannot be told from others.
+    #[error("cannot tell this job from others: {launcher} did not set {missing}")]
+    Job { launcher: Launcher, missing: &'static str },
 }

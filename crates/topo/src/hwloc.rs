@@ -6,11 +6,14 @@ use hwlocality::topology::builder::{BuildFlags, TypeFilter};
 use hwlocality::topology::export::xml::XMLExportFlags;
 
 use crate::topology::Parts;
-use crate::{Error, xml};
+use crate::{Error, sysfs, xml};
 
 pub(crate) fn read() -> Result<Parts, Error> {
     let xml = export().map_err(|error| Error::Hwloc(error.to_string()))?;
-    xml::unrestricted(&xml, "hwloc's export")
+    let mut parts = xml::unrestricted(&xml, "hwloc's export")?;
+    // hwloc knows ROCm's devices only through a plugin, and not which of them may be opened.
+    sysfs::rocm::fill("/".as_ref(), &mut parts.gpus);
+    Ok(parts)
 }
 
 fn export() -> Result<String, Box<dyn std::error::Error>> {

@@ -11,7 +11,7 @@ const UNLIMITED_BYTES: u64 = 1 << 62;
 
 #[derive(Debug)]
 pub(crate) struct Limits {
-    cpus: Option<CpuSet>,
+    pub cpus: Option<CpuSet>,
     nodes: Option<CpuSet>,
     cpu_quota: Option<f64>,
     memory: Option<u64>,

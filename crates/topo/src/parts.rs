@@ -29,6 +29,9 @@ pub struct NumaNode {
     pub memory: Option<u64>,
     /// The relative latency to each node, by id, where known. By convention a node is 10 from itself.
     pub distances: BTreeMap<u32, u32>,
+    /// Whether it is a GPU's own memory, which Linux shows as a node on POWER9 and Grace machines.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_gpu_memory: bool,
 }
 
 /// A data or unified cache.
@@ -123,10 +126,33 @@ pub struct Gpu {
     pub cpus: CpuSet,
     /// `cpus`, or if there are none, the nearest CPUs that are allowed. Never empty.
     pub nearest_cpus: CpuSet,
+    /// What ROCm makes of an AMD card, where that is known: one device, or one for each partition.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rocm_devices: Vec<RocmDevice>,
 }
 
 impl Gpu {
     pub(crate) fn new(pci: PciAddress, vendor: Vendor, cpus: CpuSet) -> Self {
-        Self { pci, vendor, name: None, uuid: None, memory: None, nearest_cpus: cpus.clone(), cpus }
+        let (nearest_cpus, rocm_devices) = (cpus.clone(), Vec::new());
+        Self { pci, vendor, name: None, uuid: None, memory: None, cpus, nearest_cpus, rocm_devices }
+    }
+}
+
+/// An AMD card, or a partition of one, as ROCm lists it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RocmDevice {
+    /// Its number in `ROCR_VISIBLE_DEVICES`.
+    pub number: u32,
+    /// Its identifier, such as `GPU-0a7c19da329a2b8c`. A card's partitions may all have the same.
+    pub uuid: Option<String>,
+    /// Its memory in bytes.
+    pub memory: Option<u64>,
+}
+
+impl RocmDevice {
+    /// ROCm matches all 16 digits, while hwloc leaves out leading zeros.
+    pub(crate) fn uuid_of(id: u64) -> String {
+        format!("GPU-{id:016x}")
     }
 }

@@ -84,7 +84,7 @@ impl Parts {
     /// Several nodes can be local to one CPU, as with high-bandwidth or expansion memory. Ordinary
     /// memory is the one that serves the fewest CPUs, and among equals the one numbered first.
     pub fn numa_node_of(&self, cpu: CpuId) -> Option<&NumaNode> {
-        let local = self.numa_nodes.iter().filter(|node| node.cpus.contains(cpu));
+        let local = self.numa_nodes.iter().filter(|node| !node.is_gpu_memory && node.cpus.contains(cpu));
         local.min_by_key(|node| (node.cpus.len(), node.id))
     }
 

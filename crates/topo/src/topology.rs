@@ -126,9 +126,10 @@ impl Topology {
         self.cpu_quota().map_or(usize::MAX, |quota| quota.ceil() as usize).clamp(1, self.cpus().len())
     }
 
-    /// The bytes in the allowed NUMA nodes, capped by the memory limit.
+    /// The bytes in the allowed NUMA nodes, apart from GPUs' own, capped by the memory limit.
     pub fn memory(&self) -> Option<u64> {
-        let installed = self.numa_nodes().iter().filter_map(|node| node.memory).reduce(u64::saturating_add);
+        let of_host = self.numa_nodes().iter().filter(|node| !node.is_gpu_memory);
+        let installed = of_host.filter_map(|node| node.memory).reduce(u64::saturating_add);
         installed.into_iter().chain(self.memory_limit()).min()
     }
 

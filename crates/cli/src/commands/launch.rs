@@ -24,7 +24,7 @@ pub struct Args {
     ranks: Option<usize>,
     #[command(flatten)]
     hardware: Hardware,
-    /// compact, spread, cores (no second threads), fastest, or gpu:PCI_ADDRESS (all near that GPU)
+    /// compact, spread, cores (no second threads), fastest, fastest-only, or gpu:PCI_ADDRESS (all near that GPU)
     #[arg(long, default_value = "compact")]
     policy: Policy,
     /// How long ranks have to stop before they are killed
@@ -79,7 +79,8 @@ fn place(args: &Args, host: &Host) -> Result<Placement> {
         Some(size) => Placement::new(host, size, args.policy)?,
         None => {
             let alone = "give the number of ranks with -n, or start this under mpirun, srun or torchrun";
-            Placement::of_local_rank(host, LocalRank::from_env()?.context(alone)?, args.policy)?
+            let local = LocalRank::from_env()?.context(alone)?;
+            Placement::of_local_rank(host, local, local.divided(host.visible_gpus()), args.policy)?
         }
     };
     if args.hardware.gpus.is_none() {

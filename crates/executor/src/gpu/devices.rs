@@ -30,7 +30,7 @@ impl Builder {
     /// It is an error if one does not work. An empty list leaves the driver alone.
     ///
     /// The default is every visible GPU that works, and none if there is no driver. Processes of
-    /// one launcher divide the GPUs among them, unless `CUDA_VISIBLE_DEVICES` is set.
+    /// one launcher divide the GPUs among them, unless each sees only its own share already.
     pub fn gpus(mut self, ordinals: impl IntoIterator<Item = usize>) -> Self {
         self.gpu.ordinals = Some(ordinals.into_iter().collect());
         self
@@ -106,8 +106,9 @@ fn select(options: &Options) -> Result<Vec<CudaDevice>, BoxError> {
             let Some(devices) = found.ok().filter(|devices| !devices.is_empty()) else {
                 return Ok(Vec::new());
             };
-            let divided_already = std::env::var_os("CUDA_VISIBLE_DEVICES").is_some();
-            match LocalRank::from_env()?.filter(|_| !divided_already) {
+            let local =
+                LocalRank::from_env().inspect_err(|why| tracing::warn!("not dividing the GPUs: {why}"));
+            match local.ok().flatten().filter(|local| !local.divided(devices.len()).gpus) {
                 Some(local) => (Selector::automatic().among(local.rank(), local.size()), devices),
                 None => (Selector::automatic(), devices),
             }

@@ -54,16 +54,17 @@ fn units(
     let order = if policy == Policy::FastestFirst { policy } else { Policy::Compact };
     let mut threads = order.order(topology)?;
     threads.retain(|cpu| turns.contains_key(cpu));
-    if ranks <= topology.cores().len() {
-        let cores = threads
-            .iter()
-            .filter_map(|&cpu| topology.core_of(cpu).filter(|core| core.cpus.first() == Some(cpu)));
+    let cores: Vec<_> = threads
+        .iter()
+        .filter_map(|&cpu| topology.core_of(cpu).filter(|core| core.cpus.first() == Some(cpu)))
+        .collect();
+    if ranks <= cores.len() {
         return Ok(cores
+            .iter()
             .map(|core| core.cpus.iter().filter(|cpu| turns.contains_key(cpu)).collect())
             .collect());
     }
-    let (count, what) =
-        if ranks <= threads.len() { (topology.cores().len(), "cores") } else { (threads.len(), "CPUs") };
+    let (count, what) = if ranks <= threads.len() { (cores.len(), "cores") } else { (threads.len(), "CPUs") };
     warnings.push(format!("there are more ranks ({ranks}) than {what} ({count}), so ranks share {what}"));
     // Each CPU is a unit as many times as ranks must share it.
     let copies = threads.len() * ranks.div_ceil(threads.len());

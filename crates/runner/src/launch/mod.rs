@@ -23,9 +23,6 @@ use crate::machine::Host;
 /// The most ranks that can be placed on one host.
 pub const MAX_RANKS: usize = 4096;
 
-/// The variable that holds a name shared by the ranks of one launch, and by no others.
-const JOB_VARIABLE: &str = "HETSCHED_JOB";
-
 /// Why ranks could not be placed or started. A rank that fails is an [`Ending`].
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -95,30 +92,25 @@ impl Launch<'_> {
     pub fn run(&self, grace: Duration) -> Result<Ending, Error> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let job = format!("{}-{:x}", std::process::id(), now.as_nanos());
-        let commands = self.placement.ranks.iter().map(|rank| {
-            let mut command = self.command(rank)?;
-            command.env(JOB_VARIABLE, &job);
-            Ok(command)
-        });
+        let commands = self.placement.ranks.iter().map(|rank| self.command(rank, Some(&job)));
         process::run(commands.collect::<Result<_, Error>>()?, grace)
     }
 
     /// Becomes the placement's first rank, and so returns only if that fails.
     pub fn exec(&self) -> Error {
-        self.command(&self.placement.ranks[0]).map_or_else(|error| error, process::exec)
+        self.command(&self.placement.ranks[0], None).map_or_else(|error| error, process::exec)
     }
 
-    fn command(&self, rank: &Rank) -> Result<Command, Error> {
+    fn command(&self, rank: &Rank, job: Option<&str>) -> Result<Command, Error> {
         let mut command = Command::new(self.program);
         command.args(self.arguments);
         if self.keep_stdout {
             command.stdout(std::io::stderr());
         }
-        command.env(LocalRank::RANK_VARIABLE, rank.rank.to_string());
-        command.env(LocalRank::SIZE_VARIABLE, self.placement.size.to_string());
+        LocalRank::announce(&mut command, rank.rank, self.placement.size, job);
         command.env("OMP_NUM_THREADS", rank.threads.to_string());
         if self.placement.controls_gpus {
-            command.envs(self.host.gpu_env(&rank.gpus));
+            command.envs(self.host.gpu_env(self.placement.shown_gpus.as_ref().unwrap_or(&rank.gpus)));
         }
         affinity::bind_command(&mut command, &rank.cpus)?;
         affinity::prefer_local_memory_for(&mut command, self.host.topology(), &rank.cpus);

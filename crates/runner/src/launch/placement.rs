@@ -2,9 +2,9 @@
 
 use affinity::Policy;
 use device_select::{Description, Notice, Selector};
-use topo::{CpuSet, Launcher, LocalRank, Topology};
+use topo::{CpuSet, Divided, Launcher, LocalRank, Topology};
 
-use super::{Error, MAX_RANKS, cpus, process};
+use super::{Error, MAX_RANKS, cpus};
 use crate::machine::Host;
 
 /// What one process gets.
@@ -27,6 +27,8 @@ pub struct Placement {
     pub(super) size: usize,
     /// False where no GPUs were found, so that a runtime unknown to us keeps its own.
     pub(super) controls_gpus: bool,
+    /// The GPUs that every rank sees, if that is more than its own.
+    pub(super) shown_gpus: Option<Vec<usize>>,
     warnings: Vec<String>,
     notes: Vec<String>,
 }
@@ -49,31 +51,42 @@ impl Placement {
     }
 
     /// The share of one rank that another launcher started. Its peers work out theirs alike. What
-    /// the launcher has divided already, CPUs or GPUs, is not divided again.
+    /// is `divided` already, CPUs or GPUs, is not divided again.
     ///
     /// # Errors
     ///
     /// As for [`new`](Self::new).
-    pub fn of_local_rank(host: &Host, local: LocalRank, policy: Policy) -> Result<Self, Error> {
+    pub fn of_local_rank(
+        host: &Host,
+        local: LocalRank,
+        divided: Divided,
+        policy: Policy,
+    ) -> Result<Self, Error> {
         let (rank, size, launcher) = (local.rank(), local.size(), local.launcher());
         let mut placement = Self::empty(host, size)?;
-        let slurm_gave_gpus =
-            launcher == Launcher::Slurm && std::env::var_os("SLURM_GPUS_PER_TASK").is_some();
-        let gpu_sharers = if launcher == Launcher::Hetsched || slurm_gave_gpus { 1 } else { size };
+        let gpu_sharers = if divided.gpus { 1 } else { size };
         let gpus = (0..size).map(|rank| placement.gpu_share(host, rank % gpu_sharers, gpu_sharers));
         let mut gpus = gpus.collect::<Result<Vec<_>, _>>()?;
-        let cpus = match launcher {
-            Launcher::Hetsched => host.topology().cpus().clone(),
-            Launcher::OpenMpi | Launcher::Mpich | Launcher::Slurm
-                if size > 1 && process::is_narrower_than_parent() =>
-            {
+        let count = host.gpus().len();
+        if launcher == Launcher::Torchrun && !divided.gpus && count > 0 {
+            // Its programs call `set_device(LOCAL_RANK)`, so that is the rank's GPU, and all stay visible.
+            gpus = (0..size).map(|rank| vec![rank % count]).collect();
+            placement.shown_gpus = Some((0..count).collect());
+            placement.notes.clear();
+        }
+        let cpus = if divided.cpus {
+            if launcher != Launcher::Hetsched {
                 placement.warnings.push(format!(
                     "{launcher} has bound the ranks already, so they keep those CPUs; to have them chosen \
                      here, use `mpirun --bind-to none` or `srun --cpu-bind=none`"
                 ));
-                host.topology().cpus().clone()
             }
-            _ => placement.cpu_shares(host, &gpus, policy)?.swap_remove(rank),
+            host.topology().cpus().clone()
+        } else if divided.gpus && size > 1 {
+            // A rank cannot see where its peers' GPUs are, so only an even cut is the same for all.
+            placement.cpu_shares(host, &vec![Vec::new(); size], policy)?.swap_remove(rank)
+        } else {
+            placement.cpu_shares(host, &gpus, policy)?.swap_remove(rank)
         };
         placement.ranks = vec![Rank::new(host.topology(), rank, size, cpus, gpus.swap_remove(rank))];
         Ok(placement)
@@ -81,7 +94,7 @@ impl Placement {
 
     /// Hides every GPU from the ranks, found or not.
     pub fn hide_gpus(&mut self) {
-        self.controls_gpus = true;
+        (self.controls_gpus, self.shown_gpus) = (true, None);
         self.ranks.iter_mut().for_each(|rank| rank.gpus.clear());
     }
 
@@ -105,7 +118,14 @@ impl Placement {
             return Err(Error::Ranks(size));
         }
         let controls_gpus = !host.gpus().is_empty();
-        Ok(Self { ranks: Vec::new(), size, controls_gpus, warnings: Vec::new(), notes: Vec::new() })
+        Ok(Self {
+            ranks: Vec::new(),
+            size,
+            controls_gpus,
+            shown_gpus: None,
+            warnings: Vec::new(),
+            notes: Vec::new(),
+        })
     }
 
     fn gpu_share(&mut self, host: &Host, rank: usize, size: usize) -> Result<Vec<usize>, Error> {

@@ -1,7 +1,7 @@
 //! Placement, on described machines.
 
 use affinity::Policy;
-use topo::{Builder, CpuSet, LocalRank, Topology};
+use topo::{Builder, CpuSet, Divided, LocalRank, Topology};
 
 use super::Placement;
 use crate::machine::{Host, Request};
@@ -45,7 +45,9 @@ fn policies_decide_the_order_the_threads_and_the_place() {
     assert_eq!(cpus(two_packages().gpu(0).gpu(1), 2, "gpu:0000:02:00.0"), "8-11 12-15");
     let laptop = Topology::builder().cores_at(2, 1, 3000).cores_at(2, 2, 5000);
     assert_eq!(cpus(laptop.clone(), 2, "compact"), "0,2-3 1,4-5");
-    assert_eq!(cpus(laptop, 2, "fastest"), "2-5 0-1");
+    assert_eq!(cpus(laptop.clone(), 2, "fastest"), "2-5 0-1");
+    assert_eq!(cpus(laptop.clone(), 2, "fastest-only"), "2-3 4-5");
+    assert_eq!(cpus(laptop, 4, "fastest-only"), "2 4 3 5");
 }
 
 #[test]
@@ -75,13 +77,13 @@ fn threads_are_one_a_core_within_the_quota() {
 fn ranks_of_another_launcher_each_reach_the_same_placement_alone() {
     let host = host(two_packages().gpu(1).gpu(0).gpu(0));
     for expected in Placement::new(&host, 3, Policy::Compact).unwrap().ranks() {
-        let variables = [("LOCAL_RANK", expected.rank), ("LOCAL_WORLD_SIZE", 3)];
+        let variables = [("MPI_LOCALRANKID", expected.rank), ("MPI_LOCALNRANKS", 3)];
         let get = |name: &str| {
             variables.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string())
         };
         let local = LocalRank::from_variables(get).unwrap().unwrap();
         assert_eq!(
-            Placement::of_local_rank(&host, local, Policy::Compact).unwrap().ranks(),
+            Placement::of_local_rank(&host, local, Divided::default(), Policy::Compact).unwrap().ranks(),
             std::slice::from_ref(expected)
         );
     }

@@ -1,5 +1,7 @@
 //! Finding GPUs, choosing among them, and showing a command its own.
 
+mod rocm;
+
 use std::str::FromStr;
 
 use device_select::cuda::{self, CudaDevice};
@@ -7,12 +9,7 @@ use device_select::{Capability, Device, Selector, Verdict};
 use serde::Serialize;
 use topo::{CpuSet, PciAddress, Topology, Vendor};
 
-/// Each maker's backend, and the variable that limits what its runtime shows.
-const RUNTIMES: [(Vendor, &str, &str); 3] = [
-    (Vendor::Nvidia, "cuda", cuda::VISIBLE_DEVICES),
-    (Vendor::Amd, "rocm", "ROCR_VISIBLE_DEVICES"),
-    (Vendor::Intel, "level-zero", "ZE_AFFINITY_MASK"),
-];
+const LEVEL_ZERO_MASK: &str = "ZE_AFFINITY_MASK";
 
 /// Which of the visible GPUs to use, as `--gpus` says it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,14 +52,53 @@ pub struct Gpu {
     pub vendor: Vendor,
     /// Its address.
     pub pci: Option<PciAddress>,
-    /// What its runtime knows it by: a UUID, or else its place among its maker's GPUs on the bus.
+    /// What its runtime knows it by: a UUID, or else its number.
     pub id: String,
     /// Its memory in bytes.
     pub memory: Option<u64>,
     /// The allowed CPUs nearest to it. Never empty.
     pub near: CpuSet,
     #[serde(skip)]
+    uuid: Option<String>,
+    /// Whether it is used only if `--gpus` lists it.
+    #[serde(skip)]
+    only_by_name: bool,
+    #[serde(skip)]
     driver: Option<CudaDevice>,
+}
+
+impl Gpu {
+    fn of_card(card: &topo::Gpu, number: usize) -> Self {
+        Self {
+            name: card.name.clone().unwrap_or_else(|| format!("{} GPU", card.vendor)),
+            vendor: card.vendor,
+            pci: Some(card.pci),
+            id: number.to_string(),
+            memory: card.memory,
+            near: card.nearest_cpus.clone(),
+            uuid: card.uuid.clone(),
+            only_by_name: false,
+            driver: None,
+        }
+    }
+
+    /// Whether its UUID begins with `start`, in either case.
+    fn has_uuid(&self, start: &str) -> bool {
+        let begins =
+            |uuid: &str| uuid.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
+        !start.is_empty() && self.uuid.as_deref().is_some_and(begins)
+    }
+}
+
+/// Names GPUs by UUID in place of number, unless one of that maker's lacks a UUID of its own:
+/// partitions share their card's, and some firmware gives every card the same.
+fn prefer_uuids(gpus: &mut [Gpu]) {
+    let is_unique =
+        |gpu: &Gpu| gpu.uuid.is_some() && gpus.iter().filter(|other| other.uuid == gpu.uuid).count() == 1;
+    let by_number = Vec::from_iter(gpus.iter().filter(|gpu| !is_unique(gpu)).map(|gpu| gpu.vendor));
+    for gpu in gpus.iter_mut().filter(|gpu| !by_number.contains(&gpu.vendor)) {
+        gpu.id = gpu.uuid.clone().unwrap_or_default();
+    }
 }
 
 impl Device for Gpu {
@@ -71,7 +107,12 @@ impl Device for Gpu {
     }
 
     fn backend(&self) -> &str {
-        RUNTIMES.iter().find(|(vendor, ..)| *vendor == self.vendor).map_or("other", |(_, backend, _)| backend)
+        match self.vendor {
+            Vendor::Nvidia => "cuda",
+            Vendor::Amd => "rocm",
+            Vendor::Intel => "level-zero",
+            _ => "other",
+        }
     }
 
     fn is_gpu(&self) -> bool {
@@ -93,20 +134,15 @@ pub(super) struct Found {
 }
 
 pub(super) fn of_topology(topology: &Topology) -> Found {
-    let describe = |gpu: &topo::Gpu| {
-        let place =
-            topology.gpus().iter().filter(|other| other.vendor == gpu.vendor && other.pci < gpu.pci).count();
-        Gpu {
-            name: gpu.name.clone().unwrap_or_else(|| format!("{} GPU", gpu.vendor)),
-            vendor: gpu.vendor,
-            pci: Some(gpu.pci),
-            id: gpu.uuid.clone().unwrap_or_else(|| place.to_string()),
-            memory: gpu.memory,
-            near: gpu.nearest_cpus.clone(),
-            driver: None,
+    let mut gpus = Vec::<Gpu>::new();
+    for card in topology.gpus() {
+        if card.rocm_devices.is_empty() {
+            gpus.push(Gpu::of_card(card, gpus.iter().filter(|gpu| gpu.vendor == card.vendor).count()));
         }
-    };
-    Found { gpus: topology.gpus().iter().map(describe).collect(), ..Found::default() }
+        gpus.extend(card.rocm_devices.iter().map(|device| rocm::of_device(card, device)));
+    }
+    prefer_uuids(&mut gpus);
+    Found { gpus, ..Found::default() }
 }
 
 pub(super) fn of_driver(topology: &Topology) -> Found {
@@ -121,10 +157,12 @@ pub(super) fn of_driver(topology: &Topology) -> Found {
             id: device.visible_id().into(),
             memory: Some(device.memory()),
             near: on_bus.map_or(topology.cpus(), |gpu| &gpu.nearest_cpus).clone(),
+            uuid: Some(device.uuid().into()),
+            only_by_name: false,
             driver: Some(device),
         }
     };
-    match cuda::devices() {
+    let mut found = match cuda::devices() {
         Ok(devices) => {
             let mut gpus = devices.into_iter().map(describe).collect();
             let visible = std::env::var(cuda::VISIBLE_DEVICES).unwrap_or_default();
@@ -135,7 +173,9 @@ pub(super) fn of_driver(topology: &Topology) -> Found {
             let is_surprising = failure != device_select::Error::NoDriver;
             Found { gpus: Vec::new(), failure: Some(failure), is_surprising }
         }
-    }
+    };
+    found.gpus.extend(rocm::visible(topology, |name| std::env::var(name).ok()));
+    found
 }
 
 /// A driver shows one process only some of the MIG instances that it was given, often just one.
@@ -143,13 +183,28 @@ pub(super) fn of_driver(topology: &Topology) -> Found {
 fn add_mig_instances(gpus: &mut Vec<Gpu>, visible: &str, cpus: &CpuSet) {
     for id in visible.split(',').map(str::trim).filter(|id| id.starts_with("MIG-")) {
         if !gpus.is_empty() && gpus.iter().all(|gpu| gpu.id != id) {
-            let (name, id, near) = ("MIG instance".into(), id.into(), cpus.clone());
-            gpus.push(Gpu { name, vendor: Vendor::Nvidia, pci: None, id, memory: None, near, driver: None });
+            let (name, id, near) = ("MIG instance".into(), id.to_owned(), cpus.clone());
+            let uuid = Some(id.clone());
+            gpus.push(Gpu {
+                name,
+                vendor: Vendor::Nvidia,
+                pci: None,
+                id,
+                memory: None,
+                near,
+                uuid,
+                only_by_name: false,
+                driver: None,
+            });
         }
     }
 }
 
 impl Found {
+    pub fn count(&self) -> usize {
+        self.gpus.len()
+    }
+
     /// The chosen GPUs, and warnings.
     pub fn select(self, choice: &GpuChoice) -> Result<(Vec<Gpu>, Vec<String>), String> {
         let (mut chosen, warnings) = match choice {
@@ -172,10 +227,11 @@ impl Found {
     /// Commands bring their own runtimes, so GPUs of different makers can serve side by side.
     fn usable(&self) -> (Vec<usize>, Vec<String>) {
         let failure = self.failure.iter().filter(|_| self.is_surprising);
+        let which = if self.gpus.is_empty() { "" } else { "NVIDIA " };
         let mut warnings: Vec<_> =
-            failure.map(|failure| format!("no GPUs are used, because {failure}")).collect();
+            failure.map(|failure| format!("no {which}GPUs are used, because {failure}")).collect();
         let mut usable = Vec::new();
-        for at in 0..self.gpus.len() {
+        for at in (0..self.gpus.len()).filter(|&at| !self.gpus[at].only_by_name) {
             match Selector::explicit([at]).select(&self.gpus) {
                 Ok(_) => usable.push(at),
                 Err(device_select::Error::Incapable { name, lacks, .. }) => {
@@ -202,22 +258,25 @@ impl Found {
         if let Ok(range) = entry.parse::<CpuSet>() {
             return range.iter().map(|at| Some(at.0 as usize).filter(|&at| at < self.gpus.len())).collect();
         }
-        let pci = entry.parse().ok();
-        let is_named = |gpu: &Gpu| {
-            let uuid = gpu.driver.as_ref().map_or(&*gpu.id, CudaDevice::uuid);
-            (pci.is_some() && gpu.pci == pci) || gpu.id == entry || uuid.starts_with(entry)
+        let those = |is_named: &dyn Fn(&Gpu) -> bool| {
+            Vec::from_iter((0..self.gpus.len()).filter(|&at| is_named(&self.gpus[at])))
         };
-        let named: Vec<_> = (0..self.gpus.len()).filter(|&at| is_named(&self.gpus[at])).collect();
-        (named.len() == 1).then_some(named)
+        match entry.parse() {
+            // An address names all of a card's partitions.
+            Ok(pci) => Some(those(&|gpu| gpu.pci == Some(pci))).filter(|named| !named.is_empty()),
+            Err(_) => {
+                Some(those(&|gpu| gpu.id == entry || gpu.has_uuid(entry))).filter(|named| named.len() == 1)
+            }
+        }
     }
 
     fn inventory(&self) -> String {
         let describe =
             |(at, gpu): (usize, &Gpu)| format!("{at} ({})", gpu.pci.map_or(gpu.id.clone(), String::from));
         match &self.failure {
-            Some(failure) => failure.to_string(),
+            Some(failure) if self.gpus.is_empty() => failure.to_string(),
             None if self.gpus.is_empty() => "no GPU is visible".into(),
-            None => format!(
+            _ => format!(
                 "the GPUs are {}",
                 Vec::from_iter(self.gpus.iter().enumerate().map(describe)).join(", ")
             ),
@@ -226,22 +285,20 @@ impl Found {
 }
 
 pub(super) fn environment(topology: &Topology, shown: &[&Gpu]) -> Vec<(&'static str, String)> {
-    let mut variables = Vec::new();
-    for (vendor, _, variable) in RUNTIMES {
-        let ids: Vec<_> =
-            shown.iter().filter(|gpu| gpu.vendor == vendor).map(|gpu| gpu.id.as_str()).collect();
-        let can_hide = match vendor {
-            Vendor::Nvidia => true,
-            Vendor::Amd => topology.gpus().iter().any(|gpu| gpu.vendor == vendor),
-            // Level Zero takes an empty mask for no mask.
-            _ => false,
-        };
-        if can_hide || !ids.is_empty() {
-            variables.push((variable, ids.join(",")));
-        }
-        if vendor == Vendor::Nvidia && ids.iter().any(|id| id.parse::<u32>().is_ok()) {
-            variables.push(("CUDA_DEVICE_ORDER", "PCI_BUS_ID".into()));
-        }
+    let ids =
+        |vendor| Vec::from_iter(shown.iter().filter(|gpu| gpu.vendor == vendor).map(|gpu| gpu.id.as_str()));
+    let (nvidia, intel) = (ids(Vendor::Nvidia), ids(Vendor::Intel));
+    let has_nvidia = !nvidia.is_empty() || topology.gpus().iter().any(|gpu| gpu.vendor == Vendor::Nvidia);
+    let mut variables = rocm::environment(topology, &ids(Vendor::Amd), has_nvidia);
+    if has_nvidia || variables.is_empty() {
+        variables.push((cuda::VISIBLE_DEVICES, nvidia.join(",")));
+    }
+    if nvidia.iter().any(|id| id.parse::<u32>().is_ok()) {
+        variables.push(("CUDA_DEVICE_ORDER", "PCI_BUS_ID".into()));
+    }
+    // Level Zero takes an empty mask for no mask, so its GPUs cannot be hidden.
+    if !intel.is_empty() {
+        variables.push((LEVEL_ZERO_MASK, intel.join(",")));
     }
     variables
 }
@@ -258,5 +315,43 @@ mod tests {
         add_mig_instances(&mut gpus, "MIG-c2,MIG-GPU-a0/3/0", topology.cpus());
         let given = gpus.iter().flat_map(|gpu| environment(&topology, &[gpu]));
         assert!(given.map(|(_, id)| id).eq(["MIG-c2", "MIG-GPU-a0/3/0"]));
+    }
+
+    /// The ids of the GPUs that `choice` picks, on a machine whose cards hold these objects.
+    fn ids(maker: &str, cards: &[String], choice: &str) -> String {
+        let card = |(at, inside)| {
+            format!(
+                r#"<object type="PCIDev" pci_busid="0000:0{at}:00.0" pci_type="0302 [{maker}:1]">{inside}</object>"#
+            )
+        };
+        let cards: String = cards.iter().enumerate().map(card).collect();
+        let cpu = r#"<object type="Machine" cpuset="0x1"><object type="PU" os_index="0"/>"#;
+        let topology = Topology::from_xml(&format!("<topology>{cpu}{cards}</object></topology>")).unwrap();
+        let (gpus, _) = of_topology(&topology).select(&choice.parse().unwrap()).unwrap();
+        Vec::from_iter(gpus.into_iter().map(|gpu| gpu.id)).join(" ")
+    }
+
+    fn rocm_device(number: u32, uuid: &str) -> String {
+        format!(r#"<object type="OSDev" name="rsmi{number}"><info name="AMDUUID" value="{uuid}"/></object>"#)
+    }
+
+    #[test]
+    fn partitions_go_by_rocms_numbers_and_an_address_names_all_of_a_cards() {
+        let cards = [[2, 3], [0, 1]]
+            .map(|parts| parts.map(|number| rocm_device(number, &format!("a{}", parts[0]))).concat());
+        assert_eq!(ids("1002", &cards, "all"), "2 3 0 1");
+        assert_eq!(ids("1002", &cards, "0000:01:00.0"), "0 1");
+    }
+
+    #[test]
+    fn a_uuid_has_all_its_digits_and_a_blank_or_repeated_one_gives_way_to_numbers() {
+        let cards = |uuids: [&str; 2]| [rocm_device(0, uuids[0]), rocm_device(1, uuids[1])];
+        assert_eq!(
+            ids("1002", &cards(["a7c19da329a2b8c", "4b2293c2b81539dc"]), "GPU-0A7c"),
+            "GPU-0a7c19da329a2b8c"
+        );
+        assert_eq!(ids("1002", &cards(["0000000000000000"; 2]), "all"), "0 1");
+        let blank = r#"<info name="NVIDIAUUID" value="GPU-00000000"/>"#;
+        assert_eq!(ids("10de", &[blank.into(), blank.into()], "all"), "0 1");
     }
 }

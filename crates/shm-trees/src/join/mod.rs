@@ -1,6 +1,5 @@
 //! Forming a group.
 
-mod job;
 mod rendezvous;
 mod roll_call;
 
@@ -117,13 +116,19 @@ impl Builder {
     }
 
     /// Joins the other processes that the launcher started on this host: `hetsched launch`,
-    /// `mpirun` of Open MPI or MPICH, `torchrun` or `srun`. Without a launcher, the group has one rank.
+    /// `torchrun`, `srun`, `flux run`, or that of Open MPI, MPICH, MVAPICH or PALS. Without a
+    /// launcher, the group has one rank.
     ///
     /// # Errors
     /// As for [`join`](Self::join); [`Error::Invalid`] also if the launcher's variables make no sense.
     pub fn join_from_env(&self) -> Result<Group, Error> {
         match LocalRank::from_env().map_err(|error| Error::invalid(error.to_string()))? {
-            Some(place) => self.join(&job::name(place.launcher())?, place.rank(), place.size()),
+            Some(place) => {
+                let job = place
+                    .job()
+                    .map_err(|error| Error::invalid(format!("{error}; use `join` with a name")))?;
+                self.join(&job, place.rank(), place.size())
+            }
             // A group of one forms while its rank holds the gate, so all can use the same name.
             None => self.join("alone", 0, 1),
         }

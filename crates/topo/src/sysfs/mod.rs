@@ -2,6 +2,7 @@
 //! only the list of online CPUs is required.
 
 mod kinds;
+pub(crate) mod rocm;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -20,7 +21,19 @@ pub(crate) fn read(root: &Path) -> Result<Parts, Error> {
     parts.numa_nodes = numa_nodes(root, &parts.cpus);
     parts.gpus =
         entries(root.join("sys/bus/pci/devices")).filter_map(|device| gpu(root, &device, &parts)).collect();
+    rocm::fill(root, &mut parts.gpus);
+    mark_gpu_memory(root, &mut parts);
     Ok(parts)
+}
+
+/// NVIDIA's driver names the node that is a card's memory.
+fn mark_gpu_memory(root: &Path, parts: &mut Parts) {
+    for gpu in &parts.gpus {
+        let status = text(root.join(format!("proc/driver/nvidia/gpus/{}/numa_status", gpu.pci)));
+        let id = status.and_then(|status| field(&status, "Node")?.parse::<u32>().ok());
+        let node = parts.numa_nodes.iter_mut().find(|node| Some(node.id) == id && node.cpus.is_empty());
+        node.into_iter().for_each(|node| node.is_gpu_memory = true);
+    }
 }
 
 pub(crate) fn text(path: impl AsRef<Path>) -> Option<String> {
@@ -117,6 +130,7 @@ fn numa_nodes(root: &Path, online: &CpuSet) -> Vec<NumaNode> {
             cpus: parse(folder.join("cpulist")).unwrap_or_default(),
             memory: memory(folder.join("meminfo")),
             distances: folders.keys().copied().zip(row).collect(),
+            is_gpu_memory: false,
         }
     };
     folders.iter().map(node).collect()

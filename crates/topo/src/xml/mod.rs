@@ -11,7 +11,7 @@ use std::path::Path;
 use document::{Document, Element, Fault};
 
 use crate::topology::Parts;
-use crate::{Cache, Core, CoreKind, CpuId, CpuSet, Error, NumaNode, Package, Topology};
+use crate::{Cache, Core, CoreKind, CpuId, CpuSet, Error, NumaNode, Package, Topology, Vendor};
 
 /// A machine with thousands of CPUs takes a few megabytes.
 const MAX_BYTES: u64 = 64 << 20;
@@ -101,7 +101,18 @@ fn machine(document: &Document) -> Result<(Parts, &Element), Fault> {
     distances::fill(document, top, &mut parts.numa_nodes)?;
     parts.core_kinds = core_kinds(document, top)?;
     parts.gpus = gpus::read(document, root)?;
+    if top.get("version").is_none_or(|version| version.starts_with('1')) {
+        mark_gpu_memory(&mut parts, infos(document, root).any(|info| info == ("Architecture", "ppc64le")));
+    }
     Ok((parts, root))
+}
+
+/// Format 1 does not say which nodes are GPUs' memory. In its day, they were those that POWER9
+/// machines with NVIDIA cards had beside their CPUs' own.
+fn mark_gpu_memory(parts: &mut Parts, is_power: bool) {
+    if is_power && parts.gpus.iter().any(|gpu| gpu.vendor == Vendor::Nvidia) {
+        parts.numa_nodes.iter_mut().for_each(|node| node.is_gpu_memory = node.cpus.is_empty());
+    }
 }
 
 fn add_object(parts: &mut Parts, object: &Element) -> Result<(), Fault> {
@@ -117,6 +128,7 @@ fn add_object(parts: &mut Parts, object: &Element) -> Result<(), Fault> {
             id: object.needs::<u16>("os_index", Element::number)?.into(),
             cpus: cpus()?,
             memory: object.number("local_memory")?,
+            is_gpu_memory: object.get("subtype") == Some("GPUMemory"),
             ..NumaNode::default()
         }),
         "Cache" | "L1Cache" | "L2Cache" | "L3Cache" | "L4Cache" | "L5Cache" => {

@@ -14,6 +14,9 @@ fn each_launcher_is_read_and_the_inner_one_wins() {
     let mut environment = String::new();
     for (launcher, variables) in [
         (Launcher::Slurm, "SLURM_LOCALID=1 SLURM_STEP_TASKS_PER_NODE=4"),
+        (Launcher::Pals, "PALS_LOCAL_RANKID=1 PALS_LOCAL_SIZE=4"),
+        (Launcher::Flux, "FLUX_TASK_LOCAL_ID=1 FLUX_JOB_SIZE=12 FLUX_JOB_NNODES=3"),
+        (Launcher::Mvapich, "MV2_COMM_WORLD_LOCAL_RANK=1 MV2_COMM_WORLD_LOCAL_SIZE=4"),
         (Launcher::Mpich, "MPI_LOCALRANKID=1 MPI_LOCALNRANKS=4"),
         (Launcher::OpenMpi, "OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=4"),
         (Launcher::Torchrun, "LOCAL_RANK=1 LOCAL_WORLD_SIZE=4"),
@@ -48,4 +51,15 @@ fn nonsense_is_an_error_that_names_the_variable() {
         read("MPI_LOCALRANKID=0 MPI_LOCALNRANKS=two").unwrap_err(),
         "MPI_LOCALNRANKS is `two`, but it must be a whole number"
     );
+}
+
+#[test]
+fn one_of_an_unknown_number_is_not_taken_to_be_alone() {
+    for environment in [
+        "PMI_RANK=0 PMI_SIZE=2",
+        "PALS_LOCAL_RANKID=0",
+        "FLUX_TASK_LOCAL_ID=0 FLUX_JOB_SIZE=5 FLUX_JOB_NNODES=2",
+    ] {
+        assert!(read(environment).unwrap_err().contains("set HETSCHED_RANK"), "{environment}");
+    }
 }

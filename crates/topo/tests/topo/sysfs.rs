@@ -116,3 +116,45 @@ fn a_root_without_sysfs_names_the_missing_file() {
     let error = Topology::from_sysfs(tempfile::tempdir().unwrap().path()).unwrap_err();
     assert!(error.to_string().ends_with("sys/devices/system/cpu/online"), "{error}");
 }
+
+#[test]
+fn a_gpus_own_node_is_not_host_memory() {
+    let root = Root::with_online("0-1");
+    root.node(0, "0-1", 1000, "10 80 30");
+    root.node(1, "", 500, "80 10 80");
+    root.node(2, "", 200, "30 80 10");
+    root.pci("0009:01:00.0", "0x030200", "0x10de", "0-1");
+    root.write("proc/driver/nvidia/gpus/0009:01:00.0/numa_status", "Node: 1\nStatus: online");
+    assert_eq!(root.read().memory(), Some(1200 * 1024));
+}
+
+#[test]
+fn rocm_numbers_the_partitions_that_can_be_opened_in_its_drivers_order() {
+    let root = Root::with_online("0-1");
+    for card in ["0000:03:00.0", "0001:c1:00.0"] {
+        root.pci(card, "0x120000", "0x1002", "0-1");
+    }
+    // A CPU, two partitions of the second card, one that a container hides, and the first card.
+    let nodes =
+        [(0, 0, 0, 0), (8, 1, 0xc100, 128), (8, 1, 0xc101, 129), (8, 1, 0xc102, 130), (8, 0, 0x300, 131)];
+    for (node, (simds, domain, location, minor)) in nodes.into_iter().enumerate() {
+        let folder = format!("sys/class/kfd/kfd/topology/nodes/{}", node * 3);
+        let text = format!(
+            "simd_count {simds}\nlocation_id {location}\ndomain {domain}\ndrm_render_minor {minor}\nunique_id {}",
+            10 + domain
+        );
+        root.write(&format!("{folder}/properties"), text);
+        root.write(&format!("{folder}/mem_banks/0/properties"), "heap_type 1\nsize_in_bytes 4096");
+    }
+    ["dri/renderD128", "dri/renderD129", "dri/renderD131"]
+        .iter()
+        .for_each(|file| root.write(&format!("dev/{file}"), ""));
+    assert!(root.read().gpus().iter().all(|gpu| gpu.rocm_devices.is_empty()));
+
+    root.write("dev/kfd", "");
+    let machine = root.read();
+    let numbers = |gpu: &topo::Gpu| Vec::from_iter(gpu.rocm_devices.iter().map(|device| device.number));
+    assert_eq!(Vec::from_iter(machine.gpus().iter().map(numbers)), [vec![2], vec![0, 1]]);
+    let device = &machine.gpus()[0].rocm_devices[0];
+    assert_eq!((device.uuid.as_deref(), device.memory), (Some("GPU-000000000000000a"), Some(4096)));
+}

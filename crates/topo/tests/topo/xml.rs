@@ -85,3 +85,19 @@ fn a_damaged_file_is_refused_or_gives_a_consistent_machine() {
         }
     }
 }
+
+#[test]
+fn a_gpus_own_node_is_not_host_memory() {
+    let machine = |version: &str, architecture: &str, node: &str| {
+        let text = format!(
+            r#"<topology {version}><object type="Machine" cpuset="0x1"><info name="Architecture" value="{architecture}"/>
+            <object type="NUMANode" os_index="0" cpuset="0x1" local_memory="1000"/><object type="PU" os_index="0"/>
+            <object type="NUMANode" os_index="255" {node} local_memory="16"/>
+            <object type="PCIDev" pci_busid="0004:04:00.0" pci_type="0302 [10de:1db1]"/></object></topology>"#
+        );
+        Topology::from_xml(&text).unwrap().memory().unwrap()
+    };
+    assert_eq!(machine(r#"version="2.0""#, "aarch64", r#"cpuset="0x1" subtype="GPUMemory""#), 1000);
+    assert_eq!(machine("", "ppc64le", r#"cpuset="0x0""#), 1000);
+    assert_eq!(machine("", "x86_64", r#"cpuset="0x0""#), 1016);
+}

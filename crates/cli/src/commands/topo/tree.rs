@@ -29,7 +29,8 @@ pub(super) fn draw(host: &Host) -> String {
     }
     let shown = topology.numa_nodes_of(topology.cpus());
     for node in topology.numa_nodes().iter().filter(|node| !shown.contains(&node.id)) {
-        root.attach(format!("{}, memory only", numa_line(node)), &node.cpus);
+        let what = if node.is_gpu_memory { "a GPU's memory" } else { "memory only" };
+        root.attach(format!("{}, {what}", numa_line(node)), &node.cpus);
     }
     root.fold();
 

@@ -57,3 +57,30 @@ fn a_broken_driver_is_explained_and_cpu_work_goes_on() {
     );
     assert_eq!(warnings.lines().count(), 1);
 }
+
+fn with(driver: Setup, variables: &str) -> Setup {
+    let pairs = variables.split_whitespace().filter_map(|pair| pair.split_once('='));
+    pairs.fold(driver, |driver, (name, value)| driver.env(name, value))
+}
+
+#[test]
+fn under_torchrun_the_local_rank_is_a_valid_device() {
+    // What `torchrun --nproc-per-node 2` gives its second process.
+    let torchrun = "LOCAL_RANK=1 RANK=1 GROUP_RANK=0 ROLE_RANK=1 ROLE_NAME=default LOCAL_WORLD_SIZE=2 WORLD_SIZE=2
+        GROUP_WORLD_SIZE=1 ROLE_WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 TORCHELASTIC_RESTART_COUNT=0
+        TORCHELASTIC_MAX_RESTARTS=0 TORCHELASTIC_RUN_ID=none TORCHELASTIC_USE_AGENT_STORE=True OMP_NUM_THREADS=1";
+    assert_eq!(
+        shown(with(showing("GPU-a3,GPU-a1,GPU-a0"), torchrun), "--gpus all").0,
+        ["1=GPU-a3,GPU-a1,GPU-a0"]
+    );
+}
+
+#[test]
+fn under_srun_gpus_are_divided_once() {
+    let srun = |more| {
+        let variables = format!("SLURM_LOCALID=1 SLURM_STEP_TASKS_PER_NODE=2 {more}");
+        shown(with(showing("GPU-a2,GPU-a3"), &variables), "--gpus all").0
+    };
+    assert_eq!(srun("SLURM_GPUS_ON_NODE=4"), ["1=GPU-a2,GPU-a3"]);
+    assert_eq!(srun("SLURM_GPUS_ON_NODE=2"), ["1=GPU-a3"]);
+}

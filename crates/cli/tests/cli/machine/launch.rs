@@ -148,3 +148,27 @@ fn a_missing_program_is_bad_usage() {
     let stderr = ending(2, &mut hetsched("launch -n 1 -- ./absent")).1;
     assert!(stderr.contains("cannot start `./absent`: No such file"), "{stderr}");
 }
+
+#[test]
+fn the_inner_launcher_counts_whichever_it_is() {
+    let hetsched = env!("CARGO_BIN_EXE_hetsched");
+    let mpirun = "OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=2";
+    let report = format!(
+        "'{hetsched}' launch --gpus none -- sh -c 'echo $HETSCHED_RANK/$HETSCHED_SIZE ${{HETSCHED_JOB+job}}'"
+    );
+    assert_eq!(ending(0, &mut shell("-n 1", &format!("{mpirun} {report}"))).0, "1/2\n");
+    let mut inside = shell("-n 1", &report);
+    inside.envs(mpirun.split(' ').filter_map(|pair| pair.split_once('=')));
+    assert_eq!(ending(0, &mut inside).0, "0/1 job\n");
+}
+
+#[test]
+fn a_wrapper_script_does_not_hide_the_launchers_binding() {
+    let cpu = topo::process_cpus().first().unwrap();
+    let mut wrapper = Command::new("sh");
+    wrapper.args(["-c", r#""$0" launch --gpus none -- true; exit"#, env!("CARGO_BIN_EXE_hetsched")]);
+    wrapper.env("OMPI_COMM_WORLD_LOCAL_RANK", "0").env("OMPI_COMM_WORLD_LOCAL_SIZE", "2");
+    assert!(!ending(0, &mut wrapper).1.contains("bound the ranks already"));
+    affinity::bind_command(&mut wrapper, &cpu.into()).unwrap();
+    assert_eq!(ending(0, &mut wrapper).1.contains("bound the ranks already"), topo::process_cpus().len() > 1);
+}

@@ -30,12 +30,6 @@ pub(super) fn exec(mut command: Command) -> Error {
     cannot_start(&command, source)
 }
 
-/// Whether the launcher that started this process gave it fewer CPUs than it has itself.
-pub(super) fn is_narrower_than_parent() -> bool {
-    topo::cpus_of_process(getppid().as_raw() as u32)
-        .is_some_and(|parent| !parent.is_subset(topo::process_cpus()))
-}
-
 fn cannot_start(command: &Command, source: io::Error) -> Error {
     Error::Start { program: command.get_program().into(), source }
 }

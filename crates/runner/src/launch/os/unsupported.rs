@@ -12,7 +12,3 @@ pub(super) fn run(_: Vec<Command>, _: Duration) -> Result<Ending, Error> {
 pub(super) fn exec(_: Command) -> Error {
     Error::Unsupported
 }
-
-pub(super) fn is_narrower_than_parent() -> bool {
-    false
-}

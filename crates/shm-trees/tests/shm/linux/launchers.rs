@@ -22,6 +22,11 @@ fn two_jobs_of_one_launcher_stay_apart() {
         "OMPI_COMM_WORLD_LOCAL_RANK={rank} OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_NAMESPACE=prterun-host-{job}@1",
         "HETSCHED_RANK={rank} HETSCHED_SIZE=2 LOCAL_RANK={rank} LOCAL_WORLD_SIZE=2 MASTER_PORT=2950{job}",
         "SLURM_LOCALID={rank} SLURM_STEP_TASKS_PER_NODE=2 SLURM_JOB_ID=9 SLURM_STEP_ID={job}",
+        "FLUX_TASK_LOCAL_ID={rank} FLUX_JOB_SIZE=2 FLUX_JOB_NNODES=1 FLUX_JOB_ID=f2 FLUX_URI=local:///tmp/{job}",
+        "PALS_LOCAL_RANKID={rank} PALS_LOCAL_SIZE=2 PALS_APID=6c1d-{job}",
+        "MV2_COMM_WORLD_LOCAL_RANK={rank} MV2_COMM_WORLD_LOCAL_SIZE=2 MPIRUN_ID={job}",
+        "HETSCHED_RANK=0 HETSCHED_SIZE=1 HETSCHED_JOB=9 HETSCHED_OUTER=none \
+         OMPI_COMM_WORLD_LOCAL_RANK={rank} OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_NAMESPACE={job}",
     ] {
         let ranks = [("1", "0"), ("5", "1"), ("5", "0"), ("1", "1")].map(|(weight, rank)| {
             let variables = variables.replace("{rank}", rank).replace("{job}", weight);
@@ -51,4 +56,27 @@ fn hydras_ranks_find_their_proxy_through_a_wrapper() {
     let wrapper = [proxy.to_str().unwrap(), "-c", script, "sh"];
     let jobs = ["1", "5"].map(|weight| Process::start(job.command(&wrapper, 0).env("WEIGHT", weight)));
     assert_eq!(jobs.each_ref().map(|job| [job.hear(), job.hear()]), [["2"; 2], ["10"; 2]]);
+}
+
+/// Sets of ranks take several words from 65 on.
+#[test]
+fn a_launch_of_130_ranks_is_one_group() {
+    const SIZE: usize = 130;
+    let job = Job::new("launchers::a_launch_of_130_ranks_is_one_group", |_, builder| {
+        let mut group = builder.join_from_env().unwrap();
+        let (own, mut all, mut sum) = ([group.rank() as u32], [0; SIZE], [0]);
+        group.allgather(&own, &mut all).unwrap();
+        group.allreduce(&own, &mut sum, Sum).unwrap();
+        let mut last = own;
+        group.broadcast(&mut last, SIZE - 1).unwrap();
+        group.barrier().unwrap();
+        say(format!("{} {} {}", all.into_iter().eq(0..SIZE as u32), sum[0], last[0]));
+    });
+    let start = |rank| {
+        let rank = format!("HETSCHED_RANK={rank}");
+        Process::start(&mut job.command(&[&rank, "HETSCHED_SIZE=130", "HETSCHED_JOB=many"], 0))
+    };
+    for rank in Vec::from_iter((0..SIZE).map(start)) {
+        assert_eq!(rank.hear(), "true 8385 129");
+    }
 }
