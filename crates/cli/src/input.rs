@@ -30,6 +30,9 @@ pub struct Args {
     /// The bandwidth between those CPUs, such as 100MB/s [default: FILE's network, or unlimited]
     #[arg(long, value_name = "RATE", requires = "devices", value_parser = formats::units::bandwidth)]
     bandwidth: Option<f64>,
+    /// The cost of every task, such as 30s, for a graph that gives no costs
+    #[arg(long, value_name = "TIME", value_parser = formats::units::seconds)]
+    cost: Option<f64>,
     /// If FILE has no devices, give this machine a CPU device per NUMA node (numa) or kind of core (kind)
     #[arg(long, value_name = "BY", default_value = "none", conflicts_with_all = ["machine", "devices"])]
     pub split: topo::Split,
@@ -53,7 +56,7 @@ impl Args {
     /// Reads FILE, and prints its warning.
     pub fn read(&self) -> Result<Input> {
         let listed = self.machine.as_ref().map(formats::read_machine).transpose()?;
-        let document = match self.format.or_else(|| Format::of_path(&self.file)) {
+        let mut document = match self.format.or_else(|| Format::of_path(&self.file)) {
             Some(format) => formats::read_as(&self.file, format)?,
             None if self.file.exists() && !self.file.is_dir() => {
                 let names: Vec<_> = Format::ALL.iter().map(|format| format.name()).collect();
@@ -62,6 +65,9 @@ impl Args {
             }
             None => formats::read(&self.file)?,
         };
+        if let Some(seconds) = self.cost {
+            document.assume_costs(seconds);
+        }
         if let Some(warning) = &document.warning {
             eprintln!("warning: {}: {warning}", self.file.display());
         }

@@ -59,7 +59,8 @@ impl Args {
             Algorithm::Peft => &heft::Peft,
             Algorithm::Simple => &heft::Simple,
         };
-        scheduler.schedule(problem, &options)
+        let plan = scheduler.schedule(problem, &options)?;
+        Ok(if problem.costs_are_assumed() { plan.on_assumed_costs() } else { plan })
     }
 
     /// Adds the lower bound, if the planner did not.

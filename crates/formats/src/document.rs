@@ -5,6 +5,9 @@ use taskgraph::{Graph, Link, Machine, Problem};
 use crate::Error;
 use crate::pipeline::Pipeline;
 
+/// Part of the warning of a file that gives no cost at all.
+pub(crate) const NO_COSTS: &str = "the file gives no costs, so all cost 0 unless `--cost` gives one";
+
 /// A file, as read.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -30,6 +33,23 @@ pub enum Work {
 }
 
 impl Document {
+    /// Gives every task this cost, if this is a graph that gives none. Otherwise it adds to the warning.
+    pub fn assume_costs(&mut self, seconds: f64) {
+        let earlier = self.warning.take();
+        let remarks: Vec<_> = match &mut self.work {
+            Work::Graph(graph) if !graph.has_costs() => {
+                graph.assume_costs(seconds);
+                earlier.iter().flat_map(|all| all.split("; ")).filter(|&remark| remark != NO_COSTS).collect()
+            }
+            _ => earlier
+                .as_deref()
+                .into_iter()
+                .chain(["`--cost` is only for a graph with no costs, and is ignored"])
+                .collect(),
+        };
+        self.warning = (!remarks.is_empty()).then(|| remarks.join("; "));
+    }
+
     /// Puts the tasks on the file's devices or, if it lists none, on the `fallback` machine.
     ///
     /// # Errors

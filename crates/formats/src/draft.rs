@@ -40,11 +40,14 @@ impl Draft {
 
     /// The task that `place`, such as a key, refers to.
     pub(crate) fn find(&self, name: &str, place: &str) -> Result<TaskId, Fault> {
-        self.known(name).ok_or_else(|| {
-            let names = (0..self.graph.task_count()).map(|task| self.graph.task_name(TaskId::new(task)));
-            let cure = suggestion(name, names);
-            Fault::at(name, format!("{place} names {}, and no task is called that{cure}", Quoted(name)))
-        })
+        self.known(name).ok_or_else(|| self.unknown(name, place))
+    }
+
+    /// The fault of a `place` that names no task.
+    pub(crate) fn unknown(&self, name: &str, place: &str) -> Fault {
+        let names = (0..self.graph.task_count()).map(|task| self.graph.task_name(TaskId::new(task)));
+        let cure = suggestion(name, names);
+        Fault::at(name, format!("{place} names {}, and no task is called that{cure}", Quoted(name)))
     }
 
     pub(crate) fn edge<'a>(

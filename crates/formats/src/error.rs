@@ -178,6 +178,14 @@ impl From<serde_json::Error> for Fault {
     }
 }
 
+impl From<jiter::serde::Error> for Fault {
+    fn from(error: jiter::serde::Error) -> Self {
+        let full = error.to_string();
+        let Some(offset) = error.index() else { return Self::new(full) };
+        Self::at_offset(offset, full.strip_suffix(&format!(" at index {offset}")).unwrap_or(&full))
+    }
+}
+
 /// Users' text in a message: in backticks, cut short, and unable to steer a terminal.
 pub(crate) struct Quoted<'a>(pub &'a str);
 

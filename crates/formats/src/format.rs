@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use jiter::serde::JiterDeserializer;
 use serde::Deserializer;
 use serde::de::{Error as _, IgnoredAny, MapAccess, Visitor};
 
@@ -85,9 +86,10 @@ impl Format {
     /// Which JSON format this is. Reads no further than the first key that tells.
     pub(crate) fn of_json(text: &str) -> Self {
         let mut found = None;
-        // The reader that is chosen reports syntax errors, or mends them: SAGA's `network` may hold `Infinity`.
-        let _ = serde_json::Deserializer::from_str(text).deserialize_map(TellingKey(&mut found));
-        found.unwrap_or_else(|| if text.contains(r#""task_graph":"#) { Self::Saga } else { Self::Json })
+        // The reader that is chosen reports syntax errors. SAGA's `network` may hold `Infinity`.
+        let mut json = JiterDeserializer::new(text.as_bytes()).with_allow_inf_nan();
+        let _ = json.deserialize_map(TellingKey(&mut found));
+        found.unwrap_or(Self::Json)
     }
 
     pub(crate) fn names() -> String {

@@ -58,7 +58,7 @@ pub fn parse(text: &str, format: Format) -> Result<Document, Error> {
         Format::Dax => dax::read(text),
         Format::Dot => dot::read(text),
         Format::Stg => stg::read(text),
-        Format::Saga => return saga::read(text),
+        Format::Saga => saga::read(text),
         Format::Csv => Err(Fault::new("a CSV graph is three files, so it is read by path")),
     };
     document.map_err(|fault| fault.locate(text))

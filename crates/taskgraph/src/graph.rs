@@ -79,6 +79,21 @@ impl Graph {
         self.edges.push(Edge { from, to, bytes });
     }
 
+    /// Gives every task this plain cost, for want of real ones. See [`Plan::on_assumed_costs`](crate::Plan::on_assumed_costs).
+    pub fn assume_costs(&mut self, seconds: f64) {
+        for task in 0..self.task_count() {
+            self.edit(TaskId::new(task)).cost(seconds);
+        }
+        self.tasks.costs_are_assumed = true;
+    }
+
+    /// Whether any task has been given a cost, other than by [`Self::assume_costs`].
+    pub fn has_costs(&self) -> bool {
+        let is_cost =
+            |setting: &Setting| matches!(setting.field, Field::Cost | Field::CostOn | Field::CostAt);
+        !self.tasks.costs_are_assumed && self.tasks.settings.iter().any(is_cost)
+    }
+
     /// How many tasks have been added.
     pub fn task_count(&self) -> usize {
         self.tasks.names.len()

@@ -32,13 +32,14 @@ pub struct Plan {
     placements: Vec<Placement>,
     makespan: f64,
     lower_bound: f64,
+    costs_are_assumed: bool,
 }
 
 impl Plan {
     /// A plan from placements in task order. Nothing is checked until [`Plan::validate`].
     pub fn new(algorithm: impl Into<String>, placements: Vec<Placement>) -> Self {
         let makespan = placements.iter().map(|placement| placement.end).fold(0.0, f64::max);
-        Self { algorithm: algorithm.into(), placements, makespan, lower_bound: 0.0 }
+        Self { algorithm: algorithm.into(), placements, makespan, lower_bound: 0.0, costs_are_assumed: false }
     }
 
     /// Records a time that no plan for the problem can beat.
@@ -47,6 +48,17 @@ impl Plan {
         // A bound that meets the plan may have been summed in another order.
         let meets = (lower_bound - self.makespan).abs() <= self.makespan * TOLERANCE;
         Self { lower_bound: if meets { self.makespan } else { lower_bound }, ..self }
+    }
+
+    /// Records that its problem's costs were made up, so that it is never called optimal.
+    #[must_use]
+    pub fn on_assumed_costs(self) -> Self {
+        Self { costs_are_assumed: true, ..self }
+    }
+
+    /// Whether [`Self::on_assumed_costs`] made it.
+    pub fn costs_are_assumed(&self) -> bool {
+        self.costs_are_assumed
     }
 
     /// The name of what made it.
@@ -66,7 +78,7 @@ impl Plan {
 
     /// Whether it meets its lower bound, so that no plan is shorter.
     pub fn is_optimal(&self) -> bool {
-        self.makespan <= self.lower_bound
+        self.makespan <= self.lower_bound && !self.costs_are_assumed
     }
 
     /// The placements, in task order.

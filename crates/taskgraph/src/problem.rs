@@ -66,6 +66,11 @@ impl Problem {
         self.tasks.names.len()
     }
 
+    /// Whether its costs come from [`Graph::assume_costs`].
+    pub fn costs_are_assumed(&self) -> bool {
+        self.tasks.costs_are_assumed
+    }
+
     /// How many pairs of tasks have an edge.
     pub fn edge_count(&self) -> usize {
         self.dependencies.successors.len()

@@ -41,6 +41,7 @@ pub(crate) struct Descriptions {
     pub labels: Names,
     /// Grouped by task once [`Self::seal`] has run.
     pub settings: Vec<Setting>,
+    pub costs_are_assumed: bool,
 }
 
 impl Descriptions {

@@ -12,6 +12,8 @@ pub fn headline(plan: &Plan) -> String {
     let (makespan, bound) = (plan.makespan(), plan.lower_bound());
     let distance = if plan.is_optimal() {
         "optimal".into()
+    } else if plan.costs_are_assumed() {
+        "on assumed costs".into()
     } else if bound > 0.0 {
         let percent = (makespan / bound - 1.0) * 100.0;
         let percent = if percent < 0.05 { "under 0.1".into() } else { format!("{percent:.1}") };

@@ -235,3 +235,17 @@ fn bombs_are_refused_under_a_256_mib_cap() {
         );
     }
 }
+
+#[test]
+fn a_plan_for_a_graph_with_no_costs_is_never_called_optimal() {
+    let folder = Folder::new();
+    folder.write("bare.dot", r#"digraph { "0x555d8c0f0ce0" [label=link]; compile -> "0x555d8c0f0ce0" }"#);
+    let (out, warning) = folder.run(0, "plan bare.dot --devices 2");
+    assert!(out.contains("makespan 0 s, on assumed costs") && warning.contains("--cost"), "{out}{warning}");
+
+    let (out, warning) = folder.run(0, "plan bare.dot --devices 2 --cost 30s --report a.svg");
+    assert!(out.contains("makespan 60 s, on assumed costs") && out.contains("link"), "{out}");
+    assert!(!warning.contains("warning") && !folder.read("a.svg").contains("optimal"));
+    assert_eq!(folder.json("explain bare.dot --devices 2 --cost 30s --json")["optimal"], false);
+    assert!(folder.run(0, "plan fork.dot --devices 2 --cost 30s").1.contains("ignored"));
+}

@@ -1,11 +1,13 @@
-//! Pegasus DAX, with the `runtime` and `size` attributes of the Pegasus workflow generator.
+//! Pegasus DAX, with runtimes and sizes as the workflow generator's attributes, or as profiles and metadata.
 
 use std::borrow::Cow;
 
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
+use rustc_hash::FxHashMap;
 use taskgraph::TaskId;
 
+use super::dependencies::Dependencies;
 use super::files::Files;
 use super::repairs::Repairs;
 use crate::Document;
@@ -33,11 +35,15 @@ pub(crate) fn read(text: &str) -> Result<Document, Fault> {
                 roots += usize::from(depth == 0);
                 depth += 1;
             }
+            Event::Text(content) => {
+                dax.text(&content.xml10_content()).map_err(|fault| fault.placed_at(offset))?
+            }
+            Event::CData(content) => {
+                dax.text(&content.xml10_content()).map_err(|fault| fault.placed_at(offset))?
+            }
             Event::End(_) => {
                 depth -= 1;
-                if depth == 1 && matches!(std::mem::take(&mut dax.inside), Inside::Job) {
-                    dax.files.end_task();
-                }
+                dax.close(depth);
             }
             Event::DocType(doctype) if doctype.xml10_content().contains("<!ENTITY") => {
                 return Err(here("entity declarations are not read; write their text out in full"));
@@ -46,7 +52,7 @@ pub(crate) fn read(text: &str) -> Result<Document, Fault> {
             Event::Eof if roots == 0 => {
                 return Err(here("there is no `<adag>` element, so this is not a DAX file"));
             }
-            Event::Eof => return dax.finish(),
+            Event::Eof => return dax.finish(text.len()),
             _ => {}
         }
     }
@@ -58,7 +64,18 @@ struct Dax {
     files: Files<'static>,
     repairs: Repairs,
     inside: Inside,
-    edges: Vec<(Job, Job)>,
+    /// The figure that the text of the open `<profile>` or `<metadata>` gives.
+    awaited: Option<Figure>,
+    /// Each job's own runtime, if it states one.
+    runtimes: Vec<Option<f64>>,
+    /// The runtimes of `<executable>`s, by name, for the jobs that state none.
+    executables: FxHashMap<String, f64>,
+    /// The `name` of each job that states no runtime in its attributes.
+    job_names: FxHashMap<TaskId, String>,
+    /// The open `<uses>`, if it is an output: its file and size.
+    output: Option<(String, Option<f64>)>,
+    /// Parent and child.
+    edges: Vec<(Reference, Reference)>,
 }
 
 /// The open child of `<adag>`.
@@ -67,12 +84,19 @@ enum Inside {
     #[default]
     Other,
     Job,
-    Child(Job),
+    Executable(String),
+    Child(Reference),
+}
+
+#[derive(Clone, Copy)]
+enum Figure {
+    Runtime,
+    Size,
 }
 
 /// A `ref` attribute.
 #[derive(Clone)]
-enum Job {
+enum Reference {
     Known(TaskId),
     /// Its id and the offset of the reference, while no job has that id yet.
     Later(Box<(String, usize)>),
@@ -85,16 +109,16 @@ impl Dax {
             (0, root, _) => {
                 return Err(Fault::new(format!("a DAX file starts with `<adag>`, not {}", Quoted(root))));
             }
-            (1, "job" | "dag" | "dax", _) => {
-                let [id, name, runtime] = attributes(tag, ["id", "name", "runtime"])?;
-                let id = id.ok_or_else(|| Fault::new("this job has no `id`"))?;
-                let job = Quoted(&id);
-                let what = format_args!("the runtime of job {job}");
-                let runtime = runtime.map(|runtime| super::number(&runtime, what)).transpose()?;
-                self.draft.task(&id, self.repairs.runtime(runtime, &id), name.as_deref())?;
-                self.inside = Inside::Job;
+            (1, "job" | "dag" | "dax", _) => self.job(tag)?,
+            (1, "executable", _) => {
+                let [name] = attributes(tag, ["name"])?;
+                self.inside = Inside::Executable(name.unwrap_or_default().into_owned());
             }
             (2, "uses", Inside::Job) => self.uses(tag)?,
+            (2, "profile" | "metadata", Inside::Job | Inside::Executable(_)) => {
+                self.awaited = has_key(tag, "runtime")?.then_some(Figure::Runtime);
+            }
+            (3, "metadata", Inside::Job) => self.awaited = has_key(tag, "size")?.then_some(Figure::Size),
             (1, "child", _) => self.inside = Inside::Child(self.reference(tag, offset)?),
             (2, "parent", Inside::Child(child)) => {
                 self.edges.push((self.reference(tag, offset)?, child.clone()))
@@ -104,45 +128,99 @@ impl Dax {
         Ok(())
     }
 
+    fn job(&mut self, tag: &BytesStart<'_>) -> Result<(), Fault> {
+        let [id, name, runtime] = attributes(tag, ["id", "name", "runtime"])?;
+        let id = id.ok_or_else(|| Fault::new("this job has no `id`"))?;
+        let job = Quoted(&id);
+        let what = format_args!("the runtime of job {job}");
+        let runtime = runtime.map(|runtime| super::number(&runtime, what)).transpose()?;
+        let task = self.draft.task(&id, 0.0, name.as_deref())?;
+        self.job_names.extend(name.filter(|_| runtime.is_none()).map(|name| (task, name.into_owned())));
+        self.runtimes.push(runtime);
+        self.inside = Inside::Job;
+        Ok(())
+    }
+
     fn uses(&mut self, tag: &BytesStart<'_>) -> Result<(), Fault> {
         let [file, name, link, size] = attributes(tag, ["file", "name", "link", "size"])?;
         let name = file.or(name).ok_or_else(|| Fault::new("this `<uses>` has no `file`"))?;
         let size = size.map(|size| super::number(&size, format_args!("the size of {}", Quoted(&name))));
         let size = size.transpose()?;
-        let file = self.files.id(name.to_string().into());
         let is = |wanted: &str| link.as_ref().is_some_and(|link| link.trim().eq_ignore_ascii_case(wanted));
         if is("input") || is("inout") {
+            let file = self.files.id(name.to_string().into());
             self.files.reads(file);
         }
         if is("output") || is("inout") {
-            self.files.writes(file, self.repairs.size(size, &name));
+            self.output = Some((name.into_owned(), size));
         } else if !is("input") {
             self.repairs.count("files that are neither input nor output are ignored", &name);
         }
         Ok(())
     }
 
-    fn reference(&self, tag: &BytesStart<'_>, offset: usize) -> Result<Job, Fault> {
+    /// An attribute counts before a profile or metadata.
+    fn text(&mut self, text: &str) -> Result<(), Fault> {
+        let Some(figure) = self.awaited.filter(|_| !text.trim().is_empty()) else { return Ok(()) };
+        match (figure, &self.inside, self.runtimes.last_mut(), &mut self.output) {
+            (Figure::Runtime, Inside::Executable(name), ..) => {
+                self.executables.insert(name.clone(), super::number(text, "this runtime")?);
+            }
+            (Figure::Runtime, _, Some(runtime @ None), _) => {
+                *runtime = Some(super::number(text, "this runtime")?)
+            }
+            (Figure::Size, .., Some((_, size @ None))) => *size = Some(super::number(text, "this size")?),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Ends an element that lies at this depth.
+    fn close(&mut self, depth: usize) {
+        self.awaited = None;
+        if let Some((name, size)) = self.output.take_if(|_| depth == 2) {
+            let bytes = self.repairs.size(size, &name);
+            let file = self.files.id(name.into());
+            self.files.writes(file, bytes);
+        }
+        if depth == 1 && matches!(std::mem::take(&mut self.inside), Inside::Job) {
+            self.files.end_task();
+        }
+    }
+
+    fn reference(&self, tag: &BytesStart<'_>, offset: usize) -> Result<Reference, Fault> {
         let [Some(id)] = attributes(tag, ["ref"])? else {
             return Err(Fault::new("this element has no `ref`"));
         };
-        Ok(self.draft.known(&id).map_or_else(|| Job::Later(Box::new((id.into_owned(), offset))), Job::Known))
+        let known = self.draft.known(&id).map(Reference::Known);
+        Ok(known.unwrap_or_else(|| Reference::Later(Box::new((id.into_owned(), offset)))))
     }
 
-    fn finish(mut self) -> Result<Document, Fault> {
-        let find = |job| match job {
-            Job::Known(task) => Ok(task),
-            Job::Later(at) => self.draft.find(&at.0, "`ref`").map_err(|fault| fault.placed_at(at.1)),
-        };
-        let edges = self.edges.into_iter().map(|(parent, child)| Ok((find(child)?, find(parent)?)));
-        let mut edges = edges.collect::<Result<Vec<_>, Fault>>()?;
-        edges.sort_unstable();
-        edges.dedup();
-        for (child, parent) in edges {
-            self.draft.edge(parent, child, self.files.passed(parent, child))?;
+    fn finish(mut self, bytes: usize) -> Result<Document, Fault> {
+        for (task, runtime) in self.files.tasks().zip(self.runtimes) {
+            let runtime = runtime.or_else(|| self.executables.get(self.job_names.get(&task)?).copied());
+            let seconds = self.repairs.runtime(runtime, self.draft.graph.task_name(task));
+            self.draft.graph.edit(task).cost(seconds);
         }
+        self.repairs.check_for_runtimes(&mut self.draft);
+
+        let find = |reference| match reference {
+            Reference::Known(task) => Ok(task),
+            Reference::Later(at) => self.draft.find(&at.0, "`ref`").map_err(|fault| fault.placed_at(at.1)),
+        };
+        let mut dependencies = Dependencies::new(bytes);
+        for (parent, child) in self.edges {
+            dependencies.list(find(parent)?, find(child)?);
+        }
+        dependencies.follow_writers(&self.files)?;
+        dependencies.add_to(&mut self.draft, &self.files, &mut self.repairs)?;
         Ok(self.draft.finish(None, self.repairs.summary()))
     }
+}
+
+fn has_key(tag: &BytesStart<'_>, wanted: &str) -> Result<bool, Fault> {
+    let [key] = attributes(tag, ["key"])?;
+    Ok(key.is_some_and(|key| key.eq_ignore_ascii_case(wanted)))
 }
 
 fn attributes<'t, const N: usize>(

@@ -1,4 +1,4 @@
-//! The files that tasks read and write, which give a workflow's edges their sizes.
+//! The files that tasks read and write, which order them and give their edges sizes.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -43,6 +43,19 @@ impl Lists {
     }
 }
 
+/// The tasks that write each file, by rising id.
+pub(super) struct Writers {
+    tasks: Vec<TaskId>,
+    /// Where each file's tasks start, and then where the last one's end.
+    starts: Vec<usize>,
+}
+
+impl Writers {
+    pub(super) fn of(&self, file: FileId) -> &[TaskId] {
+        &self.tasks[self.starts[file]..self.starts[file + 1]]
+    }
+}
+
 impl<'a> Files<'a> {
     pub(super) fn id(&mut self, name: Cow<'a, str>) -> FileId {
         let next = self.ids.len();
@@ -63,6 +76,29 @@ impl<'a> Files<'a> {
     pub(super) fn end_task(&mut self) {
         self.read.end_task();
         self.written.end_task();
+    }
+
+    pub(super) fn tasks(&self) -> impl DoubleEndedIterator<Item = TaskId> + use<> {
+        (0..self.read.ends.len()).map(TaskId::new)
+    }
+
+    pub(super) fn inputs(&self, task: TaskId) -> impl Iterator<Item = FileId> {
+        self.read.entries[self.read.span(task)].iter().map(|&(file, _)| file)
+    }
+
+    /// A counting sort of the outputs by file.
+    pub(super) fn writers(&self) -> Writers {
+        let mut starts = vec![0; self.ids.len() + 1];
+        self.written.entries.iter().for_each(|&(file, _)| starts[file] += 1);
+        (1..starts.len()).for_each(|file| starts[file] += starts[file - 1]);
+        let mut tasks = vec![TaskId::new(0); self.written.entries.len()];
+        for task in self.tasks().rev() {
+            for &(file, _) in &self.written.entries[self.written.span(task)] {
+                starts[file] -= 1;
+                tasks[starts[file]] = task;
+            }
+        }
+        Writers { tasks, starts }
     }
 
     /// The size of what `parent` writes and `child` reads.

@@ -2,6 +2,7 @@
 
 pub(crate) mod csv;
 pub(crate) mod dax;
+mod dependencies;
 pub(crate) mod dot;
 mod files;
 pub(crate) mod matrix;
@@ -14,6 +15,14 @@ mod words;
 use taskgraph::{Link, Machine};
 
 use crate::error::{Fault, Quoted};
+
+/// Some statements multiply out, as DOT's `{a b} -> {c d}` does. A file may have this many edges more than bytes.
+const FREE_EDGES: usize = 2_000_000;
+
+/// The most edges that a file of this many bytes may stand for.
+fn edge_limit(bytes: usize) -> usize {
+    taskgraph::limits::EDGES.min(bytes + FREE_EDGES)
+}
 
 /// Reads a finite number. `what` names it in the message.
 fn number(text: &str, what: impl std::fmt::Display) -> Result<f64, Fault> {

@@ -1,6 +1,10 @@
 //! What a reader repaired or ignored, summed up in one warning.
 
+use crate::document::NO_COSTS;
+use crate::draft::Draft;
 use crate::error::Quoted;
+
+const MISSING_RUNTIME: &str = "missing runtimes count as 0";
 
 #[derive(Default)]
 pub(super) struct Repairs {
@@ -10,9 +14,12 @@ pub(super) struct Repairs {
 }
 
 impl Repairs {
-    /// Notes something about the whole file.
-    pub(super) fn remark(&mut self, remark: impl Into<String>) {
-        self.remarks.push(remark.into());
+    /// Notes something about the whole file, once.
+    pub(super) fn remark(&mut self, remark: impl AsRef<str>) {
+        let remark = remark.as_ref();
+        if !self.remarks.iter().any(|known| known == remark) {
+            self.remarks.push(remark.to_owned());
+        }
     }
 
     /// Counts one repair, made at the task or file `name`.
@@ -24,7 +31,26 @@ impl Repairs {
     }
 
     pub(super) fn runtime(&mut self, seconds: Option<f64>, task: &str) -> f64 {
-        self.or_zero(seconds, task, "missing runtimes count as 0", "negative runtimes count as 0")
+        self.or_zero(seconds, task, MISSING_RUNTIME, "negative runtimes count as 0")
+    }
+
+    /// Notes that the file gives no cost at all.
+    pub(super) fn no_costs(&mut self, draft: &mut Draft) {
+        if draft.graph.task_count() > 0 {
+            draft.graph.assume_costs(0.0);
+            self.remark(NO_COSTS);
+        }
+    }
+
+    /// Does the same if [`Self::runtime`] missed every task's runtime.
+    pub(super) fn check_for_runtimes(&mut self, draft: &mut Draft) {
+        let tasks = draft.graph.task_count();
+        if let Some(at) =
+            self.counted.iter().position(|&(repair, times, _)| (repair, times) == (MISSING_RUNTIME, tasks))
+        {
+            self.counted.remove(at);
+            self.no_costs(draft);
+        }
     }
 
     pub(super) fn size(&mut self, bytes: Option<f64>, file: &str) -> f64 {

@@ -1,16 +1,15 @@
 //! The JSON of SAGA and DAGBench.
 
-use std::borrow::Cow;
-
+use jiter::serde::JiterDeserializer;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use taskgraph::{Device, Link, Machine, limits};
 
 use super::repairs::Repairs;
+use crate::Document;
 use crate::draft::Draft;
 use crate::error::{Fault, Quoted};
-use crate::values::{Bytes, Number, Positive, Seconds, Text};
-use crate::{Document, Error};
+use crate::values::{Bytes, Positive, Seconds, Text};
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"), expecting = "a SAGA object")]
@@ -62,20 +61,20 @@ struct Node<'a> {
 struct Edge<'a> {
     source: Text<'a>,
     target: Text<'a>,
-    /// `null` is how Python's libraries write an infinite speed in valid JSON.
+    /// Python writes an infinite speed as `Infinity`, which arrives as text, or as `null`.
     #[serde(deserialize_with = "Option::deserialize")]
-    speed: Option<Number>,
+    speed: Option<Text<'a>>,
 }
 
-pub(crate) fn read(text: &str) -> Result<Document, Error> {
-    // Python's own `json` writes this instead. The same length keeps columns right.
-    let (infinite, valid) = (r#""speed": Infinity"#, r#""speed": null    "#);
-    let text = if text.contains(infinite) { Cow::Owned(text.replace(infinite, valid)) } else { text.into() };
-    document(&text).map_err(|fault| fault.locate(&text))
-}
-
-fn document(text: &str) -> Result<Document, Fault> {
-    let Instance { task_graph, network } = serde_json::from_str(text)?;
+pub(crate) fn read(text: &str) -> Result<Document, Fault> {
+    let mut json = JiterDeserializer::new(text.as_bytes()).with_allow_inf_nan();
+    let Instance { task_graph, network } =
+        Instance::deserialize(&mut json).map_err(|error| match error.index() {
+            Some(_) => Fault::from(error),
+            // An error about a whole object has no place, but the parser has stopped there.
+            None => Fault::at_offset(json.finish().err().and_then(|rest| rest.index()).unwrap_or(0), error),
+        })?;
+    json.finish()?;
     let (mut draft, mut repairs) = (Draft::default(), Repairs::default());
     for task in task_graph.tasks {
         draft.task(&task.name, task.cost.0, None)?;
@@ -107,11 +106,11 @@ fn machine(network: &Network<'_>, repairs: &mut Repairs) -> Result<Machine, Faul
         nodes.iter().map(|node| Device::cpu(&*node.name).with_speed(node.speed.0)).collect();
     let (mut listed, mut slowest) = (FxHashMap::default(), f64::INFINITY);
     for Edge { source, target, speed } in network.edges.iter().filter(|edge| edge.source != edge.target) {
-        let (from, to, speed) = (find(source)?, find(target)?, speed.map_or(f64::INFINITY, f64::from));
-        if speed <= 0.0 {
+        let (from, to, written) = (find(source)?, find(target)?, speed.as_deref().unwrap_or("Infinity"));
+        let speed = written.trim().parse::<f64>().ok().filter(|&speed| speed > 0.0).ok_or_else(|| {
             let link = format!("the link from {} to {}", Quoted(source), Quoted(target));
-            return Err(Fault::at(source, format!("{link} has speed {speed}; it must be above 0")));
-        }
+            Fault::at(source, format!("{link} has speed {}; it must be above 0", Quoted(written)))
+        })?;
         if *listed.entry((from, to)).or_insert_with(|| {
             machine = std::mem::take(&mut machine).with_link(&**source, &**target, Link::new(speed));
             slowest = slowest.min(speed);

@@ -5,17 +5,29 @@ use crate::Document;
 use crate::draft::Draft;
 use crate::error::Fault;
 
+/// The entry and the exit, which the standard leaves out of the count that starts a file.
+const DUMMIES: usize = 2;
+/// A record is at least a task number, a cost and a count of predecessors.
+const SHORTEST_RECORD: u64 = 3;
+
 pub(crate) fn read(text: &str) -> Result<Document, Fault> {
     let mut words = Words::new(text);
-    let declared = words.count("the number of tasks", taskgraph::limits::TASKS - 2)?;
-    let last = declared + 1;
-    words.has_room_for(3 * (last as u64 + 1), format_args!("{declared} tasks, an entry and an exit"))?;
+    let declared = words.count("the number of tasks", taskgraph::limits::TASKS - DUMMIES)?;
+    words.has_room_for(SHORTEST_RECORD * declared as u64, format_args!("{declared} tasks"))?;
+    let records = declared + DUMMIES;
+    let highest_id = records - 1;
 
     let mut draft = Draft::default();
-    let mut tasks = vec![None; last + 1];
-    let mut edges = Vec::new();
-    for record in 1..=last + 1 {
-        let id = words.count(format_args!("the task number of record {record} of {}", last + 1), last)?;
+    let (mut tasks, mut edges, mut warning) = (vec![None; records], Vec::new(), None);
+    for record in 1..=records {
+        if record == declared + 1 && declared > 0 && words.is_at_end() {
+            warning = Some(format!(
+                "there are {declared} records where the standard has {records}; unless the first number \
+                 counts the entry and the exit, the file is cut short"
+            ));
+            break;
+        }
+        let id = words.count(format_args!("the task number of record {record} of {records}"), highest_id)?;
         if tasks[id].is_some() {
             return Err(Fault::at(words.last, format!("task {id} is listed twice")));
         }
@@ -24,15 +36,15 @@ pub(crate) fn read(text: &str) -> Result<Document, Fault> {
         for _ in 0..words
             .count(format_args!("the number of predecessors of task {id}"), taskgraph::limits::TASKS)?
         {
-            edges.push((words.count(format_args!("a predecessor of task {id}"), last)?, task));
+            let before = words.count(format_args!("a predecessor of task {id}"), highest_id)?;
+            edges.push((before, task, words.last));
         }
     }
-    words.end(format_args!("the {} records of {declared} tasks, an entry and an exit", last + 1))?;
+    words.end(format_args!("the {records} records of {declared} tasks, an entry and an exit"))?;
 
-    // There were as many distinct task numbers as places, so every place is filled.
-    let tasks: Vec<_> = tasks.into_iter().flatten().collect();
-    for (before, task) in edges {
-        draft.edge(tasks[before], task, 0.0)?;
+    for (before, task, place) in edges {
+        let unlisted = || Fault::at(place, format!("task {before} is a predecessor, but has no record"));
+        draft.edge(tasks[before].ok_or_else(unlisted)?, task, 0.0)?;
     }
-    Ok(draft.finish(None, None))
+    Ok(draft.finish(None, warning))
 }

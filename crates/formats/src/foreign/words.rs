@@ -64,6 +64,10 @@ impl<'a> Words<'a> {
         ))
     }
 
+    pub(super) fn is_at_end(&self) -> bool {
+        Self { ..*self }.next().is_none()
+    }
+
     pub(super) fn end(mut self, after: impl Display) -> Result<(), Fault> {
         match self.next() {
             Some(word) => {

@@ -27,23 +27,25 @@ use crate::values::Version;
 
 /// Text in memory is read faster than a stream, and lets errors quote their line, but it takes room.
 const STREAM_ABOVE_BYTES: u64 = 256 << 20;
-/// Below this, TOML is parsed whole, which gives the best account of a syntax error.
-const CUT_ABOVE_BYTES: usize = if cfg!(fuzzing) { 0 } else { 16 << 10 };
+/// Up to this size, TOML is left to its parser alone. Beyond it, the parser's tree would take over 100 MB.
+const CUT_ABOVE_BYTES: usize = if cfg!(fuzzing) { 0 } else { 4 << 20 };
 
 pub(crate) fn json(text: &str) -> Result<Document, Fault> {
     graph_or_pipeline(&Input::Json(text))
 }
 
 pub(crate) fn toml(text: &str) -> Result<Document, Fault> {
-    if text.len() > CUT_ABOVE_BYTES {
-        let pieces = Pieces::of(text)?;
-        if let Ok(rest) = DeTable::parse(&pieces.rest)
-            && pieces.are_apart(|key| rest.get_ref().contains_key(key))
-        {
-            return graph_or_pipeline(&Input::TomlPieces(text, &pieces, rest));
+    if text.len() > CUT_ABOVE_BYTES { toml_in_pieces(text) } else { graph_or_pipeline(&Input::Toml(text)) }
+}
+
+fn toml_in_pieces(text: &str) -> Result<Document, Fault> {
+    let pieces = Pieces::of(text)?;
+    match DeTable::parse(&pieces.rest) {
+        Ok(rest) if pieces.are_apart(|key| rest.get_ref().contains_key(key)) => {
+            graph_or_pipeline(&Input::TomlPieces(text, &pieces, rest))
         }
+        _ => graph_or_pipeline(&Input::Toml(text)),
     }
-    graph_or_pipeline(&Input::Toml(text))
 }
 
 /// Reads a huge problem without holding its text. Anything else, errors included, is left to [`json`].

@@ -1,4 +1,4 @@
-//! Cuts a large TOML file into its tasks, its edges and the rest, to be parsed one at a time.
+//! Cuts a TOML file of many megabytes into its tasks, its edges and the rest, to be parsed one at a time.
 //!
 //! The parser builds a tree some 30 times the size of its text. Only the cutting is done here, with
 //! the parser's own lexer; what is not laid out in the two usual ways stays in the rest.
@@ -124,5 +124,47 @@ impl Statement {
         }
         let closed = well_formed && before == RightSquareBracket;
         Ok(span.map(|span| Self { span, tables: closed.then_some(tables) }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use taskgraph::Machine;
+
+    use crate::error::Fault;
+    use crate::native::{toml, toml_in_pieces};
+    use crate::{Document, Work};
+
+    const SAMPLES: [&str; 6] = [
+        include_str!("../../tests/samples/version-1.toml"),
+        include_str!("../../tests/samples/version-1-pipeline.toml"),
+        "tasks = [\n{ name = 'a', cost = { cpu = 1 } }, # ]\n{ name = \"}\", after = ['a'] },\n]\nedges = []",
+        "[[ tasks ]]\nname = 'a'\n[tasks.cost]\ncpu = 2\n[network]\nlatency = 1\n[[tasks]]\nname = '''\n[[tasks]]'''",
+        "[[tasks]]\nname = 'a'\n[network]\n[tasks.cost]\ncpu = 2\n[[\"tasks\"]]\nname = 'b'",
+        "tasks = [{ name = 'a' }]\n[[tasks]]\nname = 'b'",
+    ];
+
+    fn meaning(document: Result<Document, Fault>) -> Option<String> {
+        match document.ok()? {
+            Document { work: Work::Pipeline(pipeline), .. } => Some(format!("{pipeline:?}")),
+            document => serde_json::to_string(&document.into_problem(|| Machine::identical(2)).ok()?).ok(),
+        }
+    }
+
+    #[test]
+    fn a_damaged_file_means_in_pieces_what_it_means_whole() {
+        let insertions = ["", "", "[", "]", "{", "}", ",", "\n", "#", "\"", "'", "=", ".", "\n[[tasks]]\n"];
+        let mut random = fastrand::Rng::with_seed(9);
+        for sample in SAMPLES {
+            assert_eq!(meaning(toml_in_pieces(sample)), meaning(toml(sample)), "{sample}");
+            for _ in 0..300 {
+                let mut chars: Vec<_> = sample.chars().filter(|&c| c != '\r').collect();
+                let start = random.usize(..chars.len());
+                let end = chars.len().min(start + random.usize(..4));
+                chars.splice(start..end, insertions[random.usize(..insertions.len())].chars());
+                let text = String::from_iter(chars);
+                assert_eq!(meaning(toml_in_pieces(&text)), meaning(toml(&text)), "{text}");
+            }
+        }
     }
 }

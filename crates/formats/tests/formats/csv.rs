@@ -97,8 +97,38 @@ fn repeated_labels_give_way_to_numbers() {
 }
 
 #[test]
-fn rows_in_another_order_than_the_columns_get_a_warning() {
-    let document = read_changed(|text| text.replace("left,right", "right,left")).unwrap();
+fn sorted_rows_and_columns_are_matched_by_label() {
+    let numbered = |text: String| {
+        let names = [
+            ("split", "T0"),
+            ("left", "T1"),
+            ("right", "T2"),
+            ("join", "T3"),
+            ("slow", "P0"),
+            ("fast", "p 1"),
+        ];
+        names.into_iter().fold(text, |text, (name, number)| text.replace(name, number))
+    };
+    let upside_down = |text: String| {
+        let (header, rows) = text.split_once('\n').unwrap();
+        [header].into_iter().chain(rows.lines().rev()).map(|line| format!("{line}\n")).collect::<String>()
+    };
+    let devices_swapped = |text: String| match text.contains("Startup") {
+        true => text
+            .lines()
+            .map(|line| line.split(',').collect::<Vec<_>>())
+            .map(|cells| format!("{},{},{}\n", cells[0], cells[2], cells[1]))
+            .collect(),
+        false => text,
+    };
+    let sorted = read_changed(|text| devices_swapped(upside_down(numbered(text)))).unwrap();
+    assert_eq!(sorted.warning, None);
+    assert_eq!(json!(problem(Ok(sorted))), json!(problem(read_changed(numbered))));
+}
+
+#[test]
+fn labels_that_match_no_names_and_are_out_of_order_get_a_warning() {
+    let document = read_changed(|text| text.replace("T_0", "T_9")).unwrap();
     assert!(document.warning.unwrap().contains("by position"));
     assert_eq!(read(sample(FILES[0])).unwrap().warning, None);
 }

@@ -1,8 +1,7 @@
 //! Seeded mutations of the samples. `fuzz/` runs the same check under libFuzzer.
 
 use fastrand::Rng;
-use formats::{Document, Format, Work, parse};
-use taskgraph::Machine;
+use formats::{Format, parse};
 
 use crate::round_trip::{TEXT_FORMATS, check};
 use crate::sample_text;
@@ -81,34 +80,11 @@ fn damaged_csv_files_do_too() {
 }
 
 #[test]
-fn a_large_toml_file_is_read_in_pieces_as_it_would_be_whole() {
-    let padding = format!("\n#{}", "x".repeat(17_000));
-    let odd = [
-        "tasks = [\n{ name = 'a', cost = { cpu = 1 } }, # ]\n{ name = \"}\", after = ['a'] },\n]\nedges = []",
-        "[[ tasks ]]\nname = 'a'\n[tasks.cost]\ncpu = 2\n[network]\nlatency = 1\n[[tasks]]\nname = '''\n[[tasks]]'''",
-        "[[tasks]]\nname = 'a'\n[network]\n[tasks.cost]\ncpu = 2\n[[\"tasks\"]]\nname = 'b'",
-        "tasks = [{ name = 'a' }]\n[[tasks]]\nname = 'b'",
-    ];
-    let samples = ["version-1.toml", "version-1-pipeline.toml"].map(sample_text);
-    let meaning = |text: &str| match parse(text, Format::Toml).ok()? {
-        Document { work: Work::Pipeline(pipeline), .. } => Some(format!("{pipeline:?}")),
-        document => {
-            Some(serde_json::json!(document.into_problem(|| Machine::identical(2)).ok()?).to_string())
-        }
-    };
-    let mut random = Rng::with_seed(9);
-    for text in samples.iter().map(String::as_str).chain(odd) {
-        let damaged: Vec<_> = (0..200).map(|_| mutate(text, &mut random)).collect();
-        // Between pieces, control characters that TOML forbids in comments and line ends are let through.
-        for text in
-            damaged.iter().map(String::as_str).chain([text]).filter(|text| !text.contains(['\0', '\r']))
-        {
-            assert_eq!(meaning(&format!("{text}{padding}")), meaning(&format!("{text}\n#")), "{text}");
-        }
-    }
+fn a_toml_file_of_many_megabytes_gives_the_same_errors_as_a_small_one() {
+    let padding = format!("\n#{}", "x".repeat(5 << 20));
     for (old, new) in [("cores = 8,", "cors = 8,"), ("600MB", "600XB"), ("40s", "-1"), ("[\"decode", "[\"x")]
     {
-        let text = samples[0].replacen(old, new, 1);
+        let text = sample_text("version-1.toml").replacen(old, new, 1);
         let [whole, cut] =
             [text.clone(), text + &padding].map(|text| parse(&text, Format::Toml).unwrap_err());
         assert_eq!(cut.to_string(), whole.to_string());

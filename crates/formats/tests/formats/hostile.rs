@@ -54,7 +54,8 @@ fn deep_nesting_is_refused() {
         ];
         cases.iter().for_each(|(text, format, cause)| assert_refused(text, *format, 1, cause));
     });
-    assert_refused(&deep("tasks = ", "["), Toml, 1, "nested");
+    assert_refused(&deep("tasks = ", "["), Toml, 1, "max recursion depth");
+    assert_refused(&deep("tasks = ", &"[".repeat(50)), Toml, 1, "nested");
 }
 
 #[test]

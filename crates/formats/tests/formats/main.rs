@@ -3,6 +3,7 @@
 mod csv;
 mod dot;
 mod fuzz;
+mod graphviz;
 mod hostile;
 mod native;
 mod round_trip;

@@ -2,6 +2,7 @@
 
 use formats::Format::{Dax, Json, Matrix, Stg};
 use formats::{parse, read};
+use serde_json::{Value, json};
 use taskgraph::{DeviceId, Link, TaskId};
 
 use crate::{DIAMOND, assert_refused, outline, problem, sample, sample_text};
@@ -41,12 +42,94 @@ fn broken_wfformat() {
     assert_refused(&text.replace("3.5", r#""soon""#), Json, 23, "expected a number");
 }
 
+/// A version 1.4 task, whose files are `>written` or `<read`, with their folders.
+fn traced(name: &str, id: u32, parents: &[&str], files: &[&str]) -> Value {
+    let file = |file: &&str| {
+        let (folder, name) = file[1..].split_once('/').unwrap();
+        let link = if file.starts_with('>') { "output" } else { "input" };
+        json!({"link": link, "path": folder, "name": name, "sizeInBytes": 10})
+    };
+    let files: Vec<_> = files.iter().map(file).collect();
+    json!({"name": name, "id": id.to_string(), "parents": parents, "files": files, "runtimeInSeconds": 1})
+}
+
+fn edges_of_trace(tasks: &[Value]) -> String {
+    let text = json!({"schemaVersion": "1.4", "wms": {"name": "Nextflow"}, "workflow": {"tasks": tasks}});
+    let outline = outline(parse(&text.to_string(), Json));
+    outline.split(' ').filter(|part| part.contains('>')).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_reader_follows_the_writer_of_the_same_path() {
+    let tasks =
+        [traced("a", 1, &[], &[">x/f"]), traced("b", 2, &[], &[">y/f"]), traced("c", 3, &[], &["<y/f"])];
+    assert_eq!(edges_of_trace(&tasks), "b>c=10");
+}
+
+#[test]
+fn of_several_writers_a_listed_parent_is_enough_and_otherwise_all_count() {
+    let tasks = |parents| {
+        [traced("a", 1, &[], &[">x/f"]), traced("b", 2, &[], &[">x/f"]), traced("c", 3, parents, &["<x/f"])]
+    };
+    assert_eq!(edges_of_trace(&tasks(&["a"])), "a>c=10");
+    assert_eq!(edges_of_trace(&tasks(&[])), "a>c=10 b>c=10");
+}
+
+#[test]
+fn tasks_that_change_a_file_in_place_take_turns() {
+    let tasks = ["a", "b", "c"].map(|name| traced(name, 1, &[], &["<x/f", ">x/f"]));
+    assert_eq!(edges_of_trace(&tasks), "a>b=10 b>c=10");
+}
+
+#[test]
+fn a_file_does_not_overturn_a_listed_order() {
+    let tasks =
+        [traced("a", 1, &[], &["<x/f"]), traced("b", 2, &["a"], &[">x/f"]), traced("c", 3, &[], &["<x/f"])];
+    assert_eq!(edges_of_trace(&tasks), "a>b=0 b>c=10");
+}
+
+#[test]
+fn a_shared_name_means_the_task_that_passes_a_file_or_else_all() {
+    let tasks = [
+        traced("trim", 1, &[], &[">x/f"]),
+        traced("trim", 2, &[], &[">y/f"]),
+        traced("align", 3, &["trim", "never_ran"], &["<y/f"]),
+        traced("report", 4, &["trim", "3"], &[]),
+    ];
+    assert_eq!(edges_of_trace(&tasks), "trim_1>report=0 trim_2>align=10 trim_2>report=0 align>report=0");
+}
+
+#[test]
+fn children_count_where_nothing_else_orders_the_tasks() {
+    let mut tasks = [traced("a", 1, &[], &[]), traced("b", 2, &[], &[])];
+    tasks[0]["children"] = json!(["b", "never_ran"]);
+    assert_eq!(edges_of_trace(&tasks), "a>b=0");
+}
+
+#[test]
+fn dax_3_has_its_figures_in_profiles_and_its_edges_in_files() {
+    let text = r#"<adag version="3.6">
+        <executable name="post"><profile namespace="pegasus" key="runtime">7</profile></executable>
+        <job id="b" name="post"><uses name="f" link="input"/></job>
+        <job id="a" name="post"><profile namespace="pegasus" key="runtime"> 10 </profile>
+          <uses name="f" link="output"><metadata key="size">100</metadata></uses></job></adag>"#;
+    assert_eq!(outline(parse(text, Dax)), "b=7 a=10 a>b=100");
+    assert_refused(&text.replace(" 10 ", "soon"), Dax, 4, "this runtime is `soon`");
+}
+
+#[test]
+fn a_workflow_with_no_runtime_at_all_has_assumed_costs() {
+    let costs_are_assumed = |jobs| problem(parse(&format!("<adag>{jobs}</adag>"), Dax)).costs_are_assumed();
+    assert!(costs_are_assumed(r#"<job id="a"/><job id="b"/>"#));
+    assert!(!costs_are_assumed(r#"<job id="a"/><job id="b" runtime="0"/>"#));
+}
+
 #[test]
 fn repairs_are_summed_up_in_one_warning() {
     let text = sample_text("diamond.xml").replace(r#"runtime=""#, r#"runtime="-"#).replace("\"30", "\"-30");
     let document = parse(&text, Dax).unwrap();
     let expected =
-        "negative runtimes count as 0 (4, the first at `split`); negative file sizes count as 0 (1, at `c`)";
+        "negative file sizes count as 0 (1, at `c`); negative runtimes count as 0 (4, the first at `split`)";
     assert_eq!(document.warning.as_deref(), Some(expected));
     assert!(outline(Ok(document)).starts_with("split=0 left=0 right=0 join=0 split>left=100"));
 }
@@ -81,6 +164,7 @@ fn saga_nodes_are_devices_with_two_way_links() {
     assert_eq!(problem.cost(TaskId::new(0), fast), Some(1.0));
     assert_eq!([problem.link(slow, fast), problem.link(fast, slow)], [Link::new(50.0); 2]);
 
+    assert_refused(&text.replace(r#", "cost": 3.5"#, ""), Json, 9, "missing field `cost`");
     assert_refused(&text.replace("50", "0"), Json, 4, "must be above 0");
     assert_refused(&text.replace("3.5", "-3.5"), Json, 9, "-3.5 is negative");
     assert_refused(&text.replace(r#""target": "left""#, r#""target": "x""#), Json, 14, "`target` names `x`");
@@ -88,8 +172,17 @@ fn saga_nodes_are_devices_with_two_way_links() {
 
 #[test]
 fn saga_as_python_writes_it_may_have_infinite_speeds() {
-    let text = sample_text("diamond-saga.json").replace(r#""speed": 0"#, r#""speed": Infinity"#);
-    assert_eq!(outline(parse(&text, Json)), DIAMOND);
+    let [slow, fast] = [0, 1].map(DeviceId::new);
+    for infinite in [" Infinity", "Infinity", "\n\tInfinity", "null"] {
+        let text = sample_text("diamond-saga.json")
+            .replace(" 50", infinite)
+            .replace("join", r#"\"speed\": Infinity"#);
+        let problem = problem(parse(&text, Json));
+        assert_eq!(problem.link(slow, fast), Link::default());
+        assert_eq!(problem.task_name(TaskId::new(3)), r#""speed": Infinity"#);
+    }
+    assert_refused(&sample_text("diamond-saga.json").replace("50", "NaN"), Json, 4, "must be above 0");
+    assert_refused(&sample_text("diamond-saga.json").replace("3.5", "Infinity"), Json, 9, "Infinity");
 }
 
 #[test]
@@ -109,6 +202,15 @@ fn stg_keeps_its_entry_and_exit() {
     assert_refused(&text.replace("2 4 1 0", "2 -4 1 0"), Stg, 4, "the cost of task 2 is negative");
     assert_refused(&text.replace("2 1 2", "2 1"), Stg, 5, "ends before a predecessor of task 3");
     assert_refused(&text.replace("2 1 2", "2 1 2 7"), Stg, 5, "where the file should end");
+}
+
+#[test]
+fn an_stg_count_may_include_the_entry_and_exit() {
+    let document = parse("3\n0 0 0\n1 3 1 0\n2 0 1 1\n# end", Stg).unwrap();
+    assert!(document.warning.as_ref().unwrap().contains("3 records where the standard has 5"));
+    assert_eq!(outline(Ok(document)), "0=0 1=3 2=0 0>1=0 1>2=0");
+    assert_refused("2\n1 1 0\n2 1 1 0", Stg, 3, "task 0 is a predecessor, but has no record");
+    assert_refused("2\n0 0 0\n1 1 0\n2 1 1 0", Stg, 4, "the file ends before");
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! A labelled matrix in a CSV file, as a script or a spreadsheet saves it.
 
 use csv::{ReaderBuilder, StringRecord, Trim};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::labels;
 use crate::error::{Fault, Quoted};
 use crate::foreign::repairs::Repairs;
 
@@ -21,6 +22,8 @@ pub(super) struct Grid<'a> {
     places: Vec<usize>,
     /// The labels of the columns.
     pub columns: Vec<String>,
+    /// The labels of the rows below the header, notes included.
+    row_labels: Vec<String>,
     /// The mark in `1.234` or `1,234` that is known to be a decimal mark.
     decimal_mark: char,
 }
@@ -38,9 +41,11 @@ impl<'a> Grid<'a> {
 
         let (mut widths, mut margin) = (FxHashMap::<usize, usize>::default(), usize::MAX);
         let (mut points, mut commas, mut used) = (false, false, Vec::new());
+        let mut first_cells = Vec::new();
         for cells in records(text, separator) {
             let cells = cells?;
             let first = cells.iter().take_while(|cell| cell.is_empty()).count();
+            first_cells.push((first, cells[first].to_owned()));
             if width(&cells) > first + 1 {
                 *widths.entry(width(&cells)).or_default() += 1;
                 margin = margin.min(first);
@@ -69,8 +74,11 @@ impl<'a> Grid<'a> {
             (margin + 1..width(&header)).filter(|&place| used.get(place) == Some(&true)).collect();
         let columns = places.iter().map(|&place| header[place].to_owned()).collect();
         let decimal_mark = if points == commas && separator == ';' || commas && !points { ',' } else { '.' };
+        let head_rows = titles + 1;
+        let label = |(place, cell)| if place == margin { cell } else { String::new() };
+        let row_labels = first_cells.into_iter().skip(head_rows).map(label).collect();
         let grid =
-            Self { text, separator, margin, head_rows: titles + 1, header, places, columns, decimal_mark };
+            Self { text, separator, margin, head_rows, header, places, columns, row_labels, decimal_mark };
         if grid.header.iter().skip(margin).all(|cell| cell.parse::<f64>().is_ok()) {
             return Err(
                 grid.fault("the first row and column must hold labels, but this row has only numbers")
@@ -84,7 +92,7 @@ impl<'a> Grid<'a> {
         Fault::at_offset(offset(self.text, &self.header), message)
     }
 
-    /// Visits a row for each of `names`, and returns the row after them if its label is `extra`.
+    /// Visits a row for each of `names`, with the position of its name, and returns the row called `extra`.
     pub(super) fn rows(
         &self,
         (names, what): (&[String], &str),
@@ -92,15 +100,22 @@ impl<'a> Grid<'a> {
         repairs: &mut Repairs,
         mut visit: impl FnMut(usize, &Row<'_>) -> Result<(), Fault>,
     ) -> Result<Option<Row<'_>>, Fault> {
-        let (count, mut labels, mut last) = (names.len(), Vec::new(), None);
-        for cells in records(self.text, self.separator).skip(self.head_rows) {
+        let count = names.len();
+        let is_called_extra = |label: &String| extra.is_some_and(|extra| label.eq_ignore_ascii_case(extra));
+        let extra_at =
+            self.row_labels.iter().rposition(is_called_extra).filter(|_| self.row_labels.len() > count);
+        let ordinary = self.row_labels.iter().enumerate().filter(|&(at, _)| Some(at) != extra_at);
+        let labels: Vec<_> = ordinary.map(|(_, label)| label.as_str()).take(count).collect();
+        let positions = labels::positions(&labels, names, what, repairs);
+
+        let (mut visited, mut extra_row) = (0, None);
+        for (at, cells) in records(self.text, self.separator).skip(self.head_rows).enumerate() {
             let row = Row { grid: self, cells: cells? };
             let filled = row.cells.iter().skip(self.margin + 1).filter(|cell| !cell.is_empty()).count();
-            let is_extra =
-                last.is_none() && extra.is_some_and(|label| row.label().eq_ignore_ascii_case(label));
-            if labels.len() == count && filled == 0 {
+            let is_extra = Some(at) == extra_at;
+            if visited == count && filled == 0 {
                 continue; // A note under the matrix.
-            } else if labels.len() == count && !is_extra {
+            } else if visited == count && !is_extra {
                 let but = extra
                     .map(|label| format!(", and only a row called `{label}` may follow"))
                     .unwrap_or_default();
@@ -110,31 +125,22 @@ impl<'a> Grid<'a> {
                 return Err(
                     row.fault(format!("this row has {filled} values, but there are {columns} columns"))
                 );
-            } else if labels.len() == count {
-                last = Some(row);
+            } else if is_extra {
+                extra_row = Some(row);
             } else {
-                visit(labels.len(), &row)?;
-                labels.push(row.label().to_owned());
+                visit(positions[visited], &row)?;
+                visited += 1;
             }
         }
-        if labels.len() < count {
-            let message = format!("the file ends after {} rows, but there are {count} {what}s", labels.len());
+        if visited < count {
+            let message = format!("the file ends after {visited} rows, but there are {count} {what}s");
             return Err(Fault::at_offset(self.text.trim_end().len(), message));
         }
-        if labels != names && labels.iter().collect::<FxHashSet<_>>() == names.iter().collect() {
-            repairs.remark(format!(
-                "rows are matched to {what}s by position, though their labels are in another order"
-            ));
-        }
-        Ok(last)
+        Ok(extra_row)
     }
 }
 
 impl Row<'_> {
-    pub(super) fn label(&self) -> &str {
-        self.cells.get(self.grid.margin).unwrap_or("")
-    }
-
     pub(super) fn fault(&self, message: impl std::fmt::Display) -> Fault {
         Fault::at_offset(offset(self.grid.text, &self.cells), message)
     }

@@ -1,6 +1,7 @@
 //! Three CSV matrices that lie side by side: connectivity, execution times and bandwidths.
 
 mod grid;
+mod labels;
 
 use std::path::{Path, PathBuf};
 
@@ -107,20 +108,23 @@ fn read_links(grid: &Grid<'_>, devices: &[String], repairs: &mut Repairs) -> Res
             grid.fault(format!("there are {columns} devices here, but {count} in the execution times"))
         );
     }
-    let mut links = Vec::new();
+    let headings: Vec<_> = grid.columns.iter().map(String::as_str).collect();
+    let device_of_column = labels::positions(&headings, devices, "device", repairs);
+    let mut links = vec![Link::default(); count * count];
     let startup = grid.rows((devices, "device"), Some("Startup"), repairs, |from, row| {
-        for (to, name) in devices.iter().enumerate() {
-            links.push(match if from == to { f64::INFINITY } else { row.number(to)? } {
-                0.0 => return Err(row.fault(format!("the bandwidth to {} must be above 0", Quoted(name)))),
-                bandwidth => Link::new(bandwidth),
-            });
+        for (column, &to) in device_of_column.iter().enumerate().filter(|&(_, &to)| to != from) {
+            let bandwidth = row.number(column)?;
+            if bandwidth == 0.0 {
+                return Err(row.fault(format!("the bandwidth to {} must be above 0", Quoted(&devices[to]))));
+            }
+            links[from * count + to] = Link::new(bandwidth);
         }
         Ok(())
     })?;
     if let Some(row) = startup {
-        for (sender, links) in links.chunks_mut(count).enumerate() {
-            let latency = row.number(sender)?;
-            links.iter_mut().for_each(|link| *link = link.with_latency(latency));
+        for (column, &sender) in device_of_column.iter().enumerate() {
+            let latency = row.number(column)?;
+            links[sender * count..][..count].iter_mut().for_each(|link| *link = link.with_latency(latency));
         }
     }
     Ok(super::with_link_matrix(devices.iter().map(Device::cpu).collect(), devices, &links))

@@ -173,7 +173,7 @@ fn unescape(mut rest: &str) -> String {
     while let Some((before, after)) = rest.split_once('\\') {
         let (meaning, length) = match after.as_bytes() {
             [b'"', ..] => ("\"", 1),
-            [b'\\', ..] => ("\\", 1),
+            [b'\\', ..] => ("\\\\", 1),
             [b'\r', b'\n', ..] => ("", 2),
             [b'\n', ..] => ("", 1),
             _ => ("\\", 0),
