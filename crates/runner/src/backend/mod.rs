@@ -150,7 +150,7 @@ pub enum News {
         /// Since when.
         at: Instant,
     },
-    /// Devices have come or gone. The jobs of those that have gone have been reported.
+    /// Devices have come or gone. One that has gone takes no more, but may still end what it has begun.
     Devices {
         /// Every device there has been, each under its old id.
         machine: Machine,

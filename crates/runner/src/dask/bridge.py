@@ -23,6 +23,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 try:
+    import dask.config
     import distributed
     import psutil  # type: ignore[import-untyped, unused-ignore]
 except ImportError as error:
@@ -37,8 +38,14 @@ BACKLOG = 16
 # How long what a command leaves running may go on, before SIGTERM and again before SIGKILL.
 LINGER_SECONDS = 1.0
 LONGEST_ARGUMENT = (128 << 10) - 1
-# A nanny sets these to 1, and they would override the command's own OMP_NUM_THREADS.
-NANNY_LIMITS = ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+# What a nanny sets for its worker's sake, unless the user has. The thread counts would override the
+# command's own OMP_NUM_THREADS, and the threshold makes malloc return to the kernel all the time.
+NANNY_VARIABLES = {
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_TRIM_THRESHOLD_": "65536",
+    "PYTHONHASHSEED": "6640",
+}
 MARK = "HETSCHED_START"
 # Kills the process groups that are still listed when the worker's end of its pipe closes. A worker
 # may die between starting a command and listing it, so the mark that the next command would have in
@@ -101,7 +108,7 @@ class Supervisor:
         self.claimed: set[int] = set()
         self.closed = False
         self.unreported: defaultdict[Any, list[Json]] = defaultdict(list)
-        self.environment = {k: v for k, v in os.environ.items() if k not in NANNY_LIMITS or v != "1"}
+        self.environment = users_environment()
         self.mark, self.starts = f"{uuid.uuid4().hex}-", 0
         watchdog = [sys.executable, "-I", "-S", "-c", WATCHDOG, f"{MARK}={self.mark}"]
         self.watchdog = subprocess.Popen(watchdog, stdin=subprocess.PIPE, start_new_session=True)
@@ -218,6 +225,13 @@ class Supervisor:
             self.watchdog.communicate()
 
 
+def users_environment() -> dict[str, str]:
+    """The worker's environment, less what its nanny has added."""
+    configured = dask.config.get("distributed.nanny.pre-spawn-environ", None) or {}
+    added = {name: str(configured.get(name, value)) for name, value in NANNY_VARIABLES.items()}
+    return {name: value for name, value in os.environ.items() if added.get(name) != value}
+
+
 def spawn(job: Json, environment: dict[str, str]) -> subprocess.Popen[bytes]:
     try:
         flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if job["attempt"] == 1 else 0)
@@ -257,15 +271,19 @@ def find_gpus() -> Json:
         for line in subprocess.check_output(query, text=True, timeout=10).splitlines():
             name, mebibytes = line.split(",")
             cards.append([name, float(mebibytes) * 2**20])
-    return {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "cards": cards}
+    in_bus_order = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    return {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "in_bus_order": in_bus_order, "cards": cards}
 
 
 # Beside hetsched.
 
+OLDEST_DASK = (2023, 5)
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 60
 STOP_SECONDS = 10
 POLL_SECONDS = 0.25
+# Only the long list of workers says which are paused. Fetching it takes at most this share of the time.
+LISTING_SHARE = 0.01
 # A closed client raises RuntimeError, and until Python 3.11 asyncio's timeout is no OSError.
 NO_ANSWER = (OSError, RuntimeError, asyncio.TimeoutError)
 SIGNALS = {"withdraw": 0, "ask": 15, "kill": 9}
@@ -294,6 +312,7 @@ class Bridge:
         self.workers: dict[str, Json] = {}
         # For each job that is not over, its worker and the future that keeps it wanted.
         self.jobs: dict[int, tuple[str, Any]] = {}
+        self.next_listing = 0.0
         self.stopping: set[asyncio.Task[None]] = set()
         client.subscribe_topic(self.name, self.on_event)
 
@@ -327,7 +346,7 @@ class Bridge:
             futures = self.client.map(
                 eval,
                 [f"{self.module}.supervisor.execute({json.dumps(job)!r})" for job in batch],
-                key=[(self.name, job["job"]) for job in batch],
+                key=[f"{self.name}-{job['job']}" for job in batch],
                 workers=[worker],
                 resources=batch[0]["resources"],
                 priority=max(job["priority"] for job in batch),
@@ -354,8 +373,23 @@ class Bridge:
             self.stopping.add(task)
             task.add_done_callback(self.stopping.discard)
 
+    async def list_workers(self) -> Json:
+        start = time.monotonic()
+        listed: Json = (await asyncio.wait_for(self.client.scheduler.identity(), ANSWER_SECONDS))["workers"]
+        self.next_listing = start + (time.monotonic() - start) / LISTING_SHARE
+        return listed
+
+    async def note_pauses(self) -> bool:
+        """Marks the workers that start no tasks for now, and tells whether that has changed."""
+        changed = False
+        for address, listed in (await self.list_workers()).items():
+            if address in self.workers and self.workers[address]["paused"] != is_paused(listed):
+                self.workers[address]["paused"] = is_paused(listed)
+                changed = True
+        return changed
+
     async def welcome(self, addresses: set[str]) -> None:
-        listed = (await self.client.scheduler.identity(n_workers=-1))["workers"]
+        listed = await self.list_workers()
         new = [address for address in listed if address in addresses]
         names = {"name": self.name, "source": self.source}
         failures = await self.client.run(exec, INSTALL, names, workers=new, on_error="return") if new else {}
@@ -364,6 +398,7 @@ class Bridge:
         for address in new:
             worker = {key: listed[address][key] for key in ("host", "nthreads", "memory_limit", "resources")}
             worker |= {"address": address, "name": str(listed[address]["name"])}
+            worker["paused"] = is_paused(listed[address])
             failure = failures.get(address) or gpus.get(address)
             worker |= {"failure": repr(failure)} if isinstance(failure, Exception) else {"gpus": failure}
             self.workers[address] = worker
@@ -386,7 +421,8 @@ class Bridge:
                 reported = set(self.workers)
             if new := present - self.workers.keys():
                 await self.welcome(new)
-            if reported != set(self.workers):
+            pauses_changed = time.monotonic() >= self.next_listing and await self.note_pauses()
+            if pauses_changed or reported != set(self.workers):
                 say({"workers": list(self.workers.values())})
                 reported = set(self.workers)
             for job, (_, future) in list(self.jobs.items()):
@@ -408,6 +444,10 @@ class Bridge:
             closing = self.client.run(exec, UNINSTALL, {"name": self.name}, on_error="ignore")
             with contextlib.suppress(*NO_ANSWER):
                 await asyncio.wait_for(closing, STOP_SECONDS)
+
+
+def is_paused(worker: Json) -> bool:
+    return worker["status"] in ("paused", "closing_gracefully")
 
 
 def say(message: Json) -> None:
@@ -443,4 +483,9 @@ async def run(address: str, source: str) -> None:
 def main(address: str, source: str) -> None:
     # Dask repeats here what any task on the cluster prints.
     sys.stdout = sys.stderr
+    version = getattr(distributed, "__version__", "")
+    # A build from a checkout may have no number.
+    if (0,) < tuple(int(part) for part in version.split(".")[:2] if part.isdigit()) < OLDEST_DASK:
+        oldest = ".".join(map(str, OLDEST_DASK))
+        fail(f"`{sys.executable}` has distributed {version}, and hetsched needs {oldest} or later")
     asyncio.run(run(address, source))

@@ -95,6 +95,11 @@ impl Cluster {
                     self.job_of.remove(&task);
                     self.ended.push(Ended::new(task, Exit::Withdrawn));
                 }
+                // A paused worker would keep what it has not begun for ever.
+                let paused: FxHashSet<_> = workers.iter().filter(|w| w.paused).map(|w| &w.address).collect();
+                let is_held = |on: DeviceId| paused.contains(&seats[on.index()].worker.address);
+                let held = self.jobs.values().filter(|&&(_, on)| is_held(on)).map(|&(task, _)| task);
+                Vec::from_iter(held).into_iter().for_each(|task| self.withdraw(task));
                 self.news.extend(self.roster.update(workers).into_iter().map(News::Warning));
                 self.news.retain(|news| !matches!(news, News::Devices { .. }));
                 self.news

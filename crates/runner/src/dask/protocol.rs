@@ -70,6 +70,8 @@ pub(super) struct Worker {
     pub memory_limit: Option<f64>,
     pub resources: BTreeMap<String, f64>,
     pub gpus: Option<Gpus>,
+    /// Whether it starts no tasks for now, as when it is short of memory.
+    pub paused: bool,
     /// Why it cannot take commands.
     pub failure: Option<String>,
 }
@@ -78,6 +80,8 @@ pub(super) struct Worker {
 pub(super) struct Gpus {
     /// The worker's `CUDA_VISIBLE_DEVICES`.
     pub visible: Option<String>,
-    /// The UUID and bytes of each card on its host.
+    /// Whether it has told CUDA to number cards as `nvidia-smi` does.
+    pub in_bus_order: bool,
+    /// The UUID and bytes of each card that its `nvidia-smi` lists.
     pub cards: Vec<(String, f64)>,
 }

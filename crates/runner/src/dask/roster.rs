@@ -57,6 +57,10 @@ impl Roster {
                 concerns.entry("cannot take commands").or_default().push(failure);
                 continue;
             }
+            if worker.paused {
+                concern(PAUSED);
+                continue;
+            }
             let (cores, memory) = (declared(worker, "cores"), declared(worker, "memory"));
             match (cores, memory) {
                 (None, None) => concern(NO_CORES_OR_MEMORY),
@@ -73,7 +77,7 @@ impl Roster {
             let cpu = Device::cpu(name).with_cores(cores).with_memory(memory).with_speed(speed);
             self.seat(cpu, worker, String::new());
             for (index, (card, memory)) in cards(worker).into_iter().enumerate() {
-                if !cards_taken.insert((&worker.host, card.clone())) {
+                if !cards_taken.insert(identity(worker, &card)) {
                     concern(SHARED_CARD);
                     continue;
                 }
@@ -121,6 +125,8 @@ const NO_CORES: &str = "does not declare `cores`, so its threads stand in, and D
 const NO_MEMORY: &str = "does not declare `memory`, so its memory limit stands in, and Dask does not keep other \
     work out of a task's memory; add memory=BYTES to its --resources";
 const FEW_THREADS: &str = "has fewer threads than `cores`, and runs one command per thread; raise --nthreads";
+const PAUSED: &str = "is paused, as Dask does when a worker's own process nears its memory limit; it gets no \
+    tasks until it resumes";
 const SHARED_CARD: &str = "has a GPU that another worker on its host has too, which is used only there; \
     give each worker its own CUDA_VISIBLE_DEVICES";
 
@@ -128,7 +134,8 @@ fn declared(worker: &Worker, resource: &str) -> Option<f64> {
     worker.resources.get(resource).copied().filter(|&amount| amount >= 1.0)
 }
 
-/// The first so many GPUs that the worker can see, each with its memory if that is known.
+/// The first so many GPUs that the worker can see, each with its memory if that is known. A card
+/// goes by its UUID where that is certain, since workers in separate cgroups all have a "GPU 0".
 fn cards(worker: &Worker) -> Vec<(String, Option<f64>)> {
     let count = declared(worker, "GPU").unwrap_or(0.0).min(MOST_GPUS) as usize;
     let gpus = worker.gpus.clone().unwrap_or_default();
@@ -137,12 +144,28 @@ fn cards(worker: &Worker) -> Vec<(String, Option<f64>)> {
         None if gpus.cards.is_empty() => (0..count).map(|index| index.to_string()).collect(),
         None => gpus.cards.iter().map(|(uuid, _)| uuid.clone()).collect(),
     };
-    // CUDA and nvidia-smi may number the cards differently, so a number could be any of them.
-    let memory = |name: &str| {
-        let could_be = |uuid: &str| name.parse::<u32>().is_ok() || uuid.starts_with(name);
-        gpus.cards.iter().filter(|(uuid, _)| could_be(uuid)).map(|&(_, bytes)| bytes).reduce(f64::min)
+    // CUDA puts the fastest card first, so among unlike cards a number could be any of them.
+    let numbers_agree = gpus.in_bus_order || gpus.cards.windows(2).all(|pair| pair[0].1 == pair[1].1);
+    let describe = |name: String| {
+        let could_be = |&(place, (uuid, _)): &(usize, &(String, f64))| match name.parse::<usize>() {
+            Ok(number) => !numbers_agree || number == place,
+            Err(_) => uuid.starts_with(&name),
+        };
+        match &Vec::from_iter(gpus.cards.iter().enumerate().filter(could_be).map(|(_, card)| card))[..] {
+            [(uuid, bytes)] => (uuid.clone(), Some(*bytes)),
+            cards => (name, cards.iter().map(|(_, bytes)| *bytes).reduce(f64::min)),
+        }
     };
-    names.iter().take(count).map(|name| (name.clone(), memory(name))).collect()
+    names.into_iter().take(count).map(describe).collect()
+}
+
+/// What tells a card from all others. A number does so only among the cards that its worker lists.
+fn identity(worker: &Worker, card: &str) -> String {
+    if card.starts_with("GPU-") || card.starts_with("MIG-") {
+        return card.into();
+    }
+    let listed = worker.gpus.iter().flat_map(|gpus| &gpus.cards).map(|(uuid, _)| uuid.as_str());
+    Vec::from_iter([&*worker.host, card].into_iter().chain(listed)).join(" ")
 }
 
 #[cfg(test)]
@@ -157,7 +180,7 @@ mod tests {
 
     fn with_gpus(name: &str, count: f64, visible: Option<&str>) -> Worker {
         let cards = vec![("GPU-a".into(), 24.0), ("GPU-b".into(), 16.0)];
-        let gpus = Some(Gpus { visible: visible.map(Into::into), cards });
+        let gpus = Some(Gpus { visible: visible.map(Into::into), in_bus_order: false, cards });
         Worker { gpus, ..worker(name, &[("cores", 4.0), ("memory", 9.0), ("GPU", count)]) }
     }
 
@@ -203,5 +226,20 @@ mod tests {
             [("a/gpu0", 8, 24.0, "GPU-a"), ("b/gpu1", 8, 16.0, "GPU-b"), ("c/gpu0", 8, 16.0, "1")]
         );
         assert_eq!(warnings, [format!("a Dask worker (b) {SHARED_CARD}")]);
+    }
+
+    #[test]
+    fn workers_that_each_see_a_gpu_0_have_one_card_only_if_its_uuid_is_the_same() {
+        let seeing = |name, uuid: &str| {
+            let gpus =
+                Gpus { visible: Some("0".into()), in_bus_order: false, cards: vec![(uuid.into(), 8.0)] };
+            Worker { gpus: Some(gpus), ..with_gpus(name, 1.0, None) }
+        };
+        let mut roster = Roster::default();
+        let contained = Worker { host: "container".into(), ..seeing("c", "GPU-a") };
+        let warnings = roster.update(vec![seeing("a", "GPU-a"), seeing("b", "GPU-b"), contained]);
+        let gpus: Vec<_> = devices(&roster).into_iter().filter(|device| !device.3.is_empty()).collect();
+        assert_eq!(gpus, [("a/gpu0", 8, 8.0, "GPU-a"), ("b/gpu0", 8, 8.0, "GPU-b")]);
+        assert_eq!(warnings, [format!("a Dask worker (c) {SHARED_CARD}")]);
     }
 }

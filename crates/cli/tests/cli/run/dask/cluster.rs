@@ -47,6 +47,24 @@ impl Cluster {
         self.spawn(name, &args);
     }
 
+    /// A worker as `dask worker` starts it by default.
+    pub fn add_worker_with_nanny(&mut self, name: &str) {
+        let address = self.address.clone();
+        self.spawn(name, &["worker", &address, "--name", name, "--nthreads", "1", "--death-timeout", "10"]);
+    }
+
+    /// Pauses or resumes a worker, as its memory monitor would.
+    pub fn set_status(&self, name: &str, status: &str) {
+        let script = "import distributed, sys
+def set_status(dask_worker, name, status):
+    if dask_worker.name == name:
+        dask_worker.memory_manager.memory_pause_fraction = False
+        dask_worker.status = distributed.Status[status]
+distributed.Client(sys.argv[1]).run(set_status, name=sys.argv[2], status=sys.argv[3])";
+        let ended = Command::new(&self.python).args(["-c", script, &self.address, name, status]).status();
+        assert!(ended.unwrap().success());
+    }
+
     pub fn await_worker(&mut self, name: &str) {
         self.await_process(name, |cluster| cluster.folder.read(name).contains("Registered to"));
     }

@@ -59,6 +59,11 @@ fn a_missing_package_or_a_silent_scheduler_gets_a_message() {
     folder.write("hide/sitecustomize.py", "import sys; sys.modules['distributed'] = None");
     command.env("PYTHONPATH", folder.path("hide"));
     Started::new(&mut command).wait().exits(2).says("-m pip install distributed");
+    folder.write("hide/sitecustomize.py", "import distributed; distributed.__version__ = '2022.12.1'");
+    Started::new(&mut command)
+        .wait()
+        .exits(2)
+        .says("has distributed 2022.12.1, and hetsched needs 2023.5 or later");
 }
 
 #[test]
@@ -204,4 +209,36 @@ fn neither_ctrl_c_nor_the_runners_death_leaves_a_command_on_a_worker() {
     killpg(Pid::from_raw(bridge.trim().parse().unwrap()), Signal::SIGKILL).unwrap();
     run.wait().exits(1).says("has ended");
     eventually("the worker to give up the command", || !is_alive(&child));
+}
+
+#[test]
+#[ignore = "needs Python with distributed"]
+fn a_paused_worker_ends_what_it_has_begun_and_the_rest_goes_elsewhere() {
+    let tasks = r#"
+        { name = "long", run = "echo $WORKER > long; until test -e last; do sleep 0.1; done" },
+        { name = "gate", run = "echo > gate; until test -e go; do sleep 0.1; done" },
+        { name = "t", each = { from = 1, to = 8 }, after = ["gate"], run = "echo $WORKER > {outputs}", outputs = ["out/{item}"] },
+        { name = "last", after = ["t"], run = "touch last" },"#;
+    let (cluster, folder) = (Cluster::start(), Folder::new(tasks));
+    let run = folder.start(&cluster.args(&[]));
+    let (paused, _) = (folder.await_line("long"), folder.await_line("gate"));
+    cluster.set_status(paused.trim(), "paused");
+    folder.write("go", "");
+    let ran = run.wait().exits(0).says("is paused");
+    assert_eq!(ran.task("long")["device"], paused.trim());
+    (1..=8).for_each(|item| assert_ne!(folder.read(&format!("out/{item}")), paused));
+}
+
+#[test]
+#[ignore = "needs Python with distributed"]
+fn what_a_nanny_sets_for_its_worker_does_not_reach_commands() {
+    let (mut cluster, folder) =
+        (Cluster::without_workers(), Folder::new(r#"{ name = "t", run = "env > env" }"#));
+    cluster.add_worker_with_nanny("n");
+    cluster.await_worker("n");
+    folder.run(&cluster.args(&[])).exits(0);
+    for name in ["MALLOC_TRIM_THRESHOLD_", "PYTHONHASHSEED", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"] {
+        let given = folder.read("env").lines().any(|line| line.starts_with(name));
+        assert_eq!(given, std::env::var_os(name).is_some(), "{name}");
+    }
 }
