@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import distributed
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
 
 def run(command: str, cwd: str, *_after: None) -> None:
@@ -22,17 +23,13 @@ def main(scheduler_file: str, way: str, tasks_file: str) -> None:
         if way == "map":
             start = partial(subprocess.check_call, cwd=cwd)
             client.gather(client.map(start, [task["run"] for task in tasks], pure=False))
-        elif way == "graph":
-            graph = {task["name"]: (partial(run, task["run"], cwd), *task["after"]) for task in tasks}
-            client.get(graph, list(graph))
         else:
-            futures: dict[str, Any] = {}
-            for task in tasks:
-                after = [futures[name] for name in task["after"]]
-                futures[task["name"]] = client.submit(
-                    run, task["run"], cwd, *after, key=task["name"], priority=task["rank"]
-                )
-            client.gather(list(futures.values()))
+            graph = {task["name"]: (partial(run, task["run"], cwd), *task["after"]) for task in tasks}
+            ranks = {task["name"]: task["rank"] for task in tasks}
+            # One graph in one call. Each task's priority travels as an annotation of its layer.
+            annotations = {"priority": ranks.get} if way == "priorities" else None
+            layer = MaterializedLayer(graph, annotations=annotations)
+            client.get(HighLevelGraph({"all": layer}, {"all": set()}), list(graph))
 
 
 if __name__ == "__main__":
