@@ -8,7 +8,7 @@ mod rank;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bench_support::{Row, Sample, method, missing};
 use topo::{CpuSet, Topology};
 
@@ -18,6 +18,8 @@ use peers::{Peer, RECIPES, Tuning};
 
 /// Makes this program one rank of the job that follows, in JSON.
 const RANK_FLAG: &str = "--rank-of";
+/// Lists the numbers of ranks to measure, such as `2,6,48`.
+const RANKS_VARIABLE: &str = "HETSCHED_BENCH_RANKS";
 const SMALL: usize = 1024;
 const MIB: f64 = (1 << 20) as f64;
 
@@ -33,21 +35,46 @@ fn main() -> Result<()> {
     crossings::report(&filter)?;
 
     let topology = Topology::discover()?;
-    let cpus: Vec<u32> =
-        topology.cores().iter().filter_map(|core| Some(core.cpus.first()?.0)).take(2).collect();
+    let cpus: Vec<u32> = topology
+        .cores()
+        .iter()
+        .filter_map(|core| Some(core.cpus.first()?.0))
+        .take(topology.parallelism())
+        .collect();
     if cpus.len() < 2 || !cfg!(target_os = "linux") {
         missing("timings", "they need Linux and 2 cores");
         return Ok(());
     }
     let install = |recipe| Peer::install(recipe).map_err(|why| missing(recipe.name, why)).ok();
     let suite = Suite { filter, cpus, peers: RECIPES.iter().filter_map(install).collect() };
-    suite.two_ranks()?;
-    suite.shared()?;
-    for ranks in [4, 8] {
-        suite.crowded("crowded", ranks)?;
-        beside_a_spinner(&suite.cpus, || suite.crowded("busy", ranks))?;
+    for ranks in rank_counts(suite.cpus.len())? {
+        if ranks <= suite.cpus.len() {
+            suite.a_core_each(ranks)?;
+            suite.shared(ranks)?;
+        } else {
+            suite.crowded("crowded", ranks)?;
+            beside_a_spinner(&suite.cpus, || suite.crowded("busy", ranks))?;
+        }
     }
     Ok(())
+}
+
+/// Those that were asked for, or else the powers of two up to the cores, and 1, 2 and 4 ranks a core.
+fn rank_counts(cores: usize) -> Result<Vec<usize>> {
+    const MOST: usize = 1024;
+    let Ok(list) = std::env::var(RANKS_VARIABLE) else {
+        let powers = (1..).map(|power| 1 << power).take_while(|&ranks| ranks < cores);
+        return Ok(powers.chain([cores, 2 * cores, 4 * cores]).filter(|&ranks| ranks <= MOST).collect());
+    };
+    let count = |text: &str| text.trim().parse().ok().filter(|ranks| (2..=MOST).contains(ranks));
+    let counts = list.split(',').map(count).collect::<Option<_>>();
+    counts
+        .with_context(|| format!("{RANKS_VARIABLE} is `{list}`; list numbers from 2 to {MOST}, such as 2,6"))
+}
+
+/// What the cases of so many ranks begin with.
+fn prefix(ranks: usize) -> String {
+    if ranks == 2 { String::new() } else { format!("ranks/{ranks}/") }
 }
 
 struct Suite {
@@ -62,11 +89,12 @@ impl Suite {
         (!cases.is_empty()).then(|| Job { cases, cpus: self.cpus.clone(), shim: None, rounds, batch_seconds })
     }
 
-    fn two_ranks(&self) -> Result<()> {
+    fn a_core_each(&self, ranks: usize) -> Result<()> {
+        let prefix = prefix(ranks);
         let sizes = || (3..=24).map(|power| 1 << power);
-        let mut cases = grid("", &[Bcast, Reduce, Allreduce], sizes());
-        cases.push(Case::new("", Barrier, 0));
-        let rotating = grid("rotating/", &[Bcast, Reduce], sizes().step_by(3).take(7));
+        let mut cases = grid(&prefix, &[Bcast, Reduce, Allreduce], sizes());
+        cases.push(Case::new(&prefix, Barrier, 0));
+        let rotating = grid(&format!("{prefix}rotating/"), &[Bcast, Reduce], sizes().step_by(3).take(7));
         cases.extend(rotating.into_iter().map(|case| Case { rotate: true, ..case }));
         let Some(job) = self.job(cases, 21, 0.0005) else { return Ok(()) };
 
@@ -75,7 +103,7 @@ impl Suite {
         let mut segment_bytes = 0;
         for peer in &self.peers {
             let rows;
-            (rows, segment_bytes) = best_rows(peer, &job, 2, peer.recipe.tunings)?;
+            (rows, segment_bytes) = best_rows(peer, &job, ranks, peer.recipe.tunings)?;
             for ((row, ratio), case) in rows.into_iter().zip(&mut ratios).zip(&job.cases) {
                 *ratio = ratio.max(row.ours / row.theirs);
                 if case.rotate { row } else { row.target(1.03) }.print();
@@ -96,21 +124,28 @@ impl Suite {
                     .filter(|(case, _)| counts(case))
                     .map(|(_, ratio)| ratio.ln())
                     .collect();
-                if !logs.is_empty() {
+                // A mean of the sizes that a filter has left would pass for that of all.
+                if logs.len() == sizes().filter(|&bytes| (bytes <= SMALL) == small).count() {
                     let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
-                    let case = format!("mean/{collective:?}/{range}").to_lowercase();
+                    let case = format!("{prefix}mean/{collective:?}/{range}").to_lowercase();
                     Row::new(case, "faster MPI", mean, 1.0, "ratio").target(target).print();
                 }
             }
         }
-        Row::new("memory", "limit", segment_bytes as f64 / 2.0 / MIB, 2.0, "MiB").target(1.0).print();
+        Row::new(format!("{prefix}memory"), "limit", segment_bytes as f64 / ranks as f64 / MIB, 2.0, "MiB")
+            .target(1.0)
+            .print();
         Ok(())
     }
 
-    fn shared(&self) -> Result<()> {
-        let cases = grid("shared/", &[Bcast, Reduce, Allreduce], (21..=24).map(|power| 1 << power));
+    fn shared(&self, ranks: usize) -> Result<()> {
+        let cases = grid(
+            &format!("{}shared/", prefix(ranks)),
+            &[Bcast, Reduce, Allreduce],
+            (21..=24).map(|power| 1 << power),
+        );
         let Some(job) = self.job(cases, 9, 0.002) else { return Ok(()) };
-        for (case, times) in job.cases.iter().zip(peers::measure_alone(&job)?.times) {
+        for (case, times) in job.cases.iter().zip(peers::measure_alone(&job, ranks)?.times) {
             row(case, "ordinary slices", times).print();
         }
         Ok(())

@@ -97,18 +97,19 @@ impl Peer {
     }
 }
 
-/// Runs a job that needs no MPI on two ranks.
-pub fn measure_alone(job: &Job) -> Result<Answer> {
-    let rank = |rank: &str| -> Result<Command> {
+/// Runs a job that needs no MPI.
+pub fn measure_alone(job: &Job, ranks: usize) -> Result<Answer> {
+    let rank = |rank: usize| -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
         command.args([crate::RANK_FLAG, &serde_json::to_string(job)?]);
-        command.env(LocalRank::RANK_VARIABLE, rank).env(LocalRank::SIZE_VARIABLE, "2");
-        command.env("HETSCHED_JOB", format!("bench-{}", std::process::id()));
+        LocalRank::announce(&mut command, rank, ranks, Some(&format!("bench-{}", std::process::id())));
         Ok(command)
     };
-    let mut other = rank("1")?.spawn()?;
-    let output = workspace::output(&mut rank("0")?);
-    ensure!(other.wait()?.success(), "rank 1 failed");
+    let others = (1..ranks).map(|other| Ok(rank(other)?.spawn()?)).collect::<Result<Vec<_>>>()?;
+    let output = workspace::output(&mut rank(0)?);
+    for (rank, mut other) in (1..).zip(others) {
+        ensure!(other.wait()?.success(), "rank {rank} failed");
+    }
     parse(&output?)
 }
 
