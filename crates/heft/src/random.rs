@@ -33,6 +33,12 @@ impl Random {
     pub fn below(&mut self, count: usize) -> usize {
         (((self.bits() >> 32) * count as u64) >> 32) as usize
     }
+
+    /// One of some items, of which there must be one.
+    #[inline]
+    pub fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+        items[self.below(items.len())]
+    }
 }
 
 /// The temperature at `progress`, from 0 to 1, of a fall from `hot` to `cold` that is about

@@ -1,6 +1,7 @@
 //! The product against outside data with known answers.
 
 mod graphs;
+mod job_shop;
 mod optimal;
 mod topologies;
 mod trees;
@@ -12,7 +13,7 @@ use anyhow::{Result, ensure};
 /// Check the planners, readers and topology against a folder of cases
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The folder with optimal.jsonl, graphs/ and topologies/
+    /// The folder with optimal.jsonl, job-shop.jsonl, graphs/ and topologies/
     cases: PathBuf,
 }
 
@@ -20,8 +21,9 @@ pub struct Args {
 type Check = fn(&Path) -> Result<String>;
 
 pub fn main(args: Args) -> Result<()> {
-    let checks: [(&str, Check); 4] = [
+    let checks: [(&str, Check); 5] = [
         ("optimal", optimal::check),
+        ("job-shop", job_shop::check),
         ("graphs", graphs::check),
         ("topologies", topologies::check),
         ("trees", trees::check),

@@ -7,6 +7,7 @@ mod packing;
 mod parallel;
 mod search;
 mod seeds;
+mod tabu;
 
 use critical_path::lower_bound;
 use taskgraph::{NoPlan, Options, Plan, Problem, Scheduler};
@@ -16,11 +17,18 @@ use self::search::Search;
 use crate::{Heft, Ranks};
 
 const NAME: &str = "best";
+/// The work between two calls of the stop callback. Less would stop sooner, and spend more on the clock.
+const POLL_WORK: u64 = 8192;
+
+/// Whether a makespan is the bound but for rounding, so that no plan is shorter.
+fn meets(makespan: f64, bound: f64) -> bool {
+    makespan <= bound * (1.0 + 1e-10)
+}
 
 /// The default planner: a search that starts from the list schedulers, and is never worse than [`Heft`].
 ///
-/// It anneals over order and placement, and solves small problems by branch and bound. Its plans
-/// carry a lower bound, and it stops as soon as one meets it.
+/// It improves order and placement by tabu search and annealing, and solves small problems by branch and
+/// bound. Its plans carry a lower bound, and it stops as soon as one meets it.
 ///
 /// By default it does a fixed amount of work, about 0.1 s on two cores, and gives the same plan on
 /// any number of threads. With [`Options::until`] it works for as long as it is allowed to. Either

@@ -3,28 +3,54 @@
 //! Work is counted in steps of roughly a nanosecond, never by a clock, and is dealt out as jobs
 //! whose results are merged in a fixed order. So the threads decide only how soon it is over.
 
+use std::sync::OnceLock;
+
 use taskgraph::{Options, Plan, Problem};
 
-use super::anneal::{Annealer, Cooling};
+use super::anneal::Annealer;
 use super::exact::{self, Branch};
-use super::{NAME, few_devices, parallel, seeds};
+use super::tabu::Tabu;
+use super::{NAME, few_devices, meets, parallel, seeds};
 use crate::Ranks;
+use crate::random::Random;
 
-/// The work of one epoch: fresh list schedules, then rounds of annealing from the best so far.
-const EPOCH_WORK: u64 = 110_000_000;
-const ROUNDS: u32 = 4;
-/// Each round's first temperature, as a share of the gap to the bound.
-const HEAT: [f64; ROUNDS as usize] = [0.15, 0.09, 0.055, 0.03];
-const FIRST_PROOF_WORK: u64 = 3_000_000;
-const JOBS: usize = 8;
+/// The work of the first epoch: fresh list schedules, then rounds of search from the best plans so far.
+/// It is all the work that is done by default. Under a budget each further epoch gets half of it more.
+const EPOCH_WORK: u64 = 180_000_000;
+/// The first temperature of the annealing in each round of an epoch, as a share of the gap to the bound.
+/// More heat escapes deeper dips, and needs more work to settle. More rounds spread good plans sooner, and
+/// leave each job less time.
+const HEAT: [f64; 4] = [0.15, 0.09, 0.055, 0.03];
+/// The share of that heat in a mild cooling, which polishes a plan instead of leaving it.
+const MILD: f64 = 0.25;
+/// The most jobs in a round, and plans in the population. More use more threads, and are shorter.
+const MOST_JOBS: usize = 8;
+/// The jobs in a round of tabu search, which gains more from long runs than from many.
+const TABU_JOBS: usize = 4;
+/// A job must afford this many list schedules. With less, it is over before it has found anything.
+const LEAST_JOB_PASSES: u64 = 8;
+/// Blending two plans pays once a round has this much work for each pair of tasks. With less, the search
+/// cannot repair a blend, and does better to go on from the best plan.
+const BLEND_WORK: u64 = 100;
+/// List schedules get this part of an epoch's work, up to [`MOST_SEEDS`] of them. They gain most on large
+/// problems, where the search has time for few moves.
+const SEED_SHARE: f64 = 0.2;
 const MOST_SEEDS: usize = 64;
-/// Up to this many tasks, every published list scheduler is tried whatever it costs.
+/// Up to this many tasks, list schedules are pushed late and early again, which triples their work.
+const SHAKEN_TASKS: usize = 20_000;
+/// Up to this many tasks, every published list scheduler is tried whatever it costs. Beyond, one more
+/// schedule is tried if the plan is this far from the bound.
 const ALL_LISTS_TASKS: usize = 250_000;
-/// Up to this many tasks a proof is likely, and gets most of the work.
+const WORTH_A_SECOND_TRY: f64 = 1.02;
+/// Branch and bound gets this much work before any thread starts, which settles many small problems.
+const FIRST_PROOF_WORK: u64 = 3_000_000;
+/// Up to this many tasks a proof is likely, and gets three quarters of the jobs instead of an eighth.
 const PROVABLE_TASKS: usize = 20;
 
+/// Plans are given by their place in the population.
 enum Job {
-    Anneal(usize, Cooling),
+    Tabu { parents: [usize; 2], seed: u64 },
+    Anneal { parent: usize, hot: f64, seed: u64 },
     Explore(Vec<Branch>),
 }
 
@@ -32,64 +58,69 @@ pub(super) struct Search<'a> {
     problem: &'a Problem,
     options: &'a Options<'a>,
     bound: f64,
-    /// Plans of different lengths, the shortest first.
-    pool: Vec<Plan>,
+    /// Different plans, the shortest first, and the newest first among equals.
+    population: Vec<Plan>,
     /// What the exact search has yet to rule out, if there is one.
     open: Option<Vec<Branch>>,
     seeds_used: usize,
-    coolings: u64,
+    random: Random,
+    /// These two are set up when they are first needed, as most large problems never get to them.
+    tabu: OnceLock<Option<Tabu<'a>>>,
+    annealer: OnceLock<Annealer<'a>>,
 }
 
 impl<'a> Search<'a> {
     pub fn new(problem: &'a Problem, options: &'a Options<'a>, bound: f64) -> Self {
-        let open = Branch::root(problem).map(|root| vec![root]);
-        Self { problem, options, bound, pool: Vec::new(), open, seeds_used: 0, coolings: 0 }
+        Self {
+            problem,
+            options,
+            bound,
+            population: Vec::new(),
+            open: Branch::root(problem).map(|root| vec![root]),
+            seeds_used: 0,
+            random: Random::new(options.seed()),
+            tabu: OnceLock::new(),
+            annealer: OnceLock::new(),
+        }
     }
 
     pub fn offer(&mut self, plan: Plan) {
-        let at = self.pool.partition_point(|known| known.makespan() < plan.makespan());
-        if self.pool.get(at).is_none_or(|known| known.makespan() != plan.makespan()) {
-            self.pool.insert(at, plan);
-            self.pool.truncate(if self.problem.task_count() > ALL_LISTS_TASKS { 1 } else { JOBS });
+        if self.population.iter().all(|known| known.placements() != plan.placements()) {
+            let at = self.population.partition_point(|known| known.makespan() < plan.makespan());
+            self.population.insert(at, plan);
+            self.population.truncate(if self.problem.task_count() > ALL_LISTS_TASKS { 1 } else { MOST_JOBS });
         }
     }
 
     /// Improves on the plans that were offered, of which there must be one.
     pub fn run(mut self) -> Plan {
         if let Some(open) = self.open.take().filter(|_| !self.is_over()) {
-            // Many small problems end here, before any thread starts.
             let (plan, open) = self.explore(open, FIRST_PROOF_WORK);
             self.merge([(plan, open)], true);
         }
-        let mut annealer = None;
         for epoch in (0..).take_while(|&epoch| epoch == 0 || self.options.is_open_ended()) {
             if self.is_over() {
                 break;
             }
             let work = EPOCH_WORK + epoch * EPOCH_WORK / 2;
-            self.pool.truncate(1);
-            let spent = self.sow(work) + if epoch == 0 { self.try_few_devices() } else { 0 };
-            let left = work.saturating_sub(spent);
-            // An annealing job must afford some dozens of whole plans to be of use.
-            let jobs = (left / u64::from(ROUNDS) / (self.pass_work() * 8)).min(JOBS as u64) as usize;
-            for round in (0..ROUNDS).filter(|_| jobs > 0) {
+            self.population.truncate(1);
+            let spent = self.add_seeds(work) + if epoch == 0 { self.try_few_devices() } else { 0 };
+            for round in 0..HEAT.len() {
                 if !self.is_over() {
-                    let annealer =
-                        annealer.get_or_insert_with(|| Annealer::new(self.problem, self.options, self.bound));
-                    self.round(annealer, round, jobs, left / u64::from(ROUNDS) / jobs as u64);
+                    self.round(round, work.saturating_sub(spent) / HEAT.len() as u64);
                 }
             }
         }
-        let best = self.pool.swap_remove(0);
+        let best = self.population.swap_remove(0);
         Plan::new(NAME, best.placements().to_vec()).with_lower_bound(self.bound)
     }
 
     fn best(&self) -> f64 {
-        self.pool[0].makespan()
+        self.population[0].makespan()
     }
 
     fn is_over(&self) -> bool {
-        self.best() <= self.bound * (1.0 + 1e-10) || self.options.should_stop()
+        meets(self.best(), self.bound) || self.options.should_stop()
     }
 
     /// The work of one list schedule.
@@ -98,24 +129,32 @@ impl<'a> Search<'a> {
         (problem.task_count() * (100 + 12 * problem.device_count()) + 8 * problem.edge_count()) as u64
     }
 
-    /// Adds list schedules to the pool, and returns the work that they took.
-    fn sow(&mut self, work: u64) -> u64 {
-        let (problem, options) = (self.problem, self.options);
+    fn tabu(&self) -> Option<&Tabu<'a>> {
+        self.tabu.get_or_init(|| Tabu::new(self.problem, self.options, self.bound)).as_ref()
+    }
+
+    fn annealer(&self) -> &Annealer<'a> {
+        self.annealer.get_or_init(|| Annealer::new(self.problem, self.options, self.bound))
+    }
+
+    /// Adds list schedules to the population, and returns the work that they took.
+    fn add_seeds(&mut self, work: u64) -> u64 {
+        let (problem, options, seed_work) = (self.problem, self.options, 3 * self.pass_work());
         let huge = problem.task_count() > ALL_LISTS_TASKS && !options.is_open_ended();
-        let count = match (work / 3 / (3 * self.pass_work())) as usize {
-            _ if huge => usize::from(self.best() > self.bound * 1.02),
+        let count = match (work as f64 * SEED_SHARE / seed_work as f64) as usize {
+            _ if huge => usize::from(self.best() > self.bound * WORTH_A_SECOND_TRY),
             affordable => affordable.clamp(seeds::ESSENTIAL, MOST_SEEDS),
         };
         let numbers = self.seeds_used..self.seeds_used + count;
         self.seeds_used += count;
-        let shake = problem.task_count() <= 20_000;
+        let shake = problem.task_count() <= SHAKEN_TASKS;
         let plans = parallel::map(options.threads(), numbers, |number| {
             let plan = seeds::seed(problem, number, options)?;
             let shaken = shake.then(|| seeds::shaken(problem, &plan, options)).flatten();
             Some(shaken.filter(|shaken| shaken.makespan() < plan.makespan()).unwrap_or(plan))
         });
         plans.into_iter().flatten().for_each(|plan| self.offer(plan));
-        count as u64 * 3 * self.pass_work()
+        count as u64 * seed_work
     }
 
     /// Doubles the devices in use for as long as that helps, and returns the work that it took.
@@ -143,38 +182,80 @@ impl<'a> Search<'a> {
         work
     }
 
-    fn round(&mut self, annealer: &Annealer<'_>, round: u32, count: usize, work: u64) {
-        let threads = self.options.threads();
-        let count = if self.options.is_open_ended() { count.next_multiple_of(threads) } else { count };
-        let explorers = match &self.open {
-            Some(_) if round > 0 && self.problem.task_count() <= PROVABLE_TASKS => count * 3 / 4,
-            Some(_) if round > 0 => count / 8,
-            _ => 0,
-        };
-        let mut hands = vec![Vec::new(); explorers];
-        for (number, branch) in self.open.take_if(|_| explorers > 0).into_iter().flatten().enumerate() {
-            hands[number % explorers].push(branch);
+    fn round(&mut self, round: usize, work: u64) {
+        let affordable = (work / (self.pass_work() * LEAST_JOB_PASSES)) as usize;
+        if affordable == 0 {
+            return;
         }
-        hands.retain(|hand| !hand.is_empty());
-
-        // With few sweeps over the tasks to spend, there is no time to recover from much heat.
-        let sweeps = work as f64 / (self.pass_work() * self.problem.task_count() as u64) as f64;
-        let scale = (self.best() - self.bound) * sweeps.min(1.0);
-        let anneals = (0..count - hands.len()).map(|job| {
-            // After the first round, each of the better plans gets one hot cooling and one mild.
-            let heat = HEAT[round as usize] * if job < count.div_ceil(2) { 1.0 } else { 0.25 };
-            self.coolings += 1;
-            let seed = self.options.seed() ^ self.coolings << 32;
-            let parent = if round == 0 { job } else { job % count.div_ceil(2) } % self.pool.len();
-            Job::Anneal(parent, Cooling { hot: scale * heat, cold: scale * heat * 0.01, work, seed })
+        let blends = work / (self.problem.task_count() as u64).pow(2) >= BLEND_WORK;
+        let count = affordable.min(match self.tabu() {
+            Some(_) if self.open.is_none() && blends => TABU_JOBS,
+            Some(_) if self.open.is_none() => TABU_JOBS / 2,
+            _ => MOST_JOBS,
         });
-        let jobs: Vec<_> =
-            anneals.collect::<Vec<_>>().into_iter().chain(hands.into_iter().map(Job::Explore)).collect();
+        let (work, threads) = (work / count as u64, self.options.threads());
+        let count = if self.options.is_open_ended() { count.next_multiple_of(threads) } else { count };
+
+        let proofs = self.proof_jobs(round, count);
+        let (explored, count) = (!proofs.is_empty(), count - proofs.len());
+        let coolings = match self.tabu() {
+            None => count,
+            // Only annealing moves a group of tasks at once, which transfers can call for.
+            Some(tabu) if tabu.has_transfers() && blends => count.div_ceil(TABU_JOBS),
+            Some(_) => 0,
+        };
+        let mut jobs = self.tabu_jobs(round, count - coolings, blends);
+        jobs.extend(self.annealing_jobs(round, coolings, work).into_iter().chain(proofs));
         let results = parallel::map(threads, jobs, |job| match job {
-            Job::Anneal(parent, cooling) => (annealer.anneal(&self.pool[parent], cooling), Vec::new()),
+            Job::Tabu { parents, seed } => {
+                let parents = parents.map(|parent| &self.population[parent]);
+                (self.tabu().and_then(|tabu| tabu.search(parents, work, seed)), Vec::new())
+            }
+            Job::Anneal { parent, hot, seed } => {
+                (self.annealer().anneal(&self.population[parent], hot, work, seed), Vec::new())
+            }
             Job::Explore(open) => self.explore(open, work),
         });
-        self.merge(results, explorers > 0);
+        self.merge(results, explored);
+    }
+
+    /// The first round improves the best list schedules. Later ones blend each of the best plans with another.
+    fn tabu_jobs(&mut self, round: usize, count: usize, blends: bool) -> Vec<Job> {
+        let breeders = count.max(TABU_JOBS).min(self.population.len());
+        let job = |job: usize| {
+            let first = job % breeders;
+            let other = (first + 1 + self.random.below(breeders - 1)) % breeders;
+            Job::Tabu {
+                parents: [first, if round > 0 && blends { other } else { first }],
+                seed: self.random.bits(),
+            }
+        };
+        (0..count).map(job).collect()
+    }
+
+    /// After the first round, each of the better plans gets one mild cooling and one hot.
+    fn annealing_jobs(&mut self, round: usize, count: usize, work: u64) -> Vec<Job> {
+        // With few sweeps over the tasks to spend, there is no time to recover from much heat.
+        let sweeps = work as f64 / (self.pass_work() * self.problem.task_count() as u64) as f64;
+        let hot = HEAT[round] * (self.best() - self.bound) * sweeps.min(1.0);
+        let half = count.div_ceil(2);
+        let job = |job: usize| Job::Anneal {
+            parent: if round == 0 { job } else { job % half } % self.population.len(),
+            hot: if job < half { hot * MILD } else { hot },
+            seed: self.random.bits(),
+        };
+        (0..count).map(job).collect()
+    }
+
+    /// Deals the open branches out to some of `count` jobs, once a first round has found a plan to beat.
+    fn proof_jobs(&mut self, round: usize, count: usize) -> Vec<Job> {
+        let count = if self.problem.task_count() <= PROVABLE_TASKS { count * 3 / 4 } else { count / 8 };
+        let Some(open) = self.open.take_if(|_| round > 0 && count > 0) else { return Vec::new() };
+        let mut hands = vec![Vec::new(); count.min(open.len())];
+        for (number, branch) in open.into_iter().enumerate() {
+            hands[number % count].push(branch);
+        }
+        hands.into_iter().map(Job::Explore).collect()
     }
 
     fn explore(&self, mut open: Vec<Branch>, work: u64) -> (Option<Plan>, Vec<Branch>) {

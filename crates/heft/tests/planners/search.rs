@@ -76,3 +76,47 @@ fn an_open_ended_search_ends_at_a_proof() {
     let plan = Best.schedule(&crate::golden::paper(), &Options::new().until(&late)).unwrap();
     assert_eq!((plan.makespan(), plan.is_optimal(), late()), (73.0, true, false));
 }
+
+/// A flexible job shop that is cut from a plan with no idle time, so its optimum is that plan's length.
+fn job_shop(seed: u64, machines: usize, length: u32) -> Problem {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut pieces = Vec::new();
+    for machine in 0..machines {
+        let mut start = 0;
+        while start < length {
+            let end = length.min(start + rng.u32(10..100));
+            pieces.push((start, end, machine));
+            start = end;
+        }
+    }
+    pieces.sort_unstable();
+    let (mut graph, mut jobs) = (Graph::new(), Vec::<(u32, TaskId)>::new());
+    for (number, (start, end, machine)) in pieces.into_iter().enumerate() {
+        let mut task = graph.task(format!("t{number}"));
+        let other = (machine + rng.usize(1..machines)) % machines;
+        task.cost_on(&format!("d{machine}"), (end - start).into());
+        task.cost_on(&format!("d{other}"), (end - start + rng.u32(..30)).into());
+        rng.shuffle(&mut jobs);
+        if let Some(job) =
+            jobs.iter().position(|&(free, _)| free <= start).filter(|_| jobs.len() >= 2 * machines)
+        {
+            task.after(jobs.swap_remove(job).1);
+        }
+        jobs.push((end, task.id()));
+    }
+    Problem::new(graph, Machine::identical(machines)).unwrap()
+}
+
+#[test]
+fn job_shops_come_within_two_percent_of_their_planted_optimum() {
+    for seed in 0..3 {
+        let problem = job_shop(seed, 8, 1000);
+        assert!(checked(&Heft, &problem).makespan() > 1050.0, "seed {seed}: too easy");
+        let plan = checked(&Best, &problem);
+        assert!(
+            plan.lower_bound() <= 1000.0 && plan.makespan() <= 1020.0,
+            "seed {seed}: {}",
+            plan.makespan()
+        );
+    }
+}

@@ -1,16 +1,16 @@
-use taskgraph::{Problem, TaskId};
+use taskgraph::{DeviceId, Problem, TaskId};
 
-/// What the search changes: an order that respects every edge, and a lane for each task.
+/// What the search changes: an order that respects every edge, and a device for each task.
 /// Changes can be undone until they are kept.
 #[derive(Clone, Debug)]
 pub(super) struct Candidate {
     pub order: Vec<TaskId>,
     pub position: Vec<u32>,
-    pub lane: Vec<u32>,
-    /// The tasks that have changed lane, each with the lane it had.
-    pub moved: Vec<(TaskId, u32)>,
-    /// The first and last positions at which anything has changed.
-    pub changed: (usize, usize),
+    pub devices: Vec<DeviceId>,
+    /// The tasks that have changed device, each with the one it had.
+    pub moved: Vec<(TaskId, DeviceId)>,
+    /// The first position at which anything has changed.
+    pub first_change: usize,
     /// Where `saved_order` belongs.
     saved_at: usize,
     saved_order: Vec<TaskId>,
@@ -18,17 +18,17 @@ pub(super) struct Candidate {
     is_dragged: Vec<bool>,
 }
 
-const UNCHANGED: (usize, usize) = (usize::MAX, 0);
+const UNCHANGED: usize = usize::MAX;
 
 impl Candidate {
-    pub fn new(order: Vec<TaskId>, lane: Vec<u32>) -> Self {
+    pub fn new(order: Vec<TaskId>, devices: Vec<DeviceId>) -> Self {
         let mut candidate = Self {
             position: vec![0; order.len()],
             is_dragged: vec![false; order.len()],
             order,
-            lane,
+            devices,
             moved: Vec::new(),
-            changed: UNCHANGED,
+            first_change: 0,
             saved_at: 0,
             saved_order: Vec::new(),
             dragged: Vec::new(),
@@ -38,8 +38,8 @@ impl Candidate {
     }
 
     #[inline]
-    pub fn lane_of(&self, task: TaskId) -> usize {
-        self.lane[task.index()] as usize
+    pub fn device_of(&self, task: TaskId) -> DeviceId {
+        self.devices[task.index()]
     }
 
     #[inline]
@@ -56,10 +56,10 @@ impl Candidate {
     }
 
     #[inline]
-    pub fn assign(&mut self, task: TaskId, lane: usize) {
-        let was = std::mem::replace(&mut self.lane[task.index()], lane as u32);
+    pub fn assign(&mut self, task: TaskId, device: DeviceId) {
+        let was = std::mem::replace(&mut self.devices[task.index()], device);
         self.moved.push((task, was));
-        self.touch(self.position_of(task), self.position_of(task));
+        self.touch(self.position_of(task));
     }
 
     /// Moves a task to a position, with those of its ancestors or descendants that are in the way.
@@ -105,12 +105,12 @@ impl Candidate {
     }
 
     pub fn is_changed(&self) -> bool {
-        self.changed != UNCHANGED
+        self.first_change != UNCHANGED
     }
 
     pub fn undo(&mut self) {
-        for &(task, lane) in self.moved.iter().rev() {
-            self.lane[task.index()] = lane;
+        for &(task, device) in self.moved.iter().rev() {
+            self.devices[task.index()] = device;
         }
         let past = self.saved_at + self.saved_order.len();
         self.order[self.saved_at..past].copy_from_slice(&self.saved_order);
@@ -121,7 +121,7 @@ impl Candidate {
     pub fn keep(&mut self) {
         self.moved.clear();
         self.saved_order.clear();
-        self.changed = UNCHANGED;
+        self.first_change = UNCHANGED;
     }
 
     /// Sorts by a time that never falls along an edge. The order is nearly sorted already.
@@ -141,15 +141,15 @@ impl Candidate {
     }
 
     #[inline]
-    fn touch(&mut self, first: usize, last: usize) {
-        self.changed = (self.changed.0.min(first), self.changed.1.max(last));
+    fn touch(&mut self, position: usize) {
+        self.first_change = self.first_change.min(position);
     }
 
     fn save(&mut self, first: usize, last: usize) {
         debug_assert!(self.saved_order.is_empty());
         self.saved_at = first;
         self.saved_order.extend_from_slice(&self.order[first..=last]);
-        self.touch(first, last);
+        self.touch(first);
     }
 
     #[inline]

@@ -1,110 +1,125 @@
-//! The changes that the search tries.
+//! The changes that the annealing tries.
 
-use taskgraph::{Problem, TaskId};
+use taskgraph::{DeviceId, Problem, TaskId};
 
 use super::candidate::Candidate;
-use super::{Judge, any_neighbour};
 use crate::random::Random;
 
-const LARGEST_GROUP: usize = 24;
-
-#[derive(Debug)]
-pub(super) struct Moves<'a> {
-    problem: &'a Problem,
-    ours: Vec<TaskId>,
-    theirs: Vec<TaskId>,
-    work: u64,
+#[derive(Clone, Copy, Debug)]
+enum Move {
+    /// Gives a task some device, and any place in the order between its predecessors and successors.
+    Reinsert,
+    /// Moves a task earlier or later, with those of its ancestors or descendants that are in the way.
+    Shift,
+    /// Gives two tasks each other's devices, or places in the order, or both.
+    Trade,
+    /// Sends a task to another device with a group of its neighbours, so that no transfer comes between them.
+    SendGroup,
+    /// Gives two such groups each other's devices.
+    TradeGroups,
+    /// Exchanges all that two devices do over some stretch of the order.
+    Cross,
 }
 
-impl<'a> Moves<'a> {
-    pub fn new(problem: &'a Problem) -> Self {
-        Self { problem, ours: Vec::new(), theirs: Vec::new(), work: 0 }
-    }
+/// How many of every hundred moves are of each kind.
+const MIX: [(Move, usize); 6] = [
+    (Move::Reinsert, 25),
+    (Move::Shift, 3),
+    (Move::Trade, 28),
+    (Move::SendGroup, 10),
+    (Move::TradeGroups, 30),
+    (Move::Cross, 4),
+];
+/// How many of every hundred moves start from the chain that sets the makespan. Only those can shorten the
+/// plan at once; the others make room for them.
+const CRITICAL_MOVES: usize = 80;
+/// One move in this many to another device goes to a neighbour's, which saves a transfer.
+const TO_A_NEIGHBOUR: usize = 3;
+/// A group draws one of these, and does not spread across a task with more neighbours on one side. Low values
+/// give chains, and high ones whole branches, which seldom fit elsewhere.
+const GROUP_FAN: [usize; 3] = [1, 3, 8];
+/// One neighbour in this many stays behind, so that groups vary.
+const LEFT_BEHIND: usize = 8;
+/// Larger groups are slower to gather, and seldom fit elsewhere.
+const LARGEST_GROUP: usize = 24;
+/// The least distance in the order within which a partner is drawn.
+const LEAST_RADIUS: usize = 8;
 
-    pub fn take_work(&mut self) -> u64 {
-        std::mem::take(&mut self.work)
+#[derive(Debug)]
+pub(super) struct Mover<'a> {
+    problem: &'a Problem,
+    mix: Vec<Move>,
+    ours: Vec<TaskId>,
+    theirs: Vec<TaskId>,
+    pub work: u64,
+}
+
+impl<'a> Mover<'a> {
+    pub fn new(problem: &'a Problem) -> Self {
+        let mix = MIX.into_iter().flat_map(|(kind, count)| std::iter::repeat_n(kind, count)).collect();
+        Self { problem, mix, ours: Vec::new(), theirs: Vec::new(), work: 0 }
     }
 
     /// Changes the candidate, unless the move that is drawn is plainly no good.
-    pub fn propose(
-        &mut self,
-        candidate: &mut Candidate,
-        judge: &mut impl Judge,
-        limit: f64,
-        random: &mut Random,
-    ) {
+    pub fn propose(&mut self, candidate: &mut Candidate, critical: &[TaskId], random: &mut Random) {
         self.work += 40;
-        let tasks = if random.below(100) < 80 { judge.critical() } else { &candidate.order };
-        let task = tasks[random.below(tasks.len())];
-        match random.below(100) {
-            // To another slot, on any lane.
-            0..25 => {
-                let lane = self.some_lane(candidate, judge, task, random);
-                if judge.cost(task, lane) < f64::INFINITY
-                    && let Some(position) = judge.slot(candidate, task, lane, limit, random)
-                {
+        let tasks = if random.below(100) < CRITICAL_MOVES { critical } else { &candidate.order };
+        let task = random.pick(tasks);
+        match random.pick(&self.mix) {
+            Move::Reinsert => {
+                let device = self.some_device(candidate, task, random);
+                let (first, last) = candidate.window(self.problem, task);
+                let position = first + random.below(last - first + 1);
+                let stays = (position, device) == (candidate.position_of(task), candidate.device_of(task));
+                if !stays && self.runs_all(&[task], device) {
                     candidate.shift(self.problem, task, position);
-                    candidate.assign(task, lane);
+                    candidate.assign(task, device);
                 }
             }
-            // Earlier or later, dragging its relatives along.
-            25..28 => {
+            Move::Shift => {
                 let position = nearby(candidate, task, random);
                 candidate.shift(self.problem, task, position);
             }
-            28..56 => self.trade(candidate, judge, task, 0, limit, random),
-            // To another lane, with a group of its neighbours.
-            56..66 => {
-                let lane = self.some_lane(candidate, judge, task, random);
-                let reach = 1 + random.below(3);
-                self.work += group(self.problem, candidate, task, reach, random, &mut self.ours);
-                if lane != candidate.lane_of(task) && runs_all(judge, &self.ours, lane) {
-                    self.ours.iter().for_each(|&task| candidate.assign(task, lane));
+            Move::Trade => self.trade(candidate, task, 0, random),
+            Move::SendGroup => {
+                let (device, fan) = (self.some_device(candidate, task, random), random.pick(&GROUP_FAN));
+                self.work += group(self.problem, candidate, task, fan, random, &mut self.ours);
+                if device != candidate.device_of(task) && self.runs_all(&self.ours, device) {
+                    self.ours.iter().for_each(|&task| candidate.assign(task, device));
                 }
             }
-            66..96 => self.trade(candidate, judge, task, 1 + random.below(3), limit, random),
-            _ => self.cross(candidate, judge, task, random),
+            Move::TradeGroups => self.trade(candidate, task, random.pick(&GROUP_FAN), random),
+            Move::Cross => self.cross(candidate, task, random),
         }
     }
 
-    /// Any lane, or a neighbour's, which saves a transfer.
-    fn some_lane(
-        &self,
-        candidate: &Candidate,
-        judge: &impl Judge,
-        task: TaskId,
-        random: &mut Random,
-    ) -> usize {
-        let neighbour = (random.below(3) == 0).then(|| any_neighbour(self.problem, task, random)).flatten();
-        neighbour.map_or_else(|| random.below(judge.lane_count()), |neighbour| candidate.lane_of(neighbour))
+    fn runs_all(&self, tasks: &[TaskId], device: DeviceId) -> bool {
+        tasks.iter().all(|&task| self.problem.cost(task, device).is_some())
     }
 
-    /// Gives two tasks, each with a group of its neighbours, each other's lanes.
-    fn trade(
-        &mut self,
-        candidate: &mut Candidate,
-        judge: &impl Judge,
-        task: TaskId,
-        reach: usize,
-        limit: f64,
-        random: &mut Random,
-    ) {
+    fn some_device(&self, candidate: &Candidate, task: TaskId, random: &mut Random) -> DeviceId {
+        let (inputs, outputs) = (self.problem.predecessors(task), self.problem.successors(task));
+        let count = inputs.len() + outputs.len();
+        match (random.below(TO_A_NEIGHBOUR) == 0).then(|| inputs.chain(outputs).nth(random.below(count))) {
+            Some(Some((neighbour, _))) => candidate.device_of(neighbour),
+            _ => DeviceId::new(random.below(self.problem.device_count())),
+        }
+    }
+
+    /// With a `fan` of 0, the two tasks go alone.
+    fn trade(&mut self, candidate: &mut Candidate, task: TaskId, fan: usize, random: &mut Random) {
         let other = candidate.order[nearby(candidate, task, random)];
-        let (ours, theirs) = (candidate.lane_of(task), candidate.lane_of(other));
+        let (ours, theirs) = (candidate.device_of(task), candidate.device_of(other));
         if ours == theirs {
-            if reach == 0 && task != other {
+            if fan == 0 && task != other {
                 candidate.exchange(self.problem, task, other);
             }
             return;
         }
-        self.work += group(self.problem, candidate, task, reach, random, &mut self.ours);
-        self.work += group(self.problem, candidate, other, reach, random, &mut self.theirs);
-        if runs_all(judge, &self.ours, theirs)
-            && runs_all(judge, &self.theirs, ours)
-            && judge.could_trade(candidate, &self.ours, &self.theirs, limit)
-            && judge.could_trade(candidate, &self.theirs, &self.ours, limit)
-        {
-            if reach == 0 && random.below(2) == 0 {
+        self.work += group(self.problem, candidate, task, fan, random, &mut self.ours);
+        self.work += group(self.problem, candidate, other, fan, random, &mut self.theirs);
+        if self.runs_all(&self.ours, theirs) && self.runs_all(&self.theirs, ours) {
+            if fan == 0 && random.below(2) == 0 {
                 candidate.exchange(self.problem, task, other);
             }
             self.ours.iter().for_each(|&task| candidate.assign(task, theirs));
@@ -112,66 +127,65 @@ impl<'a> Moves<'a> {
         }
     }
 
-    /// Exchanges all that two lanes do over some stretch of the order.
-    fn cross(&mut self, candidate: &mut Candidate, judge: &impl Judge, task: TaskId, random: &mut Random) {
-        let (ours, theirs) = (candidate.lane_of(task), random.below(judge.lane_count()));
+    fn cross(&mut self, candidate: &mut Candidate, task: TaskId, random: &mut Random) {
+        let (ours, theirs) =
+            (candidate.device_of(task), DeviceId::new(random.below(self.problem.device_count())));
         if ours == theirs {
             return;
         }
-        let from = candidate.position_of(task);
-        let to = [0, candidate.order.len() - 1, nearby(candidate, task, random)][random.below(3)];
+        let (from, ends) =
+            (candidate.position_of(task), [0, candidate.order.len() - 1, nearby(candidate, task, random)]);
+        let to = random.pick(&ends);
         self.work += 2 * from.abs_diff(to) as u64;
         for position in from.min(to)..=from.max(to) {
             let task = candidate.order[position];
-            let lane = candidate.lane_of(task);
-            if (lane == ours || lane == theirs) && judge.cost(task, ours + theirs - lane) < f64::INFINITY {
-                candidate.assign(task, ours + theirs - lane);
+            let other = match candidate.device_of(task) {
+                device if device == ours => theirs,
+                device if device == theirs => ours,
+                _ => continue,
+            };
+            if self.runs_all(&[task], other) {
+                candidate.assign(task, other);
             }
         }
     }
 }
 
-fn runs_all(judge: &impl Judge, tasks: &[TaskId], lane: usize) -> bool {
-    tasks.iter().all(|&task| judge.cost(task, lane) < f64::INFINITY)
-}
-
 /// A position whose distance from the task's is about as likely to be small as large.
 fn nearby(candidate: &Candidate, task: TaskId, random: &mut Random) -> usize {
     let (count, from) = (candidate.order.len(), candidate.position_of(task));
-    let radius = 8 << random.below(count.ilog2().saturating_sub(2).max(1) as usize);
+    let radius = LEAST_RADIUS << random.below((count / LEAST_RADIUS).max(1).ilog2() as usize + 1);
     let (first, last) = (from.saturating_sub(radius), (from + radius).min(count - 1));
     first + random.below(last - first + 1)
 }
 
-/// The task, and neighbours on its lane that may be better off staying with it. The more neighbours
-/// a task has on one side, the less likely each is to follow. Returns the work done.
+/// The task, and neighbours on its device that may be better off staying with it. Returns the work done.
 fn group(
     problem: &Problem,
     candidate: &Candidate,
     task: TaskId,
-    reach: usize,
+    fan: usize,
     random: &mut Random,
     group: &mut Vec<TaskId>,
 ) -> u64 {
     group.clear();
     group.push(task);
-    let (lane, mut next, mut work) = (candidate.lane_of(task), 0, 0);
-    let most_ties = [0, 1, 3, 8][reach];
-    while next < group.len() && group.len() < LARGEST_GROUP && reach > 0 {
+    let (device, mut next, mut work) = (candidate.device_of(task), 0, 0);
+    while next < group.len() && group.len() < LARGEST_GROUP && fan > 0 {
         let member = group[next];
         next += 1;
         for later in [false, true] {
             let neighbours = problem.neighbours(member, later);
             work += 8;
-            if neighbours.len() > most_ties && (next > 1 || neighbours.len() > LARGEST_GROUP) {
+            if neighbours.len() > fan && (next > 1 || neighbours.len() > LARGEST_GROUP) {
                 continue;
             }
             for (neighbour, _) in neighbours {
                 work += 4;
-                if candidate.lane_of(neighbour) == lane
-                    && problem.neighbours(neighbour, !later).len() <= most_ties
+                if candidate.device_of(neighbour) == device
+                    && problem.neighbours(neighbour, !later).len() <= fan
                     && !group.contains(&neighbour)
-                    && random.below(8) > 0
+                    && random.below(LEFT_BEHIND) > 0
                 {
                     group.push(neighbour);
                 }

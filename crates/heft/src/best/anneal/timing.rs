@@ -1,26 +1,27 @@
-//! Times for any problem: each task in turn takes the earliest gap on its device.
+//! Times for a candidate: each task in turn takes the earliest gap on its device.
 
 use critical_path::{Direction, Lengths};
 use taskgraph::{DeviceId, Placement, Problem, TaskId};
 
-use super::Judge;
 use super::candidate::Candidate;
 use crate::board::Board;
 use crate::random::Random;
 use crate::timeline::GapSearch;
 
+/// Holds the times of the candidate that was last kept.
 #[derive(Debug)]
-pub(super) struct Shared<'a> {
+pub(super) struct Timing<'a> {
     problem: &'a Problem,
     lengths: &'a Lengths,
     board: Board<'a>,
     kept: Vec<Placement>,
     starts: Vec<f64>,
-    critical: Vec<TaskId>,
-    work: u64,
+    /// One chain of tasks that sets the makespan.
+    pub critical: Vec<TaskId>,
+    pub work: u64,
 }
 
-impl<'a> Shared<'a> {
+impl<'a> Timing<'a> {
     pub fn new(problem: &'a Problem, lengths: &'a Lengths) -> Self {
         let board = Board::new(problem, Direction::Forward, GapSearch::Bounded);
         let (kept, starts) = (board.placements().to_vec(), vec![0.0; problem.task_count()]);
@@ -43,31 +44,18 @@ impl<'a> Shared<'a> {
         let mut earlier = candidate.order[..candidate.position_of(task)].iter().copied();
         input.map(|(input, _)| input).or_else(|| earlier.rfind(held_up))
     }
-}
 
-impl Judge for Shared<'_> {
-    fn lane_count(&self) -> usize {
-        self.problem.device_count()
-    }
-
-    fn device(&self, lane: usize) -> DeviceId {
-        DeviceId::new(lane)
-    }
-
-    fn cost(&self, task: TaskId, lane: usize) -> f64 {
-        self.problem.cost(task, self.device(lane)).unwrap_or(f64::INFINITY)
-    }
-
-    fn attempt(&mut self, candidate: &Candidate, limit: f64) -> Option<f64> {
+    /// The changed candidate's makespan, if that is at most `limit`. Must be followed by `keep` if it is.
+    pub fn attempt(&mut self, candidate: &Candidate, limit: f64) -> Option<f64> {
         // Resident memory that moves changes what fits from the very start.
         let is_resident =
-            |&(task, _): &(TaskId, u32)| self.problem.needs(task, DeviceId::new(0)).resident > 0.0;
-        let first = if candidate.moved.iter().any(is_resident) { 0 } else { candidate.changed.0 };
+            |&(task, _): &(TaskId, DeviceId)| self.problem.needs(task, DeviceId::new(0)).resident > 0.0;
+        let first = if candidate.moved.iter().any(is_resident) { 0 } else { candidate.first_change };
         let (unchanged, rest) = candidate.order.split_at(first);
         // Longer timelines are slower to search.
         let step = 5 + 5 * u64::from(candidate.order.len().ilog2());
         self.work += step * unchanged.len() as u64 + (40 + 8 * self.problem.device_count()) as u64;
-        self.board.restart(candidate.lane.iter().map(|&lane| DeviceId::new(lane as usize)));
+        self.board.restart(candidate.devices.iter().copied());
         let mut makespan = 0.0_f64;
         for &task in unchanged {
             self.board.commit(task, self.kept[task.index()]);
@@ -75,7 +63,7 @@ impl Judge for Shared<'_> {
         }
         for &task in rest {
             self.work += 2 * step + 3 * self.problem.predecessors(task).len() as u64;
-            let at = self.board.place_on(task, self.device(candidate.lane_of(task)), 0.0)?;
+            let at = self.board.place_on(task, candidate.device_of(task), 0.0)?;
             if at.start + self.lengths.get(task, at.device) > limit {
                 return None;
             }
@@ -84,7 +72,9 @@ impl Judge for Shared<'_> {
         Some(makespan)
     }
 
-    fn keep(&mut self, candidate: &mut Candidate, random: &mut Random) {
+    /// Adopts the last attempt, and sorts the candidate by time.
+    pub fn keep(&mut self, candidate: &mut Candidate, random: &mut Random) {
+        candidate.keep();
         self.kept.copy_from_slice(self.board.placements());
         self.starts.iter_mut().zip(&self.kept).for_each(|(start, at)| *start = at.start);
         self.work += (2 * candidate.sort_by_time(&self.starts) + 8 * self.kept.len()) as u64;
@@ -96,26 +86,5 @@ impl Judge for Shared<'_> {
             self.critical.push(task);
             next = self.cause(candidate, task);
         }
-    }
-
-    fn critical(&self) -> &[TaskId] {
-        &self.critical
-    }
-
-    fn slot(
-        &mut self,
-        candidate: &Candidate,
-        task: TaskId,
-        lane: usize,
-        _: f64,
-        random: &mut Random,
-    ) -> Option<usize> {
-        let (first, last) = candidate.window(self.problem, task);
-        let position = first + random.below(last - first + 1);
-        (position != candidate.position_of(task) || lane != candidate.lane_of(task)).then_some(position)
-    }
-
-    fn take_work(&mut self) -> u64 {
-        std::mem::take(&mut self.work)
     }
 }

@@ -1,4 +1,6 @@
-//! A machine as equal slots, where that describes it.
+//! A machine as lanes, where that describes it.
+//!
+//! A lane runs one task at a time. A device has several if all its tasks take the same share of it.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -6,6 +8,7 @@ use std::collections::BinaryHeap;
 use taskgraph::{DeviceId, Plan, Problem, TaskId};
 
 use crate::memory;
+use crate::ranks::mean_costs;
 
 /// An edge as one of its ends sees it.
 #[derive(Clone, Copy, Debug)]
@@ -40,13 +43,32 @@ impl Ties {
     }
 }
 
-/// A machine's slots.
+/// The greater of two times. Unlike `f64::max`, it is one instruction.
+#[inline]
+pub(super) fn later(a: f64, b: f64) -> f64 {
+    if b > a { b } else { a }
+}
+
+/// A device that can run some task.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Choice {
+    pub first_lane: u32,
+    pub lanes: u32,
+    pub cost: f64,
+}
+
+/// A machine's lanes, and the graph in the form that a search over them reads fastest.
 #[derive(Debug)]
 pub(super) struct Layout {
     /// The device of each lane.
     pub devices: Vec<DeviceId>,
     pub inputs: Ties,
     pub outputs: Ties,
+    pub has_transfers: bool,
+    equal_links: bool,
+    /// For each lane, how many seconds of an average device one of its seconds is worth.
+    speeds: Vec<f64>,
+    choices: Vec<Vec<Choice>>,
 }
 
 impl Layout {
@@ -60,11 +82,45 @@ impl Layout {
                 if twin == device { Self::slots(problem, device)? } else { slots[twin.index()] };
             devices.extend(std::iter::repeat_n(device, slots[device.index()]));
         }
-        (devices.len() <= 4 * taskgraph::limits::DEVICES).then(|| Self {
+        (devices.len() <= 4 * taskgraph::limits::DEVICES).then_some(())?;
+        let choice = |(device, cost): (DeviceId, f64)| {
+            let first_lane = devices.partition_point(|&other| other < device) as u32;
+            Choice { first_lane, lanes: slots[device.index()] as u32, cost }
+        };
+        let (inputs, equal_links) = (Ties::new(problem, false), problem.uniform_link().is_some());
+        let speeds = speeds(problem);
+        Some(Self {
+            choices: problem.tasks().map(|task| problem.costs(task).map(choice).collect()).collect(),
+            has_transfers: !equal_links || inputs.ties.iter().any(|tie| tie.weight > 0.0),
+            equal_links,
+            speeds: devices.iter().map(|device| speeds[device.index()]).collect(),
             devices,
-            inputs: Ties::new(problem, false),
+            inputs,
             outputs: Ties::new(problem, true),
         })
+    }
+
+    #[inline]
+    pub fn choices(&self, task: usize) -> &[Choice] {
+        &self.choices[task]
+    }
+
+    /// Seconds on a lane as seconds of an average device. A task is the same work everywhere if devices
+    /// differ only in speed, and less where it suits the device.
+    #[inline]
+    pub fn work(&self, seconds: f64, lane: u32) -> f64 {
+        seconds * self.speeds[lane as usize]
+    }
+
+    /// The seconds that an edge of this [`Tie::weight`] takes between two devices.
+    #[inline]
+    pub fn transfer(&self, problem: &Problem, weight: f64, from: DeviceId, to: DeviceId) -> f64 {
+        if self.equal_links {
+            // No branch: whether two tasks share a device is as good as random.
+            f64::from_bits(weight.to_bits() & u64::from(from == to).wrapping_sub(1))
+        } else {
+            problem.link(from, to).time(weight)
+        }
     }
 
     fn slots(problem: &Problem, device: DeviceId) -> Option<usize> {
@@ -94,4 +150,16 @@ impl Layout {
         }
         lanes
     }
+}
+
+/// For each device, its tasks' mean costs over their costs there.
+fn speeds(problem: &Problem) -> Vec<f64> {
+    let mut sums = vec![(0.0, 0.0); problem.device_count()];
+    for (task, mean) in problem.tasks().zip(mean_costs(problem)) {
+        for (device, cost) in problem.costs(task) {
+            let (means, costs) = &mut sums[device.index()];
+            (*means, *costs) = (*means + mean, *costs + cost);
+        }
+    }
+    sums.into_iter().map(|(means, costs)| if costs > 0.0 { means / costs } else { 1.0 }).collect()
 }
