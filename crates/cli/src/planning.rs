@@ -67,7 +67,11 @@ impl Args {
     pub fn bounded(&self, problem: &Problem, plan: Plan) -> Plan {
         match self.algorithm {
             Algorithm::Best => plan,
-            _ => plan.with_lower_bound(critical_path::lower_bound(problem)),
+            _ => {
+                let known = critical_path::lower_bound(problem);
+                let bound = critical_path::refined_bound(problem, known, plan.makespan(), &Options::new());
+                plan.with_lower_bound(bound)
+            }
         }
     }
 }

@@ -6,9 +6,9 @@ mod classes;
 mod lengths;
 mod path;
 
-pub use bound::lower_bound;
 #[doc(hidden)]
 pub use bound::times_are_whole;
+pub use bound::{lower_bound, refined_bound};
 #[doc(hidden)]
 pub use lengths::{Direction, Lengths};
 pub use path::CriticalPath;

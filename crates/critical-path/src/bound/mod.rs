@@ -3,6 +3,7 @@
 mod descendants;
 mod fork;
 mod prices;
+mod refine;
 mod window;
 
 use taskgraph::Problem;
@@ -10,11 +11,14 @@ use taskgraph::Problem;
 use self::descendants::Descendants;
 use self::fork::Forks;
 use self::prices::Prices;
+pub use self::refine::refined_bound;
 use crate::classes::Classes;
 use crate::lengths::{Direction, Lengths};
 
 /// Past this many tasks and edges, times classes of device, only the quick bounds are worked out.
 const THOROUGH_SIZE: usize = 1 << 20;
+/// How many of the likeliest prices those use. Each costs a pass over the tasks.
+const QUICK_PRICES: usize = 2;
 
 /// A time that no plan for the problem can beat.
 ///
@@ -23,31 +27,49 @@ const THOROUGH_SIZE: usize = 1 << 20;
 /// huge, paths also count transfers that a task's neighbours could avoid only by queueing.
 pub fn lower_bound(problem: &Problem) -> f64 {
     let classes = Classes::new(problem);
-    let pricings = Prices::candidates(problem, &classes);
     if (problem.task_count() + problem.edge_count()) * classes.len() > THOROUGH_SIZE {
         let lengths = Lengths::new(problem, Direction::Forward);
-        let work = pricings.iter().take(2).map(|prices| problem.tasks().map(|task| prices.work(task)).sum());
+        let pricings = Prices::candidates(problem, &classes, &|_, _| true);
+        let work = pricings
+            .iter()
+            .take(QUICK_PRICES)
+            .map(|prices| problem.tasks().map(|task| prices.work(task)).sum());
         return problem.tasks().map(|task| lengths.best(task)).chain(work).fold(0.0, f64::max);
     }
 
-    let work_at = |prices: &Prices<'_>| problem.tasks().map(|task| prices.work(task)).collect::<Vec<_>>();
-    let work: Vec<_> = pricings.iter().map(work_at).collect();
-    let [ahead, behind] = [Direction::Forward, Direction::Backward].map(|direction| {
-        let mut forks = Forks::new(problem, direction);
-        let mut descendants = Descendants::new(problem, direction, &work[0]);
-        Lengths::tightened(problem, direction, problem.uniform_link(), |lengths, task| {
-            forks.tighten(lengths, task);
-            if let Some(descendants) = &mut descendants {
-                descendants.tighten(lengths, task);
-            }
-        })
-    });
+    let Paths { ahead, behind, work } = Paths::new(problem, &classes);
     let chains = problem.tasks().map(|task| ahead.through(&behind, problem, task));
     let margins =
         problem.tasks().map(|task| (behind.best_tail(problem, task), ahead.best_tail(problem, task)));
     let windows = window::Windows::new(margins);
     let bound = chains.chain(work.iter().map(|work| windows.bound(work))).fold(0.0, f64::max);
     if times_are_whole(problem) { (bound * (1.0 - 1e-12)).ceil() } else { bound }
+}
+
+/// Lengths both ways, with what forks and wide stages add, and each task's work at several prices.
+struct Paths {
+    ahead: Lengths,
+    behind: Lengths,
+    work: Vec<Vec<f64>>,
+}
+
+impl Paths {
+    fn new(problem: &Problem, classes: &Classes) -> Self {
+        let work_at = |prices: &Prices<'_>| problem.tasks().map(|task| prices.work(task)).collect();
+        let work: Vec<Vec<_>> =
+            Prices::candidates(problem, classes, &|_, _| true).iter().map(work_at).collect();
+        let [ahead, behind] = [Direction::Forward, Direction::Backward].map(|direction| {
+            let mut forks = Forks::new(problem, direction);
+            let mut descendants = Descendants::new(problem, direction, &work[0]);
+            Lengths::tightened(problem, direction, problem.uniform_link(), |lengths, task| {
+                forks.tighten(lengths, task);
+                if let Some(descendants) = &mut descendants {
+                    descendants.tighten(lengths, task);
+                }
+            })
+        });
+        Self { ahead, behind, work }
+    }
 }
 
 /// Whether every cost and transfer is a whole number of seconds. Then so is the optimum, which is

@@ -5,6 +5,7 @@
 
 use std::sync::OnceLock;
 
+use critical_path::refined_bound;
 use taskgraph::{Options, Plan, Problem};
 
 use super::anneal::Annealer;
@@ -105,6 +106,10 @@ impl<'a> Search<'a> {
             let work = EPOCH_WORK + epoch * EPOCH_WORK / 2;
             self.population.truncate(1);
             let spent = self.add_seeds(work) + if epoch == 0 { self.try_few_devices() } else { 0 };
+            // A list schedule may turn out to be optimal. The shorter plan of an epoch later rules out more.
+            if epoch <= 1 {
+                self.bound = refined_bound(self.problem, self.bound, self.best(), self.options);
+            }
             for round in 0..HEAT.len() {
                 if !self.is_over() {
                     self.round(round, work.saturating_sub(spent) / HEAT.len() as u64);

@@ -1,8 +1,8 @@
 //! Bounds and proofs, against trying every order with every choice of devices.
 
-use critical_path::{CriticalPath, lower_bound};
+use critical_path::{CriticalPath, lower_bound, refined_bound};
 use heft::Best;
-use taskgraph::{DeviceId, Problem, Scheduler, TaskId};
+use taskgraph::{DeviceId, Options, Problem, Scheduler, TaskId};
 
 use crate::linear_scan::Schedule;
 use crate::{LISTS, generate};
@@ -48,7 +48,7 @@ fn best_order(
 
 #[test]
 fn bounds_never_pass_the_optimum_and_the_search_proves_it() {
-    let (mut impossible, mut beyond_the_bound) = (0, 0);
+    let (mut impossible, mut beyond_the_bound, mut raised) = (0, 0, 0);
     for seed in 0..1500 {
         let problem = generate::problem(seed, 1 + seed as usize % 6, 3);
         let optimum = optimum(&problem);
@@ -57,6 +57,15 @@ fn bounds_never_pass_the_optimum_and_the_search_proves_it() {
             path <= bound * (1.0 + 1e-9) && bound <= optimum * (1.0 + 1e-9),
             "seed {seed}: {path} {bound} {optimum}"
         );
+        // A limit just above the optimum rules out the most that may be ruled out.
+        for limit in [optimum * 1.0001, optimum * 1.3].into_iter().filter(|limit| limit.is_finite()) {
+            let refined = refined_bound(&problem, bound, limit, &Options::new());
+            assert!(
+                bound <= refined && refined <= optimum * (1.0 + 1e-9),
+                "seed {seed}: {refined} {optimum}"
+            );
+            raised += u32::from(refined > bound * 1.001);
+        }
         for failure in LISTS.iter().filter_map(|scheduler| scheduler.plan(&problem).err()) {
             assert!(!failure.is_impossible() || optimum.is_infinite(), "seed {seed}: {failure}");
         }
@@ -77,4 +86,5 @@ fn bounds_never_pass_the_optimum_and_the_search_proves_it() {
         }
     }
     assert!(impossible > 0 && beyond_the_bound > 100, "too easy: {impossible}, {beyond_the_bound}");
+    assert!(raised > beyond_the_bound, "only {raised} bounds were raised");
 }

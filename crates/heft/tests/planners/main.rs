@@ -1,5 +1,6 @@
 //! The planners, against independent oracles and published values.
 
+mod bounds;
 mod brute_force;
 mod explain;
 mod generate;

@@ -19,13 +19,18 @@ pub(super) struct Timing<'a> {
     /// One chain of tasks that sets the makespan.
     pub critical: Vec<TaskId>,
     pub work: u64,
+    /// The work of reserving room for one task.
+    step_work: u64,
 }
 
 impl<'a> Timing<'a> {
     pub fn new(problem: &'a Problem, lengths: &'a Lengths) -> Self {
         let board = Board::new(problem, Direction::Forward, GapSearch::Bounded);
         let (kept, starts) = (board.placements().to_vec(), vec![0.0; problem.task_count()]);
-        Self { problem, lengths, board, kept, starts, critical: Vec::new(), work: 0 }
+        // Timelines are slower to search when they are long, and when tasks overlap on them.
+        let overlaps = problem.machine().devices().iter().any(|device| device.cores() > 1);
+        let step_work = (1 + u64::from(problem.task_count().ilog2())) * if overlaps { 8 } else { 5 };
+        Self { step_work, problem, lengths, board, kept, starts, critical: Vec::new(), work: 0 }
     }
 
     /// A task that ends just in time for this one, on one of its devices or with its input.
@@ -52,8 +57,7 @@ impl<'a> Timing<'a> {
             |&(task, _): &(TaskId, DeviceId)| self.problem.needs(task, DeviceId::new(0)).resident > 0.0;
         let first = if candidate.moved.iter().any(is_resident) { 0 } else { candidate.first_change };
         let (unchanged, rest) = candidate.order.split_at(first);
-        // Longer timelines are slower to search.
-        let step = 5 + 5 * u64::from(candidate.order.len().ilog2());
+        let step = self.step_work;
         self.work += step * unchanged.len() as u64 + (40 + 8 * self.problem.device_count()) as u64;
         self.board.restart(candidate.devices.iter().copied());
         let mut makespan = 0.0_f64;
