@@ -1,14 +1,15 @@
 //! A plan under construction: what every list scheduler places its tasks on.
 
-use std::hint::black_box;
+use std::hint::{black_box, select_unpredictable};
 
 use critical_path::Direction;
 use taskgraph::{DeviceId, Needs, NoPlan, Options, Placement, Problem, TaskId};
 
-use crate::memory;
 use crate::timeline::{GapSearch, Load, Timeline, Wish};
+use crate::{later, memory, zero_unless};
 
-const BATCH: usize = 32;
+/// How many tasks' data are fetched at a time. More overlap more cache misses, until they evict each other.
+const BATCH: usize = 96;
 /// A problem of up to this many tasks stays in the cache by itself.
 const CACHED_TASKS: usize = 4096;
 /// Once a device and its host have turned down each other's starts this often, a bounded search gives up
@@ -28,16 +29,23 @@ struct Place {
     free_from: f64,
     /// No task that also needs the host starts here sooner.
     hosted_from: f64,
+    /// From here on, any task fits once the timeline is idle. Infinite if memory or a host may forbid that.
+    appends_from: f64,
+    /// From here until the timeline is idle, no task fits. Infinite unless the device has one core.
+    full_from: f64,
 }
 
 impl Place {
-    /// A load, less what cannot run out here.
+    /// Holds cores and memory for a while, unless they cannot run out here.
     #[inline]
-    fn counted(&self, cores: u32, memory: f64) -> Load {
-        Load {
+    fn reserve(&mut self, at: Placement, cores: u32, memory: f64) {
+        let leaves_gap = at.start > self.timeline.idle_from();
+        self.full_from = later(self.full_from, zero_unless(leaves_gap, at.start));
+        let load = Load {
             cores: if self.counts_cores { cores } else { 0 },
             memory: if self.memory < f64::INFINITY { memory } else { 0.0 },
-        }
+        };
+        self.timeline.reserve(at.start, at.end, load);
     }
 
     /// The most that may be in use beside a task; `None` if it no longer fits at all.
@@ -49,16 +57,12 @@ impl Place {
     }
 }
 
-/// When a task's inputs have arrived, on each device.
-#[derive(Clone, Copy, Debug)]
-enum Arrival {
-    /// With equal links, only the device that sends the last input differs from the rest.
-    Uniform {
-        sender: DeviceId,
-        there: f64,
-        elsewhere: f64,
-    },
-    ByDevice,
+/// What one device offers the task in hand.
+#[derive(Clone, Copy, Debug, Default)]
+struct Offer {
+    ready: f64,
+    start: f64,
+    cost: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -68,6 +72,9 @@ pub(crate) struct Board<'a> {
     gap_search: GapSearch,
     places: Vec<Place>,
     placements: Vec<Placement>,
+    /// Working space of [`Self::place_best`]: each device's offer, and the devices that may have a better one.
+    offers: Vec<Offer>,
+    with_gaps: Vec<DeviceId>,
     /// Whether every task's resident memory has been taken in advance.
     residents_placed: bool,
 }
@@ -81,6 +88,7 @@ impl<'a> Board<'a> {
         let places = problem.devices().zip(&guests).map(|(id, guests)| {
             let cores = problem.machine()[id].cores();
             let memory = memory::capacity(problem, id);
+            let is_plain = memory == f64::INFINITY && problem.host(id).is_none();
             let counts_cores =
                 (cores as usize) < problem.task_count() || most_cores(problem, id, guests) > cores.into();
             Place {
@@ -91,11 +99,24 @@ impl<'a> Board<'a> {
                 host: problem.host(id),
                 free_from: 0.0,
                 hosted_from: 0.0,
+                appends_from: if is_plain { 0.0 } else { f64::INFINITY },
+                full_from: if is_plain && cores == 1 { 0.0 } else { f64::INFINITY },
             }
         });
+        let offers = vec![Offer::default(); problem.device_count()];
+        let with_gaps = problem.devices().collect();
         let unplaced = Placement::new(DeviceId::new(0), 0.0, 0.0);
         let placements = vec![unplaced; problem.task_count()];
-        Self { problem, direction, gap_search, places: places.collect(), placements, residents_placed: false }
+        Self {
+            problem,
+            direction,
+            gap_search,
+            places: places.collect(),
+            placements,
+            offers,
+            with_gaps,
+            residents_placed: false,
+        }
     }
 
     /// A board for tasks whose devices are known. No order of placing them then runs out of memory.
@@ -115,6 +136,9 @@ impl<'a> Board<'a> {
             place.memory = memory::capacity(self.problem, device);
             place.timeline.clear();
             place.hosted_from = 0.0;
+            if place.full_from < f64::INFINITY {
+                place.full_from = 0.0;
+            }
         }
         for (task, device) in self.problem.tasks().zip(devices) {
             self.places[device.index()].memory -= self.problem.needs(task, device).resident;
@@ -124,7 +148,8 @@ impl<'a> Board<'a> {
 
     /// Lets no task start on the device, or use it as a host, before `time`.
     pub fn keep_busy(&mut self, device: DeviceId, time: f64) {
-        self.places[device.index()].free_from = time;
+        let place = &mut self.places[device.index()];
+        (place.free_from, place.appends_from) = (time, later(place.appends_from, time));
     }
 
     /// Puts tasks where they are said to be, whether or not they fit.
@@ -173,36 +198,57 @@ impl<'a> Board<'a> {
     fn warm(&self, tasks: &[TaskId]) {
         let (problem, ends) = (self.problem, [0, self.places.len() - 1].map(DeviceId::new));
         let before = |&task: &TaskId| self.direction.before(problem, task);
+        let mut sum = 0;
         for task in tasks {
-            black_box((before(task).len(), self.placements[task.index()].end));
-            black_box(ends.map(|device| (problem.cost(*task, device), problem.needs(*task, device).cores)));
+            let [first, last] = [problem.cost(*task, ends[0]), problem.cost(*task, ends[1])];
+            sum += before(task).len()
+                + usize::from(first.is_some() & last.is_some())
+                + problem.needs(*task, ends[0]).cores as usize;
         }
-        tasks.iter().for_each(|task| _ = black_box(before(task).next()));
-        tasks
-            .iter()
-            .flat_map(before)
-            .for_each(|(input, _)| _ = black_box(self.placements[input.index()].end));
+        for task in tasks {
+            before(task).for_each(|(input, _)| sum += self.placements[input.index()].device.index());
+        }
+        black_box(sum);
     }
 
     /// Places a task where its end, plus `outlook` of that device, is least; ties go to the lower device.
     #[inline]
     pub fn place_best(&mut self, task: TaskId, outlook: impl Fn(DeviceId, f64) -> f64) -> Result<(), NoPlan> {
-        let (problem, arrival) = (self.problem, self.arrival(task));
-        let (mut best, mut least) = (None, f64::INFINITY);
+        let problem = self.problem;
+        self.set_arrivals(task);
+        // Going after a device's last task needs no search, and no branch that could be mispredicted.
+        // The best such place then rules out most gaps.
+        let (mut least, mut chosen, mut searches) = (f64::INFINITY, DeviceId::new(0), 0);
         for (device, cost) in problem.costs(task) {
-            let (ready, extra) = (self.ready(task, arrival, device), outlook(device, cost));
-            if ready + cost + extra >= least {
-                continue;
-            }
-            let deadline = least * (1.0 + 4.0 * f64::EPSILON) - extra;
-            if let Some(start) = self.earliest(task, device, ready, cost, deadline)
-                && start + cost + extra < least
+            let (place, offer) = (&self.places[device.index()], &mut self.offers[device.index()]);
+            let start = later(offer.ready, later(place.timeline.idle_from(), place.appends_from));
+            (offer.start, offer.cost) = (start, cost);
+            let value = start + cost + outlook(device, cost);
+            chosen = select_unpredictable(value < least, device, chosen);
+            least = if value < least { value } else { least };
+            self.with_gaps[searches] = device;
+            searches += usize::from(
+                (offer.ready < start) & ((offer.ready + cost <= place.full_from) | (cost == 0.0)),
+            );
+        }
+        for number in 0..searches {
+            let device = self.with_gaps[number];
+            let Offer { ready, cost, .. } = self.offers[device.index()];
+            let outlook = outlook(device, cost);
+            let wins = |value: f64| value < least || (value == least && device < chosen);
+            let deadline = least * (1.0 + 4.0 * f64::EPSILON) - outlook;
+            if wins(ready + cost + outlook)
+                && let Some(start) = self.earliest(task, device, ready, cost, deadline)
+                && wins(start + cost + outlook)
             {
-                (best, least) = (Some(Placement::new(device, start, start + cost)), start + cost + extra);
+                (least, chosen, self.offers[device.index()].start) = (start + cost + outlook, device, start);
             }
         }
-        let placement = best.ok_or_else(|| self.no_room(task))?;
-        self.commit(task, placement);
+        if least == f64::INFINITY {
+            return Err(self.no_room(task));
+        }
+        let Offer { start, cost, .. } = self.offers[chosen.index()];
+        self.commit(task, Placement::new(chosen, start, start + cost));
         Ok(())
     }
 
@@ -213,7 +259,7 @@ impl<'a> Board<'a> {
 
     /// As [`Self::place_on`], with a cost other than the problem's.
     pub fn place_for(&mut self, task: TaskId, device: DeviceId, from: f64, cost: f64) -> Option<Placement> {
-        let ready = self.ready(task, Arrival::ByDevice, device).max(from);
+        let ready = self.ready(task, device).max(from);
         let start = self.earliest(task, device, ready, cost, f64::INFINITY)?;
         let placement = Placement::new(device, start, start + cost);
         self.commit(task, placement);
@@ -283,44 +329,45 @@ impl<'a> Board<'a> {
         let needs = self.needs(task, at.device, at.end - at.start);
         let place = &mut self.places[at.device.index()];
         place.memory -= needs.resident;
-        place.timeline.reserve(at.start, at.end, place.counted(needs.cores, needs.memory));
+        place.reserve(at, needs.cores, needs.memory);
         if let Some(host) = place.host {
-            let host = &mut self.places[host.index()];
-            host.timeline.reserve(at.start, at.end, host.counted(needs.host_cores, needs.host_memory));
+            self.places[host.index()].reserve(at, needs.host_cores, needs.host_memory);
         }
         self.placements[task.index()] = at;
     }
 
+    /// Sets when the task is ready in each offer.
     #[inline]
-    fn arrival(&self, task: TaskId) -> Arrival {
-        let Some(link) = self.problem.uniform_link() else { return Arrival::ByDevice };
-        let inputs = self.direction.before(self.problem, task).map(|(input, bytes)| {
+    fn set_arrivals(&mut self, task: TaskId) {
+        let Some(link) = self.problem.uniform_link() else {
+            for (device, _) in self.problem.costs(task) {
+                self.offers[device.index()].ready = self.ready(task, device);
+            }
+            return;
+        };
+        // With equal links, only the device that sends the last input differs from the rest.
+        let (mut sender, mut there, mut elsewhere) = (DeviceId::new(0), 0.0, 0.0);
+        for (input, bytes) in self.direction.before(self.problem, task) {
             let input = self.placements[input.index()];
-            (input, input.end + link.time(bytes))
-        });
-        let later = |a: f64, b: f64| if b > a { b } else { a };
-        let (sender, elsewhere) = inputs.clone().fold((DeviceId::new(0), 0.0), |last, (input, sent)| {
-            if sent > last.1 { (input.device, sent) } else { last }
-        });
-        let there = inputs
-            .map(|(input, sent)| if input.device == sender { input.end } else { sent })
-            .fold(0.0, later);
-        Arrival::Uniform { sender, there, elsewhere }
+            let sent = input.end + link.time(bytes);
+            // Of two devices, the one that does not send last has to send to the other.
+            let sooner = if sent < elsewhere { sent } else { elsewhere };
+            there = later(there, later(input.end, zero_unless(input.device != sender, sooner)));
+            sender = select_unpredictable(sent > elsewhere, input.device, sender);
+            elsewhere = later(elsewhere, sent);
+        }
+        self.offers.iter_mut().for_each(|offer| offer.ready = elsewhere);
+        self.offers[sender.index()].ready = there;
     }
 
+    /// When the task's inputs have arrived on a device.
     #[inline]
-    fn ready(&self, task: TaskId, arrival: Arrival, device: DeviceId) -> f64 {
-        match arrival {
-            Arrival::Uniform { sender, there, .. } if sender == device => there,
-            Arrival::Uniform { elsewhere, .. } => elsewhere,
-            Arrival::ByDevice => {
-                let arrivals = self.direction.before(self.problem, task).map(|(input, bytes)| {
-                    let input = self.placements[input.index()];
-                    input.end + self.direction.link(self.problem, input.device, device).time(bytes)
-                });
-                arrivals.fold(0.0, f64::max)
-            }
-        }
+    fn ready(&self, task: TaskId, device: DeviceId) -> f64 {
+        let arrivals = self.direction.before(self.problem, task).map(|(input, bytes)| {
+            let input = self.placements[input.index()];
+            input.end + self.direction.link(self.problem, input.device, device).time(bytes)
+        });
+        arrivals.fold(0.0, later)
     }
 
     #[cold]

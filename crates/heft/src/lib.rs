@@ -20,3 +20,15 @@ pub use ranks::Ranks;
 pub use replan::Replan;
 pub use spread::spread;
 pub use taskgraph;
+
+/// The greater of two times. Unlike `f64::max`, it is one instruction.
+#[inline]
+fn later(a: f64, b: f64) -> f64 {
+    if b > a { b } else { a }
+}
+
+/// The time or 0, without a branch, for a condition that is as good as random.
+#[inline]
+fn zero_unless(condition: bool, time: f64) -> f64 {
+    f64::from_bits(time.to_bits() & std::hint::black_box(u64::from(condition)).wrapping_neg())
+}

@@ -19,12 +19,16 @@ pub struct Heft;
 
 impl Scheduler for Heft {
     fn schedule(&self, problem: &Problem, _: &Options<'_>) -> Result<Plan, NoPlan> {
-        let mut board = Board::new(problem, Forward, GapSearch::Exact);
-        board.place_all(Ranks::new(problem).order(), &Options::new(), |board, task| {
-            board.place_best(task, |_, _| 0.0)
-        })?;
-        Ok(Plan::new("heft", board.into_placements()))
+        heft(problem, GapSearch::Exact)
     }
+}
+
+pub(crate) fn heft(problem: &Problem, gap_search: GapSearch) -> Result<Plan, NoPlan> {
+    // The ranks are freed first, so that the board can use their memory instead of fresh pages.
+    let order = Ranks::new(problem).into_order();
+    let mut board = Board::new(problem, Forward, gap_search);
+    board.place_all(&order, &Options::new(), |board, task| board.place_best(task, |_, _| 0.0))?;
+    Ok(Plan::new("heft", board.into_placements()))
 }
 
 /// CPOP, from the same paper as [`Heft`].
@@ -36,11 +40,11 @@ pub struct Cpop;
 
 impl Scheduler for Cpop {
     fn schedule(&self, problem: &Problem, _: &Options<'_>) -> Result<Plan, NoPlan> {
-        cpop(problem, &Options::new())
+        cpop(problem, &Options::new(), GapSearch::Exact)
     }
 }
 
-pub(crate) fn cpop(problem: &Problem, options: &Options<'_>) -> Result<Plan, NoPlan> {
+pub(crate) fn cpop(problem: &Problem, options: &Options<'_>, gap_search: GapSearch) -> Result<Plan, NoPlan> {
     let costs = mean_costs(problem);
     let [upward, downward] = [Forward, Backward].map(|direction| ranks(problem, direction, &costs, 1.0));
     let priorities: Vec<_> =
@@ -51,7 +55,7 @@ pub(crate) fn cpop(problem: &Problem, options: &Options<'_>) -> Result<Plan, NoP
     });
     let chosen = totals.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, device)| device);
 
-    let mut board = Board::new(problem, Forward, GapSearch::Exact);
+    let mut board = Board::new(problem, Forward, gap_search);
     let mut chain = chain.into_iter().peekable();
     board.place_all(&highest_ready_first(problem, Forward, &priorities), options, |board, task| {
         if chain.next_if_eq(&task).and(chosen).and_then(|device| board.place_on(task, device, 0.0)).is_none()
@@ -86,16 +90,16 @@ pub struct Peft;
 
 impl Scheduler for Peft {
     fn schedule(&self, problem: &Problem, _: &Options<'_>) -> Result<Plan, NoPlan> {
-        peft(problem, &Options::new())
+        peft(problem, &Options::new(), GapSearch::Exact)
     }
 }
 
-pub(crate) fn peft(problem: &Problem, options: &Options<'_>) -> Result<Plan, NoPlan> {
+pub(crate) fn peft(problem: &Problem, options: &Options<'_>, gap_search: GapSearch) -> Result<Plan, NoPlan> {
     let lengths = Lengths::with_mean_link(problem, Forward);
     let optimistic = |task: TaskId, device: DeviceId, cost: f64| lengths.get(task, device) - cost;
     let priority = |task| mean(problem.costs(task).map(|(device, cost)| optimistic(task, device, cost)));
     let priorities: Vec<_> = problem.tasks().map(priority).collect();
-    let mut board = Board::new(problem, Forward, GapSearch::Exact);
+    let mut board = Board::new(problem, Forward, gap_search);
     board.place_all(&highest_ready_first(problem, Forward, &priorities), options, |board, task| {
         board.place_best(task, |device, cost| optimistic(task, device, cost))
     })?;
@@ -109,12 +113,16 @@ pub struct Simple;
 
 impl Scheduler for Simple {
     fn schedule(&self, problem: &Problem, _: &Options<'_>) -> Result<Plan, NoPlan> {
-        simple(problem, &Options::new())
+        simple(problem, &Options::new(), GapSearch::Exact)
     }
 }
 
-pub(crate) fn simple(problem: &Problem, options: &Options<'_>) -> Result<Plan, NoPlan> {
-    let mut board = Board::new(problem, Forward, GapSearch::Exact);
+pub(crate) fn simple(
+    problem: &Problem,
+    options: &Options<'_>,
+    gap_search: GapSearch,
+) -> Result<Plan, NoPlan> {
+    let mut board = Board::new(problem, Forward, gap_search);
     let mut last_starts = vec![0.0; problem.device_count()];
     board.place_all(problem.topological_order(), options, |board, task| {
         let free = problem.costs(task).filter_map(|(device, cost)| {

@@ -1,7 +1,8 @@
 use critical_path::Direction;
 use taskgraph::{Problem, TaskId};
 
-use crate::order::highest_ready_first;
+use crate::later;
+use crate::order::{Rounding, highest_ready_first};
 
 /// HEFT's view of a problem: mean costs, upward ranks and the order they give.
 ///
@@ -18,7 +19,18 @@ impl Ranks {
     pub fn new(problem: &Problem) -> Self {
         let mean_costs = mean_costs(problem);
         let upward = ranks(problem, Direction::Forward, &mean_costs, 1.0);
-        Self { order: highest_ready_first(problem, Direction::Forward, &upward), mean_costs, upward }
+        let rounding = Rounding::new(&upward);
+        // A task's rank exceeds its successors' by its cost, so sorting is enough unless that is next to nothing.
+        let order = if mean_costs.iter().all(|&cost| rounding.tells_apart(cost)) {
+            rounding.sorted(&upward)
+        } else {
+            highest_ready_first(problem, Direction::Forward, &upward)
+        };
+        Self { mean_costs, upward, order }
+    }
+
+    pub(crate) fn into_order(self) -> Vec<TaskId> {
+        self.order
     }
 
     /// The task's mean cost over the devices that can run it.
@@ -66,7 +78,7 @@ pub(crate) fn ranks_with_tails(
         let onward = direction
             .after(problem, task)
             .map(|(next, bytes)| transfers * link.time(bytes) + ranks[next.index()]);
-        ranks[task.index()] = costs[task.index()] + onward.fold(ranks[task.index()], f64::max);
+        ranks[task.index()] = costs[task.index()] + onward.fold(ranks[task.index()], later);
     }
     ranks
 }

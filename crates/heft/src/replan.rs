@@ -10,8 +10,8 @@ use crate::timeline::GapSearch;
 
 /// [`Heft`](crate::Heft) around tasks that are already placed and devices that are busy.
 ///
-/// Unlike `Heft`, it stops looking at stretches of time where many tasks in a row have found no room,
-/// so its work stays about proportional to the number of tasks. Methods panic on ids from another problem.
+/// Unlike `Heft`, it leaves some gaps unfilled where looking for them gets slow, so its work stays about
+/// proportional to the number of tasks. Methods panic on ids from another problem.
 ///
 /// ```
 /// use heft::Replan;

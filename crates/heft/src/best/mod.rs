@@ -14,7 +14,9 @@ use taskgraph::{NoPlan, Options, Plan, Problem, Scheduler};
 
 use self::packing::Packing;
 use self::search::Search;
-use crate::{Heft, Ranks};
+use crate::Ranks;
+use crate::list::heft;
+use crate::timeline::GapSearch;
 
 const NAME: &str = "best";
 /// The work between two calls of the stop callback. Less would stop sooner, and spend more on the clock.
@@ -25,7 +27,10 @@ fn meets(makespan: f64, bound: f64) -> bool {
     makespan <= bound * (1.0 + 1e-10)
 }
 
-/// The default planner: a search that starts from the list schedulers, and is never worse than [`Heft`].
+/// The default planner: a search that starts from the list schedulers.
+///
+/// It is never worse than [`Heft`](crate::Heft), unless that spends most of its time looking for gaps, as with
+/// hundreds of thousands of tasks that differ in both cores and memory. There it leaves some gaps unfilled.
 ///
 /// It improves order and placement by tabu search and annealing, and solves small problems by branch and
 /// bound. Its plans carry a lower bound, and it stops as soon as one meets it.
@@ -40,9 +45,10 @@ impl Scheduler for Best {
     fn schedule(&self, problem: &Problem, options: &Options<'_>) -> Result<Plan, NoPlan> {
         // Threads would take longer to start than a small problem's first plan.
         let threads = if problem.task_count() > 1000 { options.threads() } else { 1 };
-        let (heft, bound) = parallel::join(threads, || Heft.plan(problem), || lower_bound(problem));
+        let (first, bound) =
+            parallel::join(threads, || heft(problem, GapSearch::Bounded), || lower_bound(problem));
         let mut search = Search::new(problem, options, bound);
-        match heft {
+        match first {
             Ok(plan) => search.offer(plan),
             Err(failure) if failure.is_impossible() => return Err(failure),
             Err(failure) => search.offer(packed(problem, options, failure)?),

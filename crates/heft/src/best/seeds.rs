@@ -18,9 +18,9 @@ pub(super) const ESSENTIAL: usize = 6;
 pub(super) fn seed(problem: &Problem, number: usize, options: &Options<'_>) -> Option<Plan> {
     (!options.should_stop()).then_some(())?;
     match number {
-        2 => peft(problem, options).ok(),
-        3 => cpop(problem, options).ok(),
-        4 => simple(problem, options).ok(),
+        2 => peft(problem, options, GapSearch::Bounded).ok(),
+        3 => cpop(problem, options, GapSearch::Bounded).ok(),
+        4 => simple(problem, options, GapSearch::Bounded).ok(),
         _ => Recipe::new(number, options.seed()).follow(problem, options),
     }
 }

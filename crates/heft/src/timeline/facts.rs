@@ -1,7 +1,8 @@
-use super::Load;
+use super::{Load, Segment};
+use crate::later;
 
-/// The most facts kept about one subtree.
-const KEPT: usize = 24;
+/// The most facts kept about one subtree. More rule out more searches, and take longer to go through.
+const KEPT: usize = 256;
 
 /// Of some stretch of time: no window that starts in it, and whose load stays within `load`, is
 /// longer than `longest`. Loads only grow, so a fact stays true for good.
@@ -19,8 +20,9 @@ impl Fact {
     #[inline]
     pub fn include(&mut self, other: Self) {
         self.load.cores = self.load.cores.min(other.load.cores);
-        self.load.memory = self.load.memory.min(other.load.memory);
-        self.longest = self.longest.max(other.longest);
+        self.load.memory =
+            if other.load.memory < self.load.memory { other.load.memory } else { self.load.memory };
+        self.longest = later(self.longest, other.longest);
     }
 
     /// Relies on a segment with this load, which is above `limit`, to end any window.
@@ -28,19 +30,21 @@ impl Fact {
     pub fn blocked_by(&mut self, load: Load, limit: Load) {
         if load.cores > limit.cores {
             self.load.cores = self.load.cores.min(load.cores - 1);
-        } else {
-            self.load.memory = self.load.memory.min(load.memory.next_down());
+        } else if load.memory <= self.load.memory {
+            self.load.memory = load.memory.next_down();
         }
     }
 
+    /// Notes a window from `start` that was too short.
     #[inline]
-    pub fn saw_window(&mut self, start: f64, end: f64) {
+    pub fn window_ended(&mut self, start: f64, blocker: &Segment, limit: Load) {
+        self.blocked_by(blocker.load, limit);
         // `start + duration <= end` can hold, after rounding, for a little more than the difference.
-        self.longest = self.longest.max(end - start + end * (4.0 * f64::EPSILON));
+        self.longest = later(self.longest, blocker.start - start + blocker.start * (4.0 * f64::EPSILON));
     }
 
     #[inline]
-    pub fn rules_out(&self, limit: Load, duration: f64) -> bool {
+    fn rules_out(&self, limit: Load, duration: f64) -> bool {
         (duration > self.longest) & limit.within(self.load)
     }
 
@@ -54,6 +58,7 @@ impl Fact {
 pub(super) struct Facts {
     /// The one that covers the highest load. It usually settles a search, and costs no cache miss.
     broadest: Fact,
+    /// By falling memory, so that a search stops at the first that allows too little.
     others: Vec<Fact>,
     /// How many searches have had to look inside, in vain, since a task was last placed there.
     pub misses: u32,
@@ -75,7 +80,8 @@ impl Facts {
         if self.broadest.rules_out(limit, duration) {
             return Some(self.broadest);
         }
-        self.others.iter().rev().find(|fact| fact.rules_out(limit, duration)).copied()
+        let mut with_memory = self.others.iter().take_while(|fact| limit.memory <= fact.load.memory);
+        with_memory.find(|fact| fact.rules_out(limit, duration)).copied()
     }
 
     pub fn learn(&mut self, mut fact: Fact) {
@@ -88,8 +94,10 @@ impl Facts {
             std::mem::swap(&mut self.broadest, &mut fact);
         }
         if self.others.len() == KEPT {
-            self.others.remove(0);
+            let longest =
+                (0..KEPT).max_by(|&a, &b| self.others[a].longest.total_cmp(&self.others[b].longest));
+            self.others.remove(longest.unwrap_or(0));
         }
-        self.others.push(fact);
+        self.others.insert(self.others.partition_point(|known| known.load.memory > fact.load.memory), fact);
     }
 }

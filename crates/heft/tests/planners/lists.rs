@@ -1,6 +1,6 @@
 use critical_path::lower_bound;
-use heft::{Cpop, Heft, Ranks, Simple};
-use taskgraph::{Device, Graph, Machine, Problem, Scheduler};
+use heft::{Cpop, Heft, Ranks, Replan, Simple};
+use taskgraph::{Device, Graph, Machine, Problem, Scheduler, TaskId};
 
 use crate::{ALL, LISTS, at, checked, generate, linear_scan};
 
@@ -74,4 +74,38 @@ fn simple_takes_the_device_that_is_free_first_however_slow() {
     let problem = Problem::new(graph, machine).unwrap();
     let plan = checked(&Simple, &problem);
     assert_eq!(["a", "b", "c", "d"].map(|task| at(&problem, &plan, task).end), [1.0, 1.0, 10.0, 2.0]);
+}
+
+/// Three layers of tasks that differ in cores and memory, on two devices with this many cores.
+fn mixed_tasks(seed: u64, tasks: usize, cores: u32) -> Problem {
+    let (mut rng, mut graph) = (fastrand::Rng::with_seed(seed), Graph::new());
+    for index in 0..tasks {
+        let mut task = graph.task(format!("t{index}"));
+        task.cost(1.0 + 99.0 * rng.f64().powi(2)).cores(1 << rng.u32(..4)).memory(rng.u32(..6400).into());
+        if let Some(before) = index.checked_sub(tasks / 3) {
+            task.after(TaskId::new(rng.usize(..=before)));
+        }
+    }
+    let device = |name| Device::cpu(name).with_cores(cores).with_memory(1000.0 * f64::from(cores));
+    Problem::new(graph, ["a", "b"].map(device).into_iter().collect()).unwrap()
+}
+
+#[test]
+fn heft_gives_the_linear_scans_plans_when_tasks_span_whole_subtrees() {
+    for (seed, cores) in [(0, 100), (1, 400), (2, 1500), (3, 3000)] {
+        let problem = mixed_tasks(seed, 4000, cores);
+        assert!(
+            Some(checked(&Heft, &problem).placements()) == linear_scan::heft(&problem).as_deref(),
+            "{cores} cores"
+        );
+    }
+}
+
+#[test]
+fn a_bounded_search_for_gaps_gives_a_valid_plan_close_to_the_exact_one() {
+    let problem = mixed_tasks(0, 150_000, 16);
+    let (exact, bounded) = (checked(&Heft, &problem), Replan::new(&problem).plan().unwrap());
+    bounded.validate(&problem).unwrap();
+    assert!(bounded != exact, "the search never gave up on a gap");
+    assert!(bounded.makespan() < exact.makespan() * 1.03, "{} and {}", bounded.makespan(), exact.makespan());
 }

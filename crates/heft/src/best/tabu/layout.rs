@@ -7,8 +7,8 @@ use std::collections::BinaryHeap;
 
 use taskgraph::{DeviceId, Plan, Problem, TaskId};
 
-use crate::memory;
 use crate::ranks::mean_costs;
+use crate::{memory, zero_unless};
 
 /// An edge as one of its ends sees it.
 #[derive(Clone, Copy, Debug)]
@@ -41,12 +41,6 @@ impl Ties {
     pub fn of(&self, task: usize) -> &[Tie] {
         &self.ties[self.starts[task] as usize..self.starts[task + 1] as usize]
     }
-}
-
-/// The greater of two times. Unlike `f64::max`, it is one instruction.
-#[inline]
-pub(super) fn later(a: f64, b: f64) -> f64 {
-    if b > a { b } else { a }
 }
 
 /// A device that can run some task.
@@ -115,12 +109,7 @@ impl Layout {
     /// The seconds that an edge of this [`Tie::weight`] takes between two devices.
     #[inline]
     pub fn transfer(&self, problem: &Problem, weight: f64, from: DeviceId, to: DeviceId) -> f64 {
-        if self.equal_links {
-            // No branch: whether two tasks share a device is as good as random.
-            f64::from_bits(weight.to_bits() & u64::from(from == to).wrapping_sub(1))
-        } else {
-            problem.link(from, to).time(weight)
-        }
+        if self.equal_links { zero_unless(from != to, weight) } else { problem.link(from, to).time(weight) }
     }
 
     fn slots(problem: &Problem, device: DeviceId) -> Option<usize> {

@@ -8,10 +8,11 @@
 
 use taskgraph::{Problem, TaskId};
 
-use super::layout::{Choice, Layout, later};
+use super::layout::{Choice, Layout};
 use super::memory::Feature::{Before, OnLane};
 use super::memory::Memory;
 use super::schedule::{Gap, Schedule};
+use crate::later;
 use crate::random::Random;
 
 /// A move may not be undone for this many steps, plus [`TENURE_PER_TASK`] for each task of the longest

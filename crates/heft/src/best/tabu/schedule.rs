@@ -5,7 +5,8 @@
 
 use taskgraph::{DeviceId, Plan, Problem, TaskId};
 
-use super::layout::{Layout, later};
+use super::layout::Layout;
+use crate::later;
 use crate::random::Random;
 
 /// The least cost, as a share of the makespan. Telling that a move makes no cycle from times alone
