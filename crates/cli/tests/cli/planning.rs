@@ -94,6 +94,24 @@ fn explain_gives_the_path_the_chain_and_what_would_help() {
     assert_eq!(saving("--devices 2 --bandwidth 50", 1), 1.0);
 }
 
+#[test]
+fn explain_tells_a_lack_of_cores_from_a_lack_of_memory() {
+    let folder = with_paper();
+    let savings = |memory: &str| {
+        let task = |n| json!({"name": format!("t{n}"), "cost": 10, "memory": memory});
+        let devices = json!([{"name": "cpu0", "cores": 4, "memory": "16GB"}]);
+        let problem = json!({"devices": devices, "tasks": (0..8).map(task).collect::<Vec<_>>()});
+        folder.write("tasks.json", problem.to_string());
+        let what_if = folder.json("explain tasks.json --json")["what_if"].clone();
+        let line = |answer: &serde_json::Value| {
+            format!("{}: {}", answer["change"].as_str().unwrap(), answer["saving"])
+        };
+        what_if.as_array().unwrap().iter().skip(1).map(line).collect::<Vec<_>>()
+    };
+    assert_eq!(savings("6GB"), ["twice the cores on cpu0: 0.0", "twice the memory on cpu0: 20.0"]);
+    assert_eq!(savings("1GB"), ["twice the cores on cpu0: 10.0"]);
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn ctrl_c_during_a_long_budget_prints_the_best_plan_so_far() {

@@ -139,7 +139,7 @@ fn explain<'a>(problem: &'a Problem, plan: &'a Plan, args: &Args, interrupt: &In
         optimal: plan.is_optimal(),
         critical_path: Path { length: path.length(), steps: path_steps.collect() },
         chain: chain_steps.collect(),
-        what_if: what_if::all(problem, plan, &args.planning, interrupt),
+        what_if: what_if::all(problem, plan, &chain, &args.planning, interrupt),
         spread: Spread { cost_error_percent: args.cost_error, runs, p5, median, p95 },
         tasks: tasks.collect(),
     }

@@ -1,5 +1,6 @@
 //! What a better machine would save.
 
+use heft::{Chain, Wait};
 use serde::Serialize;
 use taskgraph::{DeviceId, Link, Machine, Plan, Problem};
 
@@ -7,6 +8,10 @@ use crate::planning::{self, Interrupt};
 
 /// The most devices that are tried twice over.
 const COPIED_DEVICES: usize = 4;
+/// The most devices that are given more cores, and the most that are given more memory.
+const ENLARGED_DEVICES: usize = 2;
+/// Each try costs a whole plan, so there are fewer past this many tasks.
+const MANY_TASKS: usize = 50_000;
 
 #[derive(Serialize)]
 pub struct WhatIf {
@@ -15,25 +20,104 @@ pub struct WhatIf {
     pub saving: f64,
 }
 
+/// One way to improve the machine.
+#[derive(Clone, Copy)]
+enum Change {
+    Copy(DeviceId),
+    FasterLinks,
+    MoreCores(DeviceId),
+    MoreMemory(DeviceId),
+}
+
+impl Change {
+    fn describe(self, problem: &Problem) -> String {
+        let name = |device| problem.machine()[device].name();
+        match self {
+            Self::Copy(device) => format!("one more device like {}", name(device)),
+            Self::FasterLinks => "links twice as fast".into(),
+            Self::MoreCores(device) => format!("twice the cores on {}", name(device)),
+            Self::MoreMemory(device) => format!("twice the memory on {}", name(device)),
+        }
+    }
+
+    fn apply(self, problem: &Problem) -> Option<Problem> {
+        let old = problem.machine();
+        let mut devices = old.devices().to_vec();
+        let mut link: fn(Link) -> Link = |link| link;
+        match self {
+            Self::Copy(device) => return with_copy(problem, device),
+            Self::FasterLinks => {
+                link = |link| Link::new(link.bandwidth() * 2.0).with_latency(link.latency() / 2.0)
+            }
+            Self::MoreCores(at) => {
+                devices[at.index()] = old[at].clone().with_cores(old[at].cores().checked_mul(2)?)
+            }
+            Self::MoreMemory(at) => devices[at.index()] = old[at].clone().with_memory(old[at].memory() * 2.0),
+        }
+        let machine = devices.into_iter().collect::<Machine>().with_network(link(old.network()));
+        let machine =
+            old.links().fold(machine, |machine, (from, to, old)| machine.with_link(from, to, link(old)));
+        Problem::new(problem.to_graph(), machine).ok()
+    }
+}
+
 /// Plans again on each changed machine.
-pub fn all(problem: &Problem, plan: &Plan, planning: &planning::Args, interrupt: &Interrupt) -> Vec<WhatIf> {
-    let copies = worth_copying(problem, plan).into_iter().map(|device| {
-        (format!("one more device like {}", problem.machine()[device].name()), with_copy(problem, device))
-    });
+pub fn all(
+    problem: &Problem,
+    plan: &Plan,
+    chain: &Chain,
+    planning: &planning::Args,
+    interrupt: &Interrupt,
+) -> Vec<WhatIf> {
     let has_transfers = problem.edge_count() > 0 && problem.mean_link() != Link::default();
-    let links = has_transfers.then_some(()).into_iter().map(|()| {
-        let faster = |link: Link| Link::new(link.bandwidth() * 2.0).with_latency(link.latency() / 2.0);
-        (
-            "links twice as fast".into(),
-            Problem::new(problem.to_graph(), relinked(problem.machine(), faster)).ok(),
-        )
-    });
-    let answers = copies.chain(links).filter_map(|(change, changed)| {
+    let copies = worth_copying(problem, plan).into_iter().map(Change::Copy);
+    let changes =
+        copies.chain(has_transfers.then_some(Change::FasterLinks)).chain(enlargements(problem, plan, chain));
+    let answers = changes.filter_map(|change| {
         // The present plan also fits the better machine, whatever the planner makes of that.
-        let makespan = planning.search(&changed?, interrupt).ok()?.makespan().min(plan.makespan());
-        Some(WhatIf { change, makespan, saving: plan.makespan() - makespan })
+        let makespan =
+            planning.search(&change.apply(problem)?, interrupt).ok()?.makespan().min(plan.makespan());
+        Some(WhatIf { change: change.describe(problem), makespan, saving: plan.makespan() - makespan })
     });
     answers.take_while(|_| !interrupt.came()).collect()
+}
+
+/// More cores and more memory, for unlike devices that could run out of them. Those that the chain waited
+/// for longest come first.
+fn enlargements(problem: &Problem, plan: &Plan, chain: &Chain) -> Vec<Change> {
+    let mut waited = vec![0.0; problem.device_count()];
+    for pair in chain.steps().windows(2) {
+        if let Wait::Device(device) = pair[1].wait {
+            waited[problem.twin(device).index()] += plan[pair[0].task].end - plan[pair[0].task].start;
+        }
+    }
+    let mut devices: Vec<_> = problem.devices().filter(|&device| problem.twin(device) == device).collect();
+    devices.sort_by(|a, b| waited[b.index()].total_cmp(&waited[a.index()]));
+
+    // What each would hold if every task ran there, or on what it hosts, at once.
+    let demand = |holder: DeviceId| {
+        let guest = problem.devices().find(|&guest| problem.host(guest) == Some(holder));
+        problem.tasks().fold((0.0, 0.0), |(cores, memory), task| {
+            let (own, hosted) = (problem.needs(task, holder), guest.map(|guest| problem.needs(task, guest)));
+            let (host_cores, host_memory) =
+                hosted.map_or((0, 0.0), |needs| (needs.host_cores, needs.host_memory));
+            (
+                cores + f64::from(own.cores.max(host_cores)),
+                memory + host_memory.max(own.memory + own.resident),
+            )
+        })
+    };
+    let machine = problem.machine();
+    // A GPU's `cores` only says how many tasks may share it, and raising that buys no speed.
+    let lacks_cores =
+        |&&at: &&DeviceId| machine[at].kind() == "cpu" && demand(at).0 > machine[at].cores().into();
+    let lacks_memory =
+        |&&at: &&DeviceId| machine[at].memory().is_finite() && demand(at).1 > machine[at].memory();
+    let tries = if problem.task_count() > MANY_TASKS { 1 } else { ENLARGED_DEVICES };
+    let cores = devices.iter().filter(lacks_cores).take(tries).map(|&device| Change::MoreCores(device));
+    cores
+        .chain(devices.iter().filter(lacks_memory).take(tries).map(|&device| Change::MoreMemory(device)))
+        .collect()
 }
 
 /// Devices that differ from each other, busiest first, with every kind before any second of a kind.
@@ -45,15 +129,8 @@ fn worth_copying(problem: &Problem, plan: &Plan) -> Vec<DeviceId> {
     let mut kinds = std::collections::HashSet::new();
     let (firsts, others): (Vec<_>, Vec<_>) =
         devices.into_iter().partition(|&device| kinds.insert(problem.machine()[device].kind()));
-    // Each try costs a whole plan.
-    let tries = if problem.task_count() > 50_000 { firsts.len() } else { COPIED_DEVICES };
+    let tries = if problem.task_count() > MANY_TASKS { firsts.len() } else { COPIED_DEVICES };
     firsts.into_iter().chain(others).take(tries.min(COPIED_DEVICES)).collect()
-}
-
-fn relinked(machine: &Machine, change: impl Fn(Link) -> Link) -> Machine {
-    let devices =
-        machine.devices().iter().cloned().collect::<Machine>().with_network(change(machine.network()));
-    machine.links().fold(devices, |machine, (from, to, link)| machine.with_link(from, to, change(link)))
 }
 
 /// The problem with a second such device, which has the first one's costs and links, and the mean link to it.
