@@ -15,7 +15,7 @@ pub(crate) const LINE: usize = 64;
 /// The most bytes that travel in the same cache line as their flag.
 pub(crate) const INLINE: usize = 48;
 /// The most bytes that travel in the lines after it. Longer messages go in the ring.
-pub(crate) const ATTACHED: usize = if MODEL { INLINE } else { 2048 };
+pub(crate) const ATTACHED: usize = if MODEL { INLINE } else { 1024 };
 /// The most bytes in one step.
 pub(crate) const BLOCK: usize = if MODEL { 64 } else { 128 << 10 };
 pub(crate) const BLOCKS: usize = if MODEL { 2 } else { 11 };
