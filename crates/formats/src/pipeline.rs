@@ -1,5 +1,7 @@
 //! The tasks of a file that has commands, as written: nothing is expanded or substituted here.
 
+use std::ops::Range;
+
 /// A JSON or TOML file in which some task has a command, fans out or names files.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -8,9 +10,28 @@ pub struct Pipeline {
     pub tasks: Vec<TaskSpec>,
     /// The file's `edges`, whose names have not been looked up.
     pub edges: Vec<EdgeSpec>,
+    /// Which rules its tasks run by.
+    pub version: Version,
+    /// `[params]`: names, and values as they were typed.
+    pub params: Vec<(String, String)>,
+    /// `[items]`: sets of items, by name.
+    pub items: Vec<(String, Items)>,
+    /// `[resources]`: how many units there are of each limit.
+    pub resources: Vec<(String, u32)>,
 }
 
-/// One entry of `tasks`. Numbers are finite and not negative, in seconds and bytes.
+/// The `version` of a pipeline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Version {
+    /// `version = 1`, or none.
+    #[default]
+    V1 = 1,
+    /// `version = 2`.
+    V2 = 2,
+}
+
+/// One entry of `tasks`, with `[defaults]` filled in. Numbers are finite and not negative, in seconds and bytes.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct TaskSpec {
@@ -30,7 +51,7 @@ pub struct TaskSpec {
     pub resident: f64,
     /// The command for each kind of device. A plain command is listed under `cpu`.
     pub run: Vec<(String, Command)>,
-    /// The items that it fans out over.
+    /// The items that it fans out over, unless [`Extras::items`] gives them.
     pub each: Option<Each>,
     /// The files that it reads.
     pub inputs: Vec<String>,
@@ -44,12 +65,56 @@ pub struct TaskSpec {
     pub timeout: Option<f64>,
     /// How many more attempts follow a failure.
     pub retries: u32,
+    /// The keys that most tasks of a large file lack, if it has any of them.
+    pub extras: Option<Box<Extras>>,
+}
+
+/// The rarer keys of a task.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Extras {
+    /// An `each` that is not an [`Each`].
+    pub items: Option<Items>,
+    /// If `inputs` is a table: each name, with its positions in [`TaskSpec::inputs`].
+    pub input_names: Vec<(String, Range<usize>)>,
+    /// The same for `outputs`.
+    pub output_names: Vec<(String, Range<usize>)>,
+    /// Inputs that are left out of `{inputs}`.
+    pub deps: Vec<String>,
+    /// Outputs that are deleted once they have been read.
+    pub temp: Vec<String>,
+    /// Outputs that stay in place between attempts.
+    pub keep: Vec<String>,
+    /// The words that a `run` line is put after; empty for the version's own shell.
+    pub shell: Vec<String>,
+    /// Words that are put before the shell or program.
+    pub prefix: Vec<String>,
+    /// What makes a file count as changed, if not the version's own rule.
+    pub check: Option<Check>,
+    /// The units that it holds of each limit.
+    pub resources: Vec<(String, u32)>,
+}
+
+/// What makes a file count as changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Check {
+    /// Other bytes.
+    Content,
+    /// Another size or modification time.
+    Time,
 }
 
 impl TaskSpec {
     /// A task with this name and no other key.
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), ..Self::default() }
+    }
+
+    /// Its rarer keys, which are empty if it has none.
+    pub fn extras(&self) -> &Extras {
+        static NONE: std::sync::LazyLock<Extras> = std::sync::LazyLock::new(Extras::default);
+        self.extras.as_deref().unwrap_or_else(|| &NONE)
     }
 }
 
@@ -109,4 +174,40 @@ pub enum Each {
     },
     /// `each = "videos/*.mp4"`.
     Glob(String),
+}
+
+/// A set of items, which may have fields.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Items {
+    /// Where they come from.
+    pub source: Source,
+    /// The key `by`: if not empty, there is one item for each distinct value of these fields.
+    pub by: Vec<String>,
+    /// The key `where`: fields, each with the values that it may have.
+    pub filter: Vec<(String, Vec<String>)>,
+}
+
+impl From<Source> for Items {
+    fn from(source: Source) -> Self {
+        Self { source, by: Vec::new(), filter: Vec::new() }
+    }
+}
+
+/// Where a set of items comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Source {
+    /// A list, range or pattern, whose items have no fields.
+    Plain(Each),
+    /// `{ csv = "samples.csv" }`.
+    Sheet(String),
+    /// `{ grid = { lr = [0.1, 0.01] } }`: each field with a list or a range.
+    Grid(Vec<(String, Each)>),
+    /// `[{ sample = "a" }, { sample = "b" }]`.
+    Tables(Vec<Vec<(String, String)>>),
+    /// `{ match = "reads/{sample}.fq" }`.
+    Match(String),
+    /// `{ items = "samples" }`: a set of [`Pipeline::items`].
+    Named(String),
 }

@@ -8,7 +8,7 @@ use std::ops::Deref;
 use serde::de::{self, Deserialize, Deserializer, Unexpected, Visitor};
 
 use crate::error::Quoted;
-use crate::units;
+use crate::{pipeline, units};
 
 /// A string that borrows from the file where it can, which also lets a fault point at it.
 /// A number or truth value is taken as its text.
@@ -157,9 +157,10 @@ quantity!(Positive(f64), "a number above 0", positive);
 quantity!(Timeout(f64), "a time, such as 2.5 or \"40s\"", positive, units::seconds);
 quantity!(Count(u32), "a whole number", whole);
 quantity!(Cores(u32), "a whole number above 0", |number| positive(number).and_then(whole));
-quantity!(Version(()), "the number 1", |version| match version {
-    1.0 => Ok(()),
-    _ => Err(format!("this is version {version} of the format, and this release reads version 1")),
+quantity!(Version(pipeline::Version), "the number 1 or 2", |version| match version {
+    1.0 => Ok(pipeline::Version::V1),
+    2.0 => Ok(pipeline::Version::V2),
+    _ => Err(format!("this is version {version} of the format, and this release reads versions 1 and 2")),
 });
 quantity!(
     /// Any finite number, for formats whose negative values are repaired.

@@ -1,7 +1,10 @@
 //! hetsched's own files. JSON and TOML share one reader, which hands each task to the graph as it ends.
 
+mod as_typed;
+mod items;
 mod machine;
 mod pieces;
+mod pipeline;
 mod shapes;
 mod sink;
 mod table;
@@ -18,12 +21,12 @@ use toml::de::{DeTable, DeValue};
 
 use self::machine::Hardware;
 use self::pieces::Pieces;
+use self::pipeline::PipelineSink;
 use self::sink::{GraphSink, Sink};
 use self::table::{Fields, Rows, Subject, Table};
-use crate::Document;
 use crate::error::Fault;
-use crate::pipeline::Pipeline;
 use crate::values::Version;
+use crate::{Document, Work};
 
 /// Text in memory is read faster than a stream, and lets errors quote their line, but it takes room.
 const STREAM_ABOVE_BYTES: u64 = 256 << 20;
@@ -62,17 +65,54 @@ enum Input<'de> {
     TomlPieces(&'de str, &'de Pieces, Spanned<DeTable<'de>>),
 }
 
+impl Input<'_> {
+    fn text(&self) -> &str {
+        let (Self::Json(text) | Self::Toml(text) | Self::TomlPieces(text, ..)) = self;
+        text
+    }
+}
+
 /// Reads into a graph, and starts again at the first key that only a pipeline has.
 fn graph_or_pipeline(input: &Input<'_>) -> Result<Document, Fault> {
     let mut root = Root::<GraphSink<'_>>::default();
     match root.read_all(input) {
         Err(_) if root.sink.met_pipeline_key() => {
             drop(root);
-            let mut root = Root::<Pipeline>::default();
-            root.read_all(input).and_then(|()| root.finish())
+            read_pipeline(input).and_then(|document| with_numbers_as_typed(document, input))
         }
-        result => result.and_then(|()| root.finish()),
+        // `cores = 0` may have come before the key that allows it.
+        Err(fault) if !input.text().contains("resources") => Err(fault),
+        Err(fault) => match read_pipeline(input) {
+            Ok(document) if uses_resources(&document) => with_numbers_as_typed(document, input),
+            _ => Err(fault),
+        },
+        Ok(()) => root.finish(),
     }
+}
+
+fn uses_resources(document: &Document) -> bool {
+    let Work::Pipeline(pipeline) = &document.work else { return false };
+    pipeline.tasks.iter().any(|task| !task.extras().resources.is_empty())
+}
+
+fn read_pipeline(input: &Input<'_>) -> Result<Document, Fault> {
+    let mut root = Root::<PipelineSink<'_>>::default();
+    root.read_all(input).and_then(|()| root.finish())
+}
+
+fn with_numbers_as_typed(document: Document, input: &Input<'_>) -> Result<Document, Fault> {
+    let Work::Pipeline(pipeline) = &document.work else { return Ok(document) };
+    let has_fields = pipeline.tasks.iter().any(|task| task.extras().items.is_some());
+    if !has_fields && pipeline.params.is_empty() && pipeline.items.is_empty() {
+        return Ok(document);
+    }
+    let again = match *input {
+        Input::Json(text) => as_typed::json(text).map(|text| read_pipeline(&Input::Json(&text))),
+        Input::Toml(text) | Input::TomlPieces(text, ..) => {
+            as_typed::toml(text).map(|text| read_pipeline(&Input::Toml(&text)))
+        }
+    };
+    again.unwrap_or(Ok(document))
 }
 
 /// Places an error in a piece of the file, given where the piece's offsets lie in the whole.
@@ -85,6 +125,7 @@ struct Root<'de, S> {
     sink: S,
     hardware: Hardware<'de>,
     subject: Subject,
+    version: Version,
 }
 
 impl<'de, S: Sink<'de>> Root<'de, S> {
@@ -133,25 +174,39 @@ impl<'de, S: Sink<'de>> Root<'de, S> {
     fn finish(self) -> Result<Document, Fault> {
         let network = self.hardware.network.map(|network| network.0);
         let (machine, warning) = self.hardware.finish()?;
-        Ok(Document { work: self.sink.finish()?, machine, network, warning })
+        Ok(Document { work: self.sink.finish(self.version.0)?, machine, network, warning })
     }
 }
 
 impl<'de, S: Sink<'de>> Fields<'de> for Root<'de, S> {
     const WHAT: &'static str = "problem";
-    const KEYS: &'static [&'static str] =
-        &["version", "devices", "network", "links", "tasks", "edges", "$schema"];
+    const KEYS: &'static [&'static str] = &[
+        "version",
+        "devices",
+        "network",
+        "links",
+        "tasks",
+        "edges",
+        "$schema",
+        "params",
+        "items",
+        "defaults",
+        "resources",
+        "shell",
+        "check",
+    ];
 
     fn read<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error> {
-        let Self { sink, hardware, subject } = self;
+        let Self { sink, hardware, subject, version } = self;
         match key {
-            "version" => map.next_value().map(|Version(())| ()),
+            "version" => map.next_value().map(|stated| *version = stated),
             "devices" => map.next_value_seed(Rows::new(subject, &mut |device| hardware.device(device))),
             "links" => map.next_value_seed(Rows::new(subject, &mut |link| hardware.link(link))),
             "network" => map.next_value_seed(Table(hardware.network.insert(Default::default()))),
             "tasks" => map.next_value_seed(Rows::new(subject, &mut |task| Ok(sink.task(task)?))),
             "edges" => map.next_value_seed(Rows::new(subject, &mut |edge| Ok(sink.edge(edge)?))),
-            _ => map.next_value().map(|IgnoredAny| ()),
+            "$schema" => map.next_value().map(|IgnoredAny| ()),
+            _ => sink.pipeline_key(key, map),
         }
     }
 }

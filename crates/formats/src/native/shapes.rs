@@ -10,9 +10,8 @@ use serde::de::{
     Visitor,
 };
 
-use super::table::{Fields, Table};
 use crate::error::Quoted;
-use crate::pipeline::{Command, Each, PerKind};
+use crate::pipeline::{Command, PerKind};
 use crate::values::Text;
 
 /// Reads a value and passes it through a check, whose complaint then points at the value.
@@ -40,6 +39,14 @@ impl<T> Varied<'_, T> {
             Self::Table(entries) => (None, &entries[..]),
         };
         plain.into_iter().chain(table.iter().map(|(key, value)| (Some(&**key), value)))
+    }
+
+    /// The entries of a value that must be a table.
+    pub(crate) fn into_table<U: From<T>>(self) -> Result<Vec<(String, U)>, &'static str> {
+        match self.into_owned() {
+            PerKind::Table(entries) => Ok(entries),
+            PerKind::Plain(_) => Err("expected a table of names and values"),
+        }
     }
 
     pub(crate) fn into_owned<U: From<T>>(self) -> PerKind<U> {
@@ -75,7 +82,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for VariedVisitor<T> {
         f.write_str("a value, or a table of values")
     }
 
-    visit_plain!(visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    visit_plain!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
         T::deserialize(SeqAccessDeserializer::new(list)).map(Varied::Plain)
@@ -146,6 +153,12 @@ impl<'de> Visitor<'de> for StringsVisitor {
     }
 }
 
+impl From<Strings<'_>> for Vec<String> {
+    fn from(strings: Strings<'_>) -> Self {
+        owned(strings.into_vec())
+    }
+}
+
 pub(crate) fn owned(texts: Vec<Text<'_>>) -> Vec<String> {
     texts.into_iter().map(String::from).collect()
 }
@@ -160,65 +173,5 @@ impl<'de> Deserialize<'de> for CommandValue {
             Strings::Many(args) if args.is_empty() => Err(D::Error::custom("the list names no program")),
             Strings::Many(args) => Ok(Self(Command::Args(owned(args)))),
         }
-    }
-}
-
-/// A list, a range or a glob.
-pub(crate) struct EachValue(pub Each);
-
-impl<'de> Deserialize<'de> for EachValue {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(EachVisitor).map(Self)
-    }
-}
-
-struct EachVisitor;
-
-impl<'de> Visitor<'de> for EachVisitor {
-    type Value = Each;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list, a glob such as \"in/*.mp4\", or a range such as { from = 1, to = 10 }")
-    }
-
-    fn visit_str<E>(self, glob: &str) -> Result<Each, E> {
-        Ok(Each::Glob(glob.into()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Each, A::Error> {
-        Ok(Each::List(owned(Vec::deserialize(SeqAccessDeserializer::new(list))?)))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Each, A::Error> {
-        let mut range = Range { from: 0, to: 0, step: 1 };
-        Table(&mut range).visit_map(map)?;
-        match range {
-            Range { from, to, .. } if to < from => {
-                Err(A::Error::custom(format_args!("the range ends at {to}, before it starts at {from}")))
-            }
-            Range { step: ..1, .. } => Err(A::Error::custom("`step` must be at least 1")),
-            Range { from, to, step } => Ok(Each::Range { from, to, step: step.unsigned_abs() }),
-        }
-    }
-}
-
-struct Range {
-    from: i64,
-    to: i64,
-    step: i64,
-}
-
-impl<'de> Fields<'de> for Range {
-    const WHAT: &'static str = "range";
-    const KEYS: &'static [&'static str] = &["from", "to", "step"];
-    const REQUIRED: usize = 2;
-
-    fn read<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error> {
-        *match key {
-            "from" => &mut self.from,
-            "to" => &mut self.to,
-            _ => &mut self.step,
-        } = map.next_value()?;
-        Ok(())
     }
 }

@@ -1,38 +1,29 @@
 //! Where tasks and edges go as they are read.
 
 use rustc_hash::FxHashMap;
-use taskgraph::{TaskBuilder, TaskRef, limits};
+use serde::de::{Error as _, MapAccess};
+use taskgraph::{TaskBuilder, TaskRef};
 
 use super::shapes::Varied;
-use super::task::{EdgeRow, TaskRow};
+use super::table::Fields;
+use super::task::{EdgeRow, GraphRow, TaskRow};
 use crate::Work;
 use crate::draft::Draft;
 use crate::error::Fault;
-use crate::pipeline::{EdgeSpec, Pipeline};
+use crate::pipeline::Version;
 use crate::values::Text;
 
 pub(super) trait Sink<'de>: Default {
-    fn task(&mut self, row: TaskRow<'de>) -> Result<(), Fault>;
+    type Task: Fields<'de> + Default;
+
+    fn task(&mut self, row: Self::Task) -> Result<(), Fault>;
 
     fn edge(&mut self, row: EdgeRow<'de>) -> Result<(), Fault>;
 
-    fn finish(self) -> Result<Work, Fault>;
-}
+    /// Reads a top-level key that only pipelines have.
+    fn pipeline_key<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error>;
 
-impl<'de> Sink<'de> for Pipeline {
-    fn task(&mut self, row: TaskRow<'de>) -> Result<(), Fault> {
-        self.tasks.push(row.into());
-        limits::check(self.tasks.len(), 0, 0).map_err(Fault::new)
-    }
-
-    fn edge(&mut self, row: EdgeRow<'de>) -> Result<(), Fault> {
-        self.edges.push(EdgeSpec { from: row.from.into(), to: row.to.into(), bytes: row.bytes.0 });
-        limits::check(0, self.edges.len(), 0).map_err(Fault::new)
-    }
-
-    fn finish(self) -> Result<Work, Fault> {
-        Ok(Work::Pipeline(self))
-    }
+    fn finish(self, version: Version) -> Result<Work, Fault>;
 }
 
 #[derive(Default)]
@@ -61,7 +52,9 @@ impl<'de> GraphSink<'de> {
 }
 
 impl<'de> Sink<'de> for GraphSink<'de> {
-    fn task(&mut self, row: TaskRow<'de>) -> Result<(), Fault> {
+    type Task = GraphRow<'de>;
+
+    fn task(&mut self, GraphRow(row): GraphRow<'de>) -> Result<(), Fault> {
         if row.pipeline.is_some() {
             self.met_pipeline_key = true;
             return Err(Fault::new("this is a pipeline"));
@@ -82,7 +75,12 @@ impl<'de> Sink<'de> for GraphSink<'de> {
         self.draft.edge(from, to, row.bytes.0)
     }
 
-    fn finish(self) -> Result<Work, Fault> {
+    fn pipeline_key<A: MapAccess<'de>>(&mut self, _: &'static str, _: &mut A) -> Result<(), A::Error> {
+        self.met_pipeline_key = true;
+        Err(A::Error::custom("this is a pipeline"))
+    }
+
+    fn finish(self, _: Version) -> Result<Work, Fault> {
         if let Some((name, place)) = self.awaited.iter().min_by_key(|(name, _)| name.as_ptr()) {
             self.draft.find(name, place)?;
         }

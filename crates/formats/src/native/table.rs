@@ -53,8 +53,8 @@ fn read_fields<'de, T: Fields<'de>, A: MapAccess<'de>>(
 
 /// What other tools call our keys.
 const SYNONYMS: [(&str, &[&str]); 8] = [
-    ("run", &["command", "cmd", "shell", "script"]),
-    ("after", &["deps", "depends", "depends_on", "dependencies", "needs", "requires", "parents"]),
+    ("run", &["command", "cmd", "script"]),
+    ("after", &["depends", "depends_on", "dependencies", "needs", "requires", "parents"]),
     ("cost", &["time", "duration", "runtime", "weight"]),
     ("cores", &["cpus", "threads"]),
     ("each", &["foreach", "for_each", "matrix"]),

@@ -1,11 +1,54 @@
 //! One entry of `tasks` or `edges`.
 
+use std::ops::Range;
+
 use serde::de::MapAccess;
 
-use super::shapes::{Checked, CommandValue, EachValue, Strings, Varied, owned};
+use super::items::ItemsValue;
+use super::shapes::{Checked, CommandValue, Strings, Varied, owned};
 use super::table::Fields;
-use crate::pipeline::{Command, TaskSpec};
+use crate::pipeline::{Check, Command, Items, Source, TaskSpec};
 use crate::values::{Bytes, Count, Seconds, Text, Timeout};
+
+const KEYS: &[&str] = &[
+    "name",
+    "cost",
+    "after",
+    "cores",
+    "memory",
+    "resident",
+    "type",
+    "run",
+    "each",
+    "inputs",
+    "outputs",
+    "env",
+    "cwd",
+    "timeout",
+    "retries",
+    "deps",
+    "temp",
+    "keep",
+    "shell",
+    "prefix",
+    "check",
+    "resources",
+];
+
+/// Which of a task's keys were given.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Given(u32);
+
+impl Given {
+    fn add(&mut self, key: &str) {
+        self.0 |= KEYS.iter().position(|&known| known == key).map_or(0, |at| 1 << at);
+    }
+
+    /// The keys that are here and not in `other`.
+    pub(super) fn beyond(self, other: Self) -> impl Iterator<Item = &'static str> {
+        (0..KEYS.len()).filter(move |at| self.0 & !other.0 & 1 << at != 0).map(|at| KEYS[at])
+    }
+}
 
 #[derive(Default)]
 pub(super) struct TaskRow<'de> {
@@ -18,22 +61,21 @@ pub(super) struct TaskRow<'de> {
     pub resident: Bytes,
     /// The keys that only pipelines have, if any was given.
     pub pipeline: Option<Box<TaskSpec>>,
+    pub given: Given,
 }
 
 impl<'de> Fields<'de> for TaskRow<'de> {
     const WHAT: &'static str = "task";
-    const KEYS: &'static [&'static str] = &[
-        "name", "cost", "after", "cores", "memory", "resident", "type", "run", "each", "inputs", "outputs",
-        "env", "cwd", "timeout", "retries",
-    ];
+    const KEYS: &'static [&'static str] = KEYS;
     const REQUIRED: usize = 1;
 
     fn read<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error> {
+        self.given.add(key);
         match key {
             "name" => self.name = map.next_value()?,
             "cost" => self.cost = Some(map.next_value()?),
             "after" => self.after = map.next_value::<Strings<'de>>()?.into_vec(),
-            "cores" => self.cores = Some(map.next_value_seed(Checked(cores))?),
+            "cores" => self.cores = Some(map.next_value()?),
             "memory" => self.memory = Some(map.next_value()?),
             "resident" => self.resident = map.next_value()?,
             "type" => self.task_type = map.next_value()?,
@@ -47,9 +89,43 @@ impl<'de> Fields<'de> for TaskRow<'de> {
     }
 }
 
-fn cores(cores: Varied<'_, Count>) -> Result<Varied<'_, Count>, &'static str> {
+/// A task of a graph, which must hold a core. In a pipeline, one with `resources` need not.
+#[derive(Default)]
+pub(super) struct GraphRow<'de>(pub TaskRow<'de>);
+
+impl<'de> Fields<'de> for GraphRow<'de> {
+    const WHAT: &'static str = "task";
+    const KEYS: &'static [&'static str] = KEYS;
+    const REQUIRED: usize = 1;
+
+    fn read<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error> {
+        match key {
+            "cores" => map.next_value_seed(Checked(some_cores)).map(|cores| self.0.cores = Some(cores)),
+            _ => self.0.read(key, map),
+        }
+    }
+
+    fn label(&self) -> Option<String> {
+        self.0.label()
+    }
+}
+
+fn some_cores(cores: Varied<'_, Count>) -> Result<Varied<'_, Count>, &'static str> {
     let none = cores.entries().any(|(kind, count)| count.0 == 0 && kind != Some("host"));
     if none { Err("it is 0, and must be above 0") } else { Ok(cores) }
+}
+
+/// `[defaults]`: any key of a task but its name.
+#[derive(Default)]
+pub(super) struct DefaultsRow<'de>(pub TaskRow<'de>);
+
+impl<'de> Fields<'de> for DefaultsRow<'de> {
+    const WHAT: &'static str = "task";
+    const KEYS: &'static [&'static str] = KEYS.split_at(1).1;
+
+    fn read<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error> {
+        self.0.read(key, map)
+    }
 }
 
 fn commands(run: Varied<'_, CommandValue>) -> Result<Vec<(String, Command)>, &'static str> {
@@ -60,10 +136,43 @@ fn commands(run: Varied<'_, CommandValue>) -> Result<Vec<(String, Command)>, &'s
     }
 }
 
-fn variables<'a>(env: Varied<'a, Text<'a>>) -> Result<Vec<(String, String)>, &'static str> {
-    match env {
-        Varied::Table(pairs) => Ok(pairs.into_iter().map(|(name, to)| (name.into(), to.into())).collect()),
-        Varied::Plain(_) => Err("expected a table of names and values"),
+type Names = Vec<(String, Range<usize>)>;
+
+/// All the paths, and the positions that each name stands for.
+fn paths<'a>(value: Varied<'a, Strings<'a>>) -> (Vec<String>, Names) {
+    let (mut paths, mut names) = (Vec::new(), Vec::new());
+    match value {
+        Varied::Plain(list) => paths = list.into(),
+        Varied::Table(entries) => {
+            for (name, list) in entries {
+                let first = paths.len();
+                paths.extend(Vec::from(list));
+                names.push((name.into(), first..paths.len()));
+            }
+        }
+    }
+    (paths, names)
+}
+
+fn shell(words: Strings<'_>) -> Result<Vec<String>, &'static str> {
+    match words {
+        Strings::Many(words) if !words.is_empty() => Ok(owned(words)),
+        _ => Err("expected a list such as [\"bash\", \"-c\"]; the command itself goes in `run`"),
+    }
+}
+
+fn prefix(words: Strings<'_>) -> Result<Vec<String>, &'static str> {
+    match words {
+        Strings::One(word) if word.contains(' ') => Err("expected a list with one entry for each word"),
+        words => Ok(words.into()),
+    }
+}
+
+fn check(word: Text<'_>) -> Result<Check, &'static str> {
+    match &*word.to_lowercase() {
+        "content" => Ok(Check::Content),
+        "time" => Ok(Check::Time),
+        _ => Err("expected \"content\" or \"time\""),
     }
 }
 
@@ -72,16 +181,44 @@ fn read_pipeline_key<'de, A: MapAccess<'de>>(
     key: &str,
     map: &mut A,
 ) -> Result<(), A::Error> {
-    let mut paths = || map.next_value().map(Strings::into_vec).map(owned);
     match key {
-        "inputs" => task.inputs = paths()?,
-        "outputs" => task.outputs = paths()?,
+        "inputs" => {
+            let names;
+            (task.inputs, names) = paths(map.next_value()?);
+            if !names.is_empty() {
+                task.extras.get_or_insert_default().input_names = names;
+            }
+        }
+        "outputs" => {
+            let names;
+            (task.outputs, names) = paths(map.next_value()?);
+            if !names.is_empty() {
+                task.extras.get_or_insert_default().output_names = names;
+            }
+        }
         "run" => task.run = map.next_value_seed(Checked(commands))?,
-        "each" => task.each = Some(map.next_value::<EachValue>()?.0),
-        "env" => task.env = map.next_value_seed(Checked(variables))?,
+        "each" => match map.next_value::<ItemsValue>()?.0 {
+            Items { source: Source::Plain(each), by, filter } if by.is_empty() && filter.is_empty() => {
+                task.each = Some(each);
+            }
+            items => task.extras.get_or_insert_default().items = Some(items),
+        },
+        "env" => task.env = map.next_value_seed(Checked(Varied::<Text<'de>>::into_table))?,
         "cwd" => task.cwd = Some(map.next_value::<Text<'de>>()?.into()),
         "timeout" => task.timeout = Some(map.next_value::<Timeout>()?.0),
-        _ => task.retries = map.next_value::<Count>()?.0,
+        "retries" => task.retries = map.next_value::<Count>()?.0,
+        _ => {
+            let extras = task.extras.get_or_insert_default();
+            match key {
+                "deps" => extras.deps = map.next_value::<Strings<'de>>()?.into(),
+                "temp" => extras.temp = map.next_value::<Strings<'de>>()?.into(),
+                "keep" => extras.keep = map.next_value::<Strings<'de>>()?.into(),
+                "shell" => extras.shell = map.next_value_seed(Checked(shell))?,
+                "prefix" => extras.prefix = map.next_value_seed(Checked(prefix))?,
+                "check" => extras.check = Some(map.next_value_seed(Checked(check))?),
+                _ => extras.resources = map.next_value_seed(Checked(Varied::<Count>::into_table))?,
+            }
+        }
     }
     Ok(())
 }

@@ -1,27 +1,25 @@
 //! A problem as JSON or TOML, one device, task or edge to a line.
 
 use std::io::{self, BufWriter, Write};
+use std::ops::Range;
 
 use serde::Serialize;
-use serde_json::{Map, Value, json};
-use taskgraph::Problem;
+use serde_json::{Value, json};
+use taskgraph::{Problem, TaskId};
 
-use crate::pipeline::{Command, PerKind, TaskSpec};
+use crate::Format;
+use crate::pipeline::{Check, Command, PerKind, Pipeline, TaskSpec};
 
 /// Writes a problem as JSON: plain numbers, one edge per pair, and costs only where a task can run.
 ///
-/// `commands` is empty, or has an entry for each task in order, whose `run`, `inputs`, `outputs`,
-/// `env`, `cwd`, `timeout` and `retries` are written too.
+/// `commands` is empty, or has an entry for each task in order, whose `run`, `inputs`, `outputs`
+/// and other keys of a pipeline are written too.
 ///
 /// # Errors
 ///
 /// If `out` fails.
 pub fn json(out: impl Write, problem: &Problem, commands: &[TaskSpec]) -> io::Result<()> {
-    let mut file = File { out: BufWriter::new(out), syntax: Syntax::Json };
-    file.out.write_all(b"{\n  \"version\": 1")?;
-    file.problem(problem, commands)?;
-    file.out.write_all(b"\n}\n")?;
-    file.out.flush()
+    File { out: BufWriter::new(out), syntax: Syntax::Json }.write(problem, commands, None)
 }
 
 /// Writes what [`json()`] does, as TOML.
@@ -30,11 +28,23 @@ pub fn json(out: impl Write, problem: &Problem, commands: &[TaskSpec]) -> io::Re
 ///
 /// If `out` fails.
 pub fn toml(out: impl Write, problem: &Problem, commands: &[TaskSpec]) -> io::Result<()> {
-    let mut file = File { out: BufWriter::new(out), syntax: Syntax::Toml };
-    file.out.write_all(b"version = 1")?;
-    file.problem(problem, commands)?;
-    file.out.write_all(b"\n")?;
-    file.out.flush()
+    File { out: BufWriter::new(out), syntax: Syntax::Toml }.write(problem, commands, None)
+}
+
+/// Writes a problem with the pipeline that it was made from, which has a task for each of the problem's.
+///
+/// The pipeline gives the version, the resources and the tasks' names.
+///
+/// # Errors
+///
+/// If `out` fails, or the format is neither JSON nor TOML.
+pub fn pipeline(out: impl Write, format: Format, problem: &Problem, pipeline: &Pipeline) -> io::Result<()> {
+    let syntax = match format {
+        Format::Json => Syntax::Json,
+        Format::Toml => Syntax::Toml,
+        _ => return Err(io::Error::new(io::ErrorKind::InvalidInput, "a pipeline is JSON or TOML")),
+    };
+    File { out: BufWriter::new(out), syntax }.write(problem, &pipeline.tasks, Some(pipeline))
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +66,30 @@ struct Edge<'a> {
 }
 
 impl<W: Write> File<W> {
-    fn problem(&mut self, problem: &Problem, commands: &[TaskSpec]) -> io::Result<()> {
+    fn write(mut self, problem: &Problem, commands: &[TaskSpec], whole: Option<&Pipeline>) -> io::Result<()> {
+        let (start, end) = match self.syntax {
+            Syntax::Json => ("{\n  \"version\": ", "\n}\n"),
+            Syntax::Toml => ("version = ", "\n"),
+        };
+        write!(self.out, "{start}{}", whole.map_or(1, |pipeline| pipeline.version as u32))?;
+        if let Some(limits) = whole.and_then(|pipeline| table(&pipeline.resources)) {
+            self.key("resources")?;
+            self.value(&limits)?;
+        }
+        let renamed = whole.map_or(&[][..], |pipeline| &pipeline.tasks);
+        let name =
+            |task: TaskId| renamed.get(task.index()).map_or(problem.task_name(task), |spec| &spec.name);
+        self.problem(problem, commands, name)?;
+        self.out.write_all(end.as_bytes())?;
+        self.out.flush()
+    }
+
+    fn problem<'a>(
+        &mut self,
+        problem: &Problem,
+        commands: &[TaskSpec],
+        name: impl Fn(TaskId) -> &'a str,
+    ) -> io::Result<()> {
         let machine = serde_json::to_value(problem.machine())?;
         self.list("devices", problem.machine().devices())?;
         if let Some(network) = machine.get("network") {
@@ -69,10 +102,13 @@ impl<W: Write> File<W> {
         if commands.is_empty() {
             self.list("tasks", problem.task_entries())?;
         } else {
-            let entries = problem.task_entries().enumerate();
-            self.list("tasks", entries.map(|(task, entry)| with_command(json!(entry), commands.get(task))))?;
+            let entries = problem.tasks().zip(problem.task_entries()).map(|(task, entry)| {
+                let mut entry = with_command(json!(entry), commands.get(task.index()));
+                entry["name"] = json!(name(task));
+                entry
+            });
+            self.list("tasks", entries)?;
         }
-        let name = |task| problem.task_name(task);
         self.list(
             "edges",
             problem.edges().map(|(from, to, bytes)| Edge { from: name(from), to: name(to), bytes }),
@@ -120,24 +156,50 @@ fn with_command(mut entry: Value, task: Option<&TaskSpec>) -> Value {
         [(kind, only)] if kind == "cpu" => command(only),
         several => several.iter().map(|(kind, each)| (kind, command(each))).collect(),
     };
-    let env: Map<_, _> = task.env.iter().map(|(name, value)| (name.clone(), json!(value))).collect();
+    let extras = task.extras();
+    let check = extras.check.map(|check| if check == Check::Time { "time" } else { "content" });
     let keys = [
         ("run", run),
-        ("inputs", json!((!task.inputs.is_empty()).then_some(&task.inputs))),
-        ("outputs", json!((!task.outputs.is_empty()).then_some(&task.outputs))),
-        ("env", json!((!env.is_empty()).then_some(env))),
+        ("inputs", paths(&task.inputs, &extras.input_names)),
+        ("outputs", paths(&task.outputs, &extras.output_names)),
+        ("deps", list(&extras.deps)),
+        ("temp", list(&extras.temp)),
+        ("keep", list(&extras.keep)),
+        ("shell", list(&extras.shell)),
+        ("prefix", list(&extras.prefix)),
+        ("check", json!(check)),
+        ("resources", json!(table(&extras.resources))),
+        ("env", json!(table(&task.env))),
         ("cwd", json!(task.cwd)),
         ("timeout", json!(task.timeout)),
         ("retries", json!((task.retries > 0).then_some(task.retries))),
     ];
     keys.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| entry[key] = value);
 
-    // A command takes a host core unless it says otherwise, so a stated 0 must stay.
-    if task.cores.as_ref().and_then(|cores: &PerKind<u32>| cores.entry("host")) == Some(&0) {
+    // A command takes a core unless it says otherwise, so a stated 0 must stay.
+    let none_on = match &task.cores {
+        Some(PerKind::Plain(0)) => vec!["cpu"],
+        Some(PerKind::Table(cores)) => cores.iter().filter(|on| on.1 == 0).map(|on| &*on.0).collect(),
+        _ => Vec::new(),
+    };
+    for kind in none_on {
         if entry["cores"].is_number() {
             entry["cores"] = json!({ "cpu": entry["cores"] });
         }
-        entry["cores"]["host"] = json!(0);
+        entry["cores"][kind] = json!(0);
     }
     entry
+}
+
+fn list(texts: &[String]) -> Value {
+    json!((!texts.is_empty()).then_some(texts))
+}
+
+fn table(entries: &[(String, impl Serialize)]) -> Option<Value> {
+    (!entries.is_empty()).then(|| entries.iter().map(|(name, value)| (name, json!(value))).collect())
+}
+
+fn paths(paths: &[String], names: &[(String, Range<usize>)]) -> Value {
+    let named: Vec<_> = names.iter().map(|(name, at)| (name.clone(), paths.get(at.clone()))).collect();
+    table(&named).unwrap_or_else(|| list(paths))
 }

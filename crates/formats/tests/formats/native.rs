@@ -121,7 +121,7 @@ fn faults_in_a_task_name_their_line_and_cause() {
 fn faults_elsewhere_name_their_line_and_cause() {
     let cases = [
         (r#""task": []"#, "did you mean `tasks`?"),
-        (r#""version": 2"#, "this release reads version 1"),
+        (r#""version": 3"#, "this release reads versions 1 and 2"),
         (r#""tasks": [], "tasks": []"#, "`tasks` is given twice"),
         (r#""tasks": {"a": {}}"#, "expected a list of tasks"),
         (r#""tasks": [{"name": "a", "cost": {"cpu": 1, "cpu": 2}}]"#, "`cpu` is given twice"),
@@ -155,7 +155,7 @@ fn the_schema_and_the_reader_know_the_same_keys() {
         ("/definitions/device", "devices = [{ zzz = 1 }]"),
         ("/definitions/link", "links = [{ zzz = 1 }]"),
         ("/definitions/network", "network = { zzz = 1 }"),
-        ("/definitions/range", "tasks = [{ each = { zzz = 1 } }]"),
+        ("/definitions/set", "tasks = [{ each = { zzz = 1 } }]"),
     ];
     for (pointer, text) in tables {
         let error = parse(text, Toml).unwrap_err();
@@ -198,4 +198,45 @@ fn files_that_cannot_be_read_are_named() {
         assert!(error.contains(expected), "{error}");
     }
     assert!(read(folder.path().join("missing.json")).unwrap_err().path().unwrap().ends_with("missing.json"));
+}
+
+fn pipeline(text: &str, format: formats::Format) -> formats::pipeline::Pipeline {
+    match parse(text, format).unwrap().work {
+        formats::Work::Pipeline(pipeline) => pipeline,
+        formats::Work::Graph(_) => panic!("not a pipeline"),
+    }
+}
+
+#[test]
+fn numbers_in_parameters_and_fields_read_as_they_were_typed() {
+    use formats::pipeline::{Each, Source};
+    let toml = "params = { rate = 1e-3 }
+                tasks = [{ name = 'a', each = { grid = { lr = [0.10, 1E-5], seed = { from = 1, to = 2 } } } },
+                         { name = 'b', each = [{ x = 2.50 }], cost = 1.50 },
+                         { name = 'c', each = [1e-3] }]";
+    let json = r#"{"params": {"rate": 1e-3},
+                   "tasks": [{"name": "a", "each": {"grid": {"lr": [0.10, 1E-5], "seed": {"from": 1, "to": 2}}}},
+                             {"name": "b", "each": [{"x": 2.50}], "cost": 1.50},
+                             {"name": "c", "each": [1e-3]}]}"#;
+    let read = pipeline(toml, Toml);
+    assert_eq!(read, pipeline(json, Json));
+    assert_eq!(read.params, [("rate".into(), "1e-3".into())]);
+    let source = |task: usize| read.tasks[task].extras().items.clone().unwrap().source;
+    let Source::Grid(axes) = source(0) else { panic!("not a grid") };
+    assert_eq!(axes[0].1, Each::List(vec!["0.10".into(), "1E-5".into()]));
+    assert_eq!(source(1), Source::Tables(vec![vec![("x".into(), "2.50".into())]]));
+    // The items of a plain list name stored tasks, so they read as they always have.
+    assert_eq!(read.tasks[2].each, Some(Each::List(vec!["0.001".into()])));
+}
+
+#[test]
+fn defaults_fill_only_the_keys_that_a_task_leaves_out() {
+    let read = pipeline(
+        "tasks = [{ name = 'a', cores = 0 }, { name = 'b', retries = 0, env = { A = 'own' } }]
+         defaults = { retries = 2, env = { A = 'x', B = 'y' }, resources = { net = 1 } }",
+        Toml,
+    );
+    assert_eq!([read.tasks[0].retries, read.tasks[1].retries], [2, 0]);
+    assert_eq!(read.tasks[1].env, [("A".into(), "own".into()), ("B".into(), "y".into())]);
+    assert_eq!(read.tasks[0].extras().resources, [("net".into(), 1)]);
 }
