@@ -1,12 +1,8 @@
 //! The options that put a Dask cluster in place of this machine.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Result;
-use runner::Target;
-use runner::dask::Cluster;
-use taskgraph::Machine;
+use runner::{Hardware, Site};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "cluster")]
@@ -20,20 +16,11 @@ pub struct Args {
 }
 
 impl Args {
-    /// The cluster, if one was named. Prints its warnings.
-    pub fn connect(&self, lock: Option<&File>) -> Result<Option<Cluster>> {
-        let python = self.python.as_deref().unwrap_or(Path::new("python3"));
-        let connect = |address| Cluster::connect(python, address, lock, |text| eprintln!("warning: {text}"));
-        Ok(self.dask.as_deref().map(connect).transpose()?)
+    /// The cluster if one was named, and otherwise this machine.
+    pub fn site(&self, here: Hardware) -> Site {
+        match self.dask.clone() {
+            Some(address) => Site::Dask { address, python: self.python.clone().unwrap_or("python3".into()) },
+            None => Site::Here(here),
+        }
     }
-
-    /// The machine of the cluster, if one was named.
-    pub fn machine(&self) -> Result<Option<Machine>> {
-        Ok(self.connect(None)?.map(|cluster| cluster.machine()))
-    }
-}
-
-/// A cluster's machine in place of the one that FILE describes, if any.
-pub fn target(cluster: Machine, described: Option<Machine>) -> Target {
-    Target { replaced: described.map_or(Vec::new(), |file| file.devices().into()), ..cluster.into() }
 }

@@ -1,6 +1,6 @@
 //! Exit statuses.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 /// A task failed, a plan is invalid, or none was found.
@@ -13,6 +13,15 @@ pub const INTERRUPTED: u8 = 130;
 /// A command's status, or an error in what it was given.
 pub type Outcome = anyhow::Result<ExitCode>;
 
+/// The status of a run that has an outcome.
+pub fn of_run(outcome: &runner::Outcome) -> ExitCode {
+    match outcome.ending {
+        runner::Ending::Succeeded => ExitCode::SUCCESS,
+        runner::Ending::Failed => FAILED.into(),
+        runner::Ending::Interrupted => INTERRUPTED.into(),
+    }
+}
+
 /// Prints a command's error, if it has one, and gives the process's status.
 pub fn status(outcome: Outcome) -> ExitCode {
     outcome.unwrap_or_else(|error| {
@@ -21,7 +30,8 @@ pub fn status(outcome: Outcome) -> ExitCode {
         if io.is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("error: {error:#}");
-        ExitCode::from(if error.is::<taskgraph::NoPlan>() { FAILED } else { BAD_INPUT })
+        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        let has_failed = error.downcast_ref::<runner::Error>().is_some_and(|error| !error.is_bad_input());
+        ExitCode::from(if has_failed || error.is::<taskgraph::NoPlan>() { FAILED } else { BAD_INPUT })
     })
 }

@@ -1,23 +1,26 @@
 //! The FILE argument, and the options that choose its format and machine.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use formats::pipeline::{PerKind, Pipeline, TaskSpec};
 use formats::{Format, Work};
-use runner::Workflow;
-use runner::machine::{Host, Request};
-use taskgraph::{Graph, Link, Machine, Problem, limits};
+use runner::{Description, Hardware, Inspection, Site, Stored};
+use taskgraph::{Link, Machine, Plan, Problem, limits};
 
-use crate::terminal::label;
+use crate::pipeline::{self, OverrideArgs};
+use crate::terminal::{label, warn};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "input")]
 pub struct Args {
     /// A pipeline or task graph: JSON, TOML, WfFormat, DAX, DOT, STG, SAGA, CSV or matrix text
+    #[arg(default_value = pipeline::DEFAULT_FILE)]
     pub file: PathBuf,
+    #[command(flatten)]
+    pub overrides: OverrideArgs,
     /// FILE's format, where its extension does not tell
     #[arg(long, ignore_case = true, value_parser = format_names())]
     format: Option<Format>,
@@ -55,6 +58,7 @@ pub struct Input {
 impl Args {
     /// Reads FILE, and prints its warning.
     pub fn read(&self) -> Result<Input> {
+        pipeline::check_default(&self.file)?;
         let listed = self.machine.as_ref().map(formats::read_machine).transpose()?;
         let mut document = match self.format.or_else(|| Format::of_path(&self.file)) {
             Some(format) => formats::read_as(&self.file, format)?,
@@ -98,40 +102,73 @@ impl Args {
 
     /// The problem that FILE and the options describe.
     pub fn problem(&self) -> Result<Problem> {
-        self.problem_on(None)
+        Ok(self.load(&Site::Here(self.hardware()))?.problem)
     }
 
-    /// The same, on a cluster's machine if there is one.
-    pub fn problem_on(&self, cluster: Option<Machine>) -> Result<Problem> {
-        Ok(self.problem_and_workflow(cluster)?.0)
+    /// All of this machine, divided as the options say.
+    pub fn hardware(&self) -> Hardware {
+        Hardware { split: self.split, ..Hardware::default() }
     }
 
-    /// The problem and, if FILE is a pipeline, its tasks after fan-out.
-    pub fn problem_and_commands(&self, cluster: Option<Machine>) -> Result<(Problem, Vec<TaskSpec>)> {
-        let (problem, workflow) = self.problem_and_workflow(cluster)?;
-        let specs = workflow.iter().flat_map(|flow| (0..flow.len()).map(|task| flow.spelled_out(task)));
-        Ok((problem, specs.collect::<Result<_, _>>().with_context(|| self.file.display().to_string())?))
-    }
-
-    fn problem_and_workflow(&self, cluster: Option<Machine>) -> Result<(Problem, Option<Workflow>)> {
+    /// FILE as a problem for a site, unless it or the options describe devices.
+    pub fn load(&self, site: &Site) -> Result<Loaded> {
+        let (stored, file) = (Stored::of(&self.file), || self.file.display().to_string());
         let Input { work, machine, network } = self.read()?;
-        let network = network.unwrap_or_default();
-        let target = match (cluster, machine) {
-            (Some(cluster), machine) => crate::cluster::target(cluster.with_network(network), machine),
-            (None, Some(machine)) => machine.into(),
-            (None, None) => this_machine(self.split)?.with_network(network).into(),
-        };
+        let target = site.target(machine, network, &mut warn).map_err(|error| match error {
+            runner::Error::Machine(_) => {
+                anyhow::anyhow!("{error}; --devices or --machine plans for another machine")
+            }
+            error => error.into(),
+        })?;
         match work {
-            Work::Graph(graph) => Ok((self.place(graph, target.machine)?, None)),
-            Work::Pipeline(pipeline) => Workflow::new(pipeline, &self.file)
-                .and_then(|workflow| Ok((runner::problem(&workflow, target)?, Some(workflow))))
-                .with_context(|| self.file.display().to_string()),
+            Work::Graph(_) if !self.overrides.is_empty() => {
+                bail!("{}: --set and --resource are for pipelines", file())
+            }
+            Work::Graph(graph) => Ok(Loaded {
+                problem: Problem::new(graph, target.machine).with_context(file)?,
+                pipeline: None,
+            }),
+            Work::Pipeline(pipeline) => {
+                let mut inspection =
+                    Inspection::new(pipeline, stored, &self.overrides.overrides()).with_context(file)?;
+                let (problem, description) = inspection.problem(target).with_context(file)?;
+                pipeline::print_warnings(&mut inspection);
+                Ok(Loaded { problem, pipeline: Some((inspection, description)) })
+            }
+        }
+    }
+}
+
+/// FILE as a problem.
+#[derive(Debug)]
+pub struct Loaded {
+    pub problem: Problem,
+    /// What the problem was made from, if FILE is a pipeline.
+    pub pipeline: Option<(Inspection, Description)>,
+}
+
+impl Loaded {
+    pub fn description(&self) -> Option<&Description> {
+        self.pipeline.as_ref().map(|(_, description)| description)
+    }
+
+    /// A pipeline's plan as a run would have it. See [`Description::refine`].
+    pub fn refine(&self, plan: Plan, may_reorder: bool) -> Plan {
+        match self.description() {
+            Some(description) => description.refine(&self.problem, plan, may_reorder),
+            None => plan,
         }
     }
 
-    /// Checks FILE's graph against a machine, and names FILE in any error.
-    pub fn place(&self, graph: Graph, machine: Machine) -> Result<Problem> {
-        Problem::new(graph, machine).with_context(|| self.file.display().to_string())
+    /// A pipeline's tasks after fan-out; none for a graph.
+    pub fn commands(&mut self) -> Result<Vec<TaskSpec>> {
+        let spelled = self.pipeline.as_mut().map(|(inspection, _)| inspection.spelled_out()).transpose()?;
+        Ok(spelled.map_or(Vec::new(), |pipeline| pipeline.tasks))
+    }
+
+    /// Refuses a file that is to be written, if the pipeline uses it.
+    pub fn refuse_to_overwrite(&mut self, path: &Path) -> Result<()> {
+        Ok(self.pipeline.iter_mut().try_for_each(|(inspection, _)| inspection.refuse_to_overwrite(path))?)
     }
 }
 
@@ -155,11 +192,4 @@ fn unknown_kinds(pipeline: &Pipeline, described: &HashSet<String>) -> Option<Str
         .collect();
     let usual = "the usual keys are `cpu`, `gpu` and `host`";
     (!unknown.is_empty()).then(|| format!("no device has the kind {}; {usual}", unknown.join(", ")))
-}
-
-fn this_machine(split: topo::Split) -> Result<Machine> {
-    let host = Host::discover(&Request { split, ..Request::default() })
-        .context("cannot look at this machine; give --devices or --machine")?;
-    host.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
-    Ok(host.machine())
 }

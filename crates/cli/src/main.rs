@@ -4,6 +4,7 @@ mod cluster;
 mod commands;
 mod exit;
 mod input;
+mod pipeline;
 mod planning;
 mod report;
 mod terminal;
@@ -20,6 +21,7 @@ use clap::{Parser, Subcommand};
     after_help = "Examples:
   hetsched init                          write a starter pipeline.toml
   hetsched run pipeline.toml             run it on this machine's CPUs and GPUs
+  ls *.log | hetsched map gzip           run a command for each line, with no file
   hetsched plan graph.dot --devices 4    plan a task graph, and draw the plan
   hetsched explain pipeline.toml         say why it takes that long
   hetsched launch -n 4 -- ./solver       start 4 processes, each bound to its share"
@@ -39,6 +41,11 @@ enum Command {
     Check(commands::check::Args),
     Convert(commands::convert::Args),
     Run(commands::run::Args),
+    Map(commands::map::Args),
+    Status(commands::status::Args),
+    Logs(commands::logs::Args),
+    History(commands::history::Args),
+    Clean(commands::clean::Args),
     Init(commands::init::Args),
     Schema(commands::schema::Args),
     Topo(commands::topo::Args),
@@ -54,6 +61,11 @@ fn main() -> ExitCode {
         Command::Check(args) => commands::check::main(args, json),
         Command::Convert(args) => commands::convert::main(args, json),
         Command::Run(args) => commands::run::main(args, json),
+        Command::Map(args) => commands::map::main(args, json),
+        Command::Status(args) => commands::status::main(args, json),
+        Command::Logs(args) => commands::logs::main(args, json),
+        Command::History(args) => commands::history::main(args, json),
+        Command::Clean(args) => commands::clean::main(args, json),
         Command::Init(args) => commands::init::main(args, json),
         Command::Schema(args) => commands::schema::main(args, json),
         Command::Topo(args) => commands::topo::main(args, json),

@@ -63,6 +63,11 @@ impl Args {
         Ok(if problem.costs_are_assumed() { plan.on_assumed_costs() } else { plan })
     }
 
+    /// Whether the best plan is wanted, and not the very plan of one list scheduler.
+    pub fn searches(&self) -> bool {
+        self.algorithm == Algorithm::Best
+    }
+
     /// Adds the lower bound, if the planner did not.
     pub fn bounded(&self, problem: &Problem, plan: Plan) -> Plan {
         match self.algorithm {

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Why a pipeline could not be read or run. A command that fails is not an error: see the run's report.
+/// Why a pipeline could not be read or run. A command that fails is not an error: see the run's outcome.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -33,6 +33,36 @@ pub enum Error {
         /// The system's answer.
         cause: io::Error,
     },
+    /// The stored state cannot be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    State {
+        /// The file or folder.
+        path: PathBuf,
+        /// The system's answer.
+        cause: io::Error,
+    },
+    /// The file system does not take the lock that keeps other runs out.
+    #[error("cannot lock {}: {cause}; if no other run uses this folder, give --no-lock", path.display())]
+    NoLocks {
+        /// The file.
+        path: PathBuf,
+        /// The system's answer.
+        cause: io::Error,
+    },
+    /// The machine that was asked for cannot be had.
+    #[error(transparent)]
+    Machine(#[from] crate::machine::Error),
+    /// No device can run a task.
+    #[error("{cause}{}", if *lacks_cores { "; with --jobs N, no task gets more than N cores" } else { "" })]
+    Unfit {
+        /// Which task, and why.
+        cause: taskgraph::Error,
+        /// Whether it asks for more cores than any CPU device has.
+        lacks_cores: bool,
+    },
+    /// The planner found no plan.
+    #[error(transparent)]
+    NoPlan(#[from] taskgraph::NoPlan),
     /// A Dask cluster cannot be reached or used.
     #[error("{0}")]
     Dask(String),
@@ -42,6 +72,22 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether what was asked is wrong or cannot be had, as against having been tried and failed.
+    pub fn is_bad_input(&self) -> bool {
+        !matches!(self, Self::State { .. } | Self::NoPlan(_))
+    }
+
+    pub(crate) fn state(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::State { path: path.into(), cause }
+    }
+
+    pub(crate) fn newer(path: &Path, version: u64, known: u64) -> Self {
+        Self::Invalid(format!(
+            "{} has version {version}, and this hetsched reads up to {known}; upgrade it",
+            path.display()
+        ))
+    }
+
     pub(crate) fn task(task: &str, cause: impl Into<String>) -> Self {
         Self::Task { task: task.into(), cause: cause.into() }
     }

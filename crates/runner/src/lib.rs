@@ -3,16 +3,27 @@
 pub mod backend;
 pub mod dask;
 mod error;
+mod files;
+mod inspect;
 pub mod launch;
 pub mod machine;
+mod map;
 mod model;
 mod run;
 mod signals;
+mod site;
 mod state;
 mod workflow;
 
 pub use error::Error;
-pub use run::{Cause, Event, Failure, Options, Prepared, Report, Run, Target, emulate, problem};
-pub use signals::count_interrupts;
-pub use state::stale::Reason;
-pub use workflow::{TaskIndex, Workflow};
+pub use inspect::{CleanOptions, Description, Inspection, Log, Standing, TaskStatus, TypeHistory, clean};
+pub use map::{Map, MapItems, map};
+pub use run::{
+    Attempt, Cause, Cleaned, Details, Ending, Event, Failure, Options, Outcome, Overrides, Picture,
+    PictureOptions, Planner, Reason, Selection, TaskResult, emulate, run,
+};
+pub use signals::Signals;
+pub use site::{Hardware, Site, Target};
+pub use state::Stored;
+pub use state::runs::PastRun;
+pub use workflow::TaskIndex;

@@ -1,41 +1,103 @@
-//! The signals that end a run.
+//! The signals that end or suspend a run.
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::error::Result;
 
-static INTERRUPTS: AtomicUsize = AtomicUsize::new(0);
+/// The status of a process that a signal has ended.
+#[cfg(unix)]
+const INTERRUPTED: i32 = 130;
 
-/// From here on SIGINT, SIGTERM and SIGHUP are counted and no longer end the process, and a write
-/// past the file size limit is an error. Call it once.
-///
-/// # Errors
-/// If a handler cannot be installed.
-pub fn count_interrupts() -> Result<&'static AtomicUsize> {
-    #[cfg(unix)]
-    install().map_err(crate::Error::io("catch signals"))?;
-    Ok(&INTERRUPTS)
+static INTERRUPTS: AtomicUsize = AtomicUsize::new(0);
+static SUSPENSION: AtomicBool = AtomicBool::new(false);
+/// Whether a run is there to act on signals.
+static IS_DEFERRED: AtomicBool = AtomicBool::new(false);
+
+/// A process's signals, as a run hears them. The default hears none, and leaves them to the caller.
+#[derive(Debug, Default)]
+pub struct Signals {
+    is_caught: bool,
+}
+
+impl Signals {
+    /// Installs handlers for good. Call it once.
+    ///
+    /// SIGINT, SIGTERM and SIGHUP end the process with status 130 until commands are about to start,
+    /// and from then on end the run. SIGTSTP suspends the commands too. SIGUSR1 and SIGUSR2, with
+    /// which batch systems give notice, do nothing, and a write past the file size limit is an error.
+    ///
+    /// # Errors
+    /// If a handler cannot be installed.
+    pub fn catch() -> Result<Self> {
+        #[cfg(unix)]
+        install().map_err(crate::Error::io("catch signals"))?;
+        Ok(Self { is_caught: true })
+    }
+
+    /// Ends the run as SIGTERM would.
+    pub fn interrupt(&self) {
+        INTERRUPTS.fetch_max(usize::from(self.is_caught), SeqCst);
+    }
+
+    /// Leaves signals to the run from here on.
+    pub(crate) fn defer(&self) {
+        IS_DEFERRED.fetch_or(self.is_caught, SeqCst);
+    }
+
+    /// The first asks the commands to end, and the second kills them.
+    pub(crate) fn interrupts(&self) -> usize {
+        if self.is_caught { INTERRUPTS.load(SeqCst) } else { 0 }
+    }
+
+    /// Whether Ctrl-Z has been pressed since the last call.
+    pub(crate) fn take_suspension(&self) -> bool {
+        self.is_caught && SUSPENSION.swap(false, SeqCst)
+    }
+
+    /// Returns when the process is continued.
+    pub(crate) fn suspend_self(&self) {
+        #[cfg(unix)]
+        let _ = signal_hook::low_level::raise(libc::SIGSTOP);
+    }
 }
 
 #[cfg(unix)]
 fn install() -> std::io::Result<()> {
-    use std::sync::atomic::Ordering::Relaxed;
+    use signal_hook::low_level::{exit, raise, register};
 
-    use signal_hook::low_level::register;
-
-    // SAFETY: a null new action only reads the old one, for which all zeroes is a valid value.
-    // The handlers do one atomic operation or nothing, which is async-signal-safe.
-    unsafe {
-        let mut hangup: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut hangup);
-        // `nohup` has asked for a run that outlives its terminal.
-        if hangup.sa_sigaction != libc::SIG_IGN {
-            register(libc::SIGHUP, || _ = INTERRUPTS.fetch_max(1, Relaxed))?;
+    let interrupt = |count: fn(usize) -> usize| {
+        move || match IS_DEFERRED.load(SeqCst) {
+            true => _ = INTERRUPTS.fetch_update(SeqCst, SeqCst, |old| Some(count(old))),
+            false => exit(INTERRUPTED),
         }
-        register(libc::SIGINT, || _ = INTERRUPTS.fetch_add(1, Relaxed))?;
+    };
+    let suspend = || match IS_DEFERRED.load(SeqCst) {
+        true => SUSPENSION.store(true, SeqCst),
+        false => _ = raise(libc::SIGSTOP),
+    };
+    // SAFETY: a null new action only reads the old one, for which all zeroes is a valid value. The
+    // handlers use atomics, `_exit` and `raise` and nothing else, all of which are async-signal-safe.
+    unsafe {
+        let is_ignored = |signal| {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            action.sa_sigaction == libc::SIG_IGN
+        };
+        // `nohup` has asked for a run that outlives its terminal.
+        if !is_ignored(libc::SIGHUP) {
+            register(libc::SIGHUP, interrupt(|old| old.max(1)))?;
+        }
+        if !is_ignored(libc::SIGTSTP) {
+            register(libc::SIGTSTP, suspend)?;
+        }
+        register(libc::SIGINT, interrupt(|old| old + 1))?;
         // Supervisors send this to the process and to its group, and mean it once.
-        register(libc::SIGTERM, || _ = INTERRUPTS.fetch_max(1, Relaxed))?;
-        register(libc::SIGXFSZ, || ())?;
+        register(libc::SIGTERM, interrupt(|old| old.max(1)))?;
+        for signal in [libc::SIGUSR1, libc::SIGUSR2, libc::SIGXFSZ].into_iter().filter(|&it| !is_ignored(it))
+        {
+            register(signal, || ())?;
+        }
     }
     Ok(())
 }

@@ -14,10 +14,12 @@ const SHOWN: usize = 20;
 
 /// Check a plan, from any source, against its problem
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("file", |file| file.index(1).required(true).default_value(None)))]
 pub struct Args {
     #[command(flatten)]
     input: input::Args,
     /// The plan, in the JSON that `hetsched plan --json` prints
+    #[arg(index = 2)]
     plan: PathBuf,
 }
 

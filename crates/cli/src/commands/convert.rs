@@ -1,6 +1,7 @@
 //! `hetsched convert`.
 
 use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -8,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use critical_path::CriticalPath;
 use formats::{Format, write};
 use serde_json::json;
-use taskgraph::{Plan, Problem};
+use taskgraph::Plan;
 
 use crate::exit::Outcome;
 use crate::{input, planning, terminal};
@@ -33,27 +34,38 @@ pub struct Args {
 }
 
 pub fn main(args: Args, json: bool) -> Outcome {
+    let format = args.output.as_deref().map_or(Ok(Format::Json), |path| args.output_format(path))?;
+    let mut loaded = args.input.load(&runner::Site::Here(args.input.hardware()))?;
+    let plan = matches!(format, Format::Dot | Format::Csv).then(|| args.plan(&loaded)).transpose()?;
+    let pipeline = match &mut loaded.pipeline {
+        Some((inspection, _)) if plan.is_none() => {
+            if let Some(entry) = inspection.unknown_entry() {
+                bail!("the items of `{entry}` are not known yet; run what makes them, and convert then");
+            }
+            Some(inspection.spelled_out().with_context(|| args.input.file.display().to_string())?)
+        }
+        _ => None,
+    };
+    args.output.iter().try_for_each(|path| loaded.refuse_to_overwrite(path))?;
+    let problem = &loaded.problem;
+    let write = |out: &mut dyn Write| match (format, &plan, &pipeline) {
+        (Format::Csv, Some(plan), _) => write::plan_csv(out, problem, plan),
+        (Format::Dot, plan, _) => {
+            let critical: Vec<_> = CriticalPath::new(problem).steps().iter().map(|&(task, _)| task).collect();
+            write::dot(out, problem, plan.as_ref(), &critical)
+        }
+        (_, _, Some(pipeline)) => write::pipeline(out, format, problem, pipeline),
+        (Format::Toml, ..) => write::toml(out, problem, &[]),
+        _ => write::json(out, problem, &[]),
+    };
     let Some(path) = &args.output else {
-        let (problem, commands) = args.input.problem_and_commands(None)?;
-        write::json(std::io::stdout().lock(), &problem, &commands)?;
+        write(&mut std::io::stdout().lock())?;
         return Ok(ExitCode::SUCCESS);
     };
-    let format = args.output_format(path)?;
-    let (problem, commands) = args.input.problem_and_commands(None)?;
-    let plan = matches!(format, Format::Dot | Format::Csv).then(|| args.plan(&problem)).transpose()?;
-
     // Nothing but writing can fail from here on, so an error above leaves an older OUT as it was.
-    let written = File::create(path).and_then(|out| match (format, &plan) {
-        (Format::Csv, Some(plan)) => write::plan_csv(out, &problem, plan),
-        (Format::Dot, plan) => {
-            let critical: Vec<_> =
-                CriticalPath::new(&problem).steps().iter().map(|&(task, _)| task).collect();
-            write::dot(out, &problem, plan.as_ref(), &critical)
-        }
-        (Format::Toml, _) => write::toml(out, &problem, &commands),
-        _ => write::json(out, &problem, &commands),
-    });
-    written.with_context(|| format!("cannot write {}", path.display()))?;
+    File::create(path)
+        .and_then(|mut out| write(&mut out))
+        .with_context(|| format!("cannot write {}", path.display()))?;
     if json {
         terminal::print_json(&json!({ "output": path.to_string_lossy(), "format": format.name() }))?;
     }
@@ -71,12 +83,16 @@ impl Args {
         }
     }
 
-    fn plan(&self, problem: &Problem) -> Result<Plan> {
+    fn plan(&self, loaded: &input::Loaded) -> Result<Plan> {
+        let problem = &loaded.problem;
         match &self.plan {
             Some(path) => {
                 formats::read_plan(path)?.resolve(problem).with_context(|| path.display().to_string())
             }
-            None => Ok(self.planning.search(problem, &planning::Interrupt::default())?),
+            None => Ok(loaded.refine(
+                self.planning.search(problem, &planning::Interrupt::default())?,
+                self.planning.searches(),
+            )),
         }
     }
 }

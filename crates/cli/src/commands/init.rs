@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use crate::exit::Outcome;
+use crate::pipeline::DEFAULT_FILE;
 use crate::terminal;
 
 const STARTER: &str = include_str!("starter.toml");
@@ -18,13 +19,13 @@ const SCHEMA: &str = "hetsched.schema.json";
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The file to write, or a folder for it; nothing is ever overwritten
-    #[arg(default_value = "pipeline.toml")]
+    #[arg(default_value = DEFAULT_FILE)]
     file: PathBuf,
 }
 
 pub fn main(Args { mut file }: Args, json: bool) -> Outcome {
     if file.is_dir() {
-        file.push("pipeline.toml");
+        file.push(DEFAULT_FILE);
     }
     let name = file.display();
     ensure!(file.extension().is_some_and(|ext| ext.eq_ignore_ascii_case("toml")), "{name} must end in .toml");

@@ -1,12 +1,17 @@
 //! One module per subcommand: its `Args` and its `main`.
 
 pub mod check;
+pub mod clean;
 pub mod completions;
 pub mod convert;
 pub mod explain;
+pub mod history;
 pub mod init;
 pub mod launch;
+pub mod logs;
+pub mod map;
 pub mod plan;
 pub mod run;
 pub mod schema;
+pub mod status;
 pub mod topo;

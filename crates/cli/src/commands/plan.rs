@@ -49,24 +49,22 @@ struct Timings {
 pub fn main(args: Args, json: bool) -> Outcome {
     let mut start = Instant::now();
     let mut lap = || std::mem::replace(&mut start, Instant::now()).elapsed().as_secs_f64();
-    let cluster = args.cluster.machine()?;
-    let (problem, commands) = match args.report.wants_page() {
-        true => args.input.problem_and_commands(cluster)?,
-        false => (args.input.problem_on(cluster)?, Vec::new()),
-    };
-    args.report.check(&args.input, &problem)?;
-    let (interrupt, read) = (Interrupt::catch()?, lap());
-    let (plan, planning) = (args.planning.search(&problem, &interrupt)?, lap());
-    let (plan, bound) = (args.planning.bounded(&problem, plan), lap());
+    let mut loaded = args.input.load(&args.cluster.site(args.input.hardware()))?;
+    args.report.check(&args.input, &mut loaded)?;
+    let commands = if args.report.wants_page() { loaded.commands()? } else { Vec::new() };
+    let (problem, interrupt, read) = (&loaded.problem, Interrupt::catch()?, lap());
+    let (plan, planning) = (args.planning.search(problem, &interrupt)?, lap());
+    let (plan, bound) = (args.planning.bounded(problem, plan), lap());
+    let plan = loaded.refine(plan, args.planning.searches());
     let timings = args.timings.then_some(Timings { read, plan: planning, bound });
-    args.report.write(&args.input, Subject { commands: &commands, ..Subject::new(&problem, &plan) })?;
+    args.report.write(&args.input, Subject { commands: &commands, ..Subject::new(problem, &plan) })?;
 
     if json {
-        terminal::print_json(&Output { plan: plan.named(&problem), timings })?;
+        terminal::print_json(&Output { plan: plan.named(problem), timings })?;
     } else {
         let out = &mut std::io::stdout().lock();
-        terminal::summary(out, &problem, &plan)?;
-        terminal::gantt(out, &problem, &plan)?;
+        terminal::summary(out, problem, &plan)?;
+        terminal::gantt(out, problem, &plan)?;
         if args.timings {
             let [read, planning, bound] = [read, planning, bound].map(terminal::seconds);
             eprintln!("read in {read}, planned in {planning}, bounded in {bound}");

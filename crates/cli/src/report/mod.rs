@@ -15,10 +15,11 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use formats::pipeline::TaskSpec;
 use formats::write;
+use runner::PictureOptions;
 use taskgraph::{Plan, Problem, Span, Trace};
 
 use self::schedule::Schedule;
-use crate::input;
+use crate::input::{self, Loaded};
 
 /// A page holds every task and edge, and a browser must hold the page.
 const PAGE_TASKS: usize = 1_000_000;
@@ -90,14 +91,32 @@ impl Args {
     }
 
     /// Refuses now what could not be written later, when a long run may lie in between.
-    pub fn check(&self, input: &input::Args, problem: &Problem) -> Result<()> {
+    pub fn check(&self, input: &input::Args, loaded: &mut Loaded) -> Result<()> {
+        let problem = &loaded.problem;
         let fits = problem.task_count() <= PAGE_TASKS && problem.edge_count() <= PAGE_EDGES;
         ensure!(
             fits || !self.wants_page(),
             "an HTML report holds at most {PAGE_TASKS} tasks and {PAGE_EDGES} edges; ask for an .svg"
         );
+        self.check_paths(input)?;
+        self.paths().try_for_each(|path| loaded.refuse_to_overwrite(path))
+    }
+
+    /// What a run must know to give a picture, if one is asked for.
+    pub fn picture_options(&self, input: &input::Args) -> Result<Option<PictureOptions>> {
+        self.check_paths(input)?;
+        let (files, with_commands) = (Vec::from_iter(self.paths().cloned()), self.wants_page());
+        let limit = with_commands.then_some((PAGE_TASKS, PAGE_EDGES));
+        Ok((!files.is_empty()).then_some(PictureOptions { files, with_commands, limit }))
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.report.iter().map(|report| &report.path).chain(&self.trace)
+    }
+
+    fn check_paths(&self, input: &input::Args) -> Result<()> {
         let mut taken = input.files();
-        for path in self.report.iter().map(|report| &report.path).chain(&self.trace) {
+        for path in self.paths() {
             let real = try_writing(path).with_context(|| format!("cannot write {}", path.display()))?;
             ensure!(
                 !taken.contains(&real),

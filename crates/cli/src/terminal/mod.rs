@@ -16,6 +16,15 @@ pub fn print_json(value: &impl serde::Serialize) -> std::io::Result<()> {
     out.flush()
 }
 
+/// The line for a warning, which may quote the user's names.
+pub fn warning(text: &str) -> String {
+    format!("warning: {}\n", label(text, 2000))
+}
+
+pub fn warn(text: &str) {
+    eprint!("{}", warning(text));
+}
+
 /// A time to about three figures, with its unit.
 pub fn seconds(seconds: f64) -> String {
     let (value, unit) = match seconds {

@@ -24,17 +24,21 @@ use crate::workflow::TaskIndex;
 /// One attempt at a task.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Job<'a> {
-    /// The task. It has one job at a time.
+pub struct Assignment<'a> {
+    /// The task. It has one assignment at a time.
     pub task: TaskIndex,
     /// What to run, with nothing left to fill in.
     pub command: &'a Command,
+    /// The line that `command` gives to the version's own shell. If it has no shell syntax, its words may be run as they are.
+    pub line: Option<&'a str>,
     /// The absolute path of the folder to run in.
     pub cwd: &'a Path,
     /// Variables to set. Of two with one name, the later holds.
     pub env: &'a [(String, String)],
     /// The absolute path of the file for its standard output and error. Its folder exists.
     pub log: &'a Path,
+    /// A file for its standard error, if that is to be apart. Only `map` asks, and only on this machine.
+    pub errors: Option<&'a Path>,
     /// Counts from 1. The first attempt empties the log, and later ones add to it.
     pub attempt: u32,
     /// The device that has room for it. On a remote backend it may have to wait there for a core.
@@ -47,7 +51,7 @@ pub struct Job<'a> {
     pub planned_start: f64,
 }
 
-/// How a job ended.
+/// How an assignment ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Exit {
@@ -55,6 +59,8 @@ pub enum Exit {
     Code(i32),
     /// It was killed by this signal.
     Signal(i32),
+    /// The kernel killed it, or one of its processes, for lack of memory.
+    OutOfMemory,
     /// It could not be started, or was lost, for this reason.
     Error(String),
     /// The place where it ran has gone, through no known fault of its own.
@@ -63,11 +69,25 @@ pub enum Exit {
     Withdrawn,
 }
 
+impl Exit {
+    /// The status that a shell would give, if the command ran.
+    pub fn code(&self) -> Option<i32> {
+        const SIGNALLED: i32 = 128;
+        const SIGKILL: i32 = 9;
+        match *self {
+            Self::Code(code) => Some(code),
+            Self::Signal(number) => Some(SIGNALLED + number),
+            Self::OutOfMemory => Some(SIGNALLED + SIGKILL),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Code(code) => write!(f, "exit status {code}"),
-            Self::Signal(9) => write!(f, "killed by signal 9 (SIGKILL), perhaps for lack of memory"),
+            Self::OutOfMemory => write!(f, "killed by the kernel for lack of memory"),
             #[cfg(unix)]
             Self::Signal(number) if nix::sys::signal::Signal::try_from(*number).is_ok() => {
                 let name = nix::sys::signal::Signal::try_from(*number).map_or("", |signal| signal.as_str());
@@ -80,11 +100,11 @@ impl fmt::Display for Exit {
     }
 }
 
-/// A job that is over, with every process it started.
+/// An assignment that is over, with every process it started.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Ended {
-    /// The job's task.
+    /// The assignment's task.
     pub task: TaskIndex,
     /// How its command ended.
     pub exit: Exit,
@@ -95,13 +115,13 @@ pub struct Ended {
 }
 
 impl Ended {
-    /// A job with no measurements.
+    /// An assignment with no measurements.
     pub fn new(task: TaskIndex, exit: Exit) -> Self {
         Self { task, exit, peak_memory: None, ran: None }
     }
 }
 
-/// How firmly to stop a job.
+/// How firmly to stop an assignment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stop {
     /// Ask its processes to end.
@@ -112,25 +132,28 @@ pub enum Stop {
 
 /// Starts, stops and awaits commands. Dropping it must leave no command running.
 pub trait Backend {
-    /// Starts a job. [`Backend::wait`] later reports it once, even if it could not start.
-    fn start(&mut self, job: Job<'_>);
+    /// Starts an assignment. [`Backend::wait`] later reports it once, even if it could not start.
+    fn start(&mut self, assignment: Assignment<'_>);
 
-    /// Stops a job that [`Backend::wait`] has not yet reported.
+    /// Stops an assignment that [`Backend::wait`] has not yet reported.
     fn stop(&mut self, task: TaskIndex, how: Stop);
 
-    /// Waits for jobs to end, at most for `timeout`. It may return early with none.
+    /// Waits for assignments to end, at most for `timeout`. It may return early with none.
     ///
     /// # Errors
     /// The backend itself has failed. The run ends, and its running tasks count as unfinished.
     fn wait(&mut self, timeout: Duration) -> Result<Vec<Ended>>;
 
-    /// Whether jobs travel to their devices, and wait there until a core is free. The run then sends
-    /// short ones ahead, and starts a job's clock only at [`News::Began`].
+    /// Suspends every running command, or lets them go on. Commands elsewhere just go on.
+    fn suspend(&mut self, _is_suspended: bool) {}
+
+    /// Whether assignments travel to their devices, and wait there until a core is free. The run then sends
+    /// short ones ahead, and starts an assignment's clock only at [`News::Began`].
     fn is_remote(&self) -> bool {
         false
     }
 
-    /// Ends a job as [`Exit::Withdrawn`], unless it has begun.
+    /// Ends an assignment as [`Exit::Withdrawn`], unless it has begun.
     fn withdraw(&mut self, _task: TaskIndex) {}
 
     /// What else has happened during [`Backend::wait`].
@@ -139,13 +162,13 @@ pub trait Backend {
     }
 }
 
-/// What a remote backend reports besides the ends of jobs.
+/// What a remote backend reports besides the ends of assignments.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum News {
-    /// A job's command is running. A short one may end without this.
+    /// An assignment's command is running. A short one may end without this.
     Began {
-        /// The job's task.
+        /// The assignment's task.
         task: TaskIndex,
         /// Since when.
         at: Instant,

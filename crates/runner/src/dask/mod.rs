@@ -14,7 +14,7 @@ use taskgraph::{DeviceId, Machine};
 use self::bridge::Bridge;
 use self::protocol::{JobId, Line, Outcome, Reply, Request};
 use self::roster::Roster;
-use crate::backend::{Backend, Command, Ended, Exit, Job, News, Stop};
+use crate::backend::{Assignment, Backend, Command, Ended, Exit, News, Stop};
 use crate::error::{Error, Result};
 use crate::workflow::TaskIndex;
 
@@ -43,7 +43,12 @@ impl Cluster {
     ///
     /// # Errors
     /// Python or its `distributed` package is missing, the scheduler does not answer, or it has no workers.
-    pub fn connect(python: &Path, address: &str, lock: Option<&File>, warn: fn(&str)) -> Result<Self> {
+    pub fn connect(
+        python: &Path,
+        address: &str,
+        lock: Option<&File>,
+        warn: &mut dyn FnMut(&str),
+    ) -> Result<Self> {
         // Given no address, Dask would start a cluster of its own.
         if address.trim().is_empty() {
             return Err(Error::Dask("the Dask scheduler's address is empty".into()));
@@ -144,7 +149,7 @@ fn before(instant: Instant, seconds: f64) -> Instant {
 }
 
 impl Backend for Cluster {
-    fn start(&mut self, job: Job<'_>) {
+    fn start(&mut self, job: Assignment<'_>) {
         let (seat, id) = (&self.roster.seats[job.device.index()], self.next_job);
         self.next_job += 1;
         let own = job.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));

@@ -10,8 +10,12 @@ use taskgraph::{Device, DeviceId, Graph, Machine, Problem, TaskBuilder, TaskId};
 use self::learn::{Learned, Subject};
 use self::sizes::Sizes;
 use crate::error::{Error, Result};
+use crate::run::dispatch::Limits;
+use crate::run::replan::Hints;
+use crate::site::Target;
+use crate::state::journal::History;
 use crate::state::record::{Measurement, key};
-use crate::workflow::{TaskIndex, Workflow};
+use crate::workflow::{TaskIndex, Workflow, fans_out};
 
 pub(crate) const CPU: &str = "cpu";
 const HOST: &str = "host";
@@ -28,6 +32,40 @@ const OPTIMISM: f64 = 0.5;
 /// Measured memory below this is not worth booking.
 const NOTABLE_BYTES: f64 = (32 << 20) as f64;
 
+/// A task that used this many times the memory it states is warned of.
+const OVERUSE: f64 = 1.25;
+
+/// Whether a task has used much more memory than it states.
+pub(crate) fn is_far_above(used: f64, stated: f64) -> bool {
+    used > OVERUSE * stated + NOTABLE_BYTES
+}
+
+fn memory_under(spec: &TaskSpec, key: &str) -> Option<f64> {
+    match spec.memory.as_ref()? {
+        PerKind::Plain(bytes) => (key != HOST).then_some(*bytes),
+        table => table.entry(key).copied(),
+    }
+}
+
+fn cores_under(spec: &TaskSpec, key: &str) -> Option<u32> {
+    match spec.cores.as_ref()? {
+        PerKind::Plain(cores) => (key == CPU).then_some(*cores),
+        table => table.entry(key).copied(),
+    }
+}
+
+/// The RAM that a task says it holds when it runs on a kind of device.
+pub(crate) fn stated_memory(spec: &TaskSpec, kind: &str) -> Option<f64> {
+    memory_under(spec, if kind == CPU { CPU } else { HOST })
+}
+
+pub(crate) fn holds_no_cores(spec: &TaskSpec) -> bool {
+    match &spec.cores {
+        Some(PerKind::Table(cores)) => cores.iter().any(|(kind, cores)| *cores == 0 && kind != HOST),
+        plain => *plain == Some(PerKind::Plain(0)),
+    }
+}
+
 pub(crate) fn kind_key(kind: &str) -> u32 {
     key(kind) as u32
 }
@@ -40,9 +78,10 @@ pub(crate) struct Underway {
     pub remaining: f64,
 }
 
-/// Some of a workflow's tasks, as a graph.
+/// Some of a workflow's tasks, as a problem.
 pub(crate) struct Described {
-    pub graph: Graph,
+    pub problem: Problem,
+    pub hints: Hints,
     /// Whether the costs of at least 19 tasks in 20 were measured or stated.
     pub informed: bool,
 }
@@ -66,16 +105,20 @@ pub(crate) struct Model {
     replaced: FxHashMap<String, String>,
     /// The most CPU cores that any task gets.
     core_cap: u32,
+    /// The bytes to book for tasks that have run out of memory, by their keys.
+    shortages: FxHashMap<u64, u64>,
 }
 
 impl Model {
-    pub fn new(machine: Machine, measurements: &[Measurement]) -> Self {
+    pub fn new(target: Target, history: &History) -> Self {
         let mut learned = Learned::default();
-        measurements.iter().for_each(|&measurement| _ = learned.record(measurement));
-        let (none, absent, kinds, kind_keys, replaced) = Default::default();
-        let mut model =
-            Self { machine: none, absent, kinds, kind_keys, learned, replaced, core_cap: u32::MAX };
-        model.set_devices(machine, Vec::new());
+        history.measurements.iter().for_each(|&measurement| _ = learned.record(measurement));
+        let replaced =
+            target.replaced.iter().map(|device| (device.name().into(), device.kind().into())).collect();
+        let (core_cap, shortages) = (target.core_cap.unwrap_or(u32::MAX), history.shortages.clone());
+        let (machine, absent, kinds, kind_keys) = Default::default();
+        let mut model = Self { machine, absent, kinds, kind_keys, learned, replaced, core_cap, shortages };
+        model.set_devices(target.machine, Vec::new());
         model
     }
 
@@ -109,13 +152,8 @@ impl Model {
         devices.filter(|&(id, _)| self.is_present(id))
     }
 
-    /// Lets costs stated for these devices stand for their kinds.
-    pub fn replace(&mut self, devices: &[Device]) {
-        self.replaced = devices.iter().map(|device| (device.name().into(), device.kind().into())).collect();
-    }
-
-    pub fn cap_cores(&mut self, cores: u32) {
-        self.core_cap = cores;
+    pub fn note_shortage(&mut self, task: u64, bytes: u64) {
+        self.shortages.insert(task, bytes);
     }
 
     pub fn machine(&self) -> &Machine {
@@ -127,7 +165,29 @@ impl Model {
         self.learned.record(measurement)
     }
 
-    pub fn problem(&self, graph: Graph) -> Result<Problem> {
+    /// Describes `tasks`, in that order. Their other predecessors count as done.
+    pub fn describe(
+        &self,
+        workflow: &mut Workflow,
+        tasks: &[TaskIndex],
+        underway: &FxHashMap<TaskIndex, Underway>,
+    ) -> Result<Described> {
+        let (graph, guesses) = self.graph(workflow, tasks, underway);
+        let problem = self.problem(graph).map_err(|cause| {
+            let taskgraph::Error::NoDeviceFits { task: name, .. } = &cause else {
+                return Error::Invalid(cause.to_string());
+            };
+            let cpus = self.present().filter(|(_, device)| device.kind() == CPU);
+            let most = cpus.map(|(_, device)| device.cores()).max();
+            let spec =
+                tasks.iter().find(|&&task| workflow.name(task) == name).map(|&task| workflow.spec(task));
+            let wanted = spec.and_then(|spec| cores_under(spec, CPU).max(cores_under(spec, HOST)));
+            Error::Unfit { lacks_cores: self.core_cap == u32::MAX && most.is_some() && wanted > most, cause }
+        })?;
+        Ok(Described { problem, hints: hints(workflow, tasks), informed: guesses <= tasks.len() / 20 })
+    }
+
+    fn problem(&self, graph: Graph) -> Result<Problem, taskgraph::Error> {
         let seen = |(id, device): (usize, &Device)| match self.is_present(DeviceId::new(id)) {
             true => device.clone(),
             false => Device::new(device.name(), ABSENT),
@@ -136,22 +196,22 @@ impl Model {
             true => self.machine.clone(),
             false => self.machine.devices().iter().enumerate().map(seen).collect(),
         };
-        Problem::new(graph, machine).map_err(|error| Error::Invalid(error.to_string()))
+        Problem::new(graph, machine)
     }
 
-    /// Describes `tasks`, which are sorted, in that order. Their other predecessors count as done.
-    pub fn describe(
+    /// The same as a graph, with how many tasks' costs are guesses.
+    pub fn graph(
         &self,
-        workflow: &Workflow,
+        workflow: &mut Workflow,
         tasks: &[TaskIndex],
         underway: &FxHashMap<TaskIndex, Underway>,
-    ) -> Described {
+    ) -> (Graph, usize) {
         let mut ids = vec![None; workflow.len()];
-        tasks.iter().enumerate().for_each(|(id, &task)| ids[task] = Some(TaskId::new(id)));
+        tasks.iter().enumerate().for_each(|(id, &task)| ids[task.index()] = Some(TaskId::new(id)));
         let sizes = Sizes::new(
             workflow,
-            |task| ids[task].is_some(),
-            |task| underway.contains_key(&task),
+            tasks,
+            |task| ids[task.index()].is_some(),
             |subject| self.learned.output_bytes(subject, &self.kind_keys),
         );
         // A type that has never ended on a kind of device takes at least as long as it has run there.
@@ -165,7 +225,7 @@ impl Model {
         for &task in tasks {
             let (spec, subject) = (workflow.spec(task), sizes.subject(workflow, task));
             let mut builder = graph.task(workflow.name(task));
-            if spec.each.is_some() || spec.task_type.is_some() {
+            if fans_out(spec) || spec.task_type.is_some() {
                 builder.task_type(workflow.task_type(task));
             }
             self.set_needs(&mut builder, spec, subject);
@@ -182,7 +242,7 @@ impl Model {
         }
         for (id, &task) in tasks.iter().enumerate() {
             for (before, from) in
-                workflow.predecessors(task).filter_map(|before| Some((before, ids[before]?)))
+                workflow.predecessors(task).filter_map(|before| Some((before, ids[before.index()]?)))
             {
                 graph.edge(
                     from,
@@ -191,7 +251,7 @@ impl Model {
                 );
             }
         }
-        Described { graph, informed: guesses <= tasks.len() / 20 }
+        (graph, guesses)
     }
 
     /// Tells whether none of the costs is a guess.
@@ -251,19 +311,17 @@ impl Model {
     }
 
     fn set_needs(&self, task: &mut TaskBuilder<'_>, spec: &TaskSpec, subject: Subject) {
-        let cores = |key: &str| match spec.cores.as_ref()? {
-            PerKind::Plain(cores) => (key == CPU).then_some(*cores),
-            table => table.entry(key).copied(),
-        };
-        let memory = |key: &str| match spec.memory.as_ref()? {
-            PerKind::Plain(bytes) => (key != HOST).then_some(*bytes),
-            table => table.entry(key).copied(),
-        };
+        // A problem's tasks hold at least one core. The dispatcher knows those that need none.
+        let cores = |key: &str| cores_under(spec, key).map(|cores| cores.max(u32::from(key != HOST)));
         // A task that once took more RAM than there is runs alone, not never.
-        let ram = self.kind(CPU).map_or(0.0, |cpu| cpu.least_memory - spec.resident);
-        let measured = |kind: &str| {
-            let bytes = self.learned.memory(subject, kind_key(kind))?;
-            (bytes >= NOTABLE_BYTES && ram > 0.0).then_some(bytes.min(ram))
+        let most = self.kind(CPU).map_or(0.0, |cpu| cpu.least_memory - spec.resident);
+        let ram = |kind: &str| {
+            let stated = stated_memory(spec, kind);
+            let is_notable =
+                |&used: &f64| stated.map_or(used >= NOTABLE_BYTES, |stated| is_far_above(used, stated));
+            let used = self.learned.memory(subject, kind_key(kind)).filter(is_notable);
+            let wanted = used.into_iter().chain(self.shortages.get(&subject.task).map(|&bytes| bytes as f64));
+            wanted.filter(|_| most > 0.0).map(|bytes| bytes.min(most)).chain(stated).reduce(f64::max)
         };
         if spec.resident > 0.0 {
             task.resident(spec.resident);
@@ -274,17 +332,17 @@ impl Model {
             if !has_command && !spec.run.is_empty() {
                 continue;
             }
-            let (mut held_cores, mut held_memory) = (cores(name), memory(name));
+            let (mut held_cores, mut held_memory) = (cores(name), memory_under(spec, name));
             if name == CPU {
                 held_cores = held_cores.map(|cores| cores.min(self.core_cap));
-                held_memory = held_memory.or_else(|| measured(CPU));
+                held_memory = ram(CPU);
             } else if has_command {
                 if held_memory.is_none_or(|bytes| bytes == 0.0) {
                     held_cores = None;
                     task.exclusive_on(name);
                 }
                 task.host_cores(cores(HOST).unwrap_or(1).min(self.core_cap));
-                memory(HOST).or_else(|| measured(name)).map(|bytes| task.host_memory(bytes));
+                ram(name).map(|bytes| task.host_memory(bytes));
             }
             held_cores.map(|cores| task.cores_on(name, cores));
             held_memory.map(|bytes| task.memory_on(name, bytes));
@@ -306,6 +364,27 @@ impl Model {
     fn label<'a>(&'a self, key: &'a str) -> &'a str {
         self.replaced.get(key).map_or(key, String::as_str)
     }
+}
+
+fn hints(workflow: &Workflow, tasks: &[TaskIndex]) -> Hints {
+    let limits = &workflow.pipeline.resources;
+    let sizes: Vec<_> = limits.iter().map(|&(_, size)| size).collect();
+    let mut hints = Hints { limits: Limits::new(&sizes), temp_readers: Vec::new() };
+    for (id, &task) in (0..).map(TaskId::new).zip(tasks) {
+        let (spec, position) =
+            (workflow.spec(task), |name| limits.iter().position(|(known, _)| known == name));
+        let units: Vec<_> = spec
+            .extras()
+            .resources
+            .iter()
+            .filter_map(|(name, units)| Some((position(name)?, *units)))
+            .collect();
+        if !units.is_empty() {
+            hints.limits.add(id, units, holds_no_cores(spec));
+        }
+        hints.temp_readers.extend(workflow.temp_inputs.contains_key(&task).then_some(id));
+    }
+    hints
 }
 
 #[cfg(test)]

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::learn::Subject;
+use crate::files::FileId;
 use crate::state::record::key;
-use crate::state::stamp::Stamp;
-use crate::workflow::{TaskIndex, Workflow};
+use crate::workflow::{State, TaskIndex, Workflow, post_order};
 
 pub(super) struct Sizes {
     read: Vec<Option<f64>>,
@@ -13,52 +13,57 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    /// `written` estimates a task's outputs from its inputs.
+    /// `is_listed` tells the members of `tasks`, and `written` estimates a task's outputs from its inputs.
     pub fn new(
-        workflow: &Workflow,
-        wanted: impl Fn(TaskIndex) -> bool,
-        running: impl Fn(TaskIndex) -> bool,
+        workflow: &mut Workflow,
+        tasks: &[TaskIndex],
+        is_listed: impl Fn(TaskIndex) -> bool,
         written: impl Fn(Subject) -> Option<f64>,
     ) -> Self {
         let mut sizes = Self { read: vec![None; workflow.len()], passed: FxHashMap::default() };
-        let mut known = FxHashMap::<String, Option<f64>>::default();
-        for task in workflow.order().filter(|&task| wanted(task)) {
+        let mut folders = FxHashMap::default();
+        let before = |task| workflow.predecessors(task).filter(|&before| is_listed(before));
+        for task in post_order(tasks.iter().copied(), before) {
             let mut total = Some(0.0);
-            // An input that cannot be listed is reported when its task starts.
-            let _ = workflow.visit_inputs(task, |path| {
-                let writer = workflow.writer(path);
-                if writer == Some(task) {
-                    return;
-                }
-                let bytes = *known.entry(path.into()).or_insert_with(|| {
-                    let stamp = Stamp::of_path(workflow.folder(), path);
-                    let whole = stamp.missing.is_none() && !writer.is_some_and(&running);
-                    whole.then_some(stamp.bytes as f64).or_else(|| {
-                        Some(
-                            written(sizes.subject(workflow, writer?))?
-                                / workflow.outputs(writer?).len() as f64,
-                        )
-                    })
+            workflow.input_sizes(task, |workflow, file, size| {
+                let output =
+                    file.and_then(|file| workflow.files.covering(file)).filter(|it| is_listed(it.1.writer));
+                let whole =
+                    size.filter(|_| output.is_none_or(|it| workflow[it.1.writer].state != State::Running));
+                let bytes = whole.map(|bytes| bytes as f64).or_else(|| {
+                    let writer = output?.1.writer;
+                    Some(written(sizes.subject(workflow, writer))? / workflow.outputs(writer).len() as f64)
                 });
                 total = total.zip(bytes).map(|(total, bytes)| total + bytes);
-                if let Some((writer, bytes)) = writer.zip(bytes.filter(|&bytes| bytes > 0.0)) {
-                    *sizes.passed.entry((writer, task)).or_default() += bytes;
+                if let Some((output, declared)) = output {
+                    let of_folder = || *folders.entry(output).or_insert_with(|| made_bytes(workflow, output));
+                    let passed =
+                        bytes.filter(|&bytes| bytes > 0.0 || file != Some(output)).unwrap_or_else(of_folder);
+                    if passed > 0.0 {
+                        *sizes.passed.entry((declared.writer, task)).or_default() += passed;
+                    }
                 }
             });
-            sizes.read[task] = total;
+            sizes.read[task.index()] = total;
         }
         sizes
     }
 
     pub fn subject(&self, workflow: &Workflow, task: TaskIndex) -> Subject {
         Subject {
-            task: key(workflow.name(task)),
+            task: workflow[task].key,
             task_type: key(workflow.task_type(task)),
-            input_bytes: self.read[task],
+            input_bytes: self.read[task.index()],
         }
     }
 
     pub fn passed(&self, from: TaskIndex, to: TaskIndex) -> f64 {
         self.passed.get(&(from, to)).copied().unwrap_or(0.0)
     }
+}
+
+/// The bytes that an output held when it was last made.
+fn made_bytes(workflow: &Workflow, output: FileId) -> f64 {
+    let made = workflow.files.downwards(output).into_iter().filter_map(|file| workflow.files.made(file));
+    made.map(|made| made.stamp.stat.size as f64).sum()
 }

@@ -9,8 +9,9 @@ fn one_wild_measurement_leaves_twin_gpus_with_equal_shares() {
     spec.each = Some(Each::Range { from: 0, to: 39, step: 1 });
     spec.run.push(("gpu".into(), Command::Shell("true".into())));
     pipeline.tasks.push(spec);
-    let workflow = Workflow::new(pipeline, "p.toml".as_ref()).unwrap();
-    let machine = (0..4).map(|k| Device::gpu(format!("gpu{k}")).with_cores(8)).collect();
+    let mut workflow =
+        Workflow::new(pipeline, crate::files::Files::new("/".into()), Default::default()).unwrap();
+    let machine: Machine = (0..4).map(|k| Device::gpu(format!("gpu{k}")).with_cores(8)).collect();
     let measured = |(task, seconds)| Measurement {
         task: key(task),
         task_type: key("t{item}"),
@@ -18,9 +19,12 @@ fn one_wild_measurement_leaves_twin_gpus_with_equal_shares() {
         seconds,
         ..Measurement::default()
     };
-    let model = Model::new(machine, &[("t0", 2.0), ("t1", 2.0), ("t0", 1000.0)].map(measured));
-    let described = model.describe(&workflow, &Vec::from_iter(0..40), &FxHashMap::default());
-    let plan = heft::Heft.plan(&model.problem(described.graph).unwrap()).unwrap();
+    let mut model = Model::new(machine.into(), &History::default());
+    [("t0", 2.0), ("t1", 2.0), ("t0", 1000.0)].map(measured).into_iter().for_each(|it| _ = model.record(it));
+    let tasks: Vec<_> = workflow.tasks().collect();
+    let plan = heft::Heft
+        .plan(&model.describe(&mut workflow, &tasks, &FxHashMap::default()).unwrap().problem)
+        .unwrap();
     let shares =
         [0, 1, 2, 3].map(|gpu| plan.placements().iter().filter(|at| at.device.index() == gpu).count());
     assert_eq!((shares, plan.makespan()), ([10; 4], 20.0));

@@ -5,13 +5,20 @@
 //! 3. So does a device's next task while it is not yet ready, if the costs are more than guesses
 //!    and the run is keeping to the plan.
 //! 4. A device with room left takes a task from another's queue if the task would end sooner.
+//! 5. A task that holds limits joins its queue once it has their units, which go in the plan's order.
+//!
+//! Its caller says when a task is ready: only the table of tasks knows that.
+
+mod limits;
+mod queue;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
 use taskgraph::{DeviceId, Plan, Problem, TaskId};
 
-use super::lane::{Amount, Holder, Lane, Reservation, claims};
+pub(crate) use self::limits::Limits;
+use self::queue::{Amount, Holder, Queue, Reservation, claims};
 use super::pace::SHORT;
 
 /// How many of a device's ready tasks may be passed over in search of one that fits.
@@ -30,7 +37,7 @@ enum State {
 }
 
 #[derive(Debug)]
-pub(super) struct Dispatcher {
+pub(crate) struct Dispatcher {
     pub problem: Problem,
     pub plan: Plan,
     /// The time of the run at which the plan's time is 0.
@@ -41,44 +48,99 @@ pub(super) struct Dispatcher {
     /// Every task before this position has started or never will.
     next: usize,
     states: Vec<State>,
-    unmet: Vec<usize>,
-    lanes: Vec<Lane>,
+    /// How many are ready.
+    ready: usize,
+    queues: Vec<Queue>,
+    limits: Limits,
+    /// The positions of ready tasks that hold no core, and have their units.
+    coreless: BTreeSet<usize>,
 }
 
 impl Dispatcher {
-    pub fn new(problem: Problem, plan: Plan, origin: f64, informed: bool) -> Self {
+    /// Every task begins as waiting.
+    pub fn new(problem: Problem, plan: Plan, limits: Limits, origin: f64, informed: bool) -> Self {
         let order = plan.order(&problem);
         let room =
-            |device: &taskgraph::Device| Lane::new(Amount::new(device.cores(), device.memory().ceil()));
-        let mut lanes: Vec<_> = problem.machine().devices().iter().map(room).collect();
-        let unmet: Vec<_> = problem.tasks().map(|task| problem.predecessors(task).len()).collect();
-        let (mut positions, mut states) = (vec![0; order.len()], vec![State::Waiting; order.len()]);
+            |device: &taskgraph::Device| Queue::new(Amount::new(device.cores(), device.memory().ceil()));
+        let mut queues: Vec<_> = problem.machine().devices().iter().map(room).collect();
+        let (mut positions, states) = (vec![0; order.len()], vec![State::Waiting; order.len()]);
         for (position, &task) in order.iter().enumerate().rev() {
-            let lane = &mut lanes[plan[task].device.index()];
+            let queue = &mut queues[plan[task].device.index()];
             positions[task.index()] = position;
-            lane.planned.push(position);
-            lane.free = lane.free - Amount::new(0, problem.needs(task, plan[task].device).resident);
-            if unmet[task.index()] == 0 {
-                states[task.index()] = State::Ready;
-                lane.ready.insert(position);
+            queue.planned.push(position);
+            queue.free = queue.free - Amount::new(0, problem.needs(task, plan[task].device).resident);
+        }
+        let (next, ready, coreless) = (0, 0, BTreeSet::new());
+        Self {
+            problem,
+            plan,
+            origin,
+            informed,
+            order,
+            positions,
+            next,
+            states,
+            ready,
+            queues,
+            limits,
+            coreless,
+        }
+    }
+
+    /// What a task holds on a device, and then on that device's host.
+    fn claims(&self, task: TaskId, device: DeviceId) -> impl Iterator<Item = (usize, Amount)> + use<> {
+        let is_coreless = self.is_coreless(task);
+        claims(&self.problem, task, device).map(move |(queue, mut amount)| {
+            amount.cores = if is_coreless { 0 } else { amount.cores };
+            (queue, amount)
+        })
+    }
+
+    /// Whether a task holds no core, though the planner has had to give it one.
+    pub fn is_coreless(&self, task: TaskId) -> bool {
+        self.limits.is_coreless(task)
+    }
+
+    /// Hands out units of limits, and books the tasks that need nothing else but memory.
+    fn dispatch_limited(&mut self, now: f64) -> Vec<(TaskId, DeviceId)> {
+        while let Some((position, task)) = self.limits.grant() {
+            match self.is_coreless(task) {
+                true => self.coreless.insert(position),
+                false => self.queues[self.plan[task].device.index()].ready.insert(position),
+            };
+        }
+        let mut started = Vec::new();
+        for task in Vec::from_iter(self.coreless.iter().map(|&position| self.order[position])) {
+            let device = self.plan[task].device;
+            if self.admits(task, device, now) {
+                self.book(task, device, now);
+                started.push((task, device));
             }
         }
-        Self { problem, plan, origin, informed, order, positions, next: 0, states, unmet, lanes }
+        started
+    }
+
+    /// As [`Self::dispatch`], when nothing runs: no room is kept for a task that is not ready.
+    pub fn dispatch_idle(&mut self, now: f64) -> Vec<(TaskId, DeviceId)> {
+        let informed = std::mem::replace(&mut self.informed, false);
+        let started = self.dispatch(now);
+        self.informed = informed;
+        started
     }
 
     /// Books the tasks that should start now, and returns them with their devices.
     pub fn dispatch(&mut self, now: f64) -> Vec<(TaskId, DeviceId)> {
-        let mut started = Vec::new();
+        let mut started = self.dispatch_limited(now);
         let mut heads = BinaryHeap::new();
-        for (index, lane) in self.lanes.iter_mut().enumerate() {
-            lane.reservation = None;
-            heads.extend(lane.ready.first().map(|&position| Reverse((position, index, 0))));
+        for (index, queue) in self.queues.iter_mut().enumerate() {
+            queue.reservation = None;
+            heads.extend(queue.ready.first().map(|&position| Reverse((position, index, 0))));
         }
-        while let Some(Reverse((position, lane, mut passed))) = heads.pop() {
-            if self.lanes[lane].free.cores <= 0 || passed > BACKFILL_DEPTH {
+        while let Some(Reverse((position, queue, mut passed))) = heads.pop() {
+            if self.queues[queue].free.cores <= 0 || passed > BACKFILL_DEPTH {
                 continue;
             }
-            let (task, device) = (self.order[position], DeviceId::new(lane));
+            let (task, device) = (self.order[position], DeviceId::new(queue));
             if self.admits(task, device, now) {
                 self.book(task, device, now);
                 started.push((task, device));
@@ -87,15 +149,15 @@ impl Dispatcher {
                 passed += 1;
             }
             heads.extend(
-                self.lanes[lane]
+                self.queues[queue]
                     .ready
                     .range(position + 1..)
                     .next()
-                    .map(|&next| Reverse((next, lane, passed))),
+                    .map(|&next| Reverse((next, queue, passed))),
             );
         }
         let queued: Vec<_> =
-            (0..self.lanes.len()).filter(|&lane| !self.lanes[lane].ready.is_empty()).collect();
+            (0..self.queues.len()).filter(|&queue| !self.queues[queue].ready.is_empty()).collect();
         for thief in self.problem.devices().filter(|_| !queued.is_empty()) {
             while let Some(task) = self.worth_taking(thief, &queued, now) {
                 self.book(task, thief, now);
@@ -109,20 +171,20 @@ impl Dispatcher {
     /// the last of the longest queue. A worker runs a task per core, so only such tasks may be on it.
     pub fn book_ahead(&mut self, device: DeviceId, depth: usize, now: f64) -> Vec<(TaskId, DeviceId)> {
         let (index, mut booked) = (device.index(), Vec::new());
-        let lane = &self.lanes[index];
+        let queue = &self.queues[index];
         // A batch costs the backend far less than its tasks one by one.
-        if !(-(depth as i64) / 2..=0).contains(&lane.free.cores)
-            || lane.reservation.is_some()
-            || lane.holders.iter().any(|holder| holder.amount.cores != 1)
+        if !(-(depth as i64) / 2..=0).contains(&queue.free.cores)
+            || queue.reservation.is_some()
+            || queue.holders.iter().any(|holder| holder.amount.cores != 1)
             || self.problem.host(device).is_some()
         {
             return booked;
         }
         // A guess is a second, and says nothing against the pace that has been seen.
         let longest = if self.informed { SHORT } else { 1.0 };
-        while self.lanes[index].free.cores > -(depth as i64) {
-            let others = || self.lanes.iter().max_by_key(|lane| lane.ready.len())?.ready.last();
-            let Some(&position) = self.lanes[index].ready.first().or_else(others) else { break };
+        while self.queues[index].free.cores > -(depth as i64) {
+            let others = || self.queues.iter().max_by_key(|queue| queue.ready.len())?.ready.last();
+            let Some(&position) = self.queues[index].ready.first().or_else(others) else { break };
             let task = self.order[position];
             let needs = self.problem.needs(task, device);
             if self.problem.cost(task, device).is_none_or(|cost| cost > longest)
@@ -139,62 +201,74 @@ impl Dispatcher {
     fn admits(&self, task: TaskId, device: DeviceId, now: f64) -> bool {
         let Some(cost) = self.problem.cost(task, device) else { return false };
         let mut upcoming = self.upcoming(device, now);
-        claims(&self.problem, task, device).all(|(lane, amount)| {
-            let lane = &self.lanes[lane];
-            let mut reservations = lane.reservation.into_iter().chain(upcoming.take());
-            lane.free.holds(amount)
-                && reservations.all(|reserved| lane.spares(reserved, amount, now, now + cost))
+        self.claims(task, device).all(|(queue, amount)| {
+            let queue = &self.queues[queue];
+            let mut reservations = queue.reservation.into_iter().chain(upcoming.take());
+            queue.free.holds(amount)
+                && reservations.all(|reserved| queue.spares(reserved, amount, now, now + cost))
         })
     }
 
     /// The room to keep for a device's next task, if that is not ready but should be soon.
     fn upcoming(&self, device: DeviceId, now: f64) -> Option<Reservation> {
-        let task = self.order[*self.lanes[device.index()].planned.last()?];
+        let task = self.order[*self.queues[device.index()].planned.last()?];
         let at = self.origin + self.plan[task].start * 1.02 + NOISE;
-        let (_, amount) = claims(&self.problem, task, device).next()?;
+        let (_, amount) = self.claims(task, device).next()?;
         (self.informed && self.states[task.index()] == State::Waiting && now < at)
             .then_some(Reservation { at, amount })
     }
 
     fn reserve(&mut self, task: TaskId, device: DeviceId, now: f64) {
         let lacking =
-            claims(&self.problem, task, device).find(|&(lane, amount)| !self.lanes[lane].free.holds(amount));
-        if let Some((lane, amount)) = lacking.filter(|&(lane, _)| self.lanes[lane].reservation.is_none()) {
-            self.lanes[lane].reservation =
-                Some(Reservation { at: self.lanes[lane].room_at(amount, now), amount });
+            self.claims(task, device).find(|&(queue, amount)| !self.queues[queue].free.holds(amount));
+        if let Some((queue, amount)) = lacking.filter(|&(queue, _)| self.queues[queue].reservation.is_none())
+        {
+            self.queues[queue].reservation =
+                Some(Reservation { at: self.queues[queue].room_at(amount, now), amount });
         }
     }
 
     fn worth_taking(&self, thief: DeviceId, queued: &[usize], now: f64) -> Option<TaskId> {
-        if self.lanes[thief.index()].free.cores <= 0 {
+        if self.queues[thief.index()].free.cores <= 0 {
             return None;
         }
-        let (before, after) = queued.split_at(queued.partition_point(|&lane| lane <= thief.index()));
-        let victims = after.iter().chain(before).filter(|&&lane| lane != thief.index()).take(STEAL_WIDTH);
+        let (before, after) = queued.split_at(queued.partition_point(|&queue| queue <= thief.index()));
+        let victims = after.iter().chain(before).filter(|&&queue| queue != thief.index()).take(STEAL_WIDTH);
         // The head of a queue is the most urgent. Its tail waits longest, so suits a slower thief.
-        let ends = victims.map(|&lane| self.lanes[lane].ready.iter());
+        let ends = victims.map(|&queue| self.queues[queue].ready.iter());
         let candidates =
             ends.flat_map(|ready| ready.clone().take(STEAL_WIDTH).chain(ready.rev().take(STEAL_WIDTH)));
         candidates.map(|&position| self.order[position]).find(|&task| {
             let planned = self.plan[task];
             let end_there = || {
-                let room = claims(&self.problem, task, planned.device)
-                    .map(|(lane, amount)| self.lanes[lane].room_at(amount, now));
+                let room = self
+                    .claims(task, planned.device)
+                    .map(|(queue, amount)| self.queues[queue].room_at(amount, now));
                 room.fold(self.origin + planned.start, f64::max) + (planned.end - planned.start)
             };
             self.problem.needs(task, thief).resident == 0.0
                 && self.admits(task, thief, now)
-                && self.problem.cost(task, thief).is_some_and(|cost| now + cost < end_there())
+                && self.problem.cost(task, thief).is_some_and(|cost| {
+                    now + cost < end_there() && now + self.transfer_time(task, thief) + cost < end_there()
+                })
         })
+    }
+
+    /// How long a task's inputs take to reach a device from where they were planned to be made.
+    fn transfer_time(&self, task: TaskId, device: DeviceId) -> f64 {
+        let time =
+            |(before, bytes): (TaskId, f64)| self.problem.link(self.plan[before].device, device).time(bytes);
+        self.problem.predecessors(task).map(time).fold(0.0, f64::max)
     }
 
     /// Records that a task runs on a device from now on.
     pub fn book(&mut self, task: TaskId, device: DeviceId, now: f64) {
-        self.lanes[self.plan[task].device.index()].ready.remove(&self.positions[task.index()]);
+        self.withdraw(task);
+        self.limits.take(task);
         let due = now + self.problem.cost(task, device).unwrap_or(0.0);
-        for (lane, amount) in claims(&self.problem, task, device) {
-            self.lanes[lane].free = self.lanes[lane].free - amount;
-            self.lanes[lane].holders.push(Holder { task, amount, due });
+        for (queue, amount) in self.claims(task, device) {
+            self.queues[queue].free = self.queues[queue].free - amount;
+            self.queues[queue].holders.push(Holder { task, amount, due });
         }
         self.leave_queue(task, State::Running(device));
     }
@@ -204,62 +278,60 @@ impl Dispatcher {
         let gone = |position: usize| {
             !matches!(self.states[self.order[position].index()], State::Waiting | State::Ready)
         };
-        let planned = &mut self.lanes[self.plan[task].device.index()].planned;
+        let planned = &mut self.queues[self.plan[task].device.index()].planned;
         while planned.pop_if(|position| gone(*position)).is_some() {}
         while self.next < self.order.len() && gone(self.next) {
             self.next += 1;
         }
     }
 
+    /// Frees what a running task holds.
     fn release(&mut self, task: TaskId) {
-        let State::Running(device) = std::mem::replace(&mut self.states[task.index()], State::Over) else {
-            return;
-        };
-        for (lane, amount) in claims(&self.problem, task, device) {
-            self.lanes[lane].free = self.lanes[lane].free + amount;
-            self.lanes[lane].holders.retain(|holder| holder.task != task);
+        let State::Running(device) = self.states[task.index()] else { return };
+        for (queue, amount) in self.claims(task, device) {
+            self.queues[queue].free = self.queues[queue].free + amount;
+            self.queues[queue].holders.retain(|holder| holder.task != task);
         }
     }
 
-    fn enqueue(&mut self, task: TaskId) {
-        self.states[task.index()] = State::Ready;
-        self.lanes[self.plan[task].device.index()].ready.insert(self.positions[task.index()]);
+    /// Makes a task wait, whether it was ready or running.
+    pub fn withdraw(&mut self, task: TaskId) {
+        let position = self.positions[task.index()];
+        match self.states[task.index()] {
+            State::Waiting | State::Over => return,
+            State::Running(_) => self.release(task),
+            State::Ready => {
+                self.ready -= 1;
+                self.queues[self.plan[task].device.index()].ready.remove(&position);
+                self.coreless.remove(&position);
+            }
+        }
+        self.limits.give_back(task, position);
+        (self.states[task.index()], self.next) = (State::Waiting, self.next.min(position));
     }
 
-    pub fn succeeded(&mut self, task: TaskId) {
-        self.release(task);
-        for (next, _) in Vec::from_iter(self.problem.successors(task)) {
-            self.unmet[next.index()] -= 1;
-            if self.unmet[next.index()] == 0 {
-                self.enqueue(next);
+    /// Lets a waiting task start.
+    pub fn enqueue(&mut self, task: TaskId) {
+        let position = self.positions[task.index()];
+        if self.states[task.index()] == State::Waiting {
+            (self.states[task.index()], self.ready) = (State::Ready, self.ready + 1);
+            if !self.limits.enqueue(task, position) {
+                self.queues[self.plan[task].device.index()].ready.insert(position);
             }
         }
     }
 
-    /// Queues a running task again.
-    pub fn retry(&mut self, task: TaskId) {
-        self.release(task);
-        self.enqueue(task);
-        self.next = self.next.min(self.positions[task.index()]);
+    /// Is done with a task: it has ended, or will not run.
+    pub fn remove(&mut self, task: TaskId) {
+        let next = self.next;
+        self.withdraw(task);
+        self.next = next;
+        self.leave_queue(task, State::Over);
     }
 
-    /// Gives up a running task and all that depends on it.
-    pub fn failed(&mut self, task: TaskId) {
-        self.release(task);
-        let mut lost = vec![task];
-        while let Some(task) = lost.pop() {
-            for (next, _) in Vec::from_iter(self.problem.successors(task)) {
-                if self.states[next.index()] == State::Waiting {
-                    self.leave_queue(next, State::Over);
-                    lost.push(next);
-                }
-            }
-        }
-    }
-
-    /// Whether a task runs or may yet.
-    pub fn is_open(&self, task: TaskId) -> bool {
-        self.states[task.index()] != State::Over
+    /// Whether any task could start if there were room.
+    pub fn has_ready(&self) -> bool {
+        self.ready > 0
     }
 
     /// Whether any task has yet to start.
@@ -269,7 +341,7 @@ impl Dispatcher {
 
     /// The tasks that are running, each with the time it should end.
     pub fn running(&self) -> impl Iterator<Item = &Holder> {
-        self.lanes.iter().flat_map(|lane| &lane.holders)
+        self.queues.iter().flat_map(|queue| &queue.holders)
     }
 
     /// Seconds by which the next task's start is behind the plan; below zero if it is yet to come.

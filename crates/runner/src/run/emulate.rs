@@ -1,94 +1,94 @@
 //! A run in which each task is held for its cost, and no command starts.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use taskgraph::{Plan, Problem, Span, Status, TaskId};
+use taskgraph::{Plan, Problem, Status};
 
 use super::TICK;
-use super::lane::{Amount, claims};
-use super::report::{Event, Report};
+use super::dispatch::{Dispatcher, Limits};
+use super::events::{Attempt, Event};
+use super::outcome::{Details, Ending, Outcome, TaskResult};
+use super::rehearsal::{Rehearsal, Step};
+use crate::inspect::Description;
+use crate::signals::Signals;
 
 /// A sleep may overshoot by about this many seconds.
 const SLEEP_ERROR: f64 = 200e-6;
 
-/// A span for each task, saying that it has not run.
-pub(super) fn unstarted(problem: &Problem, plan: &Plan) -> Vec<Span> {
-    let mut spans: Vec<_> =
-        problem.tasks().map(|task| Span::new(task, plan[task].device, 0.0, 0.0)).collect();
-    spans.iter_mut().for_each(|span| span.status = Status::NotRun);
-    spans
-}
-
-/// Follows a plan by the clock, with every time multiplied by `scale`.
+/// Has a run's dispatcher follow a plan by the clock, with every time multiplied by `scale`.
 ///
-/// A task starts on its planned device in its planned turn, once its inputs have arrived and there
-/// is room. All times are measured, so whatever the machine adds shows in the report. If there is
-/// a CPU for every device, the end of each wait is spun, which is more exact than sleeping.
+/// `pipeline` is what the problem was made from, if it is one. Transfers are waited out. All times
+/// are measured, so whatever the machine adds shows. If there is a CPU for every device, the end of
+/// each wait is spun, which is more exact than sleeping.
 pub fn emulate(
-    problem: &Problem,
-    plan: &Plan,
+    (problem, plan): (&Problem, &Plan),
+    pipeline: Option<&Description>,
     scale: f64,
-    interrupts: &AtomicUsize,
+    signals: &Signals,
     observer: &mut dyn FnMut(Event<'_>),
-) -> Report {
+) -> Outcome {
     let spin = std::thread::available_parallelism().is_ok_and(|cpus| problem.device_count() <= cpus.get());
-    let mut queues = vec![Vec::new(); problem.device_count()];
-    plan.order(problem).into_iter().rev().for_each(|task| queues[plan[task].device.index()].push(task));
-    let mut free: Vec<_> =
-        problem.machine().devices().iter().map(|d| Amount::new(d.cores(), d.memory().ceil())).collect();
-    let mut unmet: Vec<_> = problem.tasks().map(|task| problem.predecessors(task).len()).collect();
-    let mut earliest: Vec<_> = plan.placements().iter().map(|placed| placed.start * scale).collect();
-    let length = |task: TaskId| (plan[task].end - plan[task].start) * scale;
-    // A plan may put a task that takes no time on a device that is full.
-    let held = |task: TaskId| claims(problem, task, plan[task].device).filter(move |_| length(task) > 0.0);
-    let names = |task: TaskId| (problem.task_name(task), problem.machine()[plan[task].device].name());
-    let mut spans = unstarted(problem, plan);
-    // Times are not negative, so their bits sort as they do.
-    let mut ends = BinaryHeap::<Reverse<(u64, TaskId)>>::new();
-    let (clock, mut left) = (Instant::now(), problem.task_count());
-    while left > 0 && interrupts.load(Ordering::Relaxed) == 0 {
-        let (now, mut wake) = (clock.elapsed().as_secs_f64(), f64::INFINITY);
-        while let Some(&Reverse((_, id))) = ends.peek().filter(|end| f64::from_bits(end.0.0) <= now) {
-            ends.pop();
-            left -= 1;
-            (spans[id.index()].end, spans[id.index()].status) = (now, Status::Succeeded);
-            held(id).for_each(|(device, amount)| free[device] = free[device] + amount);
-            for (next, bytes) in problem.successors(id) {
-                let arrival = now + problem.link(plan[id].device, plan[next].device).time(bytes) * scale;
-                earliest[next.index()] = earliest[next.index()].max(arrival);
-                unmet[next.index()] -= 1;
-            }
-            let (task, device) = names(id);
-            observer(Event::Ended { task, device, span: &spans[id.index()], failure: None });
+    let limits = pipeline.map_or_else(Limits::default, |pipeline| pipeline.hints.limits.clone());
+    let mut rehearsal =
+        Rehearsal::new(Dispatcher::new(problem.clone(), plan.clone(), limits, 0.0, true), &[], &|_| 1.0);
+    let mut attempts: Vec<Option<Attempt>> = vec![None; problem.task_count()];
+    let (clock, total) = (Instant::now(), problem.task_count());
+    signals.defer();
+    while let Some(next) = rehearsal.next_time().filter(|_| signals.interrupts() == 0) {
+        let now = clock.elapsed().as_secs_f64();
+        if now < next * scale {
+            observer(Event::Waiting { time_left: Some((plan.makespan() * scale - now).max(0.0)), total });
+            wait_until(clock, (next * scale).min(now + TICK.as_secs_f64()), spin);
+            continue;
         }
-        for queue in &mut queues {
-            while let Some(&id) = queue.last().filter(|id| unmet[id.index()] == 0) {
-                if earliest[id.index()] > now {
-                    wake = wake.min(earliest[id.index()]);
-                    break;
+        // With no time to spend, only the order is left.
+        rehearsal.advance(
+            Some(now / scale).filter(|time| *time < 1e300).unwrap_or(next).max(next),
+            |step, id, device| {
+                let (task, name) = (problem.task_name(id), problem.machine()[device].name());
+                let attempt =
+                    attempts[id.index()].get_or_insert_with(|| Attempt::new(device, now, Status::Cancelled));
+                attempt.end = now;
+                if step == Step::End {
+                    attempt.status = Status::Succeeded;
+                    observer(Event::Ended { task, device: name, attempt });
+                } else {
+                    observer(Event::Started { task, device: name, reason: None });
                 }
-                if !held(id).all(|(device, amount)| free[device].holds(amount)) {
-                    break;
-                }
-                queue.pop();
-                held(id).for_each(|(device, amount)| free[device] = free[device] - amount);
-                (spans[id.index()].start, spans[id.index()].status) = (now, Status::Cancelled);
-                ends.push(Reverse(((now + length(id)).to_bits(), id)));
-                let (task, device) = names(id);
-                observer(Event::Started { task, device, reason: None });
-            }
-        }
-        if left > 0 {
-            observer(Event::Waiting { time_left: Some((plan.makespan() * scale - now).max(0.0)) });
-            let wake = ends.peek().map_or(wake, |end| wake.min(f64::from_bits(end.0.0)));
-            wait_until(clock, wake.min(now + TICK.as_secs_f64()), spin);
-        }
+            },
+        );
     }
-    ends.into_iter().for_each(|Reverse((_, id))| spans[id.index()].end = clock.elapsed().as_secs_f64());
-    Report { trace: spans.into_iter().collect(), interrupted: left > 0, ..Report::default() }
+    let cut_off = attempts.iter_mut().flatten().filter(|attempt| attempt.status == Status::Cancelled);
+    cut_off.for_each(|attempt| attempt.end = clock.elapsed().as_secs_f64());
+    let result = |(id, attempt): (taskgraph::TaskId, Option<Attempt>)| {
+        let device = attempt.as_ref().map_or(plan[id].device, |attempt| attempt.device);
+        let details = Details {
+            task_type: problem.task_type(id).into(),
+            reason: None,
+            planned: plan[id],
+            predicted: problem.cost(id, device).unwrap_or(0.0) * scale,
+            attempts: attempt.into_iter().collect(),
+            log: None,
+        };
+        TaskResult {
+            name: problem.task_name(id).into(),
+            status: details.status(),
+            details: Some(details.into()),
+        }
+    };
+    let tasks: Vec<_> = problem.tasks().zip(attempts).map(result).collect();
+    let ending = match tasks.iter().all(|task| task.status == Status::Succeeded) {
+        true => Ending::Succeeded,
+        false if signals.interrupts() > 0 => Ending::Interrupted,
+        false => Ending::Failed,
+    };
+    Outcome {
+        machine: problem.machine().clone(),
+        algorithm: Some(plan.algorithm().into()),
+        lower_bound: plan.lower_bound() * scale,
+        predicted_makespan: plan.makespan() * scale,
+        ..Outcome::new(tasks, ending)
+    }
 }
 
 fn wait_until(clock: Instant, time: f64, spin: bool) {

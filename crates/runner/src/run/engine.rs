@@ -1,127 +1,160 @@
 //! The loop that starts commands, records their ends and keeps the plan current.
 
+mod finish;
 mod remote;
+mod start;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
-use taskgraph::{DeviceId, Plan, Span, Status, TaskId};
+use taskgraph::DeviceId;
 
-use super::attempt::{self, Attempt};
-use super::dispatch::Dispatcher;
+use self::finish::Hashing;
+use super::events::Event;
+use super::guide::Guide;
+use super::options::Options;
+use super::outcome::Details;
+use super::outputs::Preparation;
 use super::pace::Pace;
-use super::replan::{Drift, better_fed, plan_around};
-use super::report::{Cause, Event, Failure, Report};
-use super::{Prepared, Run, TICK};
-use crate::backend::{Backend, Ended, Exit, Job, Stop};
+use super::replan::Drift;
+use super::work::Work;
+use super::{Reason, TICK};
+use crate::backend::{Backend, Ended, Exit, Stop};
 use crate::error::{Error, Result};
-use crate::model::{Model, Underway, kind_key};
-use crate::state::journal::{Journal, Last};
-use crate::state::record::{Measurement, Record, Success, key};
-use crate::state::stamp::{Folders, Stamp};
-use crate::workflow::{TaskIndex, display};
+use crate::map::Mapping;
+use crate::model::{Model, Underway};
+use crate::signals::Signals;
+use crate::state::record::Last;
+use crate::workflow::{Invocation, Snapshot, State, TaskIndex};
 
-/// A task that is lost this often may be what brings its workers down, and counts as failed.
-const MOST_LOSSES: u32 = 3;
+/// How often the run looks for hashes, or for items of `map`, while it waits for some.
+const POLL: Duration = Duration::from_millis(2);
+/// While other tasks can start, judging takes at most one part in this many of the time. Each round
+/// may have to list a large folder again, and one listing serves all the tasks of a round.
+const JUDGING_RESTRAINT: u32 = 10;
+/// A shorter round is not held against the next.
+const QUICK_ROUND: Duration = Duration::from_millis(1);
+
+/// An attempt that the backend has.
+#[derive(Debug)]
+struct Active {
+    device: DeviceId,
+    start: f64,
+    /// When it should end.
+    due: f64,
+    /// The bytes of RAM that are booked for it.
+    booked_memory: f64,
+    /// Taken before the start, so that an input that changes meanwhile makes the task due again.
+    inputs: Snapshot,
+    /// `None` for a task that has no command, or could not be made ready.
+    invocation: Option<Invocation>,
+    preparation: Preparation,
+    /// Where in the task's log it begins.
+    log_offset: u64,
+    /// The latest request to stop, and when it was made.
+    stopped: Option<(Stop, f64)>,
+    timed_out: bool,
+    /// Whether its command is known to be running, so that its timeout applies.
+    begun: bool,
+    /// Whether it was sent before its device had room, and has not been asked back.
+    ahead: bool,
+}
+
+/// What the loop leaves.
+#[derive(Debug, Default)]
+pub(super) struct Record {
+    pub details: FxHashMap<TaskIndex, Details>,
+    pub replans: usize,
+    pub interrupted: bool,
+    /// What ended the run early, if that was neither a signal nor a task.
+    pub error: Option<Error>,
+}
 
 pub(super) struct Engine<'a> {
-    run: &'a Run,
+    work: &'a mut Work,
     model: &'a mut Model,
-    journal: &'a mut Journal,
+    guide: &'a mut Guide,
     backend: &'a mut dyn Backend,
+    options: &'a Options<'a>,
     observer: &'a mut dyn FnMut(Event<'_>),
+    mapping: Option<&'a mut Mapping>,
     clock: Instant,
-    dispatcher: Dispatcher,
-    /// The task behind each id of the dispatcher's problem; sorted.
-    planned: Vec<TaskIndex>,
-    informed: bool,
     drift: Drift,
-    running: FxHashMap<TaskIndex, Attempt>,
+    next_judging: Instant,
+    running: FxHashMap<TaskIndex, Active>,
+    hashing: Vec<Hashing>,
     /// Attempts that are over without the backend having seen them.
     over: Vec<Ended>,
-    failed_attempts: FxHashMap<TaskIndex, u32>,
-    lost_attempts: FxHashMap<TaskIndex, u32>,
+    /// How many tasks have ended for good.
+    ended: usize,
     pace: Pace,
     /// Since when, and why, the devices that are left cannot run the tasks that are.
     stranded: Option<(f64, String)>,
-    /// One per due task.
-    spans: Vec<Span>,
     /// Whether no more tasks are to start.
     halted: bool,
-    report: Report,
+    record: Record,
 }
 
 impl<'a> Engine<'a> {
+    /// `effort` is the seconds that the first plan took to make.
     pub fn new(
-        run: &'a Run,
-        prepared: &'a mut Prepared,
-        plan: &Plan,
-        journal: &'a mut Journal,
+        (work, model, guide): (&'a mut Work, &'a mut Model, &'a mut Guide),
         backend: &'a mut dyn Backend,
+        options: &'a Options<'a>,
         observer: &'a mut dyn FnMut(Event<'_>),
+        mapping: Option<&'a mut Mapping>,
+        effort: f64,
     ) -> Self {
-        let Prepared { problem, informed, model, effort } = prepared;
         // Memory that is held for the whole run ties tasks to the first plan.
-        let fixed = run.due.iter().any(|&task| run.workflow.spec(task).resident > 0.0);
-        let guide = better_fed(problem, plan).unwrap_or_else(|| plan.clone());
+        let is_fixed = work.workflow.pipeline.tasks.iter().any(|spec| spec.resident > 0.0);
         Self {
-            run,
+            work,
             model,
-            journal,
+            guide,
             backend,
+            options,
             observer,
-            dispatcher: Dispatcher::new(problem.clone(), guide, 0.0, *informed),
-            planned: run.due.clone(),
-            informed: *informed,
-            drift: Drift::new(0.0, if fixed { f64::INFINITY } else { *effort }),
+            mapping,
+            drift: Drift::new(0.0, if is_fixed { f64::INFINITY } else { effort }),
+            next_judging: Instant::now(),
             running: FxHashMap::default(),
+            hashing: Vec::new(),
             over: Vec::new(),
-            failed_attempts: FxHashMap::default(),
-            lost_attempts: FxHashMap::default(),
+            ended: 0,
             pace: Pace::default(),
             stranded: None,
-            spans: super::emulate::unstarted(problem, plan),
             halted: false,
-            report: Report::default(),
+            record: Record::default(),
             clock: Instant::now(),
         }
     }
 
-    pub fn run(mut self, interrupts: &AtomicUsize) -> Report {
+    pub fn run(mut self, signals: &Signals) -> Record {
+        let noted = self.note_fleeting_reasons();
+        self.halt_on(noted);
+        self.clock = Instant::now();
         loop {
-            let interrupts = interrupts.load(Ordering::Relaxed);
-            if interrupts > 0 && !self.report.interrupted {
-                (self.report.interrupted, self.halted) = (true, true);
-                (self.observer)(Event::Stopping);
-            }
-            if self.may_start() && self.drift.calls_for_a_plan(&self.dispatcher, self.now()) {
-                let _ = self.replan();
-            }
-            let fitting = if self.may_start() { self.dispatcher.dispatch(self.now()) } else { Vec::new() };
-            self.start_all(fitting, false);
-            let ahead = self.send_ahead();
-            self.start_all(ahead, true);
-            if self.running.is_empty() && (self.halted || self.stranded.is_none()) {
+            let interrupts = self.hear_signals(signals);
+            self.work.workflow.files.tick();
+            self.record_hashed();
+            let advanced = self.advance();
+            self.halt_on(advanced);
+            self.start_fitting();
+            let flushed = self.work.flush();
+            self.halt_on(flushed);
+            self.work.workflow.warnings.take().iter().for_each(|text| (self.observer)(Event::Warning(text)));
+            if self.running.is_empty() && self.hashing.is_empty() && (self.halted || !self.has_more()) {
                 break;
             }
-            let mut ended = std::mem::take(&mut self.over);
-            let patience = self.enforce_deadlines(interrupts);
-            let now = self.now();
-            let time_left = (self.informed && !self.halted).then(|| self.dispatcher.expected_end(now) - now);
-            (self.observer)(Event::Waiting { time_left });
-            match self.backend.wait(if ended.is_empty() { patience } else { Duration::ZERO }) {
-                Ok(more) => ended.extend(more),
-                Err(error) => {
-                    self.halt_on(Err(error));
-                    self.running.values_mut().for_each(|attempt| attempt.stopped = Some((Stop::Kill, now)));
-                    ended = self.running.keys().map(|&task| Ended::new(task, Exit::Signal(9))).collect();
-                }
-            }
-            ended.into_iter().for_each(|ended| self.finish(ended));
+            self.wait(interrupts).into_iter().for_each(|ended| self.finish(ended));
             self.hear_news();
         }
-        Report { trace: self.spans.into_iter().collect(), ..self.report }
+        self.follow_changes();
+        self.mapping.iter_mut().for_each(|mapping| mapping.print_rest(self.observer));
+        for task in self.work.open_tasks() {
+            self.note_plan(task, None);
+        }
+        self.record
     }
 
     fn now(&self) -> f64 {
@@ -131,87 +164,158 @@ impl<'a> Engine<'a> {
     fn halt_on(&mut self, result: Result<()>) {
         if let Err(error) = result {
             self.halted = true;
-            self.report.error.get_or_insert(error);
+            self.record.error.get_or_insert(error);
         }
     }
 
-    fn start_all(&mut self, booked: Vec<(TaskId, DeviceId)>, ahead: bool) {
-        for (id, device) in booked {
-            let started = if self.halted { Ok(()) } else { self.start(id, device, ahead) };
-            self.halt_on(started);
-        }
+    /// Whether, with nothing running, anything is left to wait for.
+    fn has_more(&self) -> bool {
+        self.stranded.is_some()
+            || self.work.has_ready()
+            || self.mapping.as_ref().is_some_and(|map| map.is_open())
     }
 
-    fn start(&mut self, id: TaskId, device: DeviceId, ahead: bool) -> Result<()> {
-        let (task, workflow) = (self.planned[id.index()], &self.run.workflow);
-        let (name, problem) = (workflow.name(task), &self.dispatcher.problem);
-        self.journal.append(&[Record::Started(key(name))])?;
-        let (needs, kind) = (problem.needs(id, device), problem.machine()[device].kind());
-        let cpu_cores = attempt::cpu_cores(kind, needs);
-        let number =
-            1 + self.failed_attempts.get(&task).unwrap_or(&0) + self.lost_attempts.get(&task).unwrap_or(&0);
-        let ready = attempt::inputs(workflow, task, &mut Folders::default()).and_then(|inputs| {
-            let invocation = workflow.invocation(task, kind, cpu_cores.max(1))?;
-            if invocation.is_some() && (number > 1 || self.run.history.last(key(name)) == Some(Last::Started))
-            {
-                attempt::discard_outputs(workflow, task)?;
+    /// These reasons would be gone after a run that is cut short: the flag with the next command
+    /// line, and a missing output as soon as half of it is written.
+    fn note_fleeting_reasons(&mut self) -> Result<()> {
+        let mut is_any = false;
+        for task in self.work.open_tasks() {
+            let is_fleeting = self.work.force
+                || self.work.redone.contains(&task)
+                || matches!(
+                    self.work.workflow[task].reason.as_deref(),
+                    Some(Reason::OutputMissing(_) | Reason::OutputCutShort)
+                );
+            let key = self.work.workflow[task].key;
+            let last = self.work.store.history.entry(key).map(|entry| entry.last);
+            if is_fleeting && matches!(last, Some(Last::Succeeded(_) | Last::OldSucceeded(_))) {
+                self.work.store.set_last(key, Last::Due);
+                is_any = true;
             }
-            attempt::make_room(workflow, task).map(|()| (inputs, invocation))
+        }
+        match is_any && self.mapping.is_none() {
+            true => self.work.store.sync(&mut self.work.workflow.files),
+            false => Ok(()),
+        }
+    }
+
+    /// Gives how many interrupts there have been.
+    fn hear_signals(&mut self, signals: &Signals) -> usize {
+        if signals.take_suspension() {
+            let start = Instant::now();
+            self.backend.suspend(true);
+            signals.suspend_self();
+            self.backend.suspend(false);
+            // Time in which nothing could run counts neither for timeouts nor for what is learned.
+            self.clock += if self.backend.is_remote() { Duration::ZERO } else { start.elapsed() };
+        }
+        let interrupts = signals.interrupts();
+        if interrupts > 0 && !self.record.interrupted {
+            (self.record.interrupted, self.halted) = (true, true);
+            (self.observer)(Event::Stopping);
+        }
+        interrupts
+    }
+
+    /// Takes in new items, judges the tasks that are ready, and plans again if that is called for.
+    fn advance(&mut self) -> Result<()> {
+        if let Some(mapping) = self.mapping.as_mut().filter(|_| !self.halted) {
+            mapping.feed(self.work)?;
+        }
+        let start = Instant::now();
+        if !self.halted
+            && self.work.has_ready()
+            && (start >= self.next_judging || !self.guide.dispatcher.has_ready())
+        {
+            let known = self.work.workflow.len();
+            self.work.advance()?;
+            if self.work.workflow.len() > known {
+                self.work.call_back_early(false)?;
+            }
+            let effort = Some(start.elapsed()).filter(|&effort| effort > QUICK_ROUND);
+            self.next_judging = start + effort.unwrap_or_default() * JUDGING_RESTRAINT;
+        }
+        self.work.delete_spent_temps();
+        self.follow_changes();
+        let (now, dispatcher) = (self.now(), &self.guide.dispatcher);
+        if !self.may_start() {
+            Ok(())
+        } else if self.guide.is_incomplete && (self.drift.allows_a_plan(now) || !dispatcher.has_ready()) {
+            self.replan()
+        } else {
+            // If this fails, the old plan still holds.
+            let _ = self.drift.calls_for_a_plan(dispatcher, now).then(|| self.replan());
+            Ok(())
+        }
+    }
+
+    fn follow_changes(&mut self) {
+        for task in std::mem::take(&mut self.work.changed) {
+            match self.work.workflow[task].state {
+                State::Abandoned => self.note_plan(task, None),
+                // The plan kept room for it.
+                State::UpToDate => self.drift.learned(),
+                _ => {}
+            }
+            self.guide.follow(&mut self.work.workflow, task);
+        }
+    }
+
+    /// Notes where the plan has a task, the first time that it starts on `device` or is given up.
+    fn note_plan(&mut self, task: TaskIndex, device: Option<DeviceId>) {
+        if let Some(details) =
+            (!self.record.details.contains_key(&task)).then(|| self.work.details(self.guide, task, device))
+        {
+            self.record.details.extend(details.map(|details| (task, details)));
+        }
+    }
+
+    /// Waits for commands to end, but no longer than the run can leave other things alone.
+    fn wait(&mut self, interrupts: usize) -> Vec<Ended> {
+        let mut ended = std::mem::take(&mut self.over);
+        let mut patience = self.enforce_deadlines(interrupts);
+        if !self.hashing.is_empty() || self.mapping.as_ref().is_some_and(|map| map.is_awaiting_items()) {
+            patience = patience.min(POLL);
+        }
+        if !ended.is_empty() || (self.running.is_empty() && self.work.has_ready() && !self.halted) {
+            patience = Duration::ZERO;
+        }
+        let now = self.now();
+        let is_known = self.guide.informed && !self.guide.is_incomplete && !self.halted;
+        let time_left = is_known.then(|| self.guide.dispatcher.expected_end(now) - now);
+        (self.observer)(Event::Waiting {
+            time_left,
+            total: self.ended + self.hashing.len() + self.guide.open,
         });
-        let (device_name, start) = (problem.machine()[device].name(), self.now());
-        match &ready {
-            Ok((_, Some(invocation))) => {
-                let ours = [
-                    ("OMP_NUM_THREADS", cpu_cores.max(1).to_string()),
-                    ("HETSCHED_TASK", name.into()),
-                    ("HETSCHED_DEVICE", device_name.into()),
-                    ("HETSCHED_ATTEMPT", number.to_string()),
-                ];
-                let env: &Vec<_> =
-                    &ours.into_iter().map(|(k, v)| (k.into(), v)).chain(invocation.env.clone()).collect();
-                let (command, cwd, log) = (&invocation.command, &invocation.cwd, &self.run.log(task));
-                self.backend.start(Job {
-                    task,
-                    command,
-                    cwd,
-                    env,
-                    log,
-                    attempt: number,
-                    device,
-                    needs,
-                    cpu_cores,
-                    planned_start: self.dispatcher.origin + self.dispatcher.plan[id].start,
-                });
+        match self.backend.wait(patience) {
+            Ok(more) => ended.extend(more),
+            Err(error) => {
+                self.halt_on(Err(error));
+                self.running.values_mut().for_each(|active| active.stopped = Some((Stop::Kill, now)));
+                ended = self.running.keys().map(|&task| Ended::new(task, Exit::Signal(9))).collect();
             }
-            Ok((_, None)) => self.over.push(Ended::new(task, Exit::Code(0))),
-            Err(cause) => self.over.push(Ended::new(task, Exit::Error(cause.clone()))),
         }
-        (self.observer)(Event::Started { task: name, device: device_name, reason: self.run.reason(task) });
-        let ((inputs, invocation), due) =
-            (ready.unwrap_or_default(), start + problem.cost(id, device).unwrap_or(0.0));
-        let begun = !self.backend.is_remote();
-        self.running.insert(
-            task,
-            Attempt { device, start, due, inputs, invocation, stopped: None, timed_out: false, begun, ahead },
-        );
-        Ok(())
+        if !ended.is_empty() {
+            self.work.workflow.files.tick();
+        }
+        ended
     }
 
     /// Stops the commands whose time is up, and returns how long the run may wait for the others.
     fn enforce_deadlines(&mut self, interrupts: usize) -> Duration {
         let (now, mut patience) = (self.now(), TICK.as_secs_f64());
-        for (&task, attempt) in &mut self.running {
-            let (how, at) = match (attempt.stopped, self.run.workflow.spec(task).timeout) {
+        for (&task, active) in &mut self.running {
+            let (how, at) = match (active.stopped, self.work.workflow.spec(task).timeout) {
                 (Some((Stop::Kill, _)), _) => continue,
                 _ if interrupts > 1 => (Stop::Kill, now),
-                (Some((Stop::Ask, asked)), _) => (Stop::Kill, asked + self.run.options.grace.as_secs_f64()),
+                (Some((Stop::Ask, asked)), _) => (Stop::Kill, asked + self.options.grace.as_secs_f64()),
                 (None, _) if interrupts > 0 => (Stop::Ask, now),
-                (None, Some(timeout)) if attempt.begun => (Stop::Ask, attempt.start + timeout),
+                (None, Some(timeout)) if active.begun => (Stop::Ask, active.start + timeout),
                 (None, _) => continue,
             };
             if at <= now {
-                attempt.timed_out |= interrupts == 0;
-                attempt.stopped = Some((how, now));
+                active.timed_out |= interrupts == 0;
+                active.stopped = Some((how, now));
                 self.backend.stop(task, how);
             }
             patience = patience.min(at - now);
@@ -219,128 +323,21 @@ impl<'a> Engine<'a> {
         Duration::from_secs_f64(patience.max(0.0))
     }
 
-    fn finish(&mut self, Ended { task, exit, peak_memory, ran }: Ended) {
-        let (now, workflow) = (self.now(), &self.run.workflow);
-        let Some(attempt) = self.running.remove(&task) else { return };
-        let id = TaskId::new(self.planned.partition_point(|&other| other < task));
-        let mut span = Span::new(
-            TaskId::new(self.run.due.partition_point(|&t| t < task)),
-            attempt.device,
-            attempt.start,
-            now,
-        );
-        if let Some(ran) = ran {
-            let seconds = (ran.end - ran.start).as_secs_f64();
-            span.start = self.at(ran.start).max(attempt.start);
-            span.end = now.min(span.start + seconds);
-            self.pace.ended(attempt.device, seconds, now);
-        }
-        span.peak_memory = peak_memory;
-        let mut failure = None;
-        match attempt.verdict(workflow, task, exit) {
-            Err(Cause::Exit(Exit::Withdrawn)) => {
-                (span.start, span.end, span.status) = (0.0, 0.0, Status::NotRun);
-                // A replan may have tied it to the device that has given it back.
-                self.drift.learned();
-                self.dispatcher.retry(id);
-            }
-            // A command may well exit with 0 when it is told to stop, its work undone.
-            _ if attempt.stopped.is_some() && !attempt.timed_out => span.status = Status::Cancelled,
-            Ok(outputs) => {
-                let recorded = self.record(task, &attempt, &span, &outputs);
-                self.halt_on(recorded);
-                self.drift.ended(&self.dispatcher, id, now);
-                self.dispatcher.succeeded(id);
-            }
-            Err(cause) => {
-                span.status = Status::Failed;
-                failure = Some(self.fail(task, id, &attempt, cause));
-            }
-        }
-        let device = self.model.machine()[attempt.device].name();
-        (self.observer)(Event::Ended {
-            task: workflow.name(task),
-            device,
-            span: &span,
-            failure: failure.as_ref(),
-        });
-        self.spans[span.task.index()] = span;
-    }
-
-    fn record(&mut self, task: TaskIndex, attempt: &Attempt, span: &Span, outputs: &Stamp) -> Result<()> {
-        let (workflow, device) = (&self.run.workflow, &self.model.machine()[attempt.device]);
-        let (name, command) = (key(workflow.name(task)), workflow.fingerprint(task));
-        let made = Success {
-            command,
-            inputs: attempt.inputs.hash,
-            output_bytes: outputs.bytes,
-            output_time: outputs.time,
-        };
-        if attempt.invocation.is_none() {
-            return self.journal.append(&[Record::Succeeded(name, made)]);
-        }
-        let measurement = Measurement {
-            task: name,
-            task_type: key(workflow.task_type(task)),
-            kind: kind_key(device.kind()),
-            command: command as u32,
-            seconds: ((span.end - span.start) * device.speed()) as f32,
-            peak_memory: span.peak_memory.unwrap_or(0.0) as f32,
-            input_bytes: attempt.inputs.bytes,
-            output_bytes: outputs.bytes,
-        };
-        if self.model.record(measurement) && !self.informed {
-            self.drift.learned();
-        }
-        self.journal.append(&[Record::Measured(measurement), Record::Succeeded(name, made)])
-    }
-
-    fn fail(&mut self, task: TaskIndex, id: TaskId, attempt: &Attempt, cause: Cause) -> Failure {
-        let (attempts, retries) = match cause {
-            Cause::Exit(Exit::Lost(_)) => (&mut self.lost_attempts, MOST_LOSSES - 1),
-            _ => (&mut self.failed_attempts, self.run.workflow.spec(task).retries),
-        };
-        let failures = attempts.entry(task).or_default();
-        *failures += 1;
-        let retried = *failures <= retries && !self.halted;
-        if retried {
-            self.dispatcher.retry(id);
-        } else {
-            self.dispatcher.failed(id);
-            self.halted |= !self.run.options.keep_going;
-        }
-        let command =
-            attempt.invocation.as_ref().map(|invocation| (display(&invocation.command), self.run.log(task)));
-        Failure { cause, command, retried }
-    }
-
-    /// Plans the rest of the run with what is known now. If that fails, the old plan still holds.
+    /// Plans the rest of the run with what is known now.
     fn replan(&mut self) -> Result<()> {
+        self.follow_changes();
         let now = self.now();
-        let open = self.dispatcher.problem.tasks().filter(|&id| self.dispatcher.is_open(id));
-        let tasks: Vec<_> = open.map(|id| self.planned[id.index()]).collect();
-        let underway = |attempt: &Attempt| Underway {
-            device: attempt.device,
-            elapsed: now - attempt.start,
-            remaining: (attempt.due - now).abs(),
+        let underway = |active: &Active| Underway {
+            device: active.device,
+            elapsed: now - active.start,
+            remaining: (active.due - now).abs(),
         };
-        let underway = self.running.iter().map(|(&task, attempt)| (task, underway(attempt))).collect();
-        let described = self.model.describe(&self.run.workflow, &tasks, &underway);
-        let id = |task: TaskIndex| TaskId::new(tasks.partition_point(|&other| other < task));
-        let running: Vec<_> = self.running.keys().map(|&task| id(task)).collect();
-        let planned = self.model.problem(described.graph).and_then(|problem| {
-            let plan = plan_around(&problem, &running).ok_or(Error::Invalid("no plan was found".into()))?;
-            self.dispatcher = Dispatcher::new(problem, plan, now, described.informed);
-            self.running
-                .iter()
-                .for_each(|(&task, attempt)| self.dispatcher.book(id(task), attempt.device, now));
-            Ok(())
-        });
-        if planned.is_ok() {
-            (self.planned, self.informed) = (tasks, described.informed);
-            self.report.replans += 1;
-        }
+        let underway = self.running.iter().map(|(&task, active)| (task, underway(active))).collect();
+        let tasks = self.work.open_tasks();
+        let planned = Guide::next(&mut self.work.workflow, self.model, tasks, &underway, now);
         self.drift = Drift::new(self.now(), self.now() - now);
-        planned
+        *self.guide = planned?;
+        self.record.replans += 1;
+        Ok(())
     }
 }

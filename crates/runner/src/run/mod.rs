@@ -1,266 +1,197 @@
 //! Running a workflow: deciding what is due, and seeing it through.
 
-mod attempt;
-mod dispatch;
+pub(crate) mod dispatch;
 mod emulate;
 mod engine;
-mod lane;
+mod events;
+mod first_release;
+mod guide;
+mod judge;
+mod options;
+mod outcome;
+mod outputs;
 mod pace;
-mod replan;
-mod report;
+mod reason;
+mod rehearsal;
+pub(crate) mod replan;
+mod results;
+pub(crate) mod work;
 
-use std::fs::File;
-use std::path::PathBuf;
-use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
-use taskgraph::{Device, Machine, Plan, Problem};
+use formats::pipeline::Pipeline;
 
 pub use self::emulate::emulate;
-use self::engine::Engine;
-pub use self::report::{Cause, Event, Failure, Report};
-use crate::backend::Backend;
+use self::engine::{Engine, Record};
+pub use self::events::{Attempt, Cause, Event, Failure};
+use self::guide::Guide;
+pub use self::options::{Options, Overrides, PictureOptions, Planner, Selection};
+pub use self::outcome::{Details, Ending, Outcome, Picture, TaskResult};
+pub use self::outputs::Cleaned;
+pub use self::reason::Reason;
+use self::work::Work;
 use crate::error::{Error, Result};
+use crate::map::Mapping;
 use crate::model::Model;
-use crate::state::Layout;
-use crate::state::journal::{History, Journal};
-use crate::state::record::{Record, key};
-use crate::state::stale::{Reason, always_runs, reasons};
-use crate::state::stamp::Folders;
-use crate::workflow::{TaskIndex, Workflow};
+use crate::signals::Signals;
+use crate::state::record::Last;
+use crate::state::{Access, Stored};
+use crate::workflow::State;
 
-/// The longest that a run goes without looking at the clock and at interrupts.
+/// The longest that a run goes without looking at the clock and at signals.
 const TICK: Duration = Duration::from_millis(50);
 
-/// What to run, and how.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// The tasks or outputs wanted; all tasks if empty.
-    pub targets: Vec<String>,
-    /// Run tasks even if they are up to date.
-    pub force: bool,
-    /// After a failure, go on with whatever does not depend on it.
-    pub keep_going: bool,
-    /// Take no lock and write nothing. Such a run cannot be executed.
-    pub dry_run: bool,
-    /// The time between asking a command to end and killing it.
-    pub grace: Duration,
-}
-
-/// The machine that a workflow is planned for.
-#[derive(Clone, Debug)]
-pub struct Target {
-    /// Its devices.
-    pub machine: Machine,
-    /// Devices that the file names and the machine lacks. Costs under their names go to their kinds.
-    pub replaced: Vec<Device>,
-    /// A task that asks for more CPU cores than this gets this many.
-    pub core_cap: Option<u32>,
-}
-
-impl From<Machine> for Target {
-    fn from(machine: Machine) -> Self {
-        Self { machine, replaced: Vec::new(), core_cap: None }
-    }
-}
-
-/// A workflow, its stored state, and the tasks that are due.
-#[derive(Debug)]
-pub struct Run {
-    workflow: Workflow,
-    options: Options,
-    layout: Layout,
-    lock: Option<File>,
-    history: History,
-    needed: Vec<bool>,
-    reasons: Vec<Option<Reason>>,
-    due: Vec<TaskIndex>,
-}
-
-/// The due tasks of a [`Run`] as a problem to plan, with the costs learned so far.
-#[derive(Debug)]
-pub struct Prepared {
-    /// Its tasks are [`Run::due`], in that order.
-    pub problem: Problem,
-    /// Whether nearly every cost was measured or stated, so that a prediction means something.
-    pub informed: bool,
-    model: Model,
-    effort: f64,
-}
-
-impl Prepared {
-    /// A run's spans may name devices that joined after it was planned.
-    fn add_new_devices(&mut self) -> Result<()> {
-        let (old, all) = (self.problem.machine(), self.model.machine().devices());
-        if all.len() > old.devices().len() {
-            let machine = all[old.devices().len()..].iter().cloned().fold(old.clone(), Machine::with_device);
-            self.problem = Problem::new(self.problem.to_graph(), machine)
-                .map_err(|error| Error::Invalid(error.to_string()))?;
-        }
-        Ok(())
-    }
-}
-
-impl Run {
-    /// Locks the workflow's folder, reads its state, and works out what is due.
-    ///
-    /// # Errors
-    /// Another run holds the folder, the state cannot be read, a target is unknown, or an input is
-    /// missing that nothing could make.
-    pub fn open(workflow: Workflow, options: Options) -> Result<Self> {
-        let needed = workflow.needed_for(&options.targets)?;
-        let layout = Layout::of(&workflow);
-        let lock = (!options.dry_run).then(|| layout.lock()).transpose()?;
-        let history = History::read(&layout.journal)?;
-        let reasons = match options.force {
-            true => needed.iter().map(|&needed| needed.then_some(Reason::Forced)).collect(),
-            false => reasons(&workflow, &history, &needed),
-        };
-        let due: Vec<_> = (0..workflow.len()).filter(|&task| reasons[task].is_some()).collect();
-        let mut folders = Folders::default();
-        // A predecessor may make a file without listing it, so only tasks with none can be judged now.
-        for &task in due.iter().filter(|&&task| workflow.predecessors(task).len() == 0) {
-            attempt::inputs(&workflow, task, &mut folders)
-                .map_err(|cause| Error::task(workflow.name(task), cause))?;
-        }
-        Ok(Self { workflow, options, layout, lock, history, needed, reasons, due })
-    }
-
-    /// The workflow.
-    pub fn workflow(&self) -> &Workflow {
-        &self.workflow
-    }
-
-    /// The tasks that must run, in the workflow's order.
-    pub fn due(&self) -> &[TaskIndex] {
-        &self.due
-    }
-
-    /// Whether the targets need a task.
-    pub fn needs(&self, task: TaskIndex) -> bool {
-        self.needed[task]
-    }
-
-    /// Why a task must run, if it must.
-    pub fn reason(&self, task: TaskIndex) -> Option<&Reason> {
-        self.reasons[task].as_ref()
-    }
-
-    /// Where a task's output goes.
-    pub fn log(&self, task: TaskIndex) -> PathBuf {
-        self.layout.log(self.workflow.name(task))
-    }
-
-    /// The file whose lock keeps other runs out of the folder.
-    pub fn lock(&self) -> Option<&File> {
-        self.lock.as_ref()
-    }
-
-    /// What the user should hear about the stored state.
-    pub fn warning(&self) -> Option<String> {
-        let journal = self.layout.journal.display();
-        self.history
-            .damaged
-            .then(|| format!("{journal} is damaged; tasks recorded before the damage will run again"))
-    }
-
-    /// Describes the due tasks to the planner.
-    ///
-    /// # Errors
-    /// A task fits on none of the devices.
-    pub fn prepare(&self, target: Target) -> Result<Prepared> {
-        let model = model(target, &self.history);
-        let start = Instant::now();
-        let described = model.describe(&self.workflow, &self.due, &FxHashMap::default());
-        let problem = model.problem(described.graph)?;
-        Ok(Prepared { problem, informed: described.informed, model, effort: start.elapsed().as_secs_f64() })
-    }
-
-    /// Runs the due tasks, guided by a plan for them. `interrupts` counts signals: the first asks
-    /// the commands to end, and the second kills them.
-    ///
-    /// # Errors
-    /// The state cannot be written. No command has been started.
-    pub fn execute(
-        &self,
-        prepared: &mut Prepared,
-        plan: &Plan,
-        backend: &mut dyn Backend,
-        interrupts: &AtomicUsize,
-        observer: &mut dyn FnMut(Event<'_>),
-    ) -> Result<Report> {
-        let mut journal = self.journal()?;
-        // These reasons would be gone after a run that is cut short: the flag with the next command
-        // line, and a missing output as soon as half of it is written.
-        let fleeting = |&&task: &&TaskIndex| {
-            matches!(
-                self.reasons[task],
-                Some(Reason::Forced | Reason::OutputMissing(_) | Reason::OutputCutShort)
-            )
-        };
-        let records =
-            self.due_again(self.due.iter().filter(fleeting).copied().filter(|&task| self.succeeded(task)));
-        if !records.is_empty() {
-            journal.append(&records)?;
-            journal.sync()?;
-        }
-        let mut report = Engine::new(self, prepared, plan, &mut journal, backend, observer).run(interrupts);
-        prepared.add_new_devices()?;
-        if report.error.is_none()
-            && report.trace.spans().iter().all(|span| span.status == taskgraph::Status::Succeeded)
-        {
-            report.error = journal.append(&self.always_due()).err();
-        }
-        Ok(report)
-    }
-
-    /// Ends a run in which nothing is due.
-    ///
-    /// # Errors
-    /// The state cannot be written.
-    pub fn conclude(&self) -> Result<()> {
-        let records = self.always_due();
-        if records.is_empty() { Ok(()) } else { self.journal()?.append(&records) }
-    }
-
-    fn journal(&self) -> Result<Journal> {
-        assert!(self.lock.is_some(), "a dry run writes nothing");
-        Journal::open(&self.layout.journal, &self.history)
-    }
-
-    fn succeeded(&self, task: TaskIndex) -> bool {
-        matches!(
-            self.history.last(key(self.workflow.name(task))),
-            Some(crate::state::journal::Last::Succeeded(..))
-        )
-    }
-
-    /// The success of a task without outputs counts only until its run is complete.
-    fn always_due(&self) -> Vec<Record> {
-        self.due_again(
-            (0..self.workflow.len()).filter(|&task| self.needed[task] && always_runs(&self.workflow, task)),
-        )
-    }
-
-    fn due_again(&self, tasks: impl Iterator<Item = TaskIndex>) -> Vec<Record> {
-        tasks.map(|task| Record::Due(key(self.workflow.name(task)))).collect()
-    }
-}
-
-fn model(target: Target, history: &History) -> Model {
-    let mut model = Model::new(target.machine, &history.measurements);
-    model.replace(&target.replaced);
-    model.cap_cores(target.core_cap.unwrap_or(u32::MAX));
-    model
-}
-
-/// Every task of a workflow as a problem to plan, with the costs learned so far. Nothing is written.
+/// Runs what is due of a pipeline, whose state is `stored`.
+///
+/// A command that fails is no error: the outcome has it.
 ///
 /// # Errors
-/// The stored state cannot be read, or a task fits on none of the devices.
-pub fn problem(workflow: &Workflow, target: impl Into<Target>) -> Result<Problem> {
-    let model = model(target.into(), &History::read(&Layout::of(workflow).journal)?);
-    let tasks: Vec<_> = (0..workflow.len()).collect();
-    model.problem(model.describe(workflow, &tasks, &FxHashMap::default()).graph)
+/// The pipeline or the options are wrong, another run holds the folder, the state cannot be read or
+/// written, or a task fits on no device. No command has been started.
+pub fn run(
+    pipeline: Pipeline,
+    stored: Stored,
+    options: &Options<'_>,
+    signals: &Signals,
+    observer: &mut dyn FnMut(Event<'_>),
+) -> Result<Outcome> {
+    let access = Access::of(options.dry_run, options.no_lock);
+    carry_out(
+        Work::open(pipeline, stored, &options.overrides, access, None)?,
+        options,
+        None,
+        signals,
+        observer,
+    )
+}
+
+/// A run from its first judging to its outcome.
+pub(crate) fn carry_out(
+    mut work: Work,
+    options: &Options<'_>,
+    mut mapping: Option<&mut Mapping>,
+    signals: &Signals,
+    observer: &mut dyn FnMut(Event<'_>),
+) -> Result<Outcome> {
+    let judged = work.judge_first(options, mapping.as_deref_mut());
+    work.tell(observer);
+    judged?;
+    let tasks = work.open_tasks();
+    if tasks.is_empty() && mapping.as_ref().is_none_or(|mapping| !mapping.is_open()) {
+        work.end(true)?;
+        work.tell(observer);
+        return work.into_outcome(options, None, Record::default());
+    }
+    let site = options
+        .site
+        .open(options.described.as_ref(), work.store.lock(), &mut |text| observer(Event::Warning(text)))?;
+    let (mut model, start) = (Model::new(site.target(), &work.store.history), Instant::now());
+    let mut guide = Guide::first(&mut work.workflow, &model, tasks, options.planner)?;
+    let (effort, first) = (start.elapsed().as_secs_f64(), results::FirstPlan::of(&guide));
+    let problem = &guide.dispatcher.problem;
+    if let Some((tasks, edges)) = options.picture.as_ref().and_then(|picture| picture.limit)
+        && (problem.task_count() > tasks || problem.edge_count() > edges)
+    {
+        return Err(Error::Invalid(format!(
+            "an HTML report holds at most {tasks} tasks and {edges} edges; ask for an .svg"
+        )));
+    }
+    let mut record = Record::default();
+    if options.dry_run {
+        for task in work.open_tasks() {
+            record.details.extend(work.details(&guide, task, None).map(|details| (task, details)));
+        }
+    } else {
+        signals.defer();
+        let mut backend = site.into_backend(problem, &guide.dispatcher.plan, work.store.lock())?;
+        record = Engine::new(
+            (&mut work, &mut model, &mut guide),
+            &mut *backend,
+            options,
+            observer,
+            mapping.as_deref_mut(),
+            effort,
+        )
+        .run(signals);
+        drop(backend);
+        work.note_files_beside();
+        let is_complete = record.error.is_none() && work.is_complete();
+        record.error = record.error.or(work.end(is_complete).err());
+    }
+    work.tell(observer);
+    work.into_outcome(options, Some((first, model)), record)
+}
+
+impl Work {
+    /// Judges all that can be before any command runs, and refuses what would go wrong later.
+    fn judge_first(&mut self, options: &Options<'_>, mapping: Option<&mut Mapping>) -> Result<()> {
+        self.is_touching = options.touch;
+        self.select(&options.selection)?;
+        if let Some(mapping) = mapping {
+            mapping.await_items(self)?;
+        }
+        for path in options.picture.iter().flat_map(|picture| &picture.files) {
+            self.refuse_to_overwrite(path)?;
+        }
+        self.advance()?;
+        if options.dry_run {
+            self.assume_last_items()?;
+        }
+        self.call_back_early(options.dry_run)?;
+        self.check_inputs()?;
+        for task in self.open_tasks().into_iter().filter(|_| options.dry_run) {
+            if let Some(inputs) =
+                (self.workflow[task].state == State::Due).then(|| self.workflow.snapshot(task).ok()).flatten()
+            {
+                self.workflow.warn_of_inputs(task, &inputs);
+            }
+        }
+        self.changed.clear();
+        Ok(())
+    }
+
+    /// Refuses a file that the caller means to write, if the pipeline uses it.
+    pub(crate) fn refuse_to_overwrite(&mut self, path: &std::path::Path) -> Result<()> {
+        let absolute = std::path::absolute(path).map_err(Error::file("find", path))?;
+        let (spelt, mut files) = (self.workflow.path(&absolute.to_string_lossy()), Vec::new());
+        let target = self.workflow.files.follow(spelt, &mut files);
+        match [self.workflow.files.file(spelt), target].into_iter().any(|file| self.workflow.uses(file)) {
+            true => {
+                Err(Error::Invalid(format!("will not overwrite {}, which the pipeline uses", path.display())))
+            }
+            false => Ok(()),
+        }
+    }
+
+    /// Whether every wanted task is done.
+    fn is_complete(&self) -> bool {
+        self.workflow
+            .tasks()
+            .map(|task| self.workflow[task].state)
+            .all(|state| state == State::Unwanted || state.is_done())
+    }
+
+    /// Tidies up, stores what is left to store, and lets other runs in.
+    pub(crate) fn end(&mut self, is_complete: bool) -> Result<()> {
+        if self.store.is_writable() {
+            self.delete_spent_temps();
+            self.set_aside.tidy(&self.workflow.files);
+        }
+        // The success of a task without outputs counts only until its run is complete.
+        for task in
+            self.workflow.tasks().filter(|_| is_complete && !self.workflow.is_map() && !self.is_touching)
+        {
+            if matches!(self.workflow[task].state, State::UpToDate | State::Succeeded)
+                && self.workflow.always_runs(task)
+            {
+                self.store.set_last(self.workflow[task].key, Last::Due);
+            }
+        }
+        self.workflow.warnings.sum_up();
+        self.store.close(&mut self.workflow.files)
+    }
+
+    pub(crate) fn tell(&mut self, observer: &mut dyn FnMut(Event<'_>)) {
+        self.workflow.warnings.take().iter().for_each(|text| observer(Event::Warning(text)));
+    }
 }

@@ -1,14 +1,20 @@
 //! When to plan again, and how, with some tasks already running.
 
-use heft::{Heft, Ranks};
-use taskgraph::{Device, Plan, Problem, Scheduler, TaskId};
+use heft::{Ranks, Replan};
+use taskgraph::{DeviceId, NoPlan, Plan, Problem, TaskId};
 
-use super::dispatch::{Dispatcher, NOISE};
+use super::dispatch::{Dispatcher, Limits, NOISE};
+use super::rehearsal::Rehearsal;
 
 /// A run has drifted when it is off by this share of its plan's length.
 const DRIFT: f64 = 0.1;
 /// Replanning takes at most one part in this many of a run's time.
 const RESTRAINT: f64 = 50.0;
+/// Commands never repeat their times to within this share, so plans that close are as good as each other.
+pub(super) const TIE: f64 = 0.01;
+/// How many readers of temporary files for each core may be left to the end of a plan, where they
+/// fill the gaps. More are tried only if fewer cost time.
+const LATE_READERS: [usize; 4] = [0, 1, 4, 16];
 
 /// Decides when the plan is no longer worth following.
 #[derive(Debug)]
@@ -33,9 +39,14 @@ impl Drift {
         self.outdated |= (now - dispatcher.origin - dispatcher.plan[task].end).abs() > tolerance(dispatcher);
     }
 
+    /// Whether enough time has passed since the last plan to afford another.
+    pub fn allows_a_plan(&self, now: f64) -> bool {
+        now >= self.not_before
+    }
+
     pub fn calls_for_a_plan(&self, dispatcher: &Dispatcher, now: f64) -> bool {
         let overdue = || dispatcher.running().any(|holder| now - holder.due > tolerance(dispatcher));
-        now >= self.not_before && dispatcher.has_unstarted() && (self.outdated || overdue())
+        self.allows_a_plan(now) && dispatcher.has_unstarted() && (self.outdated || overdue())
     }
 }
 
@@ -43,61 +54,118 @@ fn tolerance(dispatcher: &Dispatcher) -> f64 {
     DRIFT * dispatcher.plan.makespan() + NOISE
 }
 
-/// A plan in which the `running` tasks come first. Each of them has a cost on one device only.
-pub(super) fn plan_around(problem: &Problem, running: &[TaskId]) -> Option<Plan> {
-    let longest = |task| problem.costs(task).map(|(_, cost)| cost).fold(0.0, f64::max);
-    let transfers: f64 = problem.edges().map(|(_, _, bytes)| problem.mean_link().time(bytes)).sum();
-    let all_work = problem.tasks().map(longest).sum::<f64>() + transfers;
-    let first: Vec<_> = running.iter().map(|&task| (task, 3.0 * all_work + 1.0)).collect();
-    let fed = Some(backlogs(problem)).filter(|backlogs| !backlogs.is_empty());
-    let fed = fed.and_then(|backlogs| heft_with_tails(problem, &[first.clone(), backlogs].concat()));
-    heft_with_tails(problem, &first)
-        .into_iter()
-        .chain(fed)
-        .min_by(|a, b| a.makespan().total_cmp(&b.makespan()))
+/// What a plan must heed that a [`Problem`] cannot say.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Hints {
+    pub limits: Limits,
+    /// The tasks that read temporary files.
+    pub temp_readers: Vec<TaskId>,
 }
 
-/// A plan that keeps the accelerators busy, if that is shorter than `plan`.
-pub(super) fn better_fed(problem: &Problem, plan: &Plan) -> Option<Plan> {
-    let backlogs = Some(backlogs(problem)).filter(|backlogs| !backlogs.is_empty())?;
-    heft_with_tails(problem, &backlogs).filter(|fed| fed.makespan() < plan.makespan())
+/// Tasks that are running, each on the only device where it has a cost: the time that it has left.
+pub(crate) type Running = [(TaskId, DeviceId)];
+
+/// A plan for the rest of a run.
+pub(super) fn plan_around(problem: &Problem, running: &Running, hints: &Hints) -> Result<Plan, NoPlan> {
+    Ok(improve(problem, list(problem, running, &[])?, running, hints))
 }
 
-/// For each task that is best off on an accelerator, its rank plus the work queued there behind it.
+/// A plan that keeps to the limits, keeps accelerators and limits busy, and keeps few temporary files.
+pub(crate) fn improve(problem: &Problem, plan: Plan, running: &Running, hints: &Hints) -> Plan {
+    let (name, bound) = (plan.algorithm().to_owned(), plan.lower_bound());
+    let tried = |tails: &[(TaskId, f64)]| {
+        Some(within_limits(problem, list(problem, running, tails).ok()?, running, hints))
+    };
+    let mut best = within_limits(problem, plan, running, hints);
+    let backlogs = backlogs(problem, &hints.limits);
+    if let Some(busier) = Some(&backlogs).filter(|tails| !tails.is_empty()).and_then(|tails| tried(tails)) {
+        best = if busier.makespan() < best.makespan() { busier } else { best };
+    }
+    let (readers, step) = depth_first(problem, &hints.temp_readers);
+    let cores: usize = problem.machine().devices().iter().map(|device| device.cores() as usize).sum();
+    for early in
+        LATE_READERS.map(|late| readers.len().saturating_sub(late * cores)).into_iter().filter(|&n| n > 1)
+    {
+        let tails: Vec<_> = (0..early).map(|turn| (readers[turn], (early - turn) as f64 * step)).collect();
+        if let Some(thriftier) = tried(&tails).filter(|plan| plan.makespan() <= (1.0 + TIE) * best.makespan())
+        {
+            best = thriftier;
+            break;
+        }
+    }
+    // The bound took each task to hold a core.
+    let bound =
+        if hints.limits.has_coreless() { critical_path::CriticalPath::new(problem).length() } else { bound };
+    Plan::new(name, best.placements().into()).with_lower_bound(bound)
+}
+
+/// HEFT around the running tasks, as if each task of `tails` were followed by so many seconds of other work.
+fn list(problem: &Problem, running: &Running, tails: &[(TaskId, f64)]) -> Result<Plan, NoPlan> {
+    let mut replan = Replan::new(problem);
+    for &(task, device) in running {
+        replan = replan.placed(task, device, 0.0, problem.cost(task, device).unwrap_or(0.0));
+    }
+    tails.iter().fold(replan, |replan, &(task, seconds)| replan.followed_by(task, seconds)).plan()
+}
+
+/// Planners know nothing of limits, so their plan gives the order, and the dispatcher the times.
+pub(crate) fn within_limits(problem: &Problem, plan: Plan, running: &Running, hints: &Hints) -> Plan {
+    if hints.limits.is_empty() {
+        return plan;
+    }
+    let dispatcher = Dispatcher::new(problem.clone(), plan.clone(), hints.limits.clone(), 0.0, false);
+    Rehearsal::new(dispatcher, running, &|_| 1.0).into_plan().unwrap_or(plan)
+}
+
+/// For each task that is best off on an accelerator or holds a limit, its rank plus the work queued there behind it.
 ///
 /// Plain HEFT places the whole first stage of a fan-out before any of the second. That takes every
 /// core of the host, and the accelerators, which need one each, idle meanwhile.
-fn backlogs(problem: &Problem) -> Vec<(TaskId, f64)> {
+fn backlogs(problem: &Problem, limits: &Limits) -> Vec<(TaskId, f64)> {
     let cards = problem.devices().filter(|&device| problem.host(device).is_some()).count() as f64;
-    if cards == 0.0 {
+    if cards == 0.0 && limits.is_empty() {
         return Vec::new();
     }
-    let (ranks, mut backlog) = (Ranks::new(problem), 0.0);
+    let (ranks, mut on_cards, mut on_limits) = (Ranks::new(problem), 0.0, vec![0.0; limits.count()]);
     let queued = ranks.order().iter().rev().filter_map(|&task| {
         let (device, cost) = problem.costs(task).min_by(|a, b| a.1.total_cmp(&b.1))?;
-        problem.host(device)?;
-        let (needs, card) = (problem.needs(task, device), &problem.machine()[device]);
-        let share = (f64::from(needs.cores) / f64::from(card.cores())).max(needs.memory / card.memory());
-        backlog += cost * share / cards;
-        Some((task, ranks.rank(task) + backlog))
+        let on_card = problem.host(device).map(|_| {
+            let (needs, card) = (problem.needs(task, device), &problem.machine()[device]);
+            let share = (f64::from(needs.cores) / f64::from(card.cores())).max(needs.memory / card.memory());
+            on_cards += cost * share / cards;
+            on_cards
+        });
+        let on_limit = limits.shares(task).map(|(limit, share)| {
+            on_limits[limit] += cost * share;
+            on_limits[limit]
+        });
+        Some((task, ranks.rank(task) + on_limit.chain(on_card).reduce(f64::max)?))
     });
     queued.collect()
 }
 
-/// HEFT, as if each listed task were followed by so many seconds of other work, which raises its rank.
-///
-/// That work is a task on a device of its own, and is left out again. No real task can go there:
-/// a pipeline's tasks are all limited to kinds of device.
-fn heft_with_tails(problem: &Problem, tails: &[(TaskId, f64)]) -> Option<Plan> {
-    const ASIDE: &str = "\0aside";
-    if tails.is_empty() {
-        return Heft.plan(problem).ok();
+/// The readers of temporary files in an order that finishes one item before it begins the next, the
+/// longest first; and a time that is longer than any rank.
+fn depth_first(problem: &Problem, readers: &[TaskId]) -> (Vec<TaskId>, f64) {
+    if readers.is_empty() {
+        return (Vec::new(), 0.0);
     }
-    let mut graph = problem.to_graph();
-    for (number, &(task, seconds)) in tails.iter().enumerate() {
-        graph.task(format!("{ASIDE}{number}")).cost_on(ASIDE, seconds).after(task);
+    let (ranks, mut lengths) = (Ranks::new(problem), vec![0.0; problem.task_count()]);
+    for &task in problem.topological_order() {
+        let before =
+            problem.predecessors(task).map(|(before, _)| lengths[before.index()]).fold(0.0, f64::max);
+        lengths[task.index()] =
+            before + problem.costs(task).map(|(_, cost)| cost).fold(f64::INFINITY, f64::min);
     }
-    let machine = problem.machine().clone().with_device(Device::new(ASIDE, ASIDE));
-    let plan = Heft.plan(&Problem::new(graph, machine).ok()?).ok()?;
-    Some(Plan::new(plan.algorithm(), plan.placements()[..problem.task_count()].into()))
+    let longest_first = |mut tasks: Vec<TaskId>| {
+        tasks.sort_by(|a, b| lengths[b.index()].total_cmp(&lengths[a.index()]));
+        tasks.into_iter()
+    };
+    let ends = longest_first(problem.tasks().filter(|&task| problem.successors(task).len() == 0).collect());
+    let mut order = crate::workflow::post_order(ends, |task| {
+        longest_first(problem.predecessors(task).map(|it| it.0).collect())
+    });
+    let readers = rustc_hash::FxHashSet::from_iter(readers.iter().copied());
+    order.retain(|task| readers.contains(task));
+    (order, 1.0 + problem.tasks().map(|task| ranks.rank(task)).fold(0.0, f64::max))
 }

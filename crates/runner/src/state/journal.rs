@@ -1,36 +1,41 @@
-//! The append-only log of what has started and succeeded.
+//! One pipeline file's log of what has started and succeeded.
 //!
 //! A task's `Started` record is written before its command starts, and `Succeeded` after its
 //! outputs were seen. So wherever the log is cut off, a task that counts as done is done. A damaged
 //! record with whole ones after it may have been a `Started`, so no success before it is believed.
 
-use std::fs::{self, File};
-use std::io::{self, BufReader, ErrorKind, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{BufReader, ErrorKind, Read};
+use std::path::Path;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::record::{Measurement, Record, SIZE, Success, VERSION};
+use super::log_file::{LogFile, open_to_read};
+use super::record::{Entry, Last, Measurement, Record, SIZE, VERSION};
 use crate::error::{Error, Result};
 
 /// How many measurements of one task on one kind of device count.
 pub(crate) const REMEMBERED: usize = 5;
-
-/// The last that is known of a task.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Last {
-    Started,
-    Due,
-    /// With the record's position, which tells which of two tasks ended first.
-    Succeeded(usize, Success),
-}
+/// A shorter journal is not worth compacting.
+const FEW_RECORDS: usize = 1024;
 
 /// A journal, replayed.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct History {
-    tasks: FxHashMap<u64, Last>,
+    tasks: FxHashMap<u64, Entry>,
     /// Oldest first.
     pub measurements: Vec<Measurement>,
+    /// The bytes to book for tasks that have not succeeded since they ran out of memory.
+    pub shortages: FxHashMap<u64, u64>,
+    /// The tasks that the latest run has started and not ended.
+    pub underway: FxHashSet<u64>,
+    /// From the header.
+    pub pipeline: u64,
+    /// The hash of the pipeline file at the latest run.
+    pub source: u64,
+    pub last_serial: u64,
+    /// Whether any success was recorded by version 1.
+    pub has_old_successes: bool,
+    version: u64,
     /// The position after the last whole record.
     records: usize,
     /// Whether more than the end was damaged.
@@ -41,62 +46,79 @@ impl History {
     /// Reads a journal. A missing one is empty.
     pub fn read(path: &Path) -> Result<Self> {
         let mut history = Self::default();
-        let mut file = match File::open(path) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                return Ok(history);
-            }
-            file => BufReader::with_capacity(1 << 16, file.map_err(Error::file("read", path))?),
-        };
-        let mut bytes = [0; SIZE];
+        let Some(file) = open_to_read(path)? else { return Ok(history) };
+        let (mut file, mut bytes) = (BufReader::with_capacity(1 << 16, file), [0; SIZE]);
         for position in 0.. {
             match file.read_exact(&mut bytes) {
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => break,
                 read => read.map_err(Error::file("read", path))?,
             }
             match Record::decode(&bytes) {
-                Some(Record::Header { version }) if version != VERSION => {
-                    return Err(Error::Invalid(format!(
-                        "{} has version {version}, and this hetsched reads version {VERSION}; \
-                         upgrade, or delete the file to start afresh",
-                        path.display()
-                    )));
+                Some(Record::Header { version, .. }) if version > VERSION => {
+                    return Err(Error::newer(path, version, VERSION));
                 }
-                Some(record) => history.replay(position, record),
+                Some(record) => {
+                    if position != history.records {
+                        history.distrust();
+                    }
+                    history.records = position + 1;
+                    history.apply(record);
+                }
                 None => {}
             }
         }
         Ok(history)
     }
 
-    fn replay(&mut self, position: usize, record: Record) {
-        if position != self.records {
-            self.damaged = true;
-            self.tasks.values_mut().filter(|last| **last != Last::Started).for_each(|last| *last = Last::Due);
-        }
-        self.records = position + 1;
-        match record {
-            Record::Header { .. } => {}
-            Record::Started(task) => drop(self.tasks.insert(task, Last::Started)),
-            Record::Due(task) => drop(self.tasks.insert(task, Last::Due)),
-            Record::Succeeded(task, made) => drop(self.tasks.insert(task, Last::Succeeded(position, made))),
-            Record::Measured(measurement) => self.measurements.push(measurement),
+    fn distrust(&mut self) {
+        self.damaged = true;
+        for entry in
+            self.tasks.values_mut().filter(|entry| !matches!(entry.last, Last::Started | Last::Failed))
+        {
+            entry.last = Last::Due;
         }
     }
 
-    pub fn last(&self, task: u64) -> Option<Last> {
+    pub(super) fn apply(&mut self, record: Record) {
+        match record {
+            Record::Header { version, pipeline } => (self.version, self.pipeline) = (version, pipeline),
+            Record::Began { source } => {
+                self.source = source;
+                self.underway.clear();
+            }
+            Record::Task(task, mut entry) => {
+                match &mut entry.last {
+                    Last::OldSucceeded(old) => {
+                        self.has_old_successes = true;
+                        old.serial = if old.serial == 0 { self.records as u64 } else { old.serial };
+                    }
+                    Last::Succeeded(success) => self.last_serial = self.last_serial.max(success.serial),
+                    _ => {}
+                }
+                match entry.last {
+                    Last::Started => self.underway.insert(task),
+                    _ => self.underway.remove(&task),
+                };
+                self.tasks.insert(task, entry);
+            }
+            Record::Measured(measurement) => {
+                self.shortages.remove(&measurement.task);
+                self.measurements.push(measurement);
+            }
+            Record::OutOfMemory { task, bytes } => _ = self.shortages.insert(task, bytes),
+        }
+    }
+
+    pub fn entry(&self, task: u64) -> Option<Entry> {
         self.tasks.get(&task).copied()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.records == 0
+    }
+
     /// The fewest records that say the same.
-    fn essence(&self) -> Vec<Record> {
-        let mut tasks: Vec<_> = (self.tasks.iter())
-            .map(|(&task, last)| match *last {
-                Last::Started => (0, Record::Started(task)),
-                Last::Due => (0, Record::Due(task)),
-                Last::Succeeded(position, made) => (position, Record::Succeeded(task, made)),
-            })
-            .collect();
-        tasks.sort_unstable_by_key(|&(position, _)| position);
+    fn essence(&self, header: Record) -> Vec<Record> {
         let mut counts = FxHashMap::<_, usize>::default();
         let mut recent: Vec<_> = self.measurements.iter().rev().copied().collect();
         recent.retain(|measurement| {
@@ -104,71 +126,41 @@ impl History {
             *count += 1;
             *count <= REMEMBERED
         });
-        let records = [Record::Header { version: VERSION }].into_iter().chain(tasks.into_iter().map(|t| t.1));
-        records.chain(recent.into_iter().rev().map(Record::Measured)).collect()
+        let tasks = self.tasks.iter().map(|(&task, &entry)| Record::Task(task, entry));
+        let shortages = self.shortages.iter().map(|(&task, &bytes)| Record::OutOfMemory { task, bytes });
+        let measurements = recent.into_iter().rev().map(Record::Measured);
+        [header].into_iter().chain(tasks).chain(measurements).chain(shortages).collect()
     }
-}
 
-/// A journal open for appending. The caller holds the folder's lock.
-#[derive(Debug)]
-pub(crate) struct Journal {
-    file: File,
-    path: PathBuf,
-    /// Records after a torn one would be out of step, so none are written.
-    torn: bool,
-}
-
-impl Journal {
-    /// Opens the file that `history` was read from. A torn end is cut off, and a file that is
-    /// damaged or mostly outdated is rewritten.
-    pub fn open(path: &Path, history: &History) -> Result<Self> {
-        let open = || -> io::Result<File> {
-            let outdated = history.records > 1024 + 2 * (1 + REMEMBERED) * history.tasks.len();
-            if history.damaged || outdated {
-                let draft = path.with_extension("draft");
-                let mut file = File::create(&draft)?;
-                file.write_all(&encode(&history.essence()))?;
-                file.sync_data()?;
-                fs::rename(draft, path)?;
-            } else {
-                let file = File::options().write(true).create(true).truncate(false).open(path)?;
-                file.set_len((history.records * SIZE) as u64)?;
-            }
-            File::options().append(true).open(path)
-        };
-        let mut journal =
-            Self { file: open().map_err(Error::file("write", path))?, path: path.into(), torn: false };
-        if history.records == 0 {
-            journal.append(&[Record::Header { version: VERSION }])?;
+    /// Opens the file for appending. A torn end is cut off. A file that is damaged, mostly outdated,
+    /// of version 1 or another pipeline's is written anew.
+    pub(super) fn open(&self, path: &Path, pipeline: u64) -> Result<LogFile> {
+        let header = Record::Header { version: VERSION, pipeline };
+        if self.is_empty() {
+            let mut journal = LogFile::open(path, Some(0))?;
+            return journal.append(&header.encode()).map(|()| journal);
         }
-        Ok(journal)
-    }
-
-    /// Hands records to the kernel, where they outlive this process.
-    pub fn append(&mut self, records: &[Record]) -> Result<()> {
-        let written = match self.torn {
-            true => Err(io::Error::other("an earlier write failed")),
-            false => self.file.write_all(&encode(records)),
-        };
-        self.torn = written.is_err();
-        written.map_err(Error::file("write", &self.path))
-    }
-
-    /// Makes what was appended outlive a power cut.
-    pub fn sync(&self) -> Result<()> {
-        self.file.sync_data().map_err(Error::file("write", &self.path))
+        let outdated = self.records > FEW_RECORDS + 2 * (1 + REMEMBERED) * self.tasks.len();
+        match self.damaged || outdated || (self.version, self.pipeline) != (VERSION, pipeline) {
+            true => LogFile::replace(path, &encode(&self.essence(header))),
+            false => LogFile::open(path, Some((self.records * SIZE) as u64)),
+        }
     }
 }
 
-fn encode(records: &[Record]) -> Vec<u8> {
+pub(super) fn encode(records: &[Record]) -> Vec<u8> {
     records.iter().map(Record::encode).collect::<Vec<_>>().into_flattened()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+    use std::path::PathBuf;
+
+    use super::super::record::{OldSuccess, Success};
     use super::*;
 
-    const MADE: Success = Success { command: 11, inputs: 12, output_bytes: 13, output_time: 14 };
+    const MADE: Last = Last::Succeeded(Success { serial: 11, by_time: 12, by_content: 13, files: 14 });
     const MEASURED: Measurement = Measurement {
         task: 1,
         task_type: 21,
@@ -180,14 +172,22 @@ mod tests {
         output_bytes: 25,
     };
     const STORY: [Record; 7] = [
-        Record::Header { version: 1 },
-        Record::Started(1),
+        Record::Header { version: VERSION, pipeline: 7 },
+        task(1, Last::Started),
         Record::Measured(MEASURED),
-        Record::Succeeded(1, MADE),
-        Record::Started(2),
-        Record::Due(3),
-        Record::Succeeded(4, MADE),
+        task(1, MADE),
+        task(2, Last::Started),
+        task(3, Last::Due),
+        task(4, MADE),
     ];
+
+    const fn task(key: u64, last: Last) -> Record {
+        Record::Task(key, Entry { last, command: 5, log_offset: 6 })
+    }
+
+    fn last(history: &History, task: u64) -> Option<Last> {
+        history.entry(task).map(|entry| entry.last)
+    }
 
     fn stored(bytes: &[u8]) -> (tempfile::TempDir, PathBuf) {
         let folder = tempfile::tempdir().unwrap();
@@ -197,16 +197,21 @@ mod tests {
     }
 
     fn append(path: &Path, records: &[Record]) -> History {
-        Journal::open(path, &History::read(path).unwrap()).unwrap().append(records).unwrap();
+        History::read(path).unwrap().open(path, 7).unwrap().append(&encode(records)).unwrap();
         History::read(path).unwrap()
     }
 
     #[test]
-    fn a_version_1_journal_opens() {
-        let history = History::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/v1.journal")).unwrap();
-        let lasts = [1, 2, 3, 5].map(|task| history.last(task));
-        assert_eq!(lasts, [Some(Last::Succeeded(3, MADE)), Some(Last::Started), Some(Last::Due), None]);
-        assert_eq!(history.measurements, [MEASURED]);
+    fn a_version_1_journal_opens_and_is_whole_once_rewritten() {
+        let (_folder, path) = stored(include_bytes!("../../tests/v1.journal"));
+        let made =
+            Last::OldSucceeded(OldSuccess { serial: 4, inputs: 12, output_bytes: 13, output_time: 14 });
+        for (history, version) in [(History::read(&path).unwrap(), 1), (append(&path, &[]), VERSION)] {
+            let lasts = [1, 2, 3, 5].map(|task| last(&history, task));
+            assert_eq!(lasts, [Some(made), Some(Last::Started), Some(Last::Due), None]);
+            assert_eq!((history.entry(1).unwrap().command, history.version), (11, version));
+            assert_eq!(history.measurements, [MEASURED]);
+        }
     }
 
     #[test]
@@ -214,9 +219,9 @@ mod tests {
         let bytes = encode(&STORY);
         for length in 0..=bytes.len() {
             let (_folder, path) = stored(&bytes[..length]);
-            let history = append(&path, &[Record::Started(9)]);
-            assert_eq!(matches!(history.last(1), Some(Last::Succeeded(..))), length >= 4 * SIZE);
-            assert_eq!((history.last(9), history.damaged), (Some(Last::Started), false));
+            let history = append(&path, &[task(9, Last::Started)]);
+            assert_eq!(last(&history, 1) == Some(MADE), length >= 4 * SIZE);
+            assert_eq!((last(&history, 9), history.damaged), (Some(Last::Started), false));
         }
     }
 
@@ -227,29 +232,26 @@ mod tests {
         let (_folder, path) = stored(&bytes);
         assert!(History::read(&path).unwrap().damaged);
         let repaired = append(&path, &[]);
-        assert_eq!((repaired.last(1), repaired.damaged), (Some(Last::Due), false));
-        assert!(matches!(repaired.last(4), Some(Last::Succeeded(..))));
-        assert_eq!(repaired.measurements, [MEASURED]);
+        assert_eq!((last(&repaired, 1), last(&repaired, 4)), (Some(Last::Due), Some(MADE)));
+        assert_eq!((repaired.measurements, repaired.damaged), (vec![MEASURED], false));
     }
 
     #[test]
     fn a_later_version_is_refused() {
-        let (_folder, path) = stored(&encode(&[Record::Header { version: 2 }]));
-        assert!(History::read(&path).unwrap_err().to_string().contains("has version 2"));
+        let (_folder, path) = stored(&encode(&[Record::Header { version: 3, pipeline: 0 }]));
+        assert!(History::read(&path).unwrap_err().to_string().contains("has version 3"));
     }
 
     #[test]
-    fn compaction_keeps_the_order_of_successes_and_the_latest_measurements() {
+    fn compaction_keeps_the_successes_and_the_latest_measurements() {
         let (_folder, path) = stored(&[]);
         for round in 0..400 {
             let measured = Record::Measured(Measurement { seconds: round as f32, ..MEASURED });
-            append(&path, &[Record::Succeeded(2, MADE), measured, Record::Succeeded(1, MADE)]);
+            append(&path, &[task(2, MADE), measured, task(1, MADE)]);
         }
         let history = History::read(&path).unwrap();
         assert!(history.records < 400);
-        assert_eq!(history.measurements.last().unwrap().seconds, 399.0);
-        let essence = history.essence();
-        assert_eq!(essence[1..3], [Record::Succeeded(2, MADE), Record::Succeeded(1, MADE)]);
-        assert_eq!(essence.len(), 3 + REMEMBERED);
+        assert_eq!((history.measurements.last().unwrap().seconds, last(&history, 2)), (399.0, Some(MADE)));
+        assert_eq!(history.essence(STORY[0]).len(), 3 + REMEMBERED);
     }
 }

@@ -1,72 +1,166 @@
-//! `.hetsched/`: what is kept between runs, and what follows from it.
+//! `.hetsched/`: what is kept between runs.
 
 pub(crate) mod journal;
+pub(crate) mod layout;
+pub(crate) mod ledger;
+mod log_file;
 pub(crate) mod record;
-pub(crate) mod stale;
-pub(crate) mod stamp;
+pub(crate) mod runs;
+mod stored;
 
-use std::fs::{self, File, TryLockError};
-use std::io::Write;
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::fs::File;
+use std::time::SystemTime;
 
-use crate::error::{Error, Result};
-use crate::workflow::Workflow;
+use self::journal::History;
+use self::layout::Layout;
+use self::ledger::{Claim, Ledger};
+use self::log_file::LogFile;
+use self::record::{Entry, Last, Record};
+pub use self::stored::Stored;
+use crate::error::Result;
+use crate::files::{Files, Maker, nanoseconds};
 
-const FOLDER: &str = ".hetsched";
+pub(crate) const FOLDER: &str = ".hetsched";
+/// Takes the place of `.hetsched/set-aside/` for files on another file system.
+pub(crate) const SET_ASIDE_BESIDE: &str = ".hetsched-set-aside";
 
-/// A killed run holds the lock a moment longer, until its commands have been killed too.
-const LOCK_PATIENCE: Duration = Duration::from_millis(250);
-
-/// Where one pipeline file's state lies.
-#[derive(Debug)]
-pub(crate) struct Layout {
-    folder: PathBuf,
-    pub journal: PathBuf,
-    pub logs: PathBuf,
+/// What a command may do to the stored state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// It takes no lock and writes nothing.
+    Read,
+    Locked,
+    /// It writes, and the user vouches that no other run does.
+    Unlocked,
+    /// It only adds to the journal, beside other runs that do the same.
+    Shared,
 }
 
-impl Layout {
-    pub fn of(workflow: &Workflow) -> Self {
-        let folder = workflow.folder().join(FOLDER);
-        let name = workflow.file().file_name().unwrap_or_default();
-        let mut journal = name.to_owned();
-        journal.push(".journal");
-        Self { journal: folder.join(journal), logs: folder.join("logs").join(name), folder }
-    }
-
-    /// Creates the folders and claims them for as long as the file, or a copy of it, stays open.
-    pub fn lock(&self) -> Result<File> {
-        fs::create_dir_all(&self.logs).map_err(Error::file("create", &self.logs))?;
-        let path = self.folder.join("lock");
-        let mut file =
-            File::options().create(true).append(true).open(&path).map_err(Error::file("open", &path))?;
-        let start = Instant::now();
-        loop {
-            match file.try_lock() {
-                Ok(()) => break,
-                Err(TryLockError::Error(cause)) => return Err(Error::file("lock", &path)(cause)),
-                Err(TryLockError::WouldBlock) if start.elapsed() > LOCK_PATIENCE => {
-                    let pid = fs::read_to_string(&path).ok().and_then(|text| text.trim().parse().ok());
-                    return Err(Error::Busy { folder: self.folder.clone(), pid });
-                }
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
-            }
+impl Access {
+    pub fn of(dry_run: bool, no_lock: bool) -> Self {
+        match (dry_run, no_lock) {
+            (true, _) => Self::Read,
+            (false, true) => Self::Unlocked,
+            (false, false) => Self::Locked,
         }
-        // Both are courtesies: a run goes on without them.
-        let _ = file.set_len(0).and_then(|()| writeln!(file, "{}", std::process::id()));
-        let _ = File::create_new(self.folder.join(".gitignore")).and_then(|mut file| file.write_all(b"*\n"));
-        Ok(file)
+    }
+}
+
+/// A pipeline's stored state. Changes count at once, and reach the disk at the next flush.
+#[derive(Debug)]
+pub(crate) struct Store {
+    pub layout: Layout,
+    pub history: History,
+    /// When this run began, by the file system's clock.
+    pub began: u64,
+    access: Access,
+    lock: Option<File>,
+    /// The hash of the pipeline file.
+    source: u64,
+    ledger: Ledger,
+    journal_file: Option<LogFile>,
+    ledger_file: Option<LogFile>,
+    unwritten: Vec<Record>,
+}
+
+impl Store {
+    pub fn is_writable(&self) -> bool {
+        self.access != Access::Read
     }
 
-    /// A task's log. A name that would not do as a file name is simplified, and its hash added.
-    pub fn log(&self, task: &str) -> PathBuf {
-        let keep = |c: char| if c.is_alphanumeric() || "-_.[]+=,@".contains(c) { c } else { '_' };
-        let simple: String =
-            task.char_indices().take_while(|&(at, _)| at < 160).map(|(_, c)| keep(c)).collect();
-        self.logs.join(match simple == task {
-            true => format!("{task}.log"),
-            false => format!("{simple}~{:016x}.log", record::key(task)),
-        })
+    /// The file whose lock keeps other runs out of the folder.
+    pub fn lock(&self) -> Option<&File> {
+        self.lock.as_ref()
+    }
+
+    pub fn note(&mut self, record: Record) {
+        self.history.apply(record);
+        self.unwritten.push(record);
+    }
+
+    /// Changes what is last known of a task, and keeps the rest of its entry.
+    pub fn set_last(&mut self, task: u64, last: Last) {
+        let entry = self.history.entry(task).unwrap_or(Entry { last, command: 0, log_offset: 0 });
+        self.note(Record::Task(task, Entry { last, ..entry }));
+    }
+
+    /// A serial number for a success. It comes from the clock, so that pipelines do not share one.
+    pub fn next_serial(&self) -> u64 {
+        nanoseconds(Ok(SystemTime::now())).max(self.history.last_serial + 1)
+    }
+
+    pub fn claim(&mut self, maker: Maker, claim: Claim) {
+        self.ledger.claim(maker, claim);
+    }
+
+    pub fn release(&mut self, maker: Maker) {
+        self.ledger.release(maker);
+    }
+
+    /// The claims of attempts that have not been seen to end.
+    pub fn open_claims(&self) -> Vec<(Maker, Vec<Claim>)> {
+        self.ledger.claims.iter().map(|(&maker, claims)| (maker, claims.clone())).collect()
+    }
+
+    /// Hands all changes to the kernel: the ledger's first, so that no success is stored without its files.
+    pub fn flush(&mut self, files: &mut Files) -> Result<()> {
+        let (bytes, records) = (self.ledger.take_unwritten(files), std::mem::take(&mut self.unwritten));
+        if !self.is_writable() {
+            return Ok(());
+        }
+        if !bytes.is_empty() {
+            if self.ledger_file.is_none() {
+                let file = self.ledger_file.insert(LogFile::open(&self.layout.ledger, None)?);
+                file.append(&Ledger::header())?;
+            }
+            self.ledger_file.iter_mut().try_for_each(|file| file.append(&bytes))?;
+        }
+        if !records.is_empty() {
+            self.journal()?.append(&journal::encode(&records))?;
+        }
+        Ok(())
+    }
+
+    fn journal(&mut self) -> Result<&mut LogFile> {
+        let file = match self.journal_file.take() {
+            Some(file) => file,
+            None => {
+                let mut file = self.history.open(&self.layout.journal, self.layout.pipeline)?;
+                file.append(&Record::Began { source: self.source }.encode())?;
+                file
+            }
+        };
+        Ok(self.journal_file.insert(file))
+    }
+
+    /// Opens the journal beside other runs. Only one that is alone may cut or rewrite it.
+    fn share_journal(&mut self, is_alone: bool) -> Result<()> {
+        if is_alone {
+            self.journal()?;
+        }
+        // Where there are no locks, no run is ever alone.
+        let _ = self.lock.as_ref().map(File::lock_shared);
+        self.journal_file = Some(LogFile::open(&self.layout.journal, None)?);
+        Ok(())
+    }
+
+    /// Flushes, and makes it outlive a power cut.
+    pub fn sync(&mut self, files: &mut Files) -> Result<()> {
+        self.flush(files)?;
+        self.ledger_file.iter().chain(&self.journal_file).try_for_each(LogFile::sync)
+    }
+
+    /// Flushes, leaves the ledger short for the next run, and lets other runs in.
+    pub fn close(&mut self, files: &mut Files) -> Result<()> {
+        self.flush(files)?;
+        // A copy or a renamed file is known by this hash, so it must be current.
+        if self.is_writable() && !self.history.is_empty() && self.history.source != self.source {
+            self.journal()?;
+        }
+        if let Some(bytes) = self.ledger_file.take().and_then(|_| self.ledger.compacted(files)) {
+            LogFile::replace(&self.layout.ledger, &bytes)?;
+        }
+        (self.lock, self.access) = (None, Access::Read);
+        Ok(())
     }
 }

@@ -1,260 +1,396 @@
 //! Dependencies: from `after`, from `edges`, and from one task reading what another writes.
 
-use std::cell::OnceCell;
+use std::borrow::Cow;
 
-use formats::pipeline::EdgeSpec;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use taskgraph::limits;
 
-use super::paths::{Glob, has_wildcard, normal, parents};
-use super::template::{fill, fill_with, item_value, uses_item};
-use super::{FileIndex, Input, InputPattern, Lists, TaskIndex, Workflow};
+use super::check::{command_texts, read};
+use super::gather::Gathered;
+use super::items::Item;
+use super::names::Name;
+use super::outline::Outline;
+use super::sources::each_of;
+use super::task::Role;
+use super::{Edge, Input, InputFiles, Place, Slot, State, TaskIndex, Workflow};
 use crate::error::{Error, Result};
+use crate::files::{FileId, Moment, compile, has_wildcard, normal};
 
-const MAX_EDGES: usize = 200_000_000;
-
-/// Indexes that most pipelines never need, each built on first use.
-#[derive(Default)]
-struct Lookups {
-    /// Specs by name and by type.
-    families: OnceCell<FxHashMap<String, Vec<usize>>>,
-    /// Outputs, sorted by path.
-    outputs: OnceCell<Vec<FileIndex>>,
-    patterns: FxHashMap<String, u32>,
-}
+const TOO_MANY_EDGES: &str =
+    "it takes the pipeline past 200 million dependencies; let one task without `run` gather them";
 
 impl Workflow {
-    pub(super) fn link(&mut self, edges: &[EdgeSpec]) -> Result<()> {
-        let mut lookups = Lookups::default();
-        let mut stated: FxHashMap<TaskIndex, Vec<u32>> = FxHashMap::default();
-        for edge in edges {
-            let wrong =
-                |cause| Error::Invalid(format!("edge from `{}` to `{}`: {cause}", edge.from, edge.to));
-            for to in self.named(&edge.to, None, &lookups).map_err(wrong)? {
-                for from in self.named(&edge.from, self.item(to as usize), &lookups).map_err(wrong)? {
-                    stated.entry(to as usize).or_default().push(from);
-                    *self.stated_bytes.entry((from, to)).or_default() += edge.bytes;
+    pub(super) fn link_first(&mut self) -> Result<()> {
+        self.link_later(0, Vec::new(), &Vec::from_iter(0..self.pipeline.edges.len())).map(drop)
+    }
+
+    /// Links the tasks from `first` on, and `watchers` again. Gives all whose predecessors may have changed.
+    pub(super) fn link_later(
+        &mut self,
+        first: usize,
+        mut watchers: Vec<TaskIndex>,
+        edges: &[usize],
+    ) -> Result<Vec<TaskIndex>> {
+        self.lookups.tasks_added();
+        self.views.clear();
+        let stated = self.count_stated_edges(first, edges)?;
+        self.check_edge_limit(first, stated)?;
+        self.attach_stated_edges(first, edges)?;
+        watchers.retain(|&task| self[task].state != State::Expanded);
+        watchers.sort_unstable();
+        watchers.dedup();
+        watchers.extend(self.tasks().skip(first));
+        self.link(watchers)
+    }
+
+    /// Works out these tasks' inputs, and adds the edges that they lack.
+    pub fn link(&mut self, mut tasks: Vec<TaskIndex>) -> Result<Vec<TaskIndex>> {
+        let mut waits = FxHashMap::default();
+        for &task in &tasks {
+            let later = self.resolve_inputs(task).map_err(|cause| Error::task(self.name(task), cause))?;
+            waits.extend((!later.is_empty()).then_some((task, later)));
+        }
+        // Which files are named decides which are leftovers.
+        self.views.clear();
+        let mut named = Vec::new();
+        for &task in &tasks {
+            for at in self[task].inputs.clone() {
+                if let InputFiles::Path(path) = self.inputs[at as usize].files {
+                    named.push(self.files.file(path));
                 }
             }
         }
-        let mut predecessors = Lists::default();
-        let mut before = Vec::new();
-        for task in 0..self.len() {
-            before.extend(stated.remove(&task).unwrap_or_default());
-            self.link_task(task, &mut before, &mut lookups)
-                .map_err(|why| Error::task(self.name(task), why))?;
-            before.sort_unstable();
-            before.dedup();
-            // What all items of a fan-out will repeat is refused at the first.
-            let spec = self.spec(task);
-            let alike = !spec.after.iter().chain(&spec.inputs).any(|text| uses_item(text));
-            let repeats = if alike { self.families[self.tasks[task].spec as usize].end - task } else { 1 };
-            if predecessors.values.len() + before.len() * repeats > MAX_EDGES {
-                let cause = "it takes the pipeline past 200 million dependencies; \
-                             let one task without `run` gather them";
-                return Err(Error::task(&spec.name, cause));
-            }
-            predecessors.push(before.drain(..));
+        self.files.stat_all(named);
+        for &task in &tasks {
+            let edges = waits.remove(&task).unwrap_or_default().into_iter().map(Edge::order).collect();
+            self.add_edges(task, edges).map_err(|cause| Error::task(self.name(task), cause))?;
         }
-        self.predecessors = predecessors;
-        self.sort()
+        let freed = self.break_cycles(&tasks)?;
+        tasks.extend(freed);
+        Ok(tasks)
     }
 
-    fn link_task(
+    fn edge_end(
+        &mut self,
+        edge: usize,
+        is_start: bool,
+        to: Option<TaskIndex>,
+    ) -> Result<std::sync::Arc<[TaskIndex]>> {
+        let pipeline = self.pipeline.clone();
+        let edge = &pipeline.edges[edge];
+        let template = if is_start { &edge.from } else { &edge.to };
+        let name = match to {
+            Some(task) => self.name_for(task, template, None),
+            None => Name::new(template, false, |part| self.fill_params(part).into()),
+        };
+        self.named(&name)
+            .map_err(|cause| Error::Invalid(format!("edge from `{}` to `{}`: {cause}", edge.from, edge.to)))
+    }
+
+    /// How many edges the file's `edges` give the tasks from `first` on, going by one task of each.
+    fn count_stated_edges(&mut self, first: usize, edges: &[usize]) -> Result<usize> {
+        let mut count = 0usize;
+        for &edge in edges {
+            let ends = self.edge_end(edge, false, None)?;
+            if let Some(&to) = ends.last().filter(|&&to| to.index() >= first && !self.is_stand_in(to)) {
+                count = count.saturating_add(ends.len() * self.edge_end(edge, true, Some(to))?.len());
+                if count > limits::EDGES {
+                    return Err(Error::task(&self.spec(to).name, TOO_MANY_EDGES));
+                }
+            }
+        }
+        Ok(count)
+    }
+
+    fn attach_stated_edges(&mut self, first: usize, edges: &[usize]) -> Result<()> {
+        for &edge in edges {
+            for &to in self.edge_end(edge, false, None)?.iter().filter(|to| to.index() >= first) {
+                match self.unknown.iter_mut().find(|unknown| unknown.stand_in == to) {
+                    Some(unknown) => unknown.edges.push(edge),
+                    None => self.stated_edges.entry(to).or_default().push(edge),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses too many edges before they are built, by counting the groups that tasks follow.
+    fn check_edge_limit(&mut self, first: usize, stated: usize) -> Result<()> {
+        if self.len().saturating_mul(self.len()) <= limits::EDGES {
+            return Ok(());
+        }
+        let mut count = self.edge_count + stated;
+        for family in 0..self.families.len() {
+            let tasks = self.families[family].tasks.clone();
+            if tasks.is_empty() || (tasks.start as usize) < first {
+                continue;
+            }
+            let task = TaskIndex::new(tasks.start as usize);
+            // A mistake that this meets is reported when the task is linked.
+            count = count.saturating_add(self.count_group_edges(task, tasks.len()).unwrap_or(0));
+            if count > limits::EDGES {
+                return Err(Error::task(&self.spec(task).name, TOO_MANY_EDGES));
+            }
+        }
+        Ok(())
+    }
+
+    /// The edges into a family that begins with `task`, but for those that each item has to itself.
+    fn count_group_edges(&mut self, task: TaskIndex, tasks: usize) -> Result<usize, String> {
+        let pipeline = self.pipeline.clone();
+        let spec = &pipeline.tasks[self.position(task)];
+        // Each group by its first task and its size, so that one which is named twice counts once.
+        let (mut groups, mut gathered) = (FxHashSet::default(), 0);
+        let templates = spec.after.iter().map(|name| (name, Place::After));
+        for (template, place) in templates.chain(read(spec).map(|path| (path, Place::Read))) {
+            match self.gather(task, template, place)? {
+                Gathered::From(gathers) => {
+                    let family =
+                        (task.index()..task.index() + tasks).map(|task| self.item(TaskIndex::new(task)));
+                    let sizes =
+                        family.flat_map(|item| gathers.iter().map(move |gather| gather.items(item).len()));
+                    gathered = sizes.sum::<usize>().max(gathered);
+                }
+                Gathered::Later(_) => {}
+                _ if tasks > 1 && self.scope(self.family(task), place).uses(template, Slot::needs_item) => {}
+                _ if place == Place::After => {
+                    let group = self.named(&self.name_for(task, template, None))?;
+                    groups.insert((group.first().copied(), group.len()));
+                }
+                _ => {
+                    let files = self.input_files(task, template, None)?;
+                    let is_plain = |workflow: &mut Self, path| {
+                        let file = workflow.files.file(path);
+                        !workflow.files.holds_outputs(file)
+                    };
+                    if !matches!(files, InputFiles::Path(path) if is_plain(self, path)) {
+                        let view = self.view(files, Moment::default())?;
+                        groups.insert((view.writers.first().copied(), view.writers.len()));
+                    }
+                }
+            }
+        }
+        Ok(gathered.max(tasks * groups.iter().map(|(_, size)| size).sum::<usize>()))
+    }
+
+    fn name_for(&self, task: TaskIndex, template: &str, gathered: Option<Item<'_>>) -> Name {
+        let (scope, items) = (self.scope(self.family(task), Place::After), [self.item(task), gathered]);
+        let is_for_one_item = items.iter().any(Option::is_some) && scope.uses(template, Slot::needs_item);
+        Name::new(template, is_for_one_item, |part| {
+            scope.fill(part, |slot| self.early_value(slot, items).map(Cow::from)).into()
+        })
+    }
+
+    /// A template of `inputs` or `deps`, filled in. Only its own wildcards count, not those in values.
+    fn input_files(
         &mut self,
         task: TaskIndex,
-        before: &mut Vec<u32>,
-        lookups: &mut Lookups,
-    ) -> Result<(), String> {
-        for name in &self.spec(task).after {
-            before.extend(self.named(name, self.item(task), lookups)?);
-        }
-        before.extend(self.unlisted_item(task).and_then(|item| self.writer(item)).map(|task| task as u32));
-        let mut inputs = Vec::new();
-        for position in 0..self.spec(task).inputs.len() {
-            self.resolve_input(task, position, &mut inputs, lookups)?;
-        }
-        for &input in &inputs {
-            let mut follow = |file: FileIndex| {
-                before.extend(self.writers.get(file as usize).filter(|&&writer| writer as usize != task));
+        template: &str,
+        gathered: Option<Item<'_>>,
+    ) -> Result<InputFiles, String> {
+        let (scope, items) = (self.scope(self.family(task), Place::Read), [self.item(task), gathered]);
+        if !has_wildcard(template) {
+            let text = scope.fill(template, |slot| self.early_value(slot, items).map(Cow::from));
+            return match text.is_empty() {
+                true => Err(format!("its input `{template}` is an empty path")),
+                false => Ok(InputFiles::Path(self.path(&text))),
             };
-            let path = match input {
-                Input::File(file) if (file as usize) < self.writers.len() => {
-                    follow(file);
+        }
+        let escaped = |slot| self.early_value(slot, items).map(|value| glob::Pattern::escape(value).into());
+        let pattern = normal(scope.fill(template, escaped), self.folder());
+        compile(&pattern)?;
+        Ok(InputFiles::Pattern(self.patterns.insert_full(pattern.into()).0 as u32))
+    }
+
+    /// Lists a task's inputs, and gives the tasks that must be done before the rest are known.
+    fn resolve_inputs(&mut self, task: TaskIndex) -> Result<Vec<TaskIndex>, String> {
+        let pipeline = self.pipeline.clone();
+        let (position, first, mut later) = (self.position(task), self.inputs.len(), Vec::new());
+        let spec = &pipeline.tasks[position];
+        if let Some(items) = self.is_stand_in(task).then(|| each_of(&pipeline, position)).flatten() {
+            return self.writers_of_items(&items, position);
+        }
+        for (at, template) in read(spec).enumerate() {
+            let role = if at < spec.inputs.len() { Role::Listed(at as u32) } else { Role::Dep };
+            let add = |workflow: &mut Self, item: Option<Item<'_>>| {
+                workflow
+                    .input_files(task, template, item)
+                    .map(|files| workflow.inputs.push(Input { files, role }))
+            };
+            match self.gather(task, template, Place::Read)? {
+                Gathered::Nothing => add(self, None)?,
+                Gathered::Later(mut tasks) => later.append(&mut tasks),
+                Gathered::From(gathers) => {
+                    let items: Vec<_> =
+                        gathers.iter().flat_map(|gather| gather.items(self.item(task))).collect();
+                    items.into_iter().try_for_each(|item| add(self, Some(item)))?;
+                }
+            }
+        }
+        if let Some(text) = self.unlisted_item(task).map(str::to_owned) {
+            let path = self.files.path(&text);
+            let file = self.files.file(path);
+            // What a task further down edits in place is read as it was before.
+            if self.files.declared(file).is_none_or(|output| self.position(output.writer) <= position) {
+                self.inputs.push(Input { files: InputFiles::Path(path), role: Role::Item });
+            }
+        }
+        for at in first..self.inputs.len() {
+            if let Input { files: InputFiles::Path(path), role: Role::Listed(_) | Role::Dep } =
+                self.inputs[at]
+            {
+                let file = self.files.file(path);
+                if !self.item(task).is_some_and(|item| item.path() == Some(self.files.text(path))) {
+                    self.files.mark_named(file);
+                }
+            }
+        }
+        self[task].inputs = first as u32..self.inputs.len() as u32;
+        Ok(later)
+    }
+
+    /// The path that `each` found, if the command is given it though `inputs` leaves it out.
+    pub fn unlisted_item(&self, task: TaskIndex) -> Option<&str> {
+        let (spec, path) = (self.spec(task), self.item(task)?.path()?);
+        let scope = self.scope(self.family(task), Place::Command);
+        let is_given = command_texts(spec).any(|text| scope.uses(text, |slot| slot == Slot::Item));
+        (is_given && !spec.inputs.iter().any(|input| input == "{item}")).then_some(path)
+    }
+
+    fn add_edges(&mut self, task: TaskIndex, mut edges: Vec<Edge>) -> Result<(), String> {
+        let mut is_incomplete = !edges.is_empty();
+        if self.is_stand_in(task) {
+            // The writers of its items are as much a part of its meaning as those of an input.
+            edges.iter_mut().for_each(|edge| edge.has_file = !self.is_stand_in(edge.from));
+        } else {
+            is_incomplete |= self.follow_names(task, &mut edges)?;
+            self.follow_files(task, &mut edges)?;
+        }
+        for edge in &mut edges {
+            if let Some(unknown) = self.unknown.iter_mut().find(|unknown| unknown.stand_in == edge.from) {
+                unknown.watchers.push(task);
+                (*edge, is_incomplete) = (Edge::order(edge.from), true);
+            }
+        }
+        self[task].is_incomplete = is_incomplete;
+        self.merge_edges(task, edges)
+    }
+
+    /// Tells whether some names are not known yet.
+    fn follow_names(&mut self, task: TaskIndex, edges: &mut Vec<Edge>) -> Result<bool, String> {
+        let stated = |&from: &TaskIndex| Edge { is_stated: true, ..Edge::order(from) };
+        let (pipeline, mut is_incomplete) = (self.pipeline.clone(), false);
+        for template in &pipeline.tasks[self.position(task)].after {
+            let names = match self.gather(task, template, Place::After)? {
+                Gathered::Nothing => vec![self.name_for(task, template, None)],
+                Gathered::From(gathers) => {
+                    let items = gathers.iter().flat_map(|gather| gather.items(self.item(task)));
+                    items.map(|item| self.name_for(task, template, Some(item))).collect()
+                }
+                Gathered::Later(tasks) => {
+                    edges.extend(tasks.into_iter().map(Edge::order));
+                    is_incomplete = true;
                     continue;
                 }
-                Input::File(file) => {
-                    let path = &*self.files[file as usize];
-                    self.outputs_starting(&format!("{path}/"), lookups).for_each(&mut follow);
-                    path
-                }
-                Input::Pattern(pattern) => {
-                    let InputPattern { glob, outputs } = &self.patterns[pattern as usize];
-                    outputs.iter().copied().for_each(&mut follow);
-                    if parents(glob.text()).any(has_wildcard) {
-                        (self.outputs_starting(glob.prefix(), lookups))
-                            .filter(|&file| glob.reaches_into(&self.files[file as usize]))
-                            .for_each(&mut follow);
+            };
+            for name in names {
+                edges.extend(self.named(&name)?.iter().map(stated));
+            }
+        }
+        let mut bytes = FxHashMap::<_, f64>::default();
+        for edge in self.stated_edges.get(&task).cloned().unwrap_or_default() {
+            let starts = self.edge_end(edge, true, Some(task)).map_err(|error| error.to_string())?;
+            edges.extend(starts.iter().map(stated));
+            for &from in starts.iter().filter(|_| pipeline.edges[edge].bytes > 0.0) {
+                *bytes.entry((from, task)).or_default() += pipeline.edges[edge].bytes;
+            }
+        }
+        self.stated_bytes.extend(bytes);
+        Ok(is_incomplete)
+    }
+
+    fn follow_files(&mut self, task: TaskIndex, edges: &mut Vec<Edge>) -> Result<(), String> {
+        let (mut outputs, mut ordered) = (Vec::new(), Vec::new());
+        for at in self[task].inputs.clone() {
+            let Input { files, role } = self.inputs[at as usize];
+            let outline = match files {
+                InputFiles::Path(path) => {
+                    let file = self.reach(path, &mut outputs);
+                    let is_folder = self.files.holds_outputs(file) || self.is_folder(file);
+                    if is_folder && role != Role::Item {
+                        outputs.extend(&self.view(files, Moment::default())?.outputs);
                     }
-                    glob.prefix()
+                    (!self.unknown.is_empty()).then(|| Outline::exact(self.files.name(file)))
+                }
+                InputFiles::Pattern(pattern) => {
+                    let view = self.view(files, Moment::default())?;
+                    outputs.extend(&view.outputs);
+                    ordered.extend(&view.searched);
+                    (!self.unknown.is_empty()).then(|| self.outline(&self.patterns[pattern as usize].clone()))
                 }
             };
-            parents(path).filter_map(|folder| self.files.get_index_of(folder)).for_each(|f| follow(f as u32));
+            edges.extend(outline.iter().flat_map(|outline| self.may_write(outline)).map(Edge::order));
         }
-        self.inputs.push(inputs);
-        Ok(())
-    }
-
-    fn resolve_input(
-        &mut self,
-        task: TaskIndex,
-        position: usize,
-        inputs: &mut Vec<Input>,
-        lookups: &mut Lookups,
-    ) -> Result<(), String> {
-        let (template, item) = (&self.spec(task).inputs[position], self.item(task));
-        if item.is_none() && uses_item(template) {
-            inputs.extend(self.outputs_spelled(template)?.into_iter().map(Input::File));
-        } else if has_wildcard(template) {
-            let escaped =
-                |slot, text: &mut String| text.push_str(&glob::Pattern::escape(item_value(slot, item)));
-            let pattern = normal(fill_with(template, escaped), &self.folder).into_owned();
-            if !lookups.patterns.contains_key(&pattern) {
-                let glob = Glob::new(&pattern)?;
-                let candidates = self.outputs_starting(glob.prefix(), lookups);
-                let outputs = candidates.filter(|&file| glob.matches(&self.files[file as usize])).collect();
-                lookups.patterns.insert(pattern.clone(), self.patterns.len() as u32);
-                self.patterns.push(InputPattern { glob, outputs });
+        // Whatever made its item known comes first, even if the command does not read that.
+        if let Some(item) = self.item(task) {
+            let (sheet, found) =
+                (item.table.sheet.as_ref().map(|sheet| sheet.path), item.path().map(str::to_owned));
+            if let Some(path) = sheet
+                .or(found.map(|text| self.files.path(&text)))
+                .filter(|_| self.family(task).stand_in.is_some())
+            {
+                self.reach(path, &mut ordered);
             }
-            inputs.push(Input::Pattern(lookups.patterns[&pattern]));
-        } else {
-            let path = normal(fill(template, item), &self.folder).into();
-            inputs.push(Input::File(self.files.insert_full(path).0 as u32));
         }
+        for (&output, has_file) in
+            outputs.iter().map(|it| (it, true)).chain(ordered.iter().map(|it| (it, false)))
+        {
+            let Some(declared) = self.files.declared(output) else { continue };
+            let writers = self.second_writers.get(&output).into_iter().flatten().chain([&declared.writer]);
+            edges.extend(writers.map(|&from| Edge { has_file, ..Edge::order(from) }));
+        }
+        self[task].reads_own_output = edges.iter().any(|edge| edge.from == task && edge.has_file);
+        edges.retain(|edge| edge.from != task || edge.is_stated);
+        self.note_temp_inputs(task, outputs);
         Ok(())
     }
 
-    /// The outputs, over all items, of the fan-outs that list this very template.
-    fn outputs_spelled(&self, template: &str) -> Result<Vec<FileIndex>, String> {
-        let wanted = normal(template.into(), &self.folder);
-        let lists_it = |outputs: &[String]| outputs.iter().any(|o| normal(o.into(), &self.folder) == wanted);
-        let mut families =
-            self.specs.iter().zip(&self.families).filter(|(s, _)| lists_it(&s.outputs)).peekable();
-        if families.peek().is_none() {
-            return Err(format!("no task has the output `{template}`; add `each`, or use `*` for any item"));
+    fn note_temp_inputs(&mut self, task: TaskIndex, mut outputs: Vec<FileId>) {
+        outputs.retain(|&file| self.files.declared(file).is_some_and(|it| it.is_temp && it.writer != task));
+        if !outputs.is_empty() {
+            outputs.sort_unstable();
+            outputs.dedup();
+            outputs.iter().for_each(|&file| self.temp_readers.entry(file).or_default().push(task));
+            self.temp_inputs.insert(task, outputs);
         }
-        let paths = (families.flat_map(|(_, tasks)| tasks.clone()))
-            .map(|task| normal(fill(template, self.item(task)), &self.folder));
-        Ok(paths.filter_map(|path| Some(self.files.get_index_of(&*path)? as u32)).collect())
     }
 
-    fn outputs_starting(&self, prefix: &str, lookups: &Lookups) -> impl Iterator<Item = FileIndex> {
-        let path = |file: FileIndex| &*self.files[file as usize];
-        let sorted = lookups.outputs.get_or_init(|| {
-            let mut files: Vec<_> = (0..self.writers.len() as u32).collect();
-            files.sort_unstable_by_key(|&file| path(file));
-            files
+    /// Adds edges to those that a task has, one for each predecessor.
+    fn merge_edges(&mut self, task: TaskIndex, mut edges: Vec<Edge>) -> Result<(), String> {
+        let old = std::mem::take(&mut self[task].before);
+        edges.extend(&old);
+        edges.retain(|edge| self[edge.from].state != State::Expanded);
+        edges.sort_unstable_by_key(|edge| edge.from);
+        edges.dedup_by(|next, kept| {
+            let is_same = next.from == kept.from;
+            kept.has_file |= is_same && next.has_file;
+            kept.is_stated |= is_same && next.is_stated;
+            is_same
         });
-        let first = sorted.partition_point(|&file| path(file) < prefix);
-        sorted[first..].iter().copied().take_while(move |&file| path(file).starts_with(prefix))
-    }
-
-    /// The tasks that a name stands for: one task, every item of a fan-out, a type, or a pattern.
-    fn named(&self, template: &str, item: Option<&str>, lookups: &Lookups) -> Result<Vec<u32>, String> {
-        let name = fill(template, item);
-        if let Some(task) = self.names.get_index_of(&*name) {
-            return Ok(vec![task as u32]);
-        }
-        let families = lookups.families.get_or_init(|| {
-            let mut families = FxHashMap::<_, Vec<_>>::default();
-            for (index, spec) in self.specs.iter().enumerate() {
-                for key in spec.each.as_ref().map(|_| &spec.name).into_iter().chain(&spec.task_type) {
-                    families.entry(key.clone()).or_default().push(index);
-                }
+        let is_new = |edge: &Edge| old.binary_search_by_key(&edge.from, |old| old.from).is_err();
+        if !matches!(self[task].state, State::Unwanted | State::Waiting | State::Ready) {
+            // It was let go first because the new tasks depend on it.
+            if let Some(edge) = edges.iter().find(|edge| edge.is_firm() && is_new(edge)) {
+                self.refuse_cycle(&[task, edge.from])?;
             }
-            families
-        });
-        let for_one_item = item.is_some() && uses_item(template);
-        let whole = name.strip_suffix("[{item}]").unwrap_or(&name);
-        if let Some(specs) = families.get(whole).filter(|_| !for_one_item) {
-            return Ok(specs
-                .iter()
-                .flat_map(|&spec| self.families[spec].clone())
-                .map(|t| t as u32)
-                .collect());
+            edges.retain(|edge| !is_new(edge));
         }
-        if template.contains('*') {
-            let literal = |part| glob::Pattern::escape(&fill(part, item));
-            let pattern = template.split('*').map(literal).collect::<Vec<_>>().join("*");
-            let pattern = glob::Pattern::new(&pattern).map_err(|bad| format!("`{name}`: {}", bad.msg))?;
-            let tasks: Vec<_> =
-                (0..self.len() as u32).filter(|&t| pattern.matches(self.name(t as usize))).collect();
-            if !tasks.is_empty() {
-                return Ok(tasks);
-            }
+        for edge in edges.iter().filter(|edge| is_new(edge)) {
+            self[edge.from].after.push(task);
+            self.edge_count += 1;
         }
-        let known = self.specs.iter().map(|spec| &*spec.name).chain(self.names.iter().map(|name| &**name));
-        let nearest = (known.take(10_000).map(|known| (strsim::jaro(known, &name), known)))
-            .filter(|&(likeness, _)| likeness > 0.8)
-            .max_by(|a, b| a.0.total_cmp(&b.0));
-        let hint = nearest.map(|(_, known)| format!("; did you mean `{known}`?")).unwrap_or_default();
-        Err(format!("there is no task `{name}`{hint}"))
-    }
-
-    /// Marks the targets, which are names as in `after` or outputs, and all that they need.
-    pub(crate) fn needed_for(&self, targets: &[String]) -> Result<Vec<bool>> {
-        let mut needed = vec![targets.is_empty(); self.len()];
-        let lookups = Lookups::default();
-        for target in targets {
-            let writer = || self.writer(&normal(target.into(), &self.folder)).map(|task| vec![task as u32]);
-            let tasks = self.named(target, None, &lookups).or_else(|unknown| writer().ok_or(unknown));
-            tasks.map_err(Error::Invalid)?.into_iter().for_each(|task| needed[task as usize] = true);
-        }
-        for task in self.order().rev() {
-            if needed[task] {
-                self.predecessors(task).for_each(|before| needed[before] = true);
-            }
-        }
-        Ok(needed)
-    }
-
-    /// Orders the tasks by a depth-first walk over predecessors, on a stack of its own.
-    fn sort(&mut self) -> Result<()> {
-        #[derive(Clone, Copy, PartialEq)]
-        enum Mark {
-            New,
-            Open,
-            Done,
-        }
-        let mut marks = vec![Mark::New; self.len()];
-        let mut path: Vec<(usize, usize)> = Vec::new();
-        for root in 0..self.len() {
-            path.extend((marks[root] == Mark::New).then_some((root, 0)));
-            while let Some((task, seen)) = path.last_mut() {
-                marks[*task] = Mark::Open;
-                let next = self.predecessors.of(*task).get(*seen).map(|&before| before as usize);
-                *seen += 1;
-                match next.map(|before| (before, marks[before])) {
-                    Some((before, Mark::New)) => path.push((before, 0)),
-                    Some((_, Mark::Done)) => {}
-                    Some((before, Mark::Open)) => {
-                        let around = path.iter().rev().map(|&(task, _)| task).take_while(|&t| t != before);
-                        return Err(self.cycle(before, around));
-                    }
-                    None => {
-                        marks[*task] = Mark::Done;
-                        self.order.push(*task as u32);
-                        path.pop();
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn cycle(&self, first: TaskIndex, mut rest: impl Iterator<Item = TaskIndex>) -> Error {
-        let mut names = vec![self.name(first).to_owned()];
-        names.extend(rest.by_ref().take(7).map(|task| self.name(task).to_owned()));
-        names.extend(Some(rest.count()).filter(|&more| more > 0).map(|more| format!("({more} more)")));
-        Error::Invalid(format!("the tasks form a cycle: {} -> {}", names.join(" -> "), self.name(first)))
+        edges.shrink_to_fit();
+        self[task].before = edges;
+        if self.edge_count > limits::EDGES { Err(TOO_MANY_EDGES.into()) } else { Ok(()) }
     }
 }

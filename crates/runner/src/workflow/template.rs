@@ -1,117 +1,163 @@
 //! Placeholders in names, paths and commands.
 //!
-//! Only the five known words count, and not after `$`, so `${item}` and `{print $1}` stay as they
-//! are. `{{item}}` gives the text `{item}`.
+//! Only known words count, and not after `$`, so `${item}` and `{print $1}` stay as they are.
+//! Doubled braces give the text itself: `{{item}}` is `{item}`.
 
 use std::borrow::Cow;
-use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Slot {
+pub(crate) enum Slot<'a> {
     Item,
     Stem,
+    Dir,
+    Field(&'a str),
+    Param(&'a str),
     Cores,
-    Inputs,
-    Outputs,
+    /// All of them, or those with a name.
+    Inputs(Option<&'a str>),
+    Outputs(Option<&'a str>),
+    InputsFile,
+    /// A word in braces that looks like a placeholder and is none.
+    Unknown(&'a str),
 }
 
-impl Slot {
-    const ALL: [Self; 5] = [Self::Item, Self::Stem, Self::Cores, Self::Inputs, Self::Outputs];
-
-    pub fn text(self) -> &'static str {
-        match self {
-            Self::Item => "{item}",
-            Self::Stem => "{stem}",
-            Self::Cores => "{cores}",
-            Self::Inputs => "{inputs}",
-            Self::Outputs => "{outputs}",
-        }
+impl Slot<'_> {
+    /// Whether it stands for the item as a whole.
+    pub fn is_whole_item(self) -> bool {
+        matches!(self, Self::Item | Self::Stem | Self::Dir)
     }
 
     pub fn needs_item(self) -> bool {
-        matches!(self, Self::Item | Self::Stem)
+        self.is_whole_item() || matches!(self, Self::Field(_))
     }
+
+    /// Whether its value is known only when the command starts.
+    pub fn is_late(self) -> bool {
+        matches!(self, Self::Cores | Self::Inputs(_) | Self::Outputs(_) | Self::InputsFile)
+    }
+}
+
+/// Which words are placeholders, besides `{item}`, `{stem}`, `{cores}`, `{inputs}` and `{outputs}`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Scope {
+    pub fields: bool,
+    pub params: bool,
+    pub named_inputs: bool,
+    pub named_outputs: bool,
+    pub inputs_file: bool,
+    /// `{}`, `{dir}`, and `{1}` and so on if there are fields.
+    pub map: bool,
+    /// Any other word is [`Slot::Unknown`].
+    pub unknown: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Piece<'a> {
     Text(&'a str),
-    Slot(Slot),
+    /// With its text, braces included.
+    Slot(Slot<'a>, &'a str),
 }
 
-/// Splits a template into text and placeholders.
-pub(crate) fn pieces(template: &str) -> impl Iterator<Item = Piece<'_>> {
-    let mut rest = template;
-    let mut queued = None;
-    std::iter::from_fn(move || {
-        if queued.is_some() || rest.is_empty() {
-            return queued.take();
-        }
-        let found = rest.match_indices('{').find_map(|(at, _)| {
-            let slot = Slot::ALL.into_iter().find(|slot| rest[at..].starts_with(slot.text()))?;
-            (!rest[..at].ends_with('$')).then_some((at, slot))
-        });
-        let Some((at, slot)) = found else { return Some(Piece::Text(std::mem::take(&mut rest))) };
-        let (before, after) = (&rest[..at], &rest[at + slot.text().len()..]);
-        let (before, piece, after) = match (before.strip_suffix('{'), after.strip_prefix('}')) {
-            (Some(before), Some(after)) => (before, Piece::Text(slot.text()), after),
-            _ => (before, Piece::Slot(slot), after),
-        };
-        (rest, queued) = (after, Some(piece));
-        Some(Piece::Text(before))
-    })
+fn is_in_word(c: char) -> bool {
+    c.is_alphanumeric() || "_-. ".contains(c)
 }
 
-pub(crate) fn slots(template: &str) -> impl Iterator<Item = Slot> {
-    pieces(template).filter_map(|piece| match piece {
-        Piece::Slot(slot) => Some(slot),
-        Piece::Text(_) => None,
-    })
-}
-
-pub(crate) fn uses_item(template: &str) -> bool {
-    slots(template).any(Slot::needs_item)
-}
-
-/// Replaces each placeholder with what `value` appends for it.
-pub(crate) fn fill_with(template: &str, mut value: impl FnMut(Slot, &mut String)) -> Cow<'_, str> {
-    if !template.contains('{') {
-        return template.into();
+impl Scope {
+    fn slot(self, word: &str) -> Option<Slot<'_>> {
+        let dotted = word.split_once('.').filter(|(_, name)| !name.is_empty());
+        Some(match (word, dotted) {
+            ("item", _) => Slot::Item,
+            ("stem", _) => Slot::Stem,
+            ("cores", _) => Slot::Cores,
+            ("inputs", _) => Slot::Inputs(None),
+            ("outputs", _) => Slot::Outputs(None),
+            ("inputs_file", _) if self.inputs_file => Slot::InputsFile,
+            ("", _) if self.map => Slot::Item,
+            ("dir", _) if self.map => Slot::Dir,
+            ("1", _) if self.map && !self.fields => Slot::Item,
+            _ if self.map && self.fields && word.bytes().all(|byte| byte.is_ascii_digit()) => {
+                Slot::Field(word)
+            }
+            (_, Some(("item", name))) if self.fields => Slot::Field(name),
+            (_, Some(("params", name))) if self.params => Slot::Param(name),
+            (_, Some(("inputs", name))) if self.named_inputs => Slot::Inputs(Some(name)),
+            (_, Some(("outputs", name))) if self.named_outputs => Slot::Outputs(Some(name)),
+            _ if self.unknown && word.starts_with(char::is_alphabetic) && !word.contains(' ') => {
+                Slot::Unknown(word)
+            }
+            _ => return None,
+        })
     }
-    let mut filled = String::with_capacity(template.len() + 8);
-    for piece in pieces(template) {
-        match piece {
-            Piece::Text(text) => filled.push_str(text),
-            Piece::Slot(slot) => value(slot, &mut filled),
-        }
+
+    /// The first placeholder of a text, with its start and end.
+    fn find(self, text: &str) -> Option<(usize, Slot<'_>, usize)> {
+        text.match_indices('{').find_map(|(at, _)| {
+            let rest = &text[at + 1..];
+            let length = rest.find(|c| !is_in_word(c)).filter(|&end| rest[end..].starts_with('}'))?;
+            let slot = self.slot(&rest[..length]).filter(|_| !text[..at].ends_with('$'))?;
+            Some((at, slot, at + length + 2))
+        })
     }
-    filled.into()
-}
 
-/// Fills `{item}` and `{stem}` in a name or path.
-pub(crate) fn fill<'a>(template: &'a str, item: Option<&str>) -> Cow<'a, str> {
-    fill_with(template, |slot, text| text.push_str(item_value(slot, item)))
-}
-
-/// A template that gives this very text.
-pub(crate) fn escape(text: &str) -> String {
-    let mut template = String::with_capacity(text.len());
-    for part in text.split_inclusive('}') {
-        let slot = Slot::ALL.into_iter().find_map(|slot| Some((part.strip_suffix(slot.text())?, slot)));
-        match slot.filter(|(before, _)| !before.ends_with('$')) {
-            Some((before, slot)) => template.extend([before, "{", slot.text(), "}"]),
-            None => template.push_str(part),
-        }
+    /// Splits a template into text and placeholders.
+    pub fn pieces(self, template: &str) -> impl Iterator<Item = Piece<'_>> {
+        let (mut rest, mut queued) = (template, None);
+        std::iter::from_fn(move || {
+            if queued.is_some() || rest.is_empty() {
+                return queued.take();
+            }
+            let Some((start, slot, end)) = self.find(rest) else {
+                return Some(Piece::Text(std::mem::take(&mut rest)));
+            };
+            let (before, text, after) = (&rest[..start], &rest[start..end], &rest[end..]);
+            let (before, piece, after) = match (before.strip_suffix('{'), after.strip_prefix('}')) {
+                (Some(before), Some(after)) => (before, Piece::Text(text), after),
+                _ => (before, Piece::Slot(slot, text), after),
+            };
+            (rest, queued) = (after, Some(piece));
+            Some(Piece::Text(before))
+        })
     }
-    template
-}
 
-/// What `{item}` or `{stem}` stands for. Any other placeholder stands for itself.
-pub(crate) fn item_value(slot: Slot, item: Option<&str>) -> &str {
-    match (slot, item) {
-        (Slot::Item, Some(item)) => item,
-        (Slot::Stem, Some(item)) => Path::new(item).file_stem().and_then(|s| s.to_str()).unwrap_or(item),
-        _ => slot.text(),
+    /// Each placeholder, with its text.
+    pub fn slots(self, template: &str) -> impl Iterator<Item = (Slot<'_>, &str)> {
+        self.pieces(template).filter_map(|piece| match piece {
+            Piece::Slot(slot, text) => Some((slot, text)),
+            Piece::Text(_) => None,
+        })
+    }
+
+    pub fn uses<'a>(self, template: &'a str, wanted: impl Fn(Slot<'a>) -> bool) -> bool {
+        template.contains('{') && self.slots(template).any(|(slot, _)| wanted(slot))
+    }
+
+    /// Replaces each placeholder for which `value` gives one, and leaves the others.
+    pub fn fill<'a, 'v>(
+        self,
+        template: &'a str,
+        mut value: impl FnMut(Slot<'a>) -> Option<Cow<'v, str>>,
+    ) -> Cow<'a, str> {
+        if !template.contains('{') {
+            return template.into();
+        }
+        let mut filled = String::with_capacity(template.len() + 8);
+        for piece in self.pieces(template) {
+            match piece {
+                Piece::Text(text) => filled.push_str(text),
+                Piece::Slot(slot, text) => filled.push_str(value(slot).as_deref().unwrap_or(text)),
+            }
+        }
+        filled.into()
+    }
+
+    /// A template that gives this very text.
+    pub fn escape(self, mut text: &str) -> String {
+        let mut template = String::with_capacity(text.len());
+        while let Some((start, _, end)) = self.find(text) {
+            template.extend([&text[..start], "{", &text[start..end], "}"]);
+            text = &text[end..];
+        }
+        template + text
     }
 }
 
@@ -119,25 +165,41 @@ pub(crate) fn item_value(slot: Slot, item: Option<&str>) -> &str {
 mod tests {
     use super::*;
 
-    #[test]
-    fn item_and_stem_are_filled() {
-        assert_eq!(fill("{item} -> out/{stem}.é{stem}", Some("in/a.b.mp4")), "in/a.b.mp4 -> out/a.b.éa.b");
+    fn fill(scope: Scope, template: &str) -> String {
+        scope.fill(template, |slot| Some(format!("<{slot:?}>").into())).into()
     }
 
     #[test]
     fn other_braces_are_left_alone() {
-        for text in ["${item} ${HOME}", "awk '{print $1}'", "find -exec x {} +", "{a,b} {{ }} {", "{Item}"] {
-            assert_eq!(fill(text, Some("x")), text);
+        let texts = ["${item} ${HOME}", "awk '{print $1}'", "find -exec x {} +", "{a,b} {{ }} {", "{Item}"];
+        for text in texts.into_iter().chain(["f'{item.name} {params.x} {inputs.a}'", "{inputs_file} {1}"]) {
+            assert_eq!(fill(Scope::default(), text), text);
         }
     }
 
     #[test]
-    fn doubled_braces_give_the_placeholder_itself() {
-        assert_eq!(fill("{{item}} {{item} {a:{item}}", Some("x")), "{item} {x {a:x}");
+    fn dotted_words_count_only_where_they_can_mean_something() {
+        let scope = Scope { fields: true, ..Scope::default() };
+        assert_eq!(
+            fill(scope, "é{item.a b}{params.x}{item.x:.2f}"),
+            "é<Field(\"a b\")>{params.x}{item.x:.2f}"
+        );
     }
 
     #[test]
-    fn a_value_is_not_searched_for_placeholders() {
-        assert_eq!(fill("{item}", Some("{stem}")), "{stem}");
+    fn doubled_braces_give_the_placeholder_itself() {
+        assert_eq!(
+            fill(Scope::default(), "{{item}} {{item} {a:{item}} {{x}}"),
+            "{item} {<Item> {a:<Item>} {{x}}"
+        );
+        assert_eq!(fill(Scope { unknown: true, ..Scope::default() }, "{{x}}"), "{x}");
+    }
+
+    #[test]
+    fn an_escaped_text_comes_back_unchanged() {
+        let scope = Scope { unknown: true, ..Scope::default() };
+        for text in ["{item}", "{{item}}", "${item}{stem}{x}", "{{cores}", "{item}}{"] {
+            assert_eq!(fill(scope, &scope.escape(text)), text);
+        }
     }
 }

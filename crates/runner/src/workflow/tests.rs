@@ -3,16 +3,26 @@ use tempfile::TempDir;
 
 use super::*;
 
-/// Expands `tasks = [TASKS]` in a folder that holds these empty files.
+fn open(pipeline: Pipeline, folder: &Path) -> Result<Workflow> {
+    let mut files = Files::new(folder.canonicalize().unwrap());
+    let file = Some(files.path("p.toml"));
+    Workflow::new(pipeline, files, Origin { file, ..Origin::default() })
+}
+
+/// Expands `tasks = [TASKS]` in a folder that holds these files. Top-level keys may follow a `]` and
+/// a line break. A file is empty unless its text follows a colon.
 fn expand(files: &[&str], tasks: &str) -> Result<(Workflow, TempDir), String> {
     let folder = tempfile::tempdir().unwrap();
-    for path in files.iter().map(|file| folder.path().join(file)) {
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path, "").unwrap();
+    for (name, text) in files.iter().map(|file| file.split_once(':').unwrap_or((file, ""))) {
+        std::fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+        std::fs::write(folder.path().join(name), text).unwrap();
     }
-    let document = formats::parse(&format!("tasks = [{tasks}]"), Format::Toml).unwrap();
-    let Work::Pipeline(pipeline) = document.work else { panic!("not a pipeline") };
-    Ok((Workflow::new(pipeline, &folder.path().join("p.toml")).map_err(|error| error.to_string())?, folder))
+    let text =
+        if tasks.contains("}]\n") { format!("tasks = [{tasks}") } else { format!("tasks = [{tasks}]") };
+    let Work::Pipeline(pipeline) = formats::parse(&text, Format::Toml).unwrap().work else {
+        panic!("no pipeline")
+    };
+    Ok((open(pipeline, folder.path()).map_err(|error| error.to_string())?, folder))
 }
 
 /// Each task as `name` or `name<predecessor,predecessor`.
@@ -22,7 +32,18 @@ fn shape(files: &[&str], tasks: &str) -> String {
         let before: Vec<_> = workflow.predecessors(task).map(|before| workflow.name(before)).collect();
         format!("{}<{}", workflow.name(task), before.join(",")).trim_end_matches('<').to_owned()
     };
-    (0..workflow.len()).map(describe).collect::<Vec<_>>().join(" ")
+    workflow.in_file_order().map(describe).collect::<Vec<_>>().join(" ")
+}
+
+fn invocation(workflow: &mut Workflow, task: usize) -> Invocation {
+    workflow.invocation(TaskIndex::new(task), "cpu", 3, Path::new("log")).unwrap().unwrap()
+}
+
+/// Each task's command as the file has it, filled in.
+fn commands(files: &[&str], tasks: &str) -> Vec<String> {
+    let (mut workflow, _folder) = expand(files, tasks).unwrap();
+    let running: Vec<_> = workflow.tasks().filter(|&task| !workflow.spec(task).run.is_empty()).collect();
+    running.into_iter().map(|task| display(&invocation(&mut workflow, task.index()).written)).collect()
 }
 
 #[test]
@@ -85,25 +106,139 @@ fn a_pattern_leaves_out_what_tasks_below_it_make_but_not_what_they_edit() {
 
 #[test]
 fn wildcards_in_an_item_are_only_text() {
-    let (workflow, _folder) = expand(
-        &["[a]/x.png", "a/y.png"],
-        "{name='t', each=['[a]'], inputs=['{item}/*.png'], run=['ls', '{inputs}']}",
-    )
-    .unwrap();
-    assert_eq!(display(&workflow.invocation(0, "cpu", 1).unwrap().unwrap().command), "ls '[a]/x.png'");
+    let task = "{name='t', each=['[a]'], inputs=['{item}/*.png'], run=['ls', '{inputs}']}";
+    assert_eq!(commands(&["[a]/x.png", "a/y.png"], task), ["ls '[a]/x.png'"]);
 }
 
 #[test]
 fn a_task_that_is_spelled_out_keeps_its_command() {
-    let tasks = "{name='t', each=['{stem}'], env={A='{{cores}}'}, run='echo {item} {{item}} {{{item}}} ${item} {cores}'}";
-    let (workflow, folder) = expand(&[], tasks).unwrap();
-    let mut pipeline = Pipeline::default();
-    pipeline.tasks.push(TaskSpec::new("t"));
-    let spec = workflow.spelled_out(0).unwrap();
-    (pipeline.tasks[0].run, pipeline.tasks[0].env) = (spec.run, spec.env);
-    let again = Workflow::new(pipeline, &folder.path().join("p.toml")).unwrap();
-    let [before, after] = [workflow, again].map(|flow| flow.invocation(0, "cpu", 3).unwrap().unwrap());
-    assert_eq!((before.command, before.env), (after.command, after.env));
+    let tasks = "{name='t', each=['{stem} *'], env={A='{{cores}}'}, outputs={o='{item}'},
+                  run='echo {item} {{item}} {{{item}}} ${item} {cores}>{outputs.o}'}";
+    let (mut workflow, folder) = expand(&[], tasks).unwrap();
+    let mut again = open(workflow.spelled_out(&[TaskIndex::new(0)]).unwrap(), folder.path()).unwrap();
+    let [before, after] = [&mut workflow, &mut again].map(|flow| {
+        let Invocation { written, env, .. } = invocation(flow, 0);
+        std::process::Command::new("sh")
+            .args(["-c", &display(&written)])
+            .current_dir(&folder)
+            .status()
+            .unwrap();
+        let path = folder.path().join("{stem} *");
+        (
+            std::fs::read_to_string(&path).unwrap(),
+            std::fs::remove_file(path).is_ok(),
+            env,
+            flow.name(TaskIndex::new(0)).to_owned(),
+        )
+    });
+    assert_eq!(before.0, "{stem} * {item} {{item}} 3\n");
+    assert_eq!(before, after);
+}
+
+const SHEET: &str = "s.csv:sample,lane,group\na,1,x\na,2,x\nb,1,y\n007,1,x\n";
+
+#[test]
+fn items_have_fields_from_sheets_grids_tables_and_paths() {
+    let cases = [
+        ("{csv='s.csv', where={lane=1}}", "{item.sample}{item.group}", "ax by 007x"),
+        ("{csv='s.csv', by=['group', 'lane']}", "{item.group}{item.lane}", "x1 x2 y1"),
+        (
+            "{grid={lr=[0.10, 1e-5], seed={from=1, to=2}}}",
+            "{item.lr}/{item.seed}",
+            "0.10/1 0.10/2 1e-5/1 1e-5/2",
+        ),
+        ("[{a='p', b=1}, {b=2, a='q'}]", "{item.a}{item.b}", "p1 q2"),
+        ("{match='r/{s}/{s}_{lane}.fq'}", "{item.s}+{item.lane}", "a_b+1"),
+    ];
+    for (each, words, expected) in cases {
+        let found = commands(
+            &[SHEET, "r/a_b/a_b_1.fq", "r/c/d_1.fq"],
+            &format!("{{name='t', each={each}, run='{words}'}}"),
+        );
+        assert_eq!(found.join(" "), expected);
+    }
+}
+
+#[test]
+fn a_field_that_is_not_fixed_gathers_the_values_that_agree() {
+    let tasks = "{name='map', each={items='s'}, outputs=['{item.sample}_{item.lane}']},
+        {name='merge-{item.sample}', each={items='s', by='sample'}, inputs=['{item.sample}_{item.lane}'], outputs=['{item.sample}'], run='{inputs}'},
+        {name='call', each={items='s', by='group'}, inputs=['{item.sample}'], run='{inputs}'},
+        {name='all', inputs={raw='raw/{item.lane}.{item.group}', ref='ref'}, deps='x', run='{inputs.raw}: {inputs}'},
+        {name='last', each={items='s', by='group', where={group='y'}}, after='merge-{item.sample}'}]
+        items = {s={csv='s.csv'}}";
+    let all = "raw/1.x raw/2.x raw/1.y";
+    assert_eq!(
+        commands(&[SHEET], tasks),
+        ["a_1 a_2", "b_1", "007_1", "a 007", "b", &format!("{all}: {all} ref")]
+    );
+    assert!(shape(&[SHEET], tasks).ends_with(" all last[y]<merge-b"));
+}
+
+#[test]
+fn mistakes_in_items_and_parameters_name_the_file_the_row_and_the_nearest_name() {
+    let cases = [
+        (
+            "{name='t', each={csv='s.csv'}, run='{item.sampel}'}",
+            "s.csv has no column `sampel`; did you mean `sample`?",
+        ),
+        ("{name='t', each={csv='s.csv', by='grup'}}", "s.csv has no column `grup`; did you mean `group`?"),
+        ("{name='t', each={csv='e.csv'}, inputs=['{item.b}.fq']}", "`b` is empty in row 3 of e.csv"),
+        (
+            "{name='{item.sample}', each={csv='s.csv'}}",
+            "row 2 of s.csv and row 3 of s.csv both give this name",
+        ),
+        ("{name='t', each={csv='s.csv'}, outputs=['{item.group}']}", "(row 2 of s.csv and row 3 of s.csv)"),
+        (
+            "{name='t', run='{params.qualty}'}]\nparams={quality=1}",
+            "no parameter `qualty`; did you mean `quality`?",
+        ),
+        (
+            "{name='t', each={items='sample'}}]\nitems={samples=[1]}",
+            "no set `sample`; did you mean `samples`?",
+        ),
+        ("{name='t', each={csv='no.csv'}}", "cannot read the sheet no.csv"),
+        ("{name='t', inputs={a='x'}, run='{inputs.b}'}", "no input called `b`"),
+        (
+            "{name='t', inputs=['{item.a}']}]\nitems={p=[{a=1}], q=[{a=2}]}",
+            "from the set `p` or from the set `q`",
+        ),
+        ("{name='t', each={grid={a={from=1, to=9999}, b={from=1, to=9999}}}}", "the limit is 20 million"),
+        ("{name='t', each={csv='s.csv'}, outputs=['{sample}']}]\nversion=2", "did you mean {item.sample}?"),
+        ("{name='t', outputs=['.']}]\nversion=2", "holds the pipeline file"),
+        ("{name='t', resources={net=1}}", "gives a limit for `net`"),
+    ];
+    for (tasks, message) in cases {
+        let error = expand(&[SHEET, "e.csv:a,b\n1,2\n3,\n"], tasks).unwrap_err();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn what_only_a_file_s_identity_shows_is_a_warning_in_version_1_and_an_error_in_version_2() {
+    let cases = [
+        ("{name='a', outputs=['o']}, {name='b', outputs=['d/../o']}", "a b", "also written by `a`"),
+        (
+            "{name='a', inputs=['.'], outputs=['o']}, {name='b', inputs=['o'], outputs=['p']}",
+            "a b<a",
+            "cycle",
+        ),
+        ("{name='a', outputs=['{sample}']}", "a", "{sample} is no placeholder"),
+    ];
+    for (tasks, expected, message) in cases {
+        assert_eq!(shape(&["d/x"], tasks), expected);
+        assert!(expand(&["d/x"], tasks).unwrap().0.warnings.take()[0].contains(message));
+        assert!(expand(&["d/x"], &format!("{tasks}]\nversion=2")).unwrap_err().contains(message));
+    }
+}
+
+#[test]
+fn items_that_lie_in_an_output_wait_for_it_wherever_its_task_stands() {
+    let (split, work) =
+        ("{name='split', outputs=['s/']}", "{name='w{stem}', each='s/*', outputs=['o/{stem}.n']}");
+    let rest = "{name='sum', inputs=['o/*.n']}, {name='apart', inputs=['o/*.txt']}";
+    assert_eq!(shape(&[], &format!("{split}, {work}, {rest}")), "split w{stem}<split sum<w{stem} apart");
+    assert_eq!(shape(&["s/old"], &format!("{work}, {split}")), "w{stem}<split split");
 }
 
 #[test]
@@ -140,7 +275,8 @@ fn a_long_chain_is_sorted_on_a_small_stack() {
         let mut pipeline = Pipeline::default();
         pipeline.tasks.extend((0..50_000).map(|n| TaskSpec::new(n.to_string())));
         (1..50_000).for_each(|n| pipeline.tasks[n - 1].after.push(n.to_string()));
-        Workflow::new(pipeline, Path::new("p.toml")).unwrap().order().next()
+        let workflow = open(pipeline, Path::new(".")).unwrap();
+        post_order(workflow.tasks(), |task| workflow.predecessors(task)).first().map(|task| task.index())
     };
     assert_eq!(
         std::thread::Builder::new().stack_size(256 << 10).spawn(sort).unwrap().join().unwrap(),

@@ -2,29 +2,15 @@
 
 use std::collections::HashMap;
 use std::io::{BufWriter, Result, Write};
-use std::process::ExitCode;
 
 use console::style;
-use runner::{Report, Run};
+use runner::{Ending, Outcome, TaskResult};
 use serde::Serialize;
-use taskgraph::{Plan, Problem, Status, TaskId};
+use taskgraph::Status;
 
-use crate::exit;
 use crate::terminal::{self, count, label, padded, seconds, widest};
 
 const LISTED: usize = 10;
-
-pub struct Finished<'a> {
-    /// `None` for an emulation.
-    pub run: Option<&'a Run>,
-    /// The tasks that were due, if any, and their plan.
-    pub planned: Option<(&'a Problem, &'a Plan)>,
-    pub informed: bool,
-    /// Seconds of the run per second of the plan.
-    pub scale: f64,
-    /// It has no spans in a dry run.
-    pub report: &'a Report,
-}
 
 #[derive(Serialize)]
 struct Output<'a> {
@@ -37,191 +23,173 @@ struct Output<'a> {
     tasks: Vec<Task<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Task<'a> {
     name: &'a str,
     device: Option<&'a str>,
     start: f64,
     end: f64,
-    status: Status,
+    status: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     peak_memory: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     log: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempts: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    /// Null if its command never ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit_code: Option<Option<i32>>,
 }
 
-impl Finished<'_> {
-    pub fn status(&self) -> ExitCode {
-        if self.report.interrupted {
-            exit::INTERRUPTED.into()
-        } else if self.report.error.is_some() || self.having(Status::Succeeded) < self.due() {
-            exit::FAILED.into()
-        } else {
-            ExitCode::SUCCESS
-        }
+fn task<'a>(outcome: &'a Outcome, result: &'a TaskResult, is_dry_run: bool) -> Task<'a> {
+    let task = Task { name: &result.name, status: Some(result.status), ..Task::default() };
+    let Some(details) = &result.details else { return task };
+    let (last, planned) = (details.attempts.last(), Some(details.planned).filter(|_| is_dry_run));
+    let (start, end) =
+        last.map(|it| (it.start, it.end)).or(planned.map(|it| (it.start, it.end))).unwrap_or_default();
+    let failure = last.and_then(|attempt| attempt.failure.as_ref());
+    Task {
+        device: Some(outcome.machine[last.map_or(details.planned.device, |attempt| attempt.device)].name()),
+        start,
+        end,
+        reason: details.reason.as_ref().map(ToString::to_string),
+        peak_memory: last.and_then(|attempt| attempt.peak_memory),
+        log: details.log.as_ref().map(|log| log.display().to_string()),
+        attempts: last.map(|_| details.attempts.len()),
+        error: failure.map(|failure| failure.cause.to_string()),
+        exit_code: failure.map(|failure| failure.exit_code),
+        ..task
     }
+}
 
-    fn due(&self) -> usize {
-        self.planned.map_or(0, |(problem, _)| problem.task_count())
+fn print_json(outcome: &Outcome, is_dry_run: bool) -> Result<()> {
+    terminal::print_json(&Output {
+        version: 1,
+        algorithm: outcome.algorithm.as_deref(),
+        makespan: if is_dry_run { outcome.predicted_makespan } else { outcome.makespan() },
+        lower_bound: outcome.lower_bound,
+        predicted_makespan: outcome.predicted_makespan,
+        replans: outcome.replans,
+        tasks: outcome.tasks.iter().map(|result| task(outcome, result, is_dry_run)).collect(),
+    })
+}
+
+/// What a dry run would do.
+pub fn print_intentions(outcome: &Outcome, json: bool) -> Result<()> {
+    if json {
+        return print_json(outcome, true);
     }
-
-    fn having(&self, status: Status) -> usize {
-        self.report.trace.spans().iter().filter(|span| span.status == status).count()
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    let width = widest(outcome.detailed().map(|(task, _)| &*task.name), 200).min(40);
+    for (task, details) in outcome.detailed() {
+        let name = label(&task.name, 200);
+        let name = console::pad_str(&name, width, console::Alignment::Left, None);
+        let reason = details.reason.as_ref().map(ToString::to_string).unwrap_or_default();
+        writeln!(out, "{name}  {}", label(&reason, 400))?;
     }
-
-    pub fn up_to_date(&self) -> usize {
-        self.run
-            .map_or(0, |run| (0..run.workflow().len()).filter(|&task| run.needs(task)).count() - self.due())
+    let (due, up_to_date) = (outcome.detailed().count(), outcome.having(Status::UpToDate));
+    write!(out, "{} would run, {up_to_date} up to date", count(due, "task"))?;
+    match (&outcome.algorithm, seconds(outcome.predicted_makespan)) {
+        (Some(_), predicted) if outcome.informed => writeln!(out, "; predicted {predicted}")?,
+        (Some(_), predicted) => writeln!(out, "; predicted {predicted}, partly from guesses")?,
+        (None, _) => writeln!(out)?,
     }
+    out.flush()
+}
 
-    fn predicted(&self) -> f64 {
-        self.planned.map_or(0.0, |(_, plan)| plan.makespan() * self.scale)
+pub fn print(outcome: &Outcome, json: bool) -> Result<()> {
+    print_error(outcome);
+    if json {
+        return print_json(outcome, false);
     }
-
-    fn tasks(&self) -> Vec<Task<'_>> {
-        let idle = |name, status| Task {
-            name,
-            device: None,
-            start: 0.0,
-            end: 0.0,
-            status,
-            reason: None,
-            peak_memory: None,
-            log: None,
-        };
-        let mut planned = self.planned.into_iter().flat_map(|(problem, plan)| {
-            problem.tasks().map(move |id: TaskId| {
-                let task = idle(problem.task_name(id), Status::NotRun);
-                let on = |device| Some(problem.machine()[device].name());
-                match self.report.trace.spans().get(id.index()) {
-                    Some(&taskgraph::Span { device, start, end, status, peak_memory, .. }) => {
-                        Task { device: on(device), start, end, status, peak_memory, ..task }
-                    }
-                    None => {
-                        Task { device: on(plan[id].device), start: plan[id].start, end: plan[id].end, ..task }
-                    }
-                }
-            })
-        });
-        let Some(run) = self.run else { return planned.collect() };
-        let tasks = (0..run.workflow().len()).filter_map(|index| {
-            let Some(reason) = run.reason(index) else {
-                let status = if run.needs(index) { Status::UpToDate } else { Status::NotRun };
-                return Some(idle(run.workflow().name(index), status));
-            };
-            let task = planned.next()?;
-            let log = (task.status != Status::NotRun).then(|| run.log(index).display().to_string());
-            Some(Task { reason: Some(reason.to_string()), log, ..task })
-        });
-        tasks.collect()
-    }
-
-    fn print_json(&self, makespan: f64) -> Result<()> {
-        terminal::print_json(&Output {
-            version: 1,
-            algorithm: self.planned.map(|(_, plan)| plan.algorithm()),
-            makespan,
-            lower_bound: self.planned.map_or(0.0, |(_, plan)| plan.lower_bound() * self.scale),
-            predicted_makespan: self.predicted(),
-            replans: self.report.replans,
-            tasks: self.tasks(),
-        })
-    }
-
-    /// What a dry run would do.
-    pub fn print_intentions(&self, json: bool) -> Result<()> {
-        let (Some(run), false) = (self.run, json) else { return self.print_json(self.predicted()) };
-        let mut out = BufWriter::new(std::io::stdout().lock());
-        let name = |&task: &usize| run.workflow().name(task);
-        let width = widest(run.due().iter().map(name), 200).min(40);
-        for (task, reason) in run.due().iter().filter_map(|task| Some((name(task), run.reason(*task)?))) {
-            let task = label(task, 200);
-            let task = console::pad_str(&task, width, console::Alignment::Left, None);
-            writeln!(out, "{task}  {}", label(&reason.to_string(), 400))?;
-        }
-        write!(out, "{} would run, {} up to date", count(self.due(), "task"), self.up_to_date())?;
-        match self.planned {
-            Some(_) if self.informed => writeln!(out, "; predicted {}", seconds(self.predicted()))?,
-            Some(_) => writeln!(out, "; predicted {}, partly from guesses", seconds(self.predicted()))?,
-            None => writeln!(out)?,
-        }
-        out.flush()
-    }
-
-    pub fn print(&self, json: bool) -> Result<()> {
-        if let Some(error) = &self.report.error {
-            let _ = writeln!(std::io::stderr(), "error: {error}");
-        }
-        if json {
-            return self.print_json(self.report.trace.makespan());
-        }
-        let mut out = BufWriter::new(std::io::stdout().lock());
-        let Some((problem, plan)) = self.planned else {
-            writeln!(out, "nothing to do: {} up to date", count(self.up_to_date(), "task"))?;
-            return out.flush();
-        };
-        self.print_types(&mut out, problem, plan)?;
-        let counts = [
-            (self.having(Status::Succeeded), "succeeded"),
-            (self.up_to_date(), "up to date"),
-            (self.having(Status::Failed), "failed"),
-            (self.having(Status::Cancelled), "stopped"),
-            (self.having(Status::NotRun), "not run"),
-        ];
-        let counts: Vec<_> =
-            counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
-        let (took, predicted) =
-            (style(seconds(self.report.trace.makespan())).bold(), seconds(self.predicted()));
-        write!(out, "{}: {}; took {took}", count(self.due() + self.up_to_date(), "task"), counts.join(", "))?;
-        match (self.status() == ExitCode::SUCCESS, self.informed) {
-            (true, true) => writeln!(out, ", predicted {predicted}")?,
-            (true, false) => {
-                writeln!(out, ", predicted {predicted} from guesses; the next run knows better")?
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    if outcome.algorithm.is_none() {
+        let up_to_date = count(outcome.having(Status::UpToDate), "task");
+        match outcome.having(Status::Succeeded) {
+            0 => writeln!(out, "nothing to do: {up_to_date} up to date")?,
+            touched => {
+                writeln!(out, "recorded {} as done; {up_to_date} up to date already", count(touched, "task"))?
             }
-            (false, _) => writeln!(out)?,
         }
-        let failed = self.report.trace.spans().iter().filter(|span| span.status == Status::Failed);
-        let names: Vec<_> = failed.take(LISTED).map(|span| label(problem.task_name(span.task), 60)).collect();
-        if !names.is_empty() {
-            let more = if self.having(Status::Failed) > LISTED { ", ..." } else { "" };
-            writeln!(out, "{}: {}{more}", style("failed").red().bold(), names.join(", "))?;
-        }
-        out.flush()
+        return out.flush();
     }
+    print_types(&mut out, outcome)?;
+    let (took, predicted) = (style(seconds(outcome.makespan())).bold(), seconds(outcome.predicted_makespan));
+    write!(out, "{}; took {took}", counts(outcome, "task"))?;
+    match (outcome.ending, outcome.informed) {
+        (Ending::Succeeded, true) => writeln!(out, ", predicted {predicted}")?,
+        (Ending::Succeeded, false) => {
+            writeln!(out, ", predicted {predicted} from guesses; the next run knows better")?
+        }
+        _ => writeln!(out)?,
+    }
+    failed_names(outcome)
+        .map_or(Ok(()), |names| writeln!(out, "{}: {names}", style("failed").red().bold()))?;
+    out.flush()
+}
 
-    /// Mean times, for the types and kinds of device that took the most time.
-    fn print_types(&self, out: &mut impl Write, problem: &Problem, plan: &Plan) -> Result<()> {
-        let mut sums = HashMap::<_, (usize, f64, f64)>::new();
-        for span in self.report.trace.spans().iter().filter(|span| span.status == Status::Succeeded) {
-            let sum = sums
-                .entry((problem.task_type(span.task), problem.machine()[span.device].kind()))
-                .or_default();
-            let predicted =
-                problem.cost(span.task, span.device).unwrap_or(plan[span.task].end - plan[span.task].start);
-            *sum = (sum.0 + 1, sum.1 + predicted * self.scale, sum.2 + span.end - span.start);
-        }
-        let mut rows: Vec<_> = sums.into_iter().collect();
-        rows.sort_unstable_by(|a, b| b.1.2.total_cmp(&a.1.2).then(a.0.cmp(&b.0)));
-        rows.truncate(LISTED);
-        let width = widest(rows.iter().map(|((name, _), _)| *name).chain(["type"]), 40);
-        if !rows.is_empty() {
-            writeln!(
-                out,
-                "{}",
-                style(format!("{:width$}  on    tasks  predicted   measured", "type")).dim()
-            )?;
-        }
-        for ((name, kind), (tasks, predicted, measured)) in rows {
-            let [predicted, measured] = [predicted, measured].map(|sum| seconds(sum / tasks as f64));
-            writeln!(
-                out,
-                "{}  {} {tasks:>6} {predicted:>10} {measured:>10}",
-                padded(name, width),
-                padded(kind, 4)
-            )?;
-        }
-        Ok(())
+/// For `map`, whose standard output is the commands': a summary on standard error, unless all went well.
+pub fn print_trouble(outcome: &Outcome) {
+    print_error(outcome);
+    if outcome.ending != Ending::Succeeded {
+        let _ = writeln!(std::io::stderr(), "{}; add --resume to run only the rest", counts(outcome, "item"));
     }
+}
+
+fn print_error(outcome: &Outcome) {
+    if let Some(error) = &outcome.error {
+        let _ = writeln!(std::io::stderr(), "error: {error}");
+    }
+}
+
+fn counts(outcome: &Outcome, noun: &str) -> String {
+    let counts = [
+        (outcome.having(Status::Succeeded), "succeeded"),
+        (outcome.having(Status::UpToDate), "up to date"),
+        (outcome.having(Status::Failed), "failed"),
+        (outcome.having(Status::Cancelled), "stopped"),
+        (outcome.detailed().filter(|(task, _)| task.status == Status::NotRun).count(), "not run"),
+    ];
+    let parts: Vec<_> =
+        counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
+    format!("{}: {}", count(counts.iter().map(|(n, _)| n).sum(), noun), parts.join(", "))
+}
+
+fn failed_names(outcome: &Outcome) -> Option<String> {
+    let failed = outcome.tasks.iter().filter(|task| task.status == Status::Failed);
+    let names: Vec<_> = failed.take(LISTED).map(|task| label(&task.name, 60)).collect();
+    let more = if outcome.having(Status::Failed) > LISTED { ", ..." } else { "" };
+    (!names.is_empty()).then(|| names.join(", ") + more)
+}
+
+/// Mean times, for the types and kinds of device that took the most time.
+fn print_types(out: &mut impl Write, outcome: &Outcome) -> Result<()> {
+    let mut sums = HashMap::<_, (usize, f64, f64)>::new();
+    for (_, details) in outcome.detailed() {
+        if let Some(last) = details.attempts.last().filter(|last| last.status == Status::Succeeded) {
+            let sum = sums.entry((&*details.task_type, outcome.machine[last.device].kind())).or_default();
+            *sum = (sum.0 + 1, sum.1 + details.predicted, sum.2 + last.end - last.start);
+        }
+    }
+    let mut rows: Vec<_> = sums.into_iter().collect();
+    rows.sort_unstable_by(|a, b| b.1.2.total_cmp(&a.1.2).then(a.0.cmp(&b.0)));
+    rows.truncate(LISTED);
+    let width = widest(rows.iter().map(|((name, _), _)| *name).chain(["type"]), 40);
+    if !rows.is_empty() {
+        writeln!(out, "{}", style(format!("{:width$}  on    tasks  predicted   measured", "type")).dim())?;
+    }
+    for ((name, kind), (tasks, predicted, measured)) in rows {
+        let [predicted, measured] = [predicted, measured].map(|sum| seconds(sum / tasks as f64));
+        writeln!(
+            out,
+            "{}  {} {tasks:>6} {predicted:>10} {measured:>10}",
+            padded(name, width),
+            padded(kind, 4)
+        )?;
+    }
+    Ok(())
 }

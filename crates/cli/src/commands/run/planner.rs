@@ -1,27 +1,15 @@
-//! `plan`'s options, and a shortcut for when none is given.
+//! `plan`'s options, and whether any was given.
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command, Error};
-use taskgraph::{NoPlan, Plan, Problem, Scheduler};
 
 use crate::planning;
 
 #[derive(Debug)]
 pub struct Args {
     pub options: planning::Args,
-    chosen: bool,
-}
-
-impl Args {
-    /// Commands never repeat their times to within a percent. So a search cannot really beat a HEFT
-    /// plan that close to the bound: it would delay the start, and may put long tasks later.
-    pub fn plan_commands(&self, problem: &Problem) -> Result<Plan, NoPlan> {
-        let quick = (!self.chosen).then(|| heft::Heft.plan(problem).ok()).flatten();
-        match quick.map(|plan| plan.with_lower_bound(critical_path::lower_bound(problem))) {
-            Some(plan) if plan.makespan() <= 1.01 * plan.lower_bound() => Ok(plan),
-            _ => self.options.plan(problem),
-        }
-    }
+    /// Whether an algorithm or a budget was given.
+    pub chosen: bool,
 }
 
 impl clap::FromArgMatches for Args {

@@ -11,13 +11,25 @@ use indicatif::{ProgressBar, ProgressStyle};
 use runner::{Event, Failure};
 use taskgraph::Status;
 
-use crate::terminal::{count, label, padded, seconds};
+use crate::terminal::{count, label, padded, seconds, warning};
 
 const REFRESH: Duration = Duration::from_millis(40);
 const LISTED_TASKS: usize = 10;
 const TAIL_LINES: usize = 15;
 const TAIL_BYTES: u64 = 8 << 10;
 const LINE_WIDTH: usize = 400;
+
+/// How much is shown. Failures and warnings always are.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Style {
+    Quiet,
+    /// The live view on a terminal, and nothing elsewhere.
+    LiveOnly,
+    /// The live view on a terminal, and a line for each start and end elsewhere.
+    Usual,
+    /// Also says why each task starts.
+    WithReasons,
+}
 
 pub struct Progress {
     /// The live view.
@@ -36,17 +48,17 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(args: &super::Args, total: usize) -> Self {
+    pub fn new(style: Style) -> Self {
         let template = "{elapsed_precise} {bar:24.cyan/dim} {pos}/{len}{msg}";
-        let bar = ProgressBar::new(total as u64).with_style(
+        let bar = ProgressBar::new(0).with_style(
             ProgressStyle::with_template(template).expect("the template is valid").progress_chars("━╸─"),
         );
-        let bar = Some(bar).filter(|bar| !args.quiet && !bar.is_hidden());
+        let bar = Some(bar).filter(|bar| style != Style::Quiet && !bar.is_hidden());
         Self {
-            plain: bar.is_none() && !args.quiet,
+            plain: bar.is_none() && matches!(style, Style::Usual | Style::WithReasons),
             bar,
-            why: args.why,
-            total,
+            why: style == Style::WithReasons,
+            total: 0,
             done: 0,
             failed: 0,
             running: Vec::new(),
@@ -68,31 +80,51 @@ impl Progress {
                     None => {}
                 }
             }
-            Event::Ended { task, device, span, failure } => {
+            Event::Ended { task, device, attempt } => {
                 self.running.retain(|(name, ..)| name != task);
-                let took = seconds(span.end - span.start);
-                if let Some(failure) = failure {
+                let took = seconds(attempt.end - attempt.start);
+                if let Some(failure) = &attempt.failure {
                     return self.show_failure(&format!("{task} on {device} after {took}"), failure);
                 }
-                self.done += usize::from(span.status == Status::Succeeded);
-                if self.plain && span.status == Status::Succeeded {
+                self.done += usize::from(attempt.status == Status::Succeeded);
+                if self.plain && attempt.status == Status::Succeeded {
                     let left = self.time_left.filter(|&left| left >= 1.0 && self.done < self.total);
                     let left =
                         left.map(|left| format!(", {} left", seconds(left.round()))).unwrap_or_default();
                     self.line(format!("[{}/{}] {task} took {took}{left}", self.done, self.total));
                 }
             }
-            Event::Warning(text) => self.line(format!("warning: {text}")),
+            Event::Warning(text) => {
+                self.lines += &warning(text);
+                // Planning or a command's output may come next, and take a while.
+                self.print_lines();
+            }
             Event::Stopping => {
                 self.line("stopping the running commands; press Ctrl-C again to kill them".into())
             }
-            Event::Waiting { time_left } => {
-                self.time_left = time_left;
+            Event::Waiting { time_left, total } => {
+                (self.time_left, self.total) = (time_left, total);
                 if self.refreshed.elapsed() >= REFRESH {
                     self.refresh();
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Lets `print` write to the terminal without the live view in its way.
+    pub fn around<T>(&self, print: impl FnOnce() -> T) -> T {
+        match &self.bar {
+            Some(bar) if self.total > 0 => bar.suspend(print),
+            _ => print(),
+        }
+    }
+
+    fn print_lines(&mut self) {
+        let lines = std::mem::take(&mut self.lines);
+        if !lines.is_empty() {
+            // A closed standard error is no reason to abandon running commands.
+            self.around(|| _ = std::io::stderr().write_all(lines.as_bytes()));
         }
     }
 
@@ -107,7 +139,7 @@ impl Progress {
         let _ = write!(self.lines, "{}: ", verdict.for_stderr());
         self.line(format!("{what}: {}", failure.cause));
         self.failed += usize::from(!failure.retried);
-        if let Some((command, log)) = failure.command.as_ref().filter(|_| !failure.retried) {
+        if let Some(command) = failure.command.as_ref().filter(|_| !failure.retried) {
             for (number, line) in command.lines().take(TAIL_LINES).enumerate() {
                 self.line(format!(
                     "  {} {}",
@@ -115,17 +147,20 @@ impl Progress {
                     line.replace('\t', "    ")
                 ));
             }
-            last_lines(log).unwrap_or_default().into_iter().for_each(|line| self.line(format!("  | {line}")));
+        }
+        if let Some((log, offset)) = failure.log.as_ref().filter(|_| !failure.retried) {
+            last_lines(log, *offset)
+                .unwrap_or_default()
+                .into_iter()
+                .for_each(|line| self.line(format!("  | {line}")));
             self.line(format!("  log: {}", log.display()));
         }
     }
 
     fn refresh(&mut self) {
         self.refreshed = Instant::now();
-        let lines = std::mem::take(&mut self.lines);
-        // A closed standard error is no reason to abandon running commands.
-        let print = || _ = std::io::stderr().write_all(lines.as_bytes());
-        let Some(bar) = &self.bar else { return print() };
+        self.print_lines();
+        let Some(bar) = &self.bar else { return };
         let mut text = String::new();
         if self.failed > 0 {
             let _ = write!(text, ", {}", style(format!("{} failed", self.failed)).red().for_stderr());
@@ -142,14 +177,14 @@ impl Progress {
         if self.running.len() > listed {
             let _ = write!(text, "\n         and {}", count(self.running.len() - listed, "other"));
         }
-        if (bar.position(), &bar.message()) != (self.done as u64, &text) {
+        if (bar.position(), bar.length(), &bar.message())
+            != (self.done as u64, Some(self.total as u64), &text)
+        {
+            bar.set_length(self.total as u64);
             bar.set_message(text);
             bar.set_position(self.done as u64);
             // The bar's own rate limit may have dropped that, and the next change can be a second away.
             bar.force_draw();
-        }
-        if !lines.is_empty() {
-            bar.suspend(print);
         }
     }
 }
@@ -167,9 +202,9 @@ fn clock(time: Duration) -> String {
 }
 
 /// The end of a log, as a terminal would have left it, without colours.
-fn last_lines(log: &Path) -> std::io::Result<Vec<String>> {
+fn last_lines(log: &Path, offset: u64) -> std::io::Result<Vec<String>> {
     let (mut file, mut bytes) = (File::open(log)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES).max(offset)))?;
     file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);
     let text = console::strip_ansi_codes(&text);

@@ -107,6 +107,13 @@ impl Family {
         }
     }
 
+    /// SIGSTOP, because a command can ignore SIGTSTP.
+    pub fn suspend(&mut self, is_suspended: bool, watchdog: &mut Watchdog) {
+        self.sample(watchdog);
+        let signal = if is_suspended { Signal::SIGSTOP } else { Signal::SIGCONT };
+        self.groups.iter().for_each(|&(group, _)| _ = killpg(Pid::from_raw(group), signal));
+    }
+
     /// Adds up the memory of its processes, and notes the groups they have moved to. One that
     /// has left the session is a daemon, such as a compiler cache, and is left alone.
     pub fn sample(&mut self, watchdog: &mut Watchdog) {

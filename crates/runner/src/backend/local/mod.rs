@@ -2,6 +2,7 @@
 
 mod cpus;
 mod family;
+mod out_of_memory;
 mod program;
 mod spawn;
 mod watchdog;
@@ -20,16 +21,17 @@ use topo::CpuSet;
 
 use self::cpus::CpuPool;
 use self::family::Family;
+use self::out_of_memory::Kills;
 use self::spawn::Spawner;
 use self::watchdog::Watchdog;
-use super::{Backend, Bind, Ended, Exit, Job, Stop};
+use super::{Assignment, Backend, Bind, Ended, Exit, Stop};
 use crate::error::{Error, Result};
 use crate::machine::Host;
 use crate::workflow::TaskIndex;
 
 const SHELL: &str = "/bin/sh";
 
-/// A job's memory is first sampled this long after its start, then at twice the age, and so on...
+/// An assignment's memory is first sampled this long after its start, then at twice the age, and so on...
 const FIRST_SAMPLE: Duration = Duration::from_millis(50);
 /// ...up to this interval.
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
@@ -67,6 +69,7 @@ pub fn local(host: &Host, machine: &Machine, bind: Bind, lock: Option<&File>) ->
             cpus: CpuPool::new(host.topology()),
             watchdog: Watchdog::start(lock)?,
             spawner: Spawner::new()?,
+            kills: Kills::new(),
             wakeups,
             handler,
             running: Vec::new(),
@@ -88,6 +91,8 @@ struct Running {
     cpus: Option<CpuSet>,
     started: Instant,
     next_sample: Instant,
+    /// The kernel's count of kills for memory, at its start.
+    kills: u64,
 }
 
 struct Local {
@@ -96,6 +101,7 @@ struct Local {
     cpus: CpuPool,
     watchdog: Watchdog,
     spawner: Spawner,
+    kills: Kills,
     /// Readable after a SIGCHLD.
     wakeups: UnixStream,
     handler: signal_hook::SigId,
@@ -104,22 +110,28 @@ struct Local {
 }
 
 impl Backend for Local {
-    fn start(&mut self, job: Job<'_>) {
-        let place = &self.places[job.device.index()];
-        let own = (self.bind == Bind::Core && job.cpu_cores > 0)
-            .then(|| self.cpus.take(job.cpu_cores as usize, place.near.as_ref()));
+    fn start(&mut self, assignment: Assignment<'_>) {
+        let place = &self.places[assignment.device.index()];
+        let own = (self.bind == Bind::Core && assignment.cpu_cores > 0)
+            .then(|| self.cpus.take(assignment.cpu_cores as usize, place.near.as_ref()));
         let near = place
             .near
             .as_ref()
-            .filter(|near| self.bind != Bind::None && near.len() >= job.cpu_cores as usize);
+            .filter(|near| self.bind != Bind::None && near.len() >= assignment.cpu_cores as usize);
         let mask = own.as_ref().filter(|own| !own.is_empty()).or(near).map(CpuSet::to_mask);
         let entry = self.watchdog.claim();
-        match program::start(&mut self.spawner, &job, &place.env, mask.as_deref(), self.watchdog.entry(entry))
-        {
+        match program::start(
+            &mut self.spawner,
+            &assignment,
+            &place.env,
+            mask.as_deref(),
+            self.watchdog.entry(entry),
+        ) {
             Ok(pid) => {
                 let (family, started) = (Family::new(pid, entry), Instant::now());
                 self.running.push(Running {
-                    task: job.task,
+                    kills: self.kills.recent_count(),
+                    task: assignment.task,
                     family,
                     cpus: own,
                     started,
@@ -129,7 +141,7 @@ impl Backend for Local {
             Err(cause) => {
                 self.watchdog.release(entry);
                 own.inspect(|own| self.cpus.give_back(own));
-                self.ended.push(Ended::new(job.task, Exit::Error(cause)));
+                self.ended.push(Ended::new(assignment.task, Exit::Error(cause)));
             }
         }
     }
@@ -138,6 +150,10 @@ impl Backend for Local {
         if let Some(running) = self.running.iter_mut().find(|running| running.task == task) {
             running.family.stop(how, &mut self.watchdog);
         }
+    }
+
+    fn suspend(&mut self, is_suspended: bool) {
+        self.running.iter_mut().for_each(|running| running.family.suspend(is_suspended, &mut self.watchdog));
     }
 
     fn wait(&mut self, timeout: Duration) -> Result<Vec<Ended>> {
@@ -156,6 +172,7 @@ impl Backend for Local {
                 }
                 return true;
             };
+            let exit = self.kills.explain(exit, running.kills);
             running.cpus.iter().for_each(|cpus| self.cpus.give_back(cpus));
             self.ended
                 .push(Ended { peak_memory: peak_memory(&running.family), ..Ended::new(running.task, exit) });

@@ -1,45 +1,46 @@
-//! From a job to a program, its arguments and its environment.
+//! From an assignment to a program, its arguments and its environment.
 
 use std::ffi::{CString, OsStr, OsString, c_ulong};
 use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 use super::SHELL;
 use super::spawn::{Request, Spawner, Step};
 use super::watchdog::Entry;
-use crate::backend::{Command, Job};
-use crate::workflow::shell::is_plain;
-
-/// Linux takes no single argument of 128 KiB or more.
-const LONGEST_ARGUMENT: usize = (128 << 10) - 1;
+use crate::backend::{Assignment, Command};
+use crate::workflow::shell::{LONGEST_ARGUMENT, is_plain};
 
 /// Words that mean something else to the shell than a program of that name would.
 const SHELL_WORDS: &str = ". : alias bg break case cd command continue do done echo elif else esac eval exec \
-    exit export fc fg fi for getopts hash if jobs kill local printf pwd read readonly return set shift source \
-    test then time times trap type ulimit umask unalias unset until wait while";
+    exit export fc fg fi for getopts hash if assignments kill local printf pwd read readonly return set shift source \
+    test then time times trap type ulimit umask unalias unset until wait while \
+    builtin caller coproc declare enable function help history let logout select shopt suspend typeset";
 
-/// Starts a job and returns its process id, or says why not.
+/// Starts an assignment and returns its process id, or says why not.
 pub(super) fn start(
     spawner: &mut Spawner,
-    job: &Job<'_>,
+    assignment: &Assignment<'_>,
     device_env: &[(String, String)],
     cpus: Option<&[c_ulong]>,
     entry: Entry<'_>,
 ) -> Result<libc::pid_t, String> {
     let mut options = File::options();
-    options.write(true).create(true).truncate(job.attempt == 1).custom_flags(libc::O_APPEND);
-    let log =
-        &options.open(job.log).map_err(|error| format!("cannot write {}: {error}", job.log.display()))?;
-    let named = device_env.iter().chain(job.env).map(|(name, value)| (name.as_str(), OsStr::new(value)));
+    options.write(true).create(true).truncate(assignment.attempt == 1).custom_flags(libc::O_APPEND);
+    let open =
+        |path: &Path| options.open(path).map_err(|error| format!("cannot write {}: {error}", path.display()));
+    let (output, errors) = (&open(assignment.log)?, assignment.errors.map(open).transpose()?);
+    let named =
+        device_env.iter().chain(assignment.env).map(|(name, value)| (name.as_str(), OsStr::new(value)));
     let mut variables: Vec<(&str, &OsStr)> = Vec::new();
-    for (name, value) in [("PWD", job.cwd.as_os_str())].into_iter().chain(named) {
+    for (name, value) in [("PWD", assignment.cwd.as_os_str())].into_iter().chain(named) {
         variables.retain(|&(earlier, _)| earlier != name);
         variables.push((name, value));
     }
     let env =
         &c_strings(variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()))?;
-    let cwd = &c_strings([job.cwd.as_os_str().as_bytes()])?[0];
+    let cwd = &c_strings([assignment.cwd.as_os_str().as_bytes()])?[0];
     let path = variables.iter().find(|(name, _)| *name == "PATH").map(|(_, path)| path.to_os_string());
     let path = path.or_else(|| std::env::var_os("PATH")).unwrap_or("/usr/bin:/bin".into());
     let mut attempt = |args: &[&OsStr]| {
@@ -49,7 +50,8 @@ pub(super) fn start(
             args: &c_strings(args.iter().map(|arg| arg.as_bytes()))?,
             env,
             cwd,
-            log,
+            output,
+            errors: errors.as_ref().unwrap_or(output),
             cpus,
             entry,
         };
@@ -57,35 +59,40 @@ pub(super) fn start(
             let action = match step {
                 Step::Create => "start a process".into(),
                 Step::Bind => "bind it to its CPUs".into(),
-                Step::EnterFolder => format!("enter {}", job.cwd.display()),
+                Step::EnterFolder => format!("enter {}", assignment.cwd.display()),
                 Step::Execute => format!("run `{}`", args[0].display()),
             };
             format!("cannot {action}: {}", errno.desc())
         })
     };
-    match job.command {
+    // The shell also runs scripts that lack `#!`, and has its own words for what it cannot find.
+    let is_bash = matches!(assignment.command, Command::Args(_));
+    if let Some(Ok(pid)) =
+        assignment.line.and_then(|line| bare_words(line, is_bash)).map(|words| attempt(&words))
+    {
+        return Ok(pid);
+    }
+    match assignment.command {
         Command::Args(args) => attempt(&Vec::from_iter(args.iter().map(OsStr::new))),
         Command::Shell(line) if line.len() > LONGEST_ARGUMENT => {
-            let script = job.log.with_extension("sh");
+            let script = assignment.log.with_extension("sh");
             std::fs::write(&script, line)
                 .map_err(|error| format!("cannot write {}: {error}", script.display()))?;
             attempt(&[SHELL.as_ref(), script.as_ref()])
         }
-        Command::Shell(line) => match bare_words(line).map(|words| attempt(&words)) {
-            Some(Ok(pid)) => Ok(pid),
-            // The shell also runs scripts that lack `#!`, and has its own words for what it cannot find.
-            _ => attempt(&[SHELL, "-c", line].map(OsStr::new)),
-        },
+        Command::Shell(line) => attempt(&[SHELL, "-c", line].map(OsStr::new)),
     }
 }
 
 /// The words of a line that the shell would only split and run. Skipping the shell halves the
 /// cost of a short command.
-fn bare_words(line: &str) -> Option<Vec<&OsStr>> {
+fn bare_words(line: &str, is_bash: bool) -> Option<Vec<&OsStr>> {
     let words: Vec<_> = line.trim_matches([' ', '\n']).split(' ').filter(|word| !word.is_empty()).collect();
     let (program, args) = words.split_first()?;
+    // Bash's `echo` and the program differ only in their options.
+    let is_plain_echo = is_bash && *program == "echo" && !args.iter().any(|arg| arg.starts_with('-'));
     let bare = is_plain(program)
-        && !SHELL_WORDS.split(' ').any(|word| word == *program)
+        && (is_plain_echo || !SHELL_WORDS.split_whitespace().any(|word| word == *program))
         && args.iter().all(|arg| arg.split('=').all(|part| part.is_empty() || is_plain(part)));
     bare.then(|| words.into_iter().map(OsStr::new).collect())
 }
@@ -110,10 +117,10 @@ mod tests {
 
     #[test]
     fn only_a_line_with_no_shell_syntax_skips_the_shell() {
-        assert_eq!(bare_words(" dd  if=a of=b/c.txt\n").unwrap(), ["dd", "if=a", "of=b/c.txt"]);
+        assert_eq!(bare_words(" dd  if=a of=b/c.txt\n", false).unwrap(), ["dd", "if=a", "of=b/c.txt"]);
         for line in ["", "A=1 env", "cd x", "echo -e x", "a > b", "a\nb", "a $X", "a ~", "a *", "a #b", "! a"]
         {
-            assert_eq!(bare_words(line), None, "{line}");
+            assert_eq!(bare_words(line, true), None, "{line}");
         }
     }
 }

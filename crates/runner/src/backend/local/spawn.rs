@@ -27,7 +27,8 @@ pub(super) struct Request<'a> {
     /// `NAME=value`, each name once. These replace the runner's own.
     pub env: &'a [CString],
     pub cwd: &'a CStr,
-    pub log: &'a File,
+    pub output: &'a File,
+    pub errors: &'a File,
     pub cpus: Option<&'a [c_ulong]>,
     pub entry: Entry<'a>,
 }
@@ -45,6 +46,8 @@ pub(super) struct Spawner {
     stack: Box<[MaybeUninit<u128>]>,
     inherited: Vec<CString>,
     null: File,
+    /// This process's terminal, if it has one.
+    terminal: Option<File>,
     /// Signals whose handlers must not run in a child, which shares this process's memory.
     handled: Vec<c_int>,
 }
@@ -54,6 +57,7 @@ struct Child<'a> {
     args: &'a [*const c_char],
     env: &'a [*const c_char],
     null: RawFd,
+    terminal: Option<RawFd>,
     handled: &'a [c_int],
     failure: Option<(Step, Errno)>,
 }
@@ -79,6 +83,7 @@ impl Spawner {
             stack: Box::new_uninit_slice(STACK_BYTES / size_of::<u128>()),
             inherited: inherited.collect(),
             null: File::open("/dev/null")?,
+            terminal: File::open("/dev/tty").ok(),
             handled: handled.collect(),
         })
     }
@@ -98,6 +103,7 @@ impl Spawner {
             args: &args,
             env: &env,
             null: self.null.as_raw_fd(),
+            terminal: self.terminal.as_ref().map(File::as_raw_fd),
             handled: &self.handled,
             failure: None,
         };
@@ -139,6 +145,11 @@ impl Child<'_> {
         // in null, the mask's size is its own, and the descriptors are open.
         unsafe {
             check(Step::Create, libc::setpgid(0, 0))?;
+            // A command outside the terminal's foreground would be stopped for good at its first
+            // prompt. With no terminal, opening `/dev/tty` fails at once.
+            if let Some(terminal) = self.terminal {
+                libc::ioctl(terminal, libc::TIOCNOTTY);
+            }
             // This process holds the watchdog's pipe open until `execve`, so the watchdog cannot
             // read its list before the entry is there, whenever the runner dies.
             request.entry.set(libc::getpid()).map_err(|errno| (Step::Create, errno))?;
@@ -146,7 +157,9 @@ impl Child<'_> {
                 check(Step::Bind, libc::sched_setaffinity(0, size_of_val(mask), mask.as_ptr().cast()))?;
             }
             check(Step::EnterFolder, libc::chdir(request.cwd.as_ptr()))?;
-            for (from, to) in [(self.null, 0), (request.log.as_raw_fd(), 1), (request.log.as_raw_fd(), 2)] {
+            for (from, to) in
+                [(self.null, 0), (request.output.as_raw_fd(), 1), (request.errors.as_raw_fd(), 2)]
+            {
                 check(Step::Create, libc::dup2(from, to))?;
             }
             for &signal in self.handled {

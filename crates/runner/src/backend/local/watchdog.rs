@@ -7,15 +7,15 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use nix::errno::Errno;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 /// Descendants may have moved to other groups, so each leader's tree is frozen and walked too.
 const SCRIPT: &str = r#"
-trap '' HUP INT TERM PIPE
+trap '' HUP INT TERM PIPE USR1 USR2
 end() {
     kill -s STOP "$1"
     for list in /proc/"$1"/task/*/children; do
@@ -60,9 +60,18 @@ impl Entry<'_> {
     }
 }
 
+/// By the system call itself, which glibc wraps only from 2.27 on.
+fn file_in_memory() -> io::Result<File> {
+    // SAFETY: the name ends in NUL, and a descriptor that the call returns has no other owner.
+    unsafe {
+        let descriptor = libc::syscall(libc::SYS_memfd_create, c"process groups".as_ptr(), libc::MFD_CLOEXEC);
+        Ok(File::from_raw_fd(Errno::result(descriptor)? as RawFd))
+    }
+}
+
 impl Watchdog {
     pub fn start(lock: Option<&File>) -> io::Result<Self> {
-        let list = File::from(memfd_create(c"process groups", MFdFlags::MFD_CLOEXEC)?);
+        let list = file_in_memory()?;
         let lock = lock.map(File::try_clone).transpose()?.map_or(Stdio::null(), Stdio::from);
         let mut shell = Command::new(super::SHELL);
         shell.args(["-c", SCRIPT, "watchdog"]).env_clear().current_dir("/").process_group(0);

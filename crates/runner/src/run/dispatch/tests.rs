@@ -1,24 +1,13 @@
 use taskgraph::{Device, Graph, Machine, Placement, Scheduler};
 
 use super::*;
-use crate::run::replan::{better_fed, plan_around};
+use crate::run::rehearsal::Rehearsal;
+use crate::run::replan::{Hints, improve, plan_around};
 
 /// Follows a plan on a simulated clock, with tasks taking `actual` times their cost.
 fn simulate(problem: &Problem, plan: Plan, informed: bool, actual: impl Fn(TaskId) -> f64) -> Plan {
-    let mut dispatcher = Dispatcher::new(problem.clone(), plan, 0.0, informed);
-    let mut placements = vec![None; problem.task_count()];
-    let (mut now, mut running) = (0.0, Vec::new());
-    loop {
-        for (task, device) in dispatcher.dispatch(now) {
-            let end = now + problem.cost(task, device).unwrap() * actual(task);
-            assert!(placements[task.index()].replace(Placement::new(device, now, end)).is_none());
-            running.push((end, task));
-        }
-        let Some(next) = running.iter().map(|&(end, _)| end).reduce(f64::min) else { break };
-        now = next;
-        running.extract_if(.., |(end, _)| *end <= now).for_each(|(_, task)| dispatcher.succeeded(task));
-    }
-    Plan::new("simulated", placements.into_iter().map(|placed| placed.expect("every task runs")).collect())
+    let dispatcher = Dispatcher::new(problem.clone(), plan, Limits::default(), 0.0, informed);
+    Rehearsal::new(dispatcher, &[], &actual).into_plan().expect("every task runs")
 }
 
 fn cpu(cores: u32) -> Machine {
@@ -120,7 +109,7 @@ fn a_new_plan_starts_with_what_is_already_running() {
     graph.task("long").cost_on("cpu", 9.0);
     let running = graph.task("running").cost_on("cpu0", 1.0).id();
     let problem = Problem::new(graph, cpu(1)).unwrap();
-    let plan = plan_around(&problem, &[running]).unwrap();
+    let plan = plan_around(&problem, &[(running, DeviceId::new(0))], &Hints::default()).unwrap();
     assert_eq!((starts(&plan), plan.makespan()), (vec![1.0, 0.0], 10.0));
 }
 
@@ -134,6 +123,41 @@ fn gpus_do_not_wait_for_the_whole_first_stage() {
     }
     let problem = Problem::new(graph, with_gpus(cpu(32), 2)).unwrap();
     let plain = heft::Heft.plan(&problem).unwrap();
-    let run = simulate(&problem, better_fed(&problem, &plain).unwrap(), true, |_| 1.0);
+    let run = simulate(&problem, improve(&problem, plain.clone(), &[], &Hints::default()), true, |_| 1.0);
     assert_eq!((plain.makespan(), run.makespan()), (3000.0, 40.0 + 100.0 * 20.0));
+}
+
+#[test]
+fn a_limit_is_never_passed_and_tasks_without_cores_leave_them_to_others() {
+    let (mut graph, mut limits) = (Graph::new(), Limits::new(&[3]));
+    for index in 0..12 {
+        let fetch = graph.task(format!("fetch{index}")).id();
+        limits.add(fetch, vec![(0, 1)], true);
+        graph.task(format!("use{index}")).cost(0.25).after(fetch);
+    }
+    let problem = Problem::new(graph, cpu(1)).unwrap();
+    let plan = plan_around(&problem, &[], &Hints { limits, ..Hints::default() }).unwrap();
+    let fetches: Vec<_> = starts(&plan).into_iter().step_by(2).collect();
+    assert!(fetches.iter().all(|start| fetches.iter().filter(|&other| other == start).count() == 3));
+    assert_eq!(plan.makespan(), 4.0 + 3.0 * 0.25);
+}
+
+#[test]
+fn temporary_files_are_read_before_more_are_made_if_that_costs_no_time() {
+    let (mut graph, mut hints) = (Graph::new(), Hints::default());
+    for index in 0..100 {
+        let map = graph.task(format!("map{index}")).cost(3.0 + f64::from(index % 5)).id();
+        hints.temp_readers.push(graph.task(format!("call{index}")).cost(2.0).after(map).id());
+    }
+    let problem = Problem::new(graph, cpu(4)).unwrap();
+    let most_files = |plan: &Plan| {
+        let lives: Vec<_> = plan.placements().chunks(2).map(|pair| pair[0].start..pair[1].end).collect();
+        lives.iter().map(|a| lives.iter().filter(|b| b.contains(&a.start)).count()).max().unwrap()
+    };
+    let plain = heft::Heft.plan(&problem).unwrap();
+    let plan = improve(&problem, plain.clone(), &[], &hints);
+    plan.validate(&problem).unwrap();
+    assert!(plan.makespan() <= 1.01 * plain.makespan());
+    assert_eq!(most_files(&plain), 100);
+    assert!(most_files(&plan) <= 12, "{}", most_files(&plan));
 }

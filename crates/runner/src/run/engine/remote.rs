@@ -7,7 +7,7 @@ use taskgraph::{DeviceId, TaskId};
 use super::Engine;
 use crate::backend::News;
 use crate::error::Error;
-use crate::run::report::Event;
+use crate::run::events::Event;
 
 /// How many seconds a run waits, with nothing running, for a device that the other tasks need.
 const DEVICE_PATIENCE: f64 = 120.0;
@@ -17,9 +17,9 @@ impl Engine<'_> {
     pub(super) fn send_ahead(&mut self) -> Vec<(TaskId, DeviceId)> {
         let (now, stalled) = (self.now(), self.pace.stalled(self.now()));
         if self.halted || !stalled.is_empty() {
-            for (&task, attempt) in self.running.iter_mut().filter(|(_, attempt)| attempt.ahead) {
-                if self.halted || stalled.contains(&attempt.device) {
-                    attempt.ahead = false;
+            for (&task, active) in self.running.iter_mut().filter(|(_, active)| active.ahead) {
+                if self.halted || stalled.contains(&active.device) {
+                    active.ahead = false;
                     self.backend.withdraw(task);
                 }
             }
@@ -28,7 +28,7 @@ impl Engine<'_> {
             return Vec::new();
         }
         let depths = self.pace.depths();
-        depths.flat_map(|(device, depth)| self.dispatcher.book_ahead(device, depth, now)).collect()
+        depths.flat_map(|(device, depth)| self.guide.dispatcher.book_ahead(device, depth, now)).collect()
     }
 
     pub(super) fn may_start(&self) -> bool {
@@ -45,10 +45,10 @@ impl Engine<'_> {
             match news {
                 News::Began { task, at } => {
                     let start = self.at(at);
-                    if let Some(attempt) = self.running.get_mut(&task) {
-                        let delay = (start - attempt.start).max(0.0);
-                        (attempt.start, attempt.due) = (attempt.start + delay, attempt.due + delay);
-                        attempt.begun = true;
+                    if let Some(active) = self.running.get_mut(&task) {
+                        let delay = (start - active.start).max(0.0);
+                        (active.start, active.due) = (active.start + delay, active.due + delay);
+                        active.begun = true;
                     }
                 }
                 News::Warning(text) => (self.observer)(Event::Warning(&text)),
@@ -72,8 +72,7 @@ impl Engine<'_> {
 
     /// The old plan may use devices that have gone, so nothing starts until there is a new one.
     fn replan_for_devices(&mut self) {
-        let dispatcher = &self.dispatcher;
-        if self.halted || !dispatcher.problem.tasks().any(|id| dispatcher.is_open(id)) {
+        if self.halted || (self.guide.open == 0 && !self.guide.is_incomplete) {
             return;
         }
         match self.replan() {

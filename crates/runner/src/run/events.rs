@@ -1,13 +1,12 @@
-//! What a run tells its caller, while it goes on and afterwards.
+//! What a run tells its caller while it goes on.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use taskgraph::{Span, Trace};
+use taskgraph::{DeviceId, Status};
 
+use super::Reason;
 use crate::backend::Exit;
-use crate::error::Error;
-use crate::state::stale::Reason;
 
 /// Why an attempt failed.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,16 +30,44 @@ impl fmt::Display for Cause {
     }
 }
 
-/// A failed attempt.
+/// What went wrong in an attempt.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Failure {
-    /// What went wrong.
+    /// The cause.
     pub cause: Cause,
-    /// The command as it would be typed, and its log, if it got as far as having them.
-    pub command: Option<(String, PathBuf)>,
+    /// The command's status as a shell would give it, if it ran.
+    pub exit_code: Option<i32>,
+    /// The command as it would be typed, if it got as far as having one.
+    pub command: Option<String>,
+    /// Its log, and where in that the attempt begins.
+    pub log: Option<(PathBuf, u64)>,
     /// Whether another attempt follows.
     pub retried: bool,
+}
+
+/// One start of a task's command.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// Where it ran.
+    pub device: DeviceId,
+    /// Seconds from the start of the run.
+    pub start: f64,
+    /// Seconds from the start of the run.
+    pub end: f64,
+    /// How it ended. One that a backend gave back before it began has not run.
+    pub status: Status,
+    /// The most bytes of RAM it held, where that was measured.
+    pub peak_memory: Option<f64>,
+    /// Why it failed, if it did.
+    pub failure: Option<Failure>,
+}
+
+impl Attempt {
+    pub(super) fn new(device: DeviceId, start: f64, status: Status) -> Self {
+        Self { device, start, end: start, status, peak_memory: None, failure: None }
+    }
 }
 
 /// Something that happened in a run.
@@ -62,10 +89,15 @@ pub enum Event<'a> {
         task: &'a str,
         /// The device's name.
         device: &'a str,
-        /// Its times and status.
-        span: &'a Span,
-        /// Why it failed, if it did.
-        failure: Option<&'a Failure>,
+        /// How it went.
+        attempt: &'a Attempt,
+    },
+    /// It is the turn of an item of `map` to be printed. The files are gone after this.
+    Printed {
+        /// The command's standard output.
+        output: &'a Path,
+        /// Its standard error.
+        errors: &'a Path,
     },
     /// Something that the user should hear.
     Warning(&'a str),
@@ -75,19 +107,7 @@ pub enum Event<'a> {
     Waiting {
         /// Seconds that the rest should take, unless that would be a guess.
         time_left: Option<f64>,
+        /// How many tasks have run or are expected to. It changes as they are found and judged.
+        total: usize,
     },
-}
-
-/// How a run went.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Report {
-    /// A span for each task of the problem that was run, in its order.
-    pub trace: Trace,
-    /// How often the rest of the run was planned anew.
-    pub replans: usize,
-    /// Whether a signal ended it early.
-    pub interrupted: bool,
-    /// What ended it early, if that was neither a signal nor a task: a full disk, say.
-    pub error: Option<Error>,
 }

@@ -7,7 +7,7 @@ use taskgraph::{DeviceId, Problem, TaskId};
 
 /// Cores and bytes. Bytes are whole numbers, so taking and giving back leaves no rounding error.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Amount {
+pub(crate) struct Amount {
     pub cores: i64,
     memory: f64,
 }
@@ -37,7 +37,7 @@ impl Sub for Amount {
 }
 
 /// What a task holds on a device, and then on that device's host.
-pub(super) fn claims(
+pub(crate) fn claims(
     problem: &Problem,
     task: TaskId,
     device: DeviceId,
@@ -49,7 +49,7 @@ pub(super) fn claims(
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Holder {
+pub(crate) struct Holder {
     pub task: TaskId,
     pub amount: Amount,
     /// When it should end.
@@ -65,13 +65,13 @@ impl Holder {
 
 /// Room that must be free at some time, for a task that cannot start yet.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Reservation {
+pub(crate) struct Reservation {
     pub at: f64,
     pub amount: Amount,
 }
 
 #[derive(Debug)]
-pub(super) struct Lane {
+pub(crate) struct Queue {
     pub free: Amount,
     pub holders: Vec<Holder>,
     /// The plan's tasks for this device that have not started, as positions in the plan's order, last first.
@@ -82,7 +82,7 @@ pub(super) struct Lane {
     pub reservation: Option<Reservation>,
 }
 
-impl Lane {
+impl Queue {
     pub fn new(free: Amount) -> Self {
         Self { free, holders: Vec::new(), planned: Vec::new(), ready: BTreeSet::new(), reservation: None }
     }

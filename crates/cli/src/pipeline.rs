@@ -1,0 +1,85 @@
+//! The FILE argument of the commands that take only pipelines, and the options that override a pipeline's values.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use formats::pipeline::Pipeline;
+use formats::{Format, Work};
+use runner::{Inspection, Overrides, Stored};
+
+use crate::terminal::warn;
+
+/// What a command reads when it is given no file.
+pub const DEFAULT_FILE: &str = "pipeline.toml";
+
+#[derive(Debug, clap::Args)]
+#[group(id = "overrides")]
+pub struct OverrideArgs {
+    /// Give a parameter of [params] another value; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+    /// Give a limit of [resources] this many units; may be repeated
+    #[arg(long, value_name = "NAME=N", value_parser = limit)]
+    resource: Vec<(String, u32)>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("give it as NAME=VALUE")
+}
+
+fn limit(text: &str) -> Result<(String, u32), &'static str> {
+    let (name, units) = assignment(text)?;
+    Ok((name, units.parse().ok().filter(|&units| units > 0).ok_or("give a whole number above 0")?))
+}
+
+impl OverrideArgs {
+    pub fn overrides(&self) -> Overrides {
+        Overrides { params: self.set.clone(), resources: self.resource.clone() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.set.is_empty() && self.resource.is_empty()
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[group(id = "pipeline")]
+pub struct Args {
+    /// A pipeline
+    #[arg(default_value = DEFAULT_FILE)]
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub overrides: OverrideArgs,
+}
+
+impl Args {
+    pub fn read(&self) -> Result<(Pipeline, Stored)> {
+        let stored = Stored::of(&self.file);
+        check_default(&self.file)?;
+        match formats::read_as(&self.file, Format::of_path(&self.file).unwrap_or(Format::Toml))?.work {
+            Work::Pipeline(pipeline) => Ok((pipeline, stored)),
+            Work::Graph(_) => bail!("{}: no task has a command", self.name()),
+        }
+    }
+
+    pub fn inspect(&self) -> Result<Inspection> {
+        let (pipeline, stored) = self.read()?;
+        Inspection::new(pipeline, stored, &self.overrides.overrides()).with_context(|| self.name())
+    }
+
+    pub fn name(&self) -> String {
+        self.file.display().to_string()
+    }
+}
+
+/// Someone who named no file should hear which one was looked for, and how to get one.
+pub fn check_default(file: &Path) -> Result<()> {
+    if file == Path::new(DEFAULT_FILE) && !file.exists() {
+        bail!("there is no {DEFAULT_FILE} here; name a file, or start one with `hetsched init`");
+    }
+    Ok(())
+}
+
+pub fn print_warnings(inspection: &mut Inspection) {
+    inspection.warnings().iter().for_each(|text| warn(text));
+}

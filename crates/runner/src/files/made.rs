@@ -1,0 +1,167 @@
+//! Whose file it is: what tasks say they write, and what they were seen to write.
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileId, Files, PathId, Stamp, Stat};
+use crate::workflow::TaskIndex;
+
+/// A file that a task of this pipeline lists as an output.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Declared {
+    pub writer: TaskIndex,
+    pub path: PathId,
+    pub is_temp: bool,
+    pub is_kept: bool,
+    /// Whether it was written with a final `/`.
+    pub is_folder: bool,
+}
+
+/// A task as stored state knows it, by the hashes of three names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Maker {
+    pub pipeline: u64,
+    pub task: u64,
+    pub task_type: u64,
+}
+
+/// How a file came to be a task's. Only the first two may ever be deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Origin {
+    /// A success created it, or rewrote it after a task had.
+    Created,
+    /// A failed attempt did.
+    Partial,
+    /// An attempt that was cut off may have written it, and so may the user since.
+    Doubtful,
+    /// It counts as the task's output, but holds what no task is known to have made.
+    Adopted,
+    /// It is the user's, and the task edits it in place.
+    Edited,
+    /// It appeared in the task's folder while other tasks ran, as an index does beside its data.
+    Beside,
+}
+
+/// The last task that wrote a file, and how it left it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Made {
+    pub maker: Maker,
+    /// The serial number of that success; 0 for none.
+    pub success: u64,
+    pub origin: Origin,
+    pub stamp: Stamp,
+    /// What its readers saw, if the task has since run only to bring temporary files back.
+    pub stands_for: Option<Stamp>,
+}
+
+impl Made {
+    /// A record that belongs to no success.
+    pub fn unfinished(maker: Maker, origin: Origin, stat: Stat) -> Self {
+        Self { maker, success: 0, origin, stamp: Stamp { stat, hash: None }, stands_for: None }
+    }
+}
+
+impl Files {
+    pub fn declared(&self, file: FileId) -> Option<Declared> {
+        self.entry(file).declared
+    }
+
+    /// Whether a task lists an output under this very spelling.
+    pub fn declared_as(&self, path: PathId) -> bool {
+        let file = self.entries[path.0 as usize].leads_to;
+        file.and_then(|(file, _)| self.declared(file)).is_some_and(|output| output.path == path)
+    }
+
+    pub fn declare(&mut self, file: FileId, declared: Declared) {
+        self.entry_mut(file).declared = Some(declared);
+        let mut next = self.parent(file);
+        while let Some(folder) = next.filter(|&folder| !self.holds_outputs(folder)) {
+            self.entry_mut(folder).holds_outputs = true;
+            next = self.parent(folder);
+        }
+        self.listings.clear();
+    }
+
+    pub fn forget_declarations(&mut self) {
+        for entry in &mut self.entries {
+            (entry.declared, entry.holds_outputs) = (None, false);
+        }
+        self.listings.clear();
+    }
+
+    /// Whether a declared output lies below it.
+    pub fn holds_outputs(&self, file: FileId) -> bool {
+        self.entry(file).holds_outputs
+    }
+
+    /// The output that a file is, or else the innermost one that it lies in.
+    pub fn covering(&self, file: FileId) -> Option<(FileId, Declared)> {
+        self.upwards(file).find_map(|file| Some((file, self.declared(file)?)))
+    }
+
+    /// Whether some task names it as an input.
+    pub fn is_named(&self, file: FileId) -> bool {
+        self.entry(file).is_named
+    }
+
+    /// The same, for a file that is no declared output itself.
+    pub fn is_named_source(&self, file: FileId) -> bool {
+        self.is_named(file) && self.declared(file).is_none()
+    }
+
+    pub fn mark_named(&mut self, file: FileId) {
+        self.entry_mut(file).is_named = true;
+    }
+
+    pub fn made(&self, file: FileId) -> Option<&Made> {
+        self.entry(file).made.as_ref().map(|(_, made)| made)
+    }
+
+    /// The spelling under which a file's record is stored. It stays right when the folder is moved.
+    pub fn made_as(&self, file: FileId) -> Option<PathId> {
+        self.entry(file).made.as_ref().map(|&(path, _)| path)
+    }
+
+    /// Changes a file's record; the next flush stores it.
+    pub fn set_made(&mut self, path: PathId, made: Option<Made>) {
+        let file = self.file(path);
+        self.entry_mut(file).made = made.map(|made| (path, made));
+        self.unsaved.push(path);
+    }
+
+    /// Changes the record of a file that has one.
+    pub fn update_made(&mut self, file: FileId, made: Option<Made>) {
+        if let Some(path) = self.made_as(file) {
+            self.entry_mut(file).made = made.map(|made| (path, made));
+            self.unsaved.push(path);
+        }
+    }
+
+    /// The paths whose records or hashes have changed since the last call.
+    pub fn take_unsaved(&mut self) -> Vec<PathId> {
+        std::mem::take(&mut self.unsaved)
+    }
+
+    /// What a temporary file was when it was made. It stands in for the file while that is absent.
+    pub fn recorded_temp(&self, file: FileId) -> Option<Stat> {
+        let made = self.made(file).filter(|made| made.success != 0)?;
+        self.covering(file)?.1.is_temp.then_some(made.stamp.stat)
+    }
+
+    /// [`Files::stat`], or else [`Files::recorded_temp`].
+    pub fn stat_or_temp(&mut self, file: FileId) -> Option<Stat> {
+        self.stat(file).or_else(|| self.recorded_temp(file))
+    }
+
+    /// Whether a file is as its record says: by size and time, or else by content if that is known.
+    pub fn is_as_made(&mut self, file: FileId, stat: Stat) -> bool {
+        let Some(&Made { stamp, .. }) = self.made(file) else { return false };
+        let alike = (stamp.stat.kind, stamp.stat.size) == (stat.kind, stat.size);
+        stamp.stat == stat || (alike && stamp.hash.is_some() && self.hash(file, stat) == stamp.hash)
+    }
+
+    /// Whether a task made this very file, so that deleting it loses nothing of the user's.
+    pub fn is_disposable(&mut self, file: FileId, stat: Stat) -> bool {
+        self.made(file).is_some_and(|made| matches!(made.origin, Origin::Created | Origin::Partial))
+            && self.is_as_made(file, stat)
+    }
+}

@@ -1,0 +1,119 @@
+//! What a caller asks of a run.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use formats::pipeline::Pipeline;
+use taskgraph::{Machine, NoPlan, Plan, Problem};
+
+use crate::error::{Error, Result};
+use crate::site::Site;
+use crate::workflow::suggestion;
+
+/// What to run, and how. The default runs all that is due on this machine.
+#[derive(Debug, Default)]
+pub struct Options<'a> {
+    /// Which tasks are wanted, and which must run.
+    pub selection: Selection,
+    /// Values in place of the file's.
+    pub overrides: Overrides,
+    /// After a failure, go on with whatever does not depend on it.
+    pub keep_going: bool,
+    /// Take no lock, write nothing and run nothing.
+    pub dry_run: bool,
+    /// Record existing outputs as up to date, and run nothing.
+    pub touch: bool,
+    /// Go on without the lock that keeps other runs out of the folder.
+    pub no_lock: bool,
+    /// The time between asking a command to end and killing it.
+    pub grace: Duration,
+    /// Where commands start.
+    pub site: Site,
+    /// The devices that the file or the user describes.
+    pub described: Option<Machine>,
+    /// How the first plan is made.
+    pub planner: Planner<'a>,
+    /// Whether the outcome is to have a picture, and what is needed to write it.
+    pub picture: Option<PictureOptions>,
+}
+
+/// Tasks by name, type, pattern or output.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// The tasks wanted, with all that they need; all tasks if empty.
+    pub targets: Vec<String>,
+    /// Tasks to run even if they are up to date.
+    pub redo: Vec<String>,
+    /// Run every wanted task, even if it is up to date.
+    pub force: bool,
+}
+
+/// Values from the command line.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    /// For `[params]`, which must have each name.
+    pub params: Vec<(String, String)>,
+    /// For `[resources]`.
+    pub resources: Vec<(String, u32)>,
+}
+
+/// What the caller will do with a picture of the run.
+#[derive(Clone, Debug, Default)]
+pub struct PictureOptions {
+    /// The files that it will write. The pipeline must use none of them.
+    pub files: Vec<PathBuf>,
+    /// Whether it needs the tasks' commands and paths.
+    pub with_commands: bool,
+    /// The most tasks and edges that it can draw.
+    pub limit: Option<(usize, usize)>,
+}
+
+/// Makes a run's first plan.
+#[derive(Clone, Copy)]
+pub enum Planner<'a> {
+    /// HEFT if that comes within 1% of the bound, and otherwise the search with this seed.
+    Usual(u64),
+    /// The caller's own.
+    Own(&'a dyn Fn(&Problem) -> Result<Plan, NoPlan>),
+}
+
+impl Default for Planner<'_> {
+    fn default() -> Self {
+        Self::Usual(0)
+    }
+}
+
+impl fmt::Debug for Planner<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Usual(seed) => write!(f, "Usual({seed})"),
+            Self::Own(_) => f.write_str("Own"),
+        }
+    }
+}
+
+impl Overrides {
+    pub(crate) fn apply(&self, pipeline: &mut Pipeline) -> Result<()> {
+        for (name, value) in &self.params {
+            let Some(param) = pipeline.params.iter_mut().find(|(known, _)| known == name) else {
+                let hint = suggestion(name, pipeline.params.iter().map(|(known, _)| known.as_str()));
+                return Err(Error::Invalid(format!("--set: there is no parameter `{name}`{hint}")));
+            };
+            param.1.clone_from(value);
+        }
+        for (name, units) in &self.resources {
+            let held = pipeline.tasks.iter().flat_map(|task| &task.extras().resources);
+            let known = held.chain(&pipeline.resources).map(|(known, _)| known.as_str());
+            if !known.clone().any(|known| known == name) {
+                return Err(Error::Invalid(format!(
+                    "--resource: no task holds `{name}`{}",
+                    suggestion(name, known)
+                )));
+            }
+            pipeline.resources.retain(|(known, _)| known != name);
+            pipeline.resources.push((name.clone(), *units));
+        }
+        Ok(())
+    }
+}

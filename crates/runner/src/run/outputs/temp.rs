@@ -1,0 +1,149 @@
+//! Temporary outputs: deleted once they have been read, and made again when a reader is due.
+
+use super::delete;
+use crate::files::FileId;
+use crate::run::Reason;
+use crate::run::work::Work;
+use crate::workflow::{State, TaskIndex};
+
+impl Work {
+    /// Has the makers of a task's absent temporary inputs run again before it.
+    pub(crate) fn call_back_makers(&mut self, reader: TaskIndex) {
+        if !self.workflow.temp_inputs.contains_key(&reader) {
+            return;
+        }
+        // What cannot be listed is reported when the task starts.
+        let snapshot = self.workflow.snapshot(reader).unwrap_or_default();
+        for file in snapshot.absent_temps(&mut self.workflow.files) {
+            let Some(maker) = self.workflow.files.covering(file).map(|(_, output)| output.writer) else {
+                continue;
+            };
+            let is_predecessor =
+                self.workflow[reader].before.binary_search_by_key(&maker, |edge| edge.from).is_ok();
+            if let Some(serial) =
+                self.serial(maker).filter(|_| is_predecessor && self.workflow[maker].state.is_done())
+            {
+                self.remade.insert(maker, serial);
+                self.workflow[maker].reason =
+                    Some(Reason::TempNeededBy(self.workflow.name(reader).into()).into());
+                self.reopen(maker);
+            }
+        }
+    }
+
+    /// Makes a task that was done wait again, and with it every successor that has not started.
+    fn reopen(&mut self, task: TaskIndex) {
+        for next in self.workflow[task].after.clone() {
+            match self.workflow[next].state {
+                State::Waiting => self.workflow[next].unmet += 1,
+                State::Ready | State::Due => {
+                    self.workflow[next].unmet = 1;
+                    self.set_state(next, State::Waiting);
+                }
+                _ => {}
+            }
+        }
+        for &file in self.workflow.temp_inputs.get(&task).into_iter().flatten() {
+            self.workflow.temp_readers.entry(file).or_default().push(task);
+        }
+        self.retry(task);
+    }
+
+    /// Calls makers back for the waiting tasks that are sure to run, so that they need not wait
+    /// their turn. With `for_all`, every waiting task is taken to run.
+    pub(crate) fn call_back_early(&mut self, for_all: bool) -> crate::error::Result<()> {
+        let mut readers: Vec<_> = self.workflow.temp_inputs.keys().copied().collect();
+        readers.sort_unstable();
+        let mut left = usize::MAX;
+        while readers.len() < std::mem::replace(&mut left, readers.len()) {
+            for reader in std::mem::take(&mut readers) {
+                match self.workflow[reader].state == State::Waiting
+                    && (for_all || self.is_sure_to_run(reader))
+                {
+                    true => self.call_back_makers(reader),
+                    false => readers.push(reader),
+                }
+            }
+            self.advance()?;
+        }
+        Ok(())
+    }
+
+    fn is_sure_to_run(&mut self, task: TaskIndex) -> bool {
+        let workflow = &self.workflow;
+        let brings_change = |edge: &crate::workflow::Edge| {
+            let is_new = edge.has_file && self.store.history.entry(workflow[edge.from].key).is_none();
+            workflow[edge.from].state.is_open()
+                && !self.remade.contains_key(&edge.from)
+                && (is_new || self.follows_reruns(edge))
+        };
+        self.remade.contains_key(&task)
+            || workflow[task].before.iter().any(brings_change)
+            || self.judge_own(task).is_err()
+    }
+
+    /// Notes the temporary files that a task which is done has read or made.
+    pub(crate) fn note_spent_temps(&mut self, task: TaskIndex) {
+        self.temps_to_check.extend(self.workflow.temp_inputs.get(&task).into_iter().flatten());
+        for at in 0..self.workflow.outputs(task).len() {
+            let output = self.workflow.outputs(task)[at];
+            self.temps_to_check.extend(output.is_temp.then(|| self.workflow.files.file(output.path)));
+        }
+    }
+
+    /// Notes every temporary file, once tasks are known that might have read them.
+    pub(crate) fn note_all_temps(&mut self) {
+        if self.workflow.pipeline.tasks.iter().any(|spec| !spec.extras().temp.is_empty()) {
+            let done: Vec<_> =
+                self.workflow.tasks().filter(|&task| self.workflow[task].state.is_done()).collect();
+            done.into_iter().for_each(|task| self.note_spent_temps(task));
+        }
+    }
+
+    /// Deletes the temporary files whose readers are all up to date.
+    pub(crate) fn delete_spent_temps(&mut self) {
+        for output in std::mem::take(&mut self.temps_to_check) {
+            let is_made = self
+                .workflow
+                .files
+                .declared(output)
+                .is_some_and(|it| self.workflow[it.writer].state.is_done());
+            if is_made
+                && !self.targeted.contains(&output)
+                && self.workflow.files.stat(output).is_some()
+                && !self.workflow.may_yet_be_read(output)
+                && !self.has_readers_left(output)
+            {
+                self.delete_temp(output);
+            }
+        }
+    }
+
+    fn has_readers_left(&mut self, output: FileId) -> bool {
+        while let Some(&reader) = self.workflow.temp_readers.get(&output).and_then(|readers| readers.last()) {
+            let is_done = match self.workflow[reader].state {
+                State::Unwanted => self.judge(reader).is_ok(),
+                state => state.is_done(),
+            };
+            if !is_done {
+                return true;
+            }
+            self.workflow.temp_readers.entry(output).and_modify(|readers| _ = readers.pop());
+        }
+        false
+    }
+
+    fn delete_temp(&mut self, output: FileId) {
+        let files = &mut self.workflow.files;
+        for file in files.downwards(output).into_iter().rev() {
+            let is_own = files.covering(file).is_some_and(|(covering, _)| covering == output);
+            if let Some(stat) =
+                files.stat_again(file).filter(|&stat| is_own && files.is_disposable(file, stat))
+                && let Err(cause) = delete(files, file, stat)
+                && !stat.is_folder()
+            {
+                self.workflow.warnings.add("temporary files that stay", cause);
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The list of a pipeline's earlier runs: one line of JSON for each.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::log_file::LogFile;
+use crate::error::Result;
+
+pub(crate) const VERSION: u32 = 1;
+
+/// A run that started at least one task, and was not killed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PastRun {
+    pub(crate) version: u32,
+    /// When it began, in seconds since 1970.
+    pub began: u64,
+    /// How long it took.
+    pub seconds: f64,
+    /// How it ended.
+    pub ending: crate::Ending,
+    /// How many tasks succeeded.
+    pub succeeded: usize,
+    /// How many failed.
+    pub failed: usize,
+    /// How many were up to date.
+    pub up_to_date: usize,
+    /// The targets that it was given.
+    pub targets: Vec<String>,
+    /// The values that its parameters had.
+    pub params: std::collections::BTreeMap<String, String>,
+}
+
+pub(crate) fn append(path: &Path, run: &PastRun) -> Result<()> {
+    let line = serde_json::to_string(run).expect("every field can be encoded");
+    // The line break comes first, so that a torn line does not spoil the next.
+    LogFile::open(path, None)?.append(format!("\n{line}").as_bytes())
+}
+
+/// Oldest first. A damaged line is passed over.
+pub(crate) fn read(path: &Path) -> Vec<PastRun> {
+    let bytes = std::fs::read(path).unwrap_or_default();
+    bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+}

@@ -1,0 +1,220 @@
+//! What a folder or a pattern holds. Tasks that read the same one share one look at it.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use rustc_hash::FxHashSet;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::outline::Outline;
+use super::{InputFiles, TaskIndex, Workflow};
+use crate::files::{FileId, Freshness, Moment, Origin, PathId, Stat, join};
+
+/// A file that a task reads.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Member {
+    /// The hash of its path as the task sees it.
+    pub name: u64,
+    /// Where that leads. A file whose name is not UTF-8 is not in the table.
+    pub file: Option<FileId>,
+    pub stat: Stat,
+}
+
+#[derive(Debug)]
+pub(super) struct View {
+    /// A pattern's matches, or the one folder.
+    pub paths: Vec<String>,
+    /// The files that those are or hold.
+    pub members: Vec<Member>,
+    pub bytes: u64,
+    /// The declared outputs that it is read through, holds or lies in.
+    pub outputs: Vec<FileId>,
+    /// Their tasks, sorted.
+    pub writers: Vec<TaskIndex>,
+    /// Outputs that are not there yet, and may be folders that the pattern would search.
+    pub searched: Vec<FileId>,
+    /// The members that are temporary.
+    pub temps: Vec<FileId>,
+    /// Files that a first run would not have met. In version 2 they are no members.
+    pub leftovers: Vec<FileId>,
+    /// The members' files, for looking one up.
+    index: OnceLock<FxHashSet<FileId>>,
+    /// By time and by content.
+    pub digests: [OnceLock<u64>; 2],
+    pub freshness: Freshness,
+}
+
+/// A view being built.
+#[derive(Default)]
+struct Walk {
+    members: Vec<Member>,
+    outputs: Vec<FileId>,
+    leftovers: Vec<FileId>,
+    /// Each folder is entered once, since links can lead in a circle.
+    entered: FxHashSet<FileId>,
+}
+
+impl View {
+    /// The same, for a task to which only some of it is an input.
+    pub fn narrowed(&self, paths: Vec<String>, members: Vec<Member>) -> Self {
+        let (outputs, writers, searched, index, digests) = Default::default();
+        let (temps, leftovers, bytes) = (self.temps.clone(), self.leftovers.clone(), total_bytes(&members));
+        Self { paths, members, bytes, outputs, writers, searched, temps, leftovers, index, digests, ..*self }
+    }
+
+    pub fn holds(&self, file: FileId) -> bool {
+        self.index
+            .get_or_init(|| self.members.iter().filter_map(|member| member.file).collect())
+            .contains(&file)
+    }
+}
+
+fn total_bytes(members: &[Member]) -> u64 {
+    members.iter().fold(0, |sum, member| sum.saturating_add(member.stat.size))
+}
+
+impl Workflow {
+    /// The file that reading a path reads. Adds the declared outputs on the way to `outputs`.
+    pub(super) fn reach(&mut self, path: PathId, outputs: &mut Vec<FileId>) -> FileId {
+        let mut links = Vec::new();
+        let target = self.files.follow(path, &mut links);
+        for &file in links.iter().chain([&target]) {
+            match self.files.declared(file) {
+                Some(_) => outputs.push(file),
+                None => {
+                    outputs.extend(self.files.upwards(file).filter(|&it| self.files.declared(it).is_some()))
+                }
+            }
+        }
+        target
+    }
+
+    pub(super) fn is_folder(&mut self, file: FileId) -> bool {
+        self.files.stat_or_temp(file).is_some_and(Stat::is_folder)
+    }
+
+    /// A folder or pattern as it is for a task whose last predecessor ended at `ready`.
+    pub(super) fn view(&mut self, files: InputFiles, ready: Moment) -> Result<Arc<View>, String> {
+        if let Some(view) = self.views.get(&files).filter(|view| view.freshness.serves(ready, &self.files)) {
+            return Ok(view.clone());
+        }
+        let (start, mut walk) = (Instant::now(), Walk::default());
+        let (mut paths, passed) = match files {
+            InputFiles::Path(path) => (vec![self.files.text(path).to_owned()], Vec::new()),
+            InputFiles::Pattern(pattern) => {
+                let found = self.files.matches(&self.patterns[pattern as usize].clone(), ready)?;
+                (found.paths, found.passed)
+            }
+        };
+        let mut failure = Ok(());
+        paths.retain(|path| {
+            let is_there = self.walk(path, &mut walk).map_err(|cause| failure = Err(cause));
+            is_there == Ok(true) || matches!(files, InputFiles::Path(_))
+        });
+        failure?;
+        let Walk { members, mut outputs, leftovers, .. } = walk;
+        let mut searched = Vec::new();
+        for output in passed {
+            let is_sure =
+                self.files.declared(output).is_some_and(|it| it.is_folder) || self.is_folder(output);
+            match is_sure || !self.is_version_2() {
+                true => outputs.push(output),
+                false => searched.extend(self.may_be_folder(output).then_some(output)),
+            }
+        }
+        outputs.sort_unstable();
+        outputs.dedup();
+        let mut writers: Vec<_> =
+            outputs.iter().filter_map(|&it| Some(self.files.declared(it)?.writer)).collect();
+        writers.sort_unstable();
+        writers.dedup();
+        let temps = members
+            .iter()
+            .filter_map(|it| it.file)
+            .filter(|&it| self.files.recorded_temp(it).is_some())
+            .collect();
+        let (bytes, freshness) = (total_bytes(&members), Freshness::since(start, &self.files));
+        let (index, digests) = Default::default();
+        let view = Arc::new(View {
+            paths,
+            members,
+            bytes,
+            outputs,
+            writers,
+            searched,
+            temps,
+            leftovers,
+            index,
+            digests,
+            freshness,
+        });
+        self.views.insert(files, view.clone());
+        Ok(view)
+    }
+
+    /// Adds a path and all below it, and tells whether it holds more than leftovers.
+    fn walk(&mut self, top: &str, walk: &mut Walk) -> Result<bool, String> {
+        let (leftovers, mut is_there) = (walk.leftovers.len(), false);
+        let mut paths = vec![top.to_owned()];
+        while let Some(text) = paths.pop() {
+            let path = self.files.path(&text);
+            let file = self.files.file(path);
+            if self.is_leftover(file) || self.is_stray(file) {
+                walk.leftovers.push(file);
+                if self.is_version_2() && !self.is_folder(file) {
+                    continue;
+                }
+            }
+            let target = self.reach(path, &mut walk.outputs);
+            let stat = self.files.stat_or_temp(target);
+            is_there |= self.files.declared(file).is_some() || stat.is_some_and(|stat| !stat.is_folder());
+            let member = |name: &str, file, stat| Member { name: xxh3_64(name.as_bytes()), file, stat };
+            if !self.files.holds_outputs(target) && !stat.is_some_and(Stat::is_folder) {
+                walk.members.extend(stat.map(|stat| member(&text, Some(target), stat)));
+            } else if walk.entered.insert(target) {
+                // What cannot be listed, the command cannot read either.
+                let mut contents = self.files.contents(target).unwrap_or_default();
+                // A folder that is met twice takes its name from the first path, so the order is fixed.
+                contents.names.sort_unstable();
+                paths.extend(contents.names.iter().map(|(name, _)| join(&text, name)));
+                for name in contents.odd {
+                    let stat = Stat::at(&self.files.location(&text).join(&name));
+                    walk.members
+                        .extend(stat.map(|stat| member(&join(&text, &name.to_string_lossy()), None, stat)));
+                }
+            }
+        }
+        Ok(is_there || walk.leftovers.len() == leftovers || !self.is_version_2())
+    }
+
+    /// Whether a task of this pipeline made a file that none of its tasks makes or names now.
+    pub fn is_leftover(&self, file: FileId) -> bool {
+        let Some(made) = self.files.made(file) else { return false };
+        let is_taken = |(output, declared): (FileId, crate::files::Declared)| {
+            output == file || self[declared.writer].key == made.maker.task
+        };
+        made.maker.pipeline == self.origin.pipeline
+            && !matches!(made.origin, Origin::Edited | Origin::Beside)
+            && !self.files.covering(file).is_some_and(is_taken)
+            && !self.files.is_named(file)
+            && !self.files.holds_outputs(file)
+            && self.may_write(&Outline::exact(self.files.name(file))).next().is_none()
+    }
+
+    /// Whether someone put a file into a task's output folder before this run. Version 2 starts a
+    /// command without such files, so its readers must not meet them either.
+    fn is_stray(&mut self, file: FileId) -> bool {
+        if !self.is_version_2() || self.files.made(file).is_some() || self.files.is_named(file) {
+            return false;
+        }
+        let Some((output, declared)) = self.files.covering(file).filter(|&(output, _)| output != file) else {
+            return false;
+        };
+        let is_whole = |made: &crate::files::Made| made.origin == Origin::Created && made.success != 0;
+        let is_old =
+            |seen: crate::files::Observed| seen.changed < self.origin.began && !seen.stat.is_folder();
+        self.files.made(output).is_some_and(is_whole)
+            && !declared.is_kept
+            && crate::files::Observed::at(&self.files.location(self.files.name(file))).is_some_and(is_old)
+    }
+}
