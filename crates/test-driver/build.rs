@@ -9,6 +9,7 @@ fn main() {
     if var("CARGO_CFG_TARGET_OS").unwrap() == "linux" {
         compile("libcuda/lib.rs", "driver.so");
         compile("libcuda/empty.rs", "empty.so");
+        compile("libcuda/stub.rs", "stub.so");
     }
 }
 

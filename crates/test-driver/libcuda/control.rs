@@ -11,6 +11,9 @@ use crate::status::Status;
 pub struct Script {
     pub cards: usize,
     pub paused: bool,
+    pub has_no_peer_access: bool,
+    /// The bytes that copies were asked to move up, down, and between devices directly.
+    pub bytes_moved: [u64; 3],
     calls: HashMap<&'static str, u64>,
     overrides: Vec<Override>,
 }
@@ -44,6 +47,9 @@ impl State {
             ["devices", count] => self.script.cards = number(count) as usize,
             ["memory", bytes] => self.memory.capacity = number(bytes) as usize,
             ["prohibited"] => self.compute_mode = 2,
+            ["no-peer-access"] => self.script.has_no_peer_access = true,
+            ["moved", way] => return self.script.bytes_moved[number(way) as usize],
+            ["graph-width"] => return self.graphs.last_width as u64,
             ["seed", seed] => self.queues.seed = number(seed),
             ["pause"] => self.script.paused = true,
             ["resume"] => self.script.paused = false,

@@ -6,12 +6,15 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
+use crate::graphs::CapturedPoint;
 use crate::memory::Memory;
 use crate::state::Handle;
 use crate::status::*;
 
-pub type Work = Box<dyn FnOnce(&mut Memory) -> Result + Send>;
+/// A graph may run it many times.
+pub type Work = Arc<dyn Fn(&mut Memory) -> Result + Send + Sync>;
 
 pub enum Step {
     Run(Work),
@@ -29,6 +32,8 @@ pub struct Event {
     pub device: usize,
     pub timed: bool,
     pub point: Option<Point>,
+    /// In place of `point`, if it was last recorded in a capture.
+    pub captured: Option<CapturedPoint>,
 }
 
 #[derive(Default)]

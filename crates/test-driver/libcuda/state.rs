@@ -1,10 +1,11 @@
 //! Everything the driver knows, behind its one lock.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use crate::control::Script;
+use crate::graphs::Graphs;
 use crate::memory::Memory;
 use crate::ptx::Kernel;
 use crate::queues::Queues;
@@ -25,9 +26,14 @@ pub struct State {
     pub compute_mode: i32,
     pub memory: Memory,
     pub queues: Queues,
+    pub graphs: Graphs,
+    /// The pairs of devices of which the first may reach the second's memory.
+    pub peer_access: HashSet<(usize, usize)>,
+    /// The source of each NVRTC program.
+    pub programs: HashMap<Handle, String>,
     pub modules: HashMap<Handle, HashMap<String, Handle>>,
     pub functions: HashMap<Handle, (usize, Arc<Kernel>)>,
-    /// The stream of each cuBLAS handle.
+    /// The stream of each cuBLAS and cuSOLVER handle.
     pub blas: HashMap<Handle, Handle>,
     handles: Handle,
 }

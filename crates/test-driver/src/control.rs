@@ -10,14 +10,19 @@ use cudarc::driver::sys::{CUresult, culib};
 #[derive(Clone, Copy, Debug)]
 pub struct Driver(pub(crate) ());
 
-pub(crate) fn override_command(function: &str, calls: Range<u64>, status: CUresult) -> String {
-    format!("override {function} {} {} {}", calls.start, calls.end, status as u32)
+pub(crate) fn override_command(function: &str, calls: Range<u64>, status: u32) -> String {
+    format!("override {function} {} {} {}", calls.start, calls.end, status)
 }
 
 impl Driver {
     /// Makes these calls of `function` do nothing and return `error`.
     pub fn fail(self, function: &str, calls: Range<u64>, error: CUresult) {
-        send(&override_command(function, calls, error));
+        self.fail_with_code(function, calls, error as u32);
+    }
+
+    /// Like [`fail`](Self::fail), with a code that cudarc need not know.
+    pub fn fail_with_code(self, function: &str, calls: Range<u64>, code: u32) {
+        send(&override_command(function, calls, code));
     }
 
     /// Makes these calls of `function` do nothing and report success, as if they were left out.
@@ -48,6 +53,16 @@ impl Driver {
     /// How many calls of any function have been made.
     pub fn all_calls(self) -> u64 {
         send("calls")
+    }
+
+    /// The bytes that copies have been asked to move to a device, to the host, and directly between devices.
+    pub fn bytes_moved(self) -> [u64; 3] {
+        [0, 1, 2].map(|way| send(&format!("moved {way}")))
+    }
+
+    /// The most nodes side by side in the graph that was last instantiated.
+    pub fn graph_width(self) -> u64 {
+        send("graph-width")
     }
 
     /// How many of the operations given to `stream` have not run yet.

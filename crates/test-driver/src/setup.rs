@@ -10,6 +10,7 @@ use crate::control::{Driver, override_command};
 
 const DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/driver.so"));
 const EMPTY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/empty.so"));
+const STUB: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stub.so"));
 
 /// Set in a child to the file that it creates once the test's body has returned.
 const RECEIPT: &str = "HETSCHED_TEST_RECEIPT";
@@ -19,7 +20,9 @@ const DEADLINE: Duration = Duration::from_secs(120);
 #[derive(Clone, Debug)]
 pub struct Setup {
     library: &'static [u8],
-    cublas: bool,
+    /// The other libraries that it stands in for.
+    aliases: Vec<&'static str>,
+    has_stub: bool,
     commands: Vec<String>,
     env: Vec<(String, String)>,
     orders: u64,
@@ -32,7 +35,14 @@ pub struct Installed(#[expect(dead_code, reason = "held for its drop")] TempDir)
 
 impl Default for Setup {
     fn default() -> Self {
-        let setup = Self { library: DRIVER, cublas: false, commands: Vec::new(), env: Vec::new(), orders: 1 };
+        let setup = Self {
+            library: DRIVER,
+            aliases: Vec::new(),
+            has_stub: false,
+            commands: Vec::new(),
+            env: Vec::new(),
+            orders: 1,
+        };
         setup.devices(1).memory(64 << 20)
     }
 }
@@ -60,8 +70,23 @@ impl Setup {
 
     /// Makes every call of `function` return `error`.
     pub fn failing(self, function: &str, error: CUresult) -> Self {
+        self.failing_with_code(function, error as u32)
+    }
+
+    /// Like [`failing`](Self::failing), with a code that cudarc need not know.
+    pub fn failing_with_code(self, function: &str, code: u32) -> Self {
         const ALL: Range<u64> = 0..u64::MAX;
-        self.command(override_command(function, ALL, error))
+        self.command(override_command(function, ALL, code))
+    }
+
+    /// Makes devices unable to reach each other's memory.
+    pub fn without_peer_access(self) -> Self {
+        self.command("no-peer-access".into())
+    }
+
+    /// Makes `libcuda.so` a toolkit's stub, so that only `libcuda.so.1` is the driver.
+    pub fn behind_a_stub(self) -> Self {
+        Self { has_stub: true, ..self }
     }
 
     /// Swaps the driver for a library that loads and has no symbols.
@@ -69,9 +94,16 @@ impl Setup {
         Self { library: EMPTY, ..self }
     }
 
-    /// Also stands in for `libcublas.so`.
-    pub fn with_cublas(self) -> Self {
-        Self { cublas: true, ..self }
+    /// Also stands in for `libcublas.so` and `libcusolver.so`.
+    pub fn with_cublas(mut self) -> Self {
+        self.aliases.extend(["libcublas.so", "libcusolver.so"]);
+        self
+    }
+
+    /// Also stands in for `libnvrtc.so`. A program's PTX is the text after `/*PTX` in its source.
+    pub fn with_nvrtc(mut self) -> Self {
+        self.aliases.push("libnvrtc.so");
+        self
     }
 
     /// Sets an environment variable.
@@ -100,9 +132,12 @@ impl Setup {
     /// Makes any program load the test driver, and gives it an empty cache folder.
     pub fn install(&self, command: &mut Command) -> Installed {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("libcuda.so"), self.library).unwrap();
-        for alias in ["libcuda.so.1"].into_iter().chain(self.cublas.then_some("libcublas.so")) {
-            std::os::unix::fs::symlink("libcuda.so", folder.path().join(alias)).unwrap();
+        fs::write(folder.path().join("libcuda.so.1"), self.library).unwrap();
+        if self.has_stub {
+            fs::write(folder.path().join("libcuda.so"), STUB).unwrap();
+        }
+        for alias in self.aliases.iter().copied().chain((!self.has_stub).then_some("libcuda.so")) {
+            std::os::unix::fs::symlink("libcuda.so.1", folder.path().join(alias)).unwrap();
         }
         let inherited = std::env::var_os("LD_LIBRARY_PATH");
         let path = [folder.path().into()].into_iter().chain(inherited.iter().flat_map(std::env::split_paths));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use cudarc::driver::sys::CUresult::*;
-use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DriverError, result};
+use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DriverError, result, sys};
 use test_driver::{Kernels, Setup};
 
 struct Rig {
@@ -178,5 +178,74 @@ fn only_the_chosen_calls_fail() {
         let context = CudaContext::new(0).unwrap();
         driver.fail("cuEventCreate", 1..2, CUDA_ERROR_OUT_OF_MEMORY);
         assert_eq!([(); 3].map(|()| context.new_event(None).is_ok()), [true, false, true]);
+    });
+}
+
+impl Rig {
+    /// Captures what `queue` gives to the first stream, and to any that it draws in.
+    fn capture(&self, queue: impl FnOnce()) -> Result<sys::CUgraph, DriverError> {
+        self.first.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
+        queue();
+        // SAFETY: this thread began the capture.
+        unsafe { result::stream::end_capture(self.first.cu_stream()) }
+    }
+}
+
+#[test]
+fn captured_work_runs_only_when_launched_and_keeps_the_order_of_its_events() {
+    Setup::new().run_on_any_driver(|| {
+        let rig = Rig::new();
+        let graph = rig.capture(|| {
+            rig.append(&rig.first, 1);
+            rig.second.join(&rig.first).unwrap();
+            rig.append(&rig.second, 2);
+            rig.first.join(&rig.second).unwrap();
+        });
+        assert_eq!(rig.read(&rig.second), 0);
+        let mut executable = std::ptr::null_mut();
+        // SAFETY: the graph's kernels and memory are alive.
+        unsafe {
+            sys::cuGraphInstantiateWithFlags(&mut executable, graph.unwrap(), 0).result().unwrap();
+            (0..2).for_each(|_| result::graph::launch(executable, rig.second.cu_stream()).unwrap());
+        }
+        assert_eq!(rig.read(&rig.second), (33 * 31 + 1) * 31 + 2);
+    });
+}
+
+#[test]
+fn a_capture_fails_if_it_waits_depends_on_outside_work_or_leaves_a_stream_unjoined() {
+    Setup::new().run_on_any_driver(|| {
+        let (rig, code) = (Rig::new(), |outcome: Result<(), DriverError>| outcome.unwrap_err().0);
+        let outside = rig.second.record_event(None).unwrap();
+        let waits =
+            rig.capture(|| assert_eq!(code(rig.first.synchronize()), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
+        let depends =
+            rig.capture(|| assert_eq!(code(rig.first.wait(&outside)), CUDA_ERROR_STREAM_CAPTURE_ISOLATION));
+        assert_eq!(
+            [waits, depends].map(|graph| code(graph.map(drop))),
+            [CUDA_ERROR_STREAM_CAPTURE_INVALIDATED; 2]
+        );
+        let unjoined = rig.capture(|| {
+            rig.second.join(&rig.first).unwrap();
+            rig.append(&rig.second, 1);
+        });
+        assert_eq!(code(unjoined.map(drop)), CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+    });
+}
+
+#[test]
+fn a_peer_copy_works_with_or_without_peer_access_which_is_enabled_once() {
+    Setup::new().devices(2).run(|driver| {
+        let [near, far] = [0, 1].map(|ordinal| CudaContext::new(ordinal).unwrap().new_stream().unwrap());
+        let (from, mut to) = (far.clone_htod(&[7u32]).unwrap(), near.alloc_zeros::<u32>(1).unwrap());
+        // SAFETY: both contexts are alive.
+        let enable = || unsafe { sys::cuCtxEnablePeerAccess(far.context().cu_ctx(), 0) };
+        for (directly, enabled) in [(0, CUDA_SUCCESS), (4, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)] {
+            near.memcpy_dtod(&from, &mut to).unwrap();
+            assert_eq!(
+                (near.clone_dtoh(&to).unwrap(), driver.bytes_moved()[2], enable()),
+                (vec![7], directly, enabled)
+            );
+        }
     });
 }

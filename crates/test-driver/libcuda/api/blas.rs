@@ -1,7 +1,8 @@
-//! The three cuBLAS routines of a lower Cholesky factorisation, in the modes that it uses.
+//! The three cuBLAS routines and the cuSOLVER one of a lower Cholesky factorisation, in the modes that it uses.
 //! Matrices are in column order.
 
 use super::{Out, put};
+use crate::graphs::NodeKind;
 use crate::memory::Memory;
 use crate::state::{Handle, State};
 use crate::status::{Result, Status, require};
@@ -44,7 +45,7 @@ impl State {
         &mut self,
         handle: Handle,
         (result, rows, columns): (Matrix, i32, i32),
-        element: impl Fn(&mut Elements, i32, i32, f64) -> Result<f64> + Send + 'static,
+        element: impl Fn(&mut Elements, i32, i32, f64) -> Result<f64> + Send + Sync + 'static,
     ) -> Result {
         let stream = *self.blas.get(&handle).ok_or(NOT_INITIALIZED)?;
         let work = move |memory: &mut Memory, device| {
@@ -55,7 +56,7 @@ impl State {
             }
             Ok(())
         };
-        self.enqueue(stream, work).or(Err(EXECUTION_FAILED))
+        self.enqueue(stream, NodeKind::Kernel, work).or(Err(EXECUTION_FAILED))
     }
 }
 
@@ -74,6 +75,37 @@ export! {
     fn cublasSetStream_v2(state, handle: Handle, stream: Handle) {
         *state.blas.get_mut(&handle).ok_or(NOT_INITIALIZED)? = stream;
         Ok(())
+    }
+
+    fn cusolverDnCreate(state, handle: Out<Handle>) {
+        let new = state.new_handle();
+        state.blas.insert(new, 0);
+        put(&mut handle, new)
+    }
+
+    fn cusolverDnDestroy(state, handle: Handle) {
+        state.blas.remove(&handle).map(drop).ok_or(NOT_INITIALIZED)
+    }
+
+    fn cusolverDnSetStream(state, handle: Handle, stream: Handle) {
+        *state.blas.get_mut(&handle).ok_or(NOT_INITIALIZED)? = stream;
+        Ok(())
+    }
+
+    fn cusolverDnDpotrf_bufferSize(_, _handle: Handle, _fill: u32, n: i32, _a: u64, _lda: i32, size: Out<i32>) {
+        put(&mut size, n)
+    }
+
+    // It leaves the status word alone.
+    fn cusolverDnDpotrf(
+        state, handle: Handle, fill: u32, n: i32, a: u64, lda: i32, _workspace: u64, size: i32, _status: u64,
+    ) {
+        require(fill == LOWER && size >= n, NOT_SUPPORTED)?;
+        let a = Matrix(a, lda);
+        state.update(handle, (a, n, n), move |elements, i, j, old| {
+            let rest = old - elements.dot((a, i), (a, j), j)?;
+            Ok(if i < j { old } else if i == j { rest.sqrt() } else { rest / elements.get(a, j, j)? })
+        })
     }
 
     fn cublasDgemm_v2(

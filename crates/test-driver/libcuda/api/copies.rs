@@ -4,21 +4,32 @@
 //! the call, and a copy into it returns only when it is done. Freeing waits for nothing, which
 //! the documentation allows, so queued work that still uses the memory faults.
 
+use std::sync::Arc;
+
 use super::{Out, PAUSED, put};
+use crate::graphs::NodeKind;
 use crate::memory::Memory;
 use crate::queues::Step;
 use crate::state::{Handle, State};
 use crate::status::*;
 
+const WITHIN_GPUS: NodeKind = NodeKind::Copy { from_host: false, to_host: false };
+
 impl State {
     pub(super) fn enqueue(
         &mut self,
         stream: Handle,
-        work: impl FnOnce(&mut Memory, usize) -> Result + Send + 'static,
+        kind: NodeKind,
+        work: impl Fn(&mut Memory, usize) -> Result + Send + Sync + 'static,
     ) -> Result {
         let stream = self.stream(stream)?;
         let device = self.queues.device_of(stream)?;
-        self.queues.push(stream, Step::Run(Box::new(move |memory| work(memory, device))));
+        let work = Arc::new(move |memory: &mut Memory| work(memory, device));
+        if self.graphs.is_capturing(stream) {
+            let handle = self.new_handle();
+            return self.graphs.add(stream, handle, kind, work);
+        }
+        self.queues.push(stream, Step::Run(work));
         Ok(())
     }
 
@@ -37,6 +48,7 @@ export! {
     fn cuMemAlloc_v2(state, address: Out<u64>, size: usize) {
         let device = state.device()?;
         require(size > 0, INVALID_VALUE)?;
+        state.graphs.forbid_on_thread()?;
         put(&mut address, state.memory.allocate(device, size)?)
     }
 
@@ -47,11 +59,16 @@ export! {
 
     fn cuMemAllocAsync(state, address: Out<u64>, size: usize, stream: Handle) {
         let stream = state.stream(stream)?;
+        if state.graphs.is_capturing(stream) {
+            state.enqueue(stream, NodeKind::Allocate, |_, _| Ok(()))?;
+        }
         put(&mut address, state.memory.allocate(state.queues.device_of(stream)?, size)?)
     }
 
     fn cuMemFreeAsync(state, address: u64, stream: Handle) {
-        state.enqueue(stream, move |memory, _| memory.free(address))
+        // A graph's own memory is there again at each launch.
+        let is_captured = state.graphs.is_capturing(stream);
+        state.enqueue(stream, NodeKind::Free, move |memory, _| if is_captured { Ok(()) } else { memory.free(address) })
     }
 
     fn cuMemHostAlloc(state, address: Out<usize>, size: usize, _flags: u32) {
@@ -66,15 +83,27 @@ export! {
 
     fn cuMemsetD8Async(state, address: u64, value: u8, size: usize, stream: Handle) {
         state.check_range(address, size)?;
-        state.enqueue(stream, move |memory, device| memory.bytes(device, address, size).map(|to| to.fill(value)))
+        state.enqueue(stream, NodeKind::Fill, move |memory, device| memory.bytes(device, address, size).map(|to| to.fill(value)))
     }
 
     fn cuMemcpyDtoDAsync_v2(state, to: u64, from: u64, size: usize, stream: Handle) {
         state.check_range(to, size)?;
         state.check_range(from, size)?;
-        state.enqueue(stream, move |memory, device| {
+        state.enqueue(stream, WITHIN_GPUS, move |memory, device| {
             let bytes = memory.bytes(device, from, size)?.to_vec();
             memory.bytes(device, to, size).map(|to| to.copy_from_slice(&bytes))
+        })
+    }
+
+    // It works without peer access too, but then passes through the host.
+    fn cuMemcpyPeerAsync(state, to: u64, to_context: Handle, from: u64, from_context: Handle, size: usize, stream: Handle) {
+        let (destination, source) = (state.device_of(to_context)?, state.device_of(from_context)?);
+        require(state.memory.bytes(destination, to, size).is_ok() && state.memory.bytes(source, from, size).is_ok(), INVALID_VALUE)?;
+        state.queues.healthy(source)?;
+        state.script.bytes_moved[2] += if state.peer_access.contains(&(destination, source)) { size as u64 } else { 0 };
+        state.enqueue(stream, WITHIN_GPUS, move |memory, _| {
+            let bytes = memory.bytes(source, from, size)?.to_vec();
+            memory.bytes(destination, to, size).map(|to| to.copy_from_slice(&bytes))
         })
     }
 
@@ -84,9 +113,10 @@ export! {
         // been found to be still pinned.
         let read = move || unsafe { std::slice::from_raw_parts(from as *const u8, size) }.to_vec();
         let staged = (!state.memory.is_pinned(from, size)).then(read);
-        state.enqueue(stream, move |memory, device| {
+        state.script.bytes_moved[0] += size as u64;
+        state.enqueue(stream, NodeKind::Copy { from_host: true, to_host: false }, move |memory, device| {
             require(staged.is_some() || memory.is_pinned(from, size), ILLEGAL_ADDRESS)?;
-            memory.bytes(device, to, size).map(|to| to.copy_from_slice(&staged.unwrap_or_else(read)))
+            memory.bytes(device, to, size).map(|to| to.copy_from_slice(&staged.clone().unwrap_or_else(read)))
         })
     }
 
@@ -94,7 +124,8 @@ export! {
         state.check_range(from, size)?;
         let pageable = !state.memory.is_pinned(to, size);
         require(!(pageable && state.script.paused), PAUSED)?;
-        state.enqueue(stream, move |memory, device| {
+        state.script.bytes_moved[1] += size as u64;
+        state.enqueue(stream, NodeKind::Copy { from_host: false, to_host: true }, move |memory, device| {
             require(pageable || memory.is_pinned(to, size), ILLEGAL_ADDRESS)?;
             let bytes = memory.bytes(device, from, size)?;
             // SAFETY: the range is still pinned, or its owner is still inside this call.
@@ -102,6 +133,7 @@ export! {
             Ok(())
         })?;
         let stream = state.stream(stream)?;
-        state.wait_for(state.device()?, pageable.then(|| state.queues.end_of(stream)))
+        let waits = pageable && !state.graphs.is_capturing(stream);
+        state.wait_for(state.device()?, waits.then(|| state.queues.end_of(stream)))
     }
 }

@@ -124,6 +124,17 @@ export! {
         state.card(device).map(drop)
     }
 
+    fn cuDeviceCanAccessPeer(state, is_possible: Out<i32>, device: i32, peer: i32) {
+        put(&mut is_possible, (state.card(device)? != state.card(peer)? && !state.script.has_no_peer_access).into())
+    }
+
+    fn cuCtxEnablePeerAccess(state, peer: Handle, flags: u32) {
+        let (device, peer) = (state.device()?, state.device_of(peer)?);
+        require(flags == 0, INVALID_VALUE)?;
+        require(device != peer && !state.script.has_no_peer_access, PEER_ACCESS_UNSUPPORTED)?;
+        require(state.peer_access.insert((device, peer)), PEER_ACCESS_ALREADY_ENABLED)
+    }
+
     fn cuCtxGetCurrent(state, context: Out<Handle>) {
         state.initialised()?;
         put(&mut context, CURRENT.get())

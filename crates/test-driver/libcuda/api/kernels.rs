@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char};
 use std::sync::Arc;
 
 use super::{Out, put};
+use crate::graphs::NodeKind;
 use crate::ptx;
 use crate::state::Handle;
 use crate::status::*;
@@ -14,8 +15,10 @@ export! {
         let device = state.device()?;
         // SAFETY: PTX is passed as a C string.
         let text = unsafe { CStr::from_ptr(image) }.to_string_lossy();
+        // There is no machine code, so the magic number and then PTX stands for a cubin.
+        let text = text.trim_start_matches("\x7fELF");
         let mut functions = HashMap::new();
-        for (name, kernel) in ptx::parse(&text).ok_or(INVALID_PTX)? {
+        for (name, kernel) in ptx::parse(text).ok_or(INVALID_PTX)? {
             let handle = state.new_handle();
             state.functions.insert(handle, (device, Arc::new(kernel)));
             functions.insert(name, handle);
@@ -57,6 +60,6 @@ export! {
             u64::from_le_bytes(value)
         });
         let arguments: Vec<_> = arguments.collect();
-        state.enqueue(stream, move |memory, device| kernel.launch(grid, block, &arguments, memory, device))
+        state.enqueue(stream, NodeKind::Kernel, move |memory, device| kernel.launch(grid, block, &arguments, memory, device))
     }
 }

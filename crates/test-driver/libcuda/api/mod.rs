@@ -1,4 +1,4 @@
-//! The exported functions. Their names, arguments and errors follow `cuda.h` and `cublas_api.h`.
+//! The exported functions. Their names, arguments and errors follow NVIDIA's headers.
 
 /// Exports functions whose bodies hold the lock and return a `Result`, and which a test can
 /// count and override.
@@ -15,7 +15,9 @@ macro_rules! export {
 mod blas;
 mod copies;
 mod devices;
+mod graphs;
 mod kernels;
+mod nvrtc;
 mod streams;
 
 use std::time::Duration;

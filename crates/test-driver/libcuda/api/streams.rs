@@ -1,5 +1,7 @@
 //! Streams, events and waiting.
 
+use std::sync::Arc;
+
 use super::{Out, PAUSED, put};
 use crate::queues::{Event, Point, Step};
 use crate::state::{Handle, State};
@@ -53,7 +55,11 @@ export! {
     fn cuStreamWaitEvent(state, stream: Handle, event: Handle, flags: u32) {
         require(flags == 0, INVALID_VALUE)?;
         let stream = state.stream(stream)?;
+        if let Some(point) = state.event(event)?.captured.clone() {
+            return state.graphs.wait(stream, &point);
+        }
         if let Some(point) = state.event(event)?.point {
+            state.graphs.forbid(stream, STREAM_CAPTURE_ISOLATION)?;
             state.queues.push(stream, Step::Await(point));
         }
         Ok(())
@@ -61,23 +67,26 @@ export! {
 
     fn cuStreamQuery(state, stream: Handle) {
         let stream = state.stream(stream)?;
+        state.graphs.forbid(stream, STREAM_CAPTURE_UNSUPPORTED)?;
         state.query(state.queues.device_of(stream)?, state.queues.end_of(stream))
     }
 
     fn cuStreamSynchronize(state, stream: Handle) {
         let stream = state.stream(stream)?;
+        state.graphs.forbid(stream, STREAM_CAPTURE_UNSUPPORTED)?;
         state.wait_for(state.queues.device_of(stream)?, [state.queues.end_of(stream)])
     }
 
     fn cuCtxSynchronize(state) {
         let device = state.device()?;
+        state.graphs.forbid_on_thread()?;
         state.wait_for(device, state.queues.ends_on(device))
     }
 
     fn cuEventCreate(state, event: Out<Handle>, flags: u32) {
         require(flags < 8, INVALID_VALUE)?;
         let (device, handle) = (state.device()?, state.new_handle());
-        state.queues.events.insert(handle, Event { device, timed: flags & DISABLE_TIMING == 0, point: None });
+        state.queues.events.insert(handle, Event { device, timed: flags & DISABLE_TIMING == 0, point: None, captured: None });
         put(&mut event, handle)
     }
 
@@ -88,17 +97,23 @@ export! {
     fn cuEventRecord(state, event: Handle, stream: Handle) {
         let stream = state.stream(stream)?;
         require(state.queues.device_of(stream)? == state.event(event)?.device, INVALID_HANDLE)?;
-        state.queues.push(stream, Step::Run(Box::new(|_| Ok(()))));
+        state.event(event)?.captured = state.graphs.point(stream)?;
+        if state.graphs.is_capturing(stream) {
+            return Ok(());
+        }
+        state.queues.push(stream, Step::Run(Arc::new(|_| Ok(()))));
         state.event(event)?.point = Some(state.queues.end_of(stream));
         Ok(())
     }
 
     fn cuEventQuery(state, event: Handle) {
+        require(state.event(event)?.captured.is_none(), CAPTURED_EVENT)?;
         let Event { device, point, .. } = *state.event(event)?;
         point.map_or(Ok(()), |point| state.query(device, point))
     }
 
     fn cuEventSynchronize(state, event: Handle) {
+        require(state.event(event)?.captured.is_none(), CAPTURED_EVENT)?;
         let Event { device, point, .. } = *state.event(event)?;
         state.wait_for(device, point)
     }
