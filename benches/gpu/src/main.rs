@@ -2,14 +2,20 @@
 //! a tiny size, on any driver, and reports no figures.
 
 mod cholesky;
+mod copying;
+mod cudastf;
 #[path = "../../../crates/executor/examples/cholesky_gpu/factorisation.rs"]
 mod factorisation;
 mod forking;
 #[path = "../../../crates/executor/examples/cholesky_gpu/gpu_kernels.rs"]
 mod gpu_kernels;
+mod jacobi;
 #[path = "../../../crates/executor/examples/cholesky/kernels.rs"]
 mod kernels;
 mod overhead;
+mod replay;
+#[path = "../../../crates/executor/examples/jacobi_gpu/rod.rs"]
+mod rod;
 mod spin;
 #[path = "../../../crates/executor/examples/cholesky/tiles.rs"]
 mod tiles;
@@ -26,9 +32,15 @@ Each figure is the median of interleaved runs on the first GPU, and every run's 
 The peer hands out 32 shared streams by an atomic counter, and makes the same driver calls.
 - `overhead`: 16,000 one-step kernels as tasks of a built graph, in one chain or 16, with the copies in and out. \
 The peer launches them from a loop, through cudarc, on one stream.
-- `cholesky`: the example's graph, from host memory to host memory, after runs in which it learns its costs. \
-The peer is the faster of the same graph on the CPUs, and with everything on the GPU except the factoring of \
-diagonal tiles, which has no GPU kernel.";
+- `jacobi`: the example's graph in `repeat`, without replay: 8 sweeps over 64 million cells, then a residual that the host reads. \
+The peer launches the same kernels from a loop.
+- `replay`: runs of a chain of 1,000 one-step kernels, against a captured graph that is launched and waited for.
+- `copy`: a handle of 256 MiB to the GPU and back, against two plain copies of pinned memory.
+- `cholesky`: the example's graph, from pinned memory to pinned memory, after runs in which it learns its costs. \
+The peer is the faster of the same graph on the CPUs, and on the GPU. Diagonal tiles go to cuSOLVER, or to a CPU \
+where that is missing.
+
+CUDASTF uses its stream back end. It is a program of its own, whose runs follow ours and are not interleaved.";
 
 struct Scale {
     warm_up: usize,
@@ -39,11 +51,38 @@ struct Scale {
     tasks: usize,
     tiles: usize,
     tile_side: usize,
+    /// Of a rod, and of a copy.
+    bytes: usize,
+    /// How many runs of a graph one measurement has.
+    batches: usize,
+    /// The kernels of a replayed graph.
+    replayed: usize,
 }
 
-const FULL: Scale =
-    Scale { warm_up: 4, rounds: 9, forks: 1000, spin: 4000, tasks: 16_000, tiles: 20, tile_side: 512 };
-const TINY: Scale = Scale { warm_up: 1, rounds: 1, forks: 10, spin: 3, tasks: 64, tiles: 3, tile_side: 4 };
+const FULL: Scale = Scale {
+    warm_up: 4,
+    rounds: 9,
+    forks: 1000,
+    spin: 4000,
+    tasks: 16_000,
+    tiles: 20,
+    tile_side: 512,
+    bytes: 256 << 20,
+    batches: 50,
+    replayed: 1000,
+};
+const TINY: Scale = Scale {
+    warm_up: 1,
+    rounds: 1,
+    forks: 10,
+    spin: 3,
+    tasks: 64,
+    tiles: 3,
+    tile_side: 4,
+    bytes: 400,
+    batches: 3,
+    replayed: 10,
+};
 
 fn first_gpu(allow_stand_in: bool) -> Result<CudaDevice> {
     let gpu = device_select::cuda::devices()?.into_iter().next().context("the driver shows none")?;
@@ -76,17 +115,26 @@ fn main() -> Result<()> {
     let context = &CudaContext::new(gpu.ordinal())?;
     // SAFETY: each case orders its own work, and checks its results.
     unsafe { context.disable_event_tracking() };
-    type Case<'a> = (&'static str, f64, &'a dyn Fn(&str) -> Result<Row>);
-    let cases: [Case<'_>; 5] = [
-        ("fork/8-threads", 0.9, &|case| forking::run(context, scale, case, 8)),
-        ("fork/1-thread", 1.0, &|case| forking::run(context, scale, case, 1)),
-        ("overhead/chain", 1.3, &|case| overhead::run(context, scale, case, 1)),
-        ("overhead/16-chains", 1.3, &|case| overhead::run(context, scale, case, 16)),
-        ("cholesky", 1.0, &|case| cholesky::run(gpu.ordinal(), scale, case)),
+    let wants_cudastf = !checking && ["jacobi", "cholesky"].iter().any(|case| case.contains(&argument));
+    let cudastf = wants_cudastf
+        .then(|| cudastf::CudaStf::build().inspect_err(|why| missing("CUDASTF", why)).ok())
+        .flatten();
+    let one = |row: Result<Row>, target| Ok(vec![row?.target(target)]);
+    type Case<'a> = (&'static str, &'a dyn Fn(&str) -> Result<Vec<Row>>);
+    let cases: [Case<'_>; 9] = [
+        ("fork/8-threads", &|case| one(forking::run(context, scale, case, 8), 0.9)),
+        ("fork/1-thread", &|case| one(forking::run(context, scale, case, 1), 1.0)),
+        ("overhead/chain", &|case| one(overhead::run(context, scale, case, 1), 1.3)),
+        ("overhead/16-chains", &|case| one(overhead::run(context, scale, case, 16), 1.3)),
+        ("jacobi", &|case| jacobi::run(context, scale, case, cudastf.as_ref())),
+        ("replay", &|case| one(replay::run(context, scale, case), 1.1)),
+        ("copy/pinned", &|case| one(copying::run(context, scale, case, true), 1.0 / 0.9)),
+        ("copy/ordinary", &|case| one(copying::run(context, scale, case, false), 1.0 / 0.7)),
+        ("cholesky", &|case| cholesky::run(gpu.ordinal(), scale, case, cudastf.as_ref())),
     ];
-    for (case, target, run) in cases.into_iter().filter(|(case, ..)| checking || case.contains(&argument)) {
-        let row = run(case).context(case)?;
-        if checking { println!("{case}: right") } else { row.target(target).print() }
+    for (case, run) in cases.into_iter().filter(|(case, _)| checking || case.contains(&argument)) {
+        let rows = run(case).context(case)?;
+        if checking { println!("{case}: right") } else { rows.into_iter().for_each(Row::print) }
     }
     Ok(())
 }

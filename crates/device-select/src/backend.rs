@@ -15,7 +15,7 @@ pub struct Backend {
 
 impl Backend {
     /// NVIDIA's driver, with priority 100. It is compiled in with the `cuda` feature.
-    pub const CUDA: Self = Self::specialised("cuda", 100).compiled_in(cfg!(feature = "cuda"));
+    pub const CUDA: Self = Self::specialised("cuda", 100).compiled_in(cfg!(feature = "cuda-unpinned"));
     /// Threads on the host's CPUs, with priority 0.
     pub const HOST: Self = Self::specialised("host", 0);
 

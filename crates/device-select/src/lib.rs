@@ -1,8 +1,8 @@
 #![doc = include_str!("../README.md")]
-#![cfg_attr(not(feature = "cuda"), forbid(unsafe_code))]
+#![cfg_attr(not(feature = "cuda-unpinned"), forbid(unsafe_code))]
 
 mod backend;
-#[cfg(feature = "cuda")]
+#[cfg(feature = "cuda-unpinned")]
 pub mod cuda;
 mod device;
 mod error;

@@ -1,5 +1,6 @@
 //! An executor's settings, and how they turn into workers.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use affinity::{CpuId, CpuSet, Pinning, Policy, Topology};
@@ -7,11 +8,13 @@ use taskgraph::{CostModel, Device, Machine};
 
 use crate::layout::{CPU, Layout};
 use crate::pool::{Pool, Threads};
+use crate::runtime::{CallerRole, Runtime};
 use crate::{Error, Executor, gpu};
 
 const MAX_WORKERS: usize = 4096;
+const DEFAULT_STACK_SIZE: usize = 8 << 20;
 
-/// Settings for an [`Executor`]. The defaults give one pinned worker for each CPU that the process may use.
+/// Settings for an [`Executor`]. The defaults give one worker for each CPU that the process may use.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
@@ -21,7 +24,7 @@ pub struct Builder {
     policy: Option<Policy>,
     pin: Option<bool>,
     spin: Duration,
-    stack_size: usize,
+    stack_size: Option<usize>,
     strict: bool,
     inline: bool,
     costs: CostModel,
@@ -37,7 +40,7 @@ impl Default for Builder {
             policy: None,
             pin: None,
             spin: Duration::from_micros(100),
-            stack_size: 8 << 20,
+            stack_size: None,
             strict: false,
             inline: true,
             costs: CostModel::new(),
@@ -72,8 +75,8 @@ impl Builder {
 
     /// Decides whether workers are pinned.
     ///
-    /// By default they are if CPUs or a policy were given, or if there is one worker for each
-    /// allowed CPU. So two small pools do not crowd onto the first CPUs of a large machine.
+    /// By default they are only if CPUs or a policy were given. A thread inherits its creator's
+    /// binding, so a library that starts its own pool inside a pinned task gets one CPU for all of it.
     pub fn pin(self, pin: bool) -> Self {
         Self { pin: Some(pin), ..self }
     }
@@ -84,8 +87,10 @@ impl Builder {
     }
 
     /// Sets the bytes of stack for each worker. The default is 8 MiB, like a main thread's.
+    ///
+    /// With this set, no task runs on the stack of a thread outside the pool, however short it is.
     pub fn stack_size(self, stack_size: usize) -> Self {
-        Self { stack_size, ..self }
+        Self { stack_size: Some(stack_size), ..self }
     }
 
     /// Replays plans strictly: each device starts its planned tasks in order, and nobody steals.
@@ -94,7 +99,7 @@ impl Builder {
     }
 
     /// Sets whether the thread that calls [`run`](Executor::run) may run tasks. By default it does when
-    /// they were measured to be too short to share, or while the workers have another graph.
+    /// they were measured to be too short to share, or while every worker is busy with other work.
     pub fn inline(self, inline: bool) -> Self {
         Self { inline, ..self }
     }
@@ -124,21 +129,17 @@ impl Builder {
         }
 
         let chosen = self.cpus.is_some() || self.policy.is_some();
-        let fills = count == topology.cpus().len() && cfg!(target_os = "linux");
-        let pinning = match self.pin.unwrap_or(chosen || fills) {
+        let pinning = match self.pin.unwrap_or(chosen) {
             true => Some(Pinning::new(order.iter().copied(), count).map_err(Error::setup)?),
             false => None,
         };
 
-        let gpus = gpu::Gpus::open(&self.gpu, &topology).map_err(Error::Setup)?;
-        for (gpu, link) in gpus.devices() {
-            // Data passes between two GPUs through the host.
-            let through_host =
-                taskgraph::Link::new(link.bandwidth() / 2.0).with_latency(2.0 * link.latency());
+        let gpus = gpu::Gpus::open(&self.gpu, &topology, pinning.is_some()).map_err(Error::Setup)?;
+        for (number, (gpu, to_host)) in gpus.devices().into_iter().enumerate() {
             let others: Vec<String> = machine.devices().iter().map(|device| device.name().into()).collect();
             for (index, other) in others.into_iter().enumerate() {
-                machine =
-                    machine.with_link(other, gpu.name(), if index < hosts { link } else { through_host });
+                let link = index.checked_sub(hosts).map_or(to_host, |lower| gpus.link_between(lower, number));
+                machine = machine.with_link(other, gpu.name(), link);
             }
             machine = machine.with_device(gpu);
         }
@@ -152,14 +153,19 @@ impl Builder {
             strict: self.strict,
             ..Layout::new(machine, hosts, cpus)
         };
-        let pool = Pool::start(Threads {
-            count,
-            pinning: pinning.map(|pinning| pinning.with_local_memory(&topology)),
-            // A spinning worker would keep another from its CPU.
-            spin: if count > topology.parallelism() { Duration::ZERO } else { self.spin },
-            stack_size: self.stack_size,
-        })?;
-        Ok(Executor::from_parts(layout, pool, gpus, self.costs, self.inline))
+        // A spinning worker would keep another from its CPU.
+        let spin = if count > topology.parallelism() { Duration::ZERO } else { self.spin };
+        let (pool, workers) = Pool::new(layout, spin);
+        let pool = Arc::new(pool);
+        let pinning = pinning.map(|pinning| pinning.with_local_memory(&topology));
+        let threads =
+            Threads::start(pool.clone(), workers, pinning, self.stack_size.unwrap_or(DEFAULT_STACK_SIZE))?;
+        let caller = match (self.inline, self.stack_size) {
+            (false, _) => CallerRole::Waits,
+            (true, None) => CallerRole::RunsTasks,
+            (true, Some(stack_size)) => CallerRole::StartsThread { stack_size },
+        };
+        Ok(Executor::from_parts(Runtime::new(pool, gpus, self.costs, caller), threads))
     }
 
     fn host_machine(&self, topology: &Topology, cpus: usize) -> Result<Machine, Error> {

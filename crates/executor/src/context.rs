@@ -1,11 +1,14 @@
-//! What a running task can learn about its surroundings, and how a run is cancelled.
+//! What a running task can learn about its surroundings.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
 
 use affinity::CpuSet;
 
-use crate::run::Stop;
+use crate::stop::Stop;
+
+/// The `Executor`, as seen by the modules that it is built from.
+pub(crate) type Owner<'a> = &'a (dyn Any + Sync);
 
 /// Where a task is running. A task gets it by listing [`WithContext`](crate::WithContext).
 ///
@@ -18,16 +21,18 @@ use crate::run::Stop;
 /// executor.run(graph)?;
 /// # Ok::<(), executor::Error>(())
 /// ```
-#[derive(Debug)]
 pub struct Context<'a> {
     pub(crate) worker: Option<usize>,
     pub(crate) cores: usize,
     pub(crate) cpus: &'a CpuSet,
     pub(crate) stop: &'a Stop<'a>,
+    pub(crate) owner: AssertUnwindSafe<Owner<'a>>,
+    /// The [`thread_mark`] of the thread that runs the task.
+    pub(crate) thread: usize,
 }
 
 impl Context<'_> {
-    /// The index of the worker, or `None` on the thread that called [`run`](crate::Executor::run).
+    /// The index of the worker, or `None` on a thread outside the pool that called [`run`](crate::Executor::run).
     pub fn worker(&self) -> Option<usize> {
         self.worker
     }
@@ -44,30 +49,24 @@ impl Context<'_> {
         self.cpus
     }
 
-    /// Whether the run was cancelled or another task has failed, so that a long task may give up.
+    /// Whether this run, or one that it is part of, was cancelled or has failed. A long task may then give up.
     pub fn is_cancelled(&self) -> bool {
         self.stop.is_requested()
     }
 }
 
-/// Ends [`Executor::run_until`](crate::Executor::run_until) early. Clones share one flag, which stays set.
-#[derive(Clone, Debug, Default)]
-pub struct CancelToken(Arc<AtomicBool>);
-
-impl CancelToken {
-    /// A token that is not cancelled.
-    pub fn new() -> Self {
-        Self::default()
+impl std::fmt::Debug for Context<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Context")
+            .field("worker", &self.worker)
+            .field("cpus", self.cpus)
+            .finish_non_exhaustive()
     }
+}
 
-    /// Lets running tasks finish, and starts no more. Safe to call from any thread, task or signal handler.
-    pub fn cancel(&self) {
-        self.0.store(true, Ordering::Release);
-    }
-
-    /// Whether [`cancel`](Self::cancel) was called.
-    #[inline]
-    pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Acquire)
-    }
+/// A number that no other live thread has.
+#[inline]
+pub(crate) fn thread_mark() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }

@@ -3,47 +3,63 @@
 use std::any::Any;
 use std::fmt;
 
-use crate::TaskId;
-use crate::graph::Tasks;
+use taskgraph::TaskId;
 
 /// Any error that a task may return.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why an executor could not be built, or a run did not finish.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
     /// Tasks returned errors or panicked. There is at least one, and they are in the order added.
-    #[error("{}", .0.iter().map(Failure::to_string).collect::<Vec<_>>().join("; "))]
+    /// The first is the [`source`](std::error::Error::source).
     Failed(Vec<Failure>),
 
     /// The run was cancelled before it ended. Any of its tasks may have run, or all.
-    #[error("the run was cancelled")]
     Cancelled,
 
     /// The graph cannot run, here or at all. No task has started.
-    #[error("{0}")]
     Graph(String),
 
-    /// The workers are running another graph, and this one cannot do without them.
-    #[error(
-        "the executor is running another graph, and this one needs its devices; \
-         run it afterwards, or on another executor"
-    )]
+    /// Never returned: runs share the workers.
     Busy,
 
     /// The executor's settings do not fit this machine, or the system refused them.
-    #[error("cannot set up the executor: {0}")]
     Setup(BoxError),
 }
 
 impl Error {
-    pub(crate) fn about(tasks: &Tasks<'_>, task: u32, problem: impl fmt::Display) -> Self {
-        Self::Graph(format!("task `{}` {problem}", tasks.name(task)))
+    pub(crate) fn about(task: &str, problem: impl fmt::Display) -> Self {
+        Self::Graph(format!("task `{task}` {problem}"))
     }
 
     pub(crate) fn setup(problem: impl Into<BoxError>) -> Self {
         Self::Setup(problem.into())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failed(failures) => {
+                f.write_str(&failures.iter().map(Failure::to_string).collect::<Vec<_>>().join("; "))
+            }
+            Self::Cancelled => f.write_str("the run was cancelled"),
+            Self::Graph(problem) => f.write_str(problem),
+            Self::Busy => f.write_str("the executor is running another graph"),
+            Self::Setup(problem) => write!(f, "cannot set up the executor: {problem}"),
+        }
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Failed(failures) => Some(failures.first()?),
+            Self::Setup(problem) => Some(&**problem),
+            Self::Cancelled | Self::Graph(_) | Self::Busy => None,
+        }
     }
 }
 
@@ -95,4 +111,11 @@ impl fmt::Display for Failure {
     }
 }
 
-impl std::error::Error for Failure {}
+impl std::error::Error for Failure {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match &self.cause {
+            Cause::Error(error) => Some(&**error),
+            Cause::Panic(_) => None,
+        }
+    }
+}

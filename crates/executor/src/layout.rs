@@ -23,6 +23,8 @@ pub(crate) struct Layout {
     /// The distinct device kinds, and each device's index among them.
     pub kinds: Vec<String>,
     pub kind_of: Vec<usize>,
+    /// The kind of the workers that take `join`, loops and streams from outside the pool.
+    pub default_kind: usize,
 }
 
 impl Layout {
@@ -38,7 +40,8 @@ impl Layout {
         kinds.sort();
         kinds.dedup();
         let index_of = |device: &Device| kinds.partition_point(|kind| **kind < *device.kind());
-        let kind_of = machine.devices().iter().map(index_of).collect();
+        let kind_of: Vec<_> = machine.devices().iter().map(index_of).collect();
+        let first_cpu = machine.devices()[..hosts].iter().position(|device| device.kind() == CPU);
         Self {
             machine,
             workers_of,
@@ -48,12 +51,17 @@ impl Layout {
             pinned: false,
             strict: false,
             kinds,
+            default_kind: kind_of[first_cpu.unwrap_or(0)],
             kind_of,
         }
     }
 
     pub fn workers(&self) -> usize {
         self.device_of.len()
+    }
+
+    pub fn kind_of_worker(&self, worker: usize) -> usize {
+        self.kind_of[self.device_of[worker]]
     }
 
     /// How many devices have workers.

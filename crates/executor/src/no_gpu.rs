@@ -2,31 +2,63 @@
 //!
 //! The plan fixes which tasks go to a GPU. Workers never run those: they pass them to the
 //! [`Session`] once their predecessors on CPUs have finished. The back end orders them among
-//! themselves, and reports each through [`Host::complete`].
+//! themselves, and starts their successors on CPUs.
 
 #![allow(dead_code, reason = "with no GPUs, no session begins")]
 
 use std::marker::PhantomData;
 
 use affinity::Topology;
-use taskgraph::{Device, Link};
+use taskgraph::{Device, Link, TaskId};
 
 use crate::graph::Tasks;
-use crate::plan::Schedule;
-use crate::run::{Host, Run};
+use crate::index::HandleId;
+use crate::layout::Layout;
+use crate::plan::Plan;
+use crate::pool::Hold;
+use crate::run::{Occasion, Run};
 use crate::{BoxError, Error};
 
-/// The GPU bodies of a graph's tasks.
+/// All that a graph has only for GPUs.
 #[derive(Default)]
-pub(crate) struct Bodies<'env>(PhantomData<&'env ()>);
+pub(crate) struct GraphSide<'env>(PhantomData<&'env ()>);
 
-impl Bodies<'_> {
-    pub fn has(&self, _task: u32) -> bool {
+impl GraphSide<'_> {
+    pub fn has(&self, _task: TaskId) -> bool {
         false
     }
 
     pub fn is_empty(&self) -> bool {
         true
+    }
+
+    pub fn keeps_plan(&self) -> bool {
+        false
+    }
+}
+
+impl Tasks<'_> {
+    /// Makes a handle's region hold its newest value.
+    pub fn fetch(&self, _: HandleId) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Brings home all that is neither resident nor scratch.
+    pub fn fetch_ordinary(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Notes that the user may change a handle that is at home.
+    pub fn note_host_write(&self, _: HandleId) {}
+
+    /// Brings all of a handle's buffer home, and takes it off the GPUs. Says whether any plan had put it there.
+    pub fn leave_gpus(&self, _: HandleId) -> Result<bool, Error> {
+        Ok(false)
+    }
+
+    /// Whether the host has a handle's newest value, and which of the GPUs have it.
+    pub fn whereabouts(&self, _: HandleId, _: &Gpus) -> (bool, Vec<bool>) {
+        (true, Vec::new())
     }
 }
 
@@ -39,13 +71,17 @@ pub(crate) struct Options {}
 pub(crate) struct Gpus {}
 
 impl Gpus {
-    pub fn open(_: &Options, _: &Topology) -> Result<Self, BoxError> {
+    pub fn open(_: &Options, _: &Topology, _pinned: bool) -> Result<Self, BoxError> {
         Ok(Self {})
     }
 
     /// Each GPU for the planner, with its link to the host.
     pub fn devices(&self) -> Vec<(Device, Link)> {
         Vec::new()
+    }
+
+    pub fn link_between(&self, _low: usize, _high: usize) -> Link {
+        unreachable!("there are no GPUs")
     }
 
     /// The GPUs that a fault has put out of use for good.
@@ -62,24 +98,31 @@ pub(crate) struct Cache {}
 pub(crate) enum Session {}
 
 impl Session {
-    pub fn begin(_: &Gpus, _: &Tasks<'_>, _: &Schedule, _: &mut Cache) -> Result<Self, Error> {
-        unreachable!("only plans that use a GPU begin a session")
+    /// Puts the graph's data where its tasks expect it. There is a session if the plan uses a GPU.
+    pub fn prepare(
+        _: &Gpus,
+        _: &Tasks<'_>,
+        _: &Layout,
+        _: Option<&Plan>,
+        _: Occasion,
+        _: &mut Cache,
+    ) -> Result<Option<Self>, Error> {
+        Ok(None)
     }
 
-    /// Called before any `ready`.
+    /// Comes before any `ready`, and starts the tasks that wait for no CPU.
     ///
     /// # Safety
     ///
-    /// The run and the host stay valid, and the executor has no other session, until `finish` returns.
-    pub unsafe fn start(&self, _: &Run<'_, '_>, _: &dyn Host) {}
+    /// The run stays valid until `finish` returns.
+    pub unsafe fn start(&self, _: &Run<'_, '_>) {}
 
-    /// The task's predecessors on CPUs have finished. Any thread calls this, under a lock that
-    /// `Host::complete` takes too.
-    pub fn ready(&self, _task: u32) {}
+    /// The task's predecessors on CPUs have finished. Any thread calls this.
+    pub fn ready(&self, _task: TaskId, _: Hold) {}
 
-    /// Asks for every ready task to be completed soon, run or not. May be called often.
+    /// Has the back end notice that the run is stopping. May be called often.
     pub fn stop(&self) {}
 
-    /// Drains the GPUs once the CPU side has ended, and brings their results home.
-    pub fn finish(&self) {}
+    /// Waits until the back end has let go of a run that has ended.
+    pub fn finish(&self, _was_stopped: bool) {}
 }

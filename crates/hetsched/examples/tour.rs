@@ -1,4 +1,4 @@
-//! The whole way: discover, select devices, plan, run on pinned workers and streams, and draw the run.
+//! The whole way: discover, select devices, plan, run on workers and streams, and draw the run.
 //! With no GPU it all runs on the CPUs.
 //!
 //!     cargo run -p hetsched --features cuda --example tour -- tour.svg

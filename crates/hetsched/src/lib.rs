@@ -13,7 +13,7 @@ pub use formats;
 pub use heft;
 #[cfg(feature = "shm-trees")]
 pub use shm_trees;
-#[cfg(feature = "stream-pool")]
+#[cfg(any(feature = "stream-pool", feature = "cuda-unpinned"))]
 pub use stream_pool;
 pub use taskgraph;
 #[cfg(feature = "topo")]
@@ -42,7 +42,7 @@ pub fn plan(problem: &taskgraph::Problem) -> Result<taskgraph::Plan, taskgraph::
 #[cfg(feature = "topo")]
 pub fn this_machine() -> Result<taskgraph::Machine, topo::Error> {
     let layout = topo::Layout::new(&topo::Topology::discover()?, topo::Split::default());
-    #[cfg(feature = "cuda")]
+    #[cfg(feature = "cuda-unpinned")]
     let layout = {
         let gpus = device_select::cuda::devices().unwrap_or_default();
         let selection = device_select::Selector::automatic().select(&gpus);

@@ -28,6 +28,6 @@ impl Error {
     pub(crate) fn during<E: std::error::Error + Send + Sync + 'static>(
         action: &'static str,
     ) -> impl FnOnce(E) -> Self {
-        move |source| Self::Driver { action, source: Box::new(source) }
+        move |source| Self::Driver { action, source: crate::printable(Box::new(source)) }
     }
 }

@@ -9,6 +9,7 @@ mod lease;
 mod limit;
 mod pool;
 
+pub use cuda::printable;
 pub use cudarc;
 pub use error::Error;
 pub use fork::{Fork, Streams, fork, scope, take};

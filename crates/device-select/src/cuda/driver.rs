@@ -1,85 +1,86 @@
-//! The calls into the driver. cudarc panics on a missing library or symbol, so both are looked
-//! for before anything is called.
+//! The calls into the driver. They do not go through cudarc, which panics on a missing library or
+//! symbol, and whose enum of error codes a newer driver can exceed.
 
 use std::ffi::{CStr, c_char, c_int};
 
-use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute as Attribute, CUresult};
+use libloading::Library;
 
-use super::CudaDevice;
+use super::{CudaDevice, library};
 use crate::Error;
 
-const SYMBOLS: [&str; 8] = [
-    "cuInit",
-    "cuDeviceGetCount",
-    "cuDeviceGet",
-    "cuDeviceGetName",
-    "cuDeviceTotalMem_v2",
-    "cuDeviceGetUuid",
-    "cuDeviceGetPCIBusId",
-    "cuDeviceGetAttribute",
-];
+type Status = u32;
+const SUCCESS: Status = 0;
+const NO_DEVICE: Status = 100;
 
-/// Calls a function of [`SYMBOLS`]. Every argument must be a plain value or point to a live local.
+const COMPUTE_MODE: c_int = 20;
+const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
+const COMPUTE_CAPABILITY_MINOR: c_int = 76;
+const COMPUTE_MODE_PROHIBITED: u32 = 2;
+
+/// Calls a function of the driver. Every argument must have the type that `cuda.h` gives it, and
+/// be a plain value or point to a live local.
 macro_rules! call {
-    ($function:ident($($argument:expr),*)) => {
-        // SAFETY: the library is loaded and has this symbol. These functions only write their
-        // results, within the sizes given, and keep no pointer.
-        check(stringify!($function), unsafe { sys::$function($($argument),*) })
-    };
+    ($driver:expr, $function:ident($($argument:expr => $type:ty),*)) => {{
+        let name = stringify!($function);
+        // SAFETY: these functions only write their results, within the sizes given, and keep no pointer.
+        let status = unsafe { $driver.get::<unsafe extern "C" fn($($type),*) -> Status>(name).map(|function| function($($argument),*)) };
+        check($driver, name, status.ok())
+    }};
 }
 
-fn check(function: &str, status: CUresult) -> Result<(), Error> {
+/// There is no status if the library lacks the function.
+fn check(driver: &Library, function: &str, status: Option<Status>) -> Result<(), Error> {
     match status {
-        CUresult::CUDA_SUCCESS => Ok(()),
-        CUresult::CUDA_ERROR_NO_DEVICE => Err(Error::NoDevices),
-        _ => Err(Error::Driver(format!("{function} failed with {status:?}"))),
+        Some(SUCCESS) => Ok(()),
+        Some(NO_DEVICE) => Err(Error::NoDevices),
+        Some(status) => Err(Error::Driver(format!("{function} failed with {}", name_of(driver, status)))),
+        None => Err(Error::Driver(format!("its library lacks {function}, so it may be a stub"))),
     }
 }
 
-/// The library must be present.
-fn has_symbol(name: &str) -> bool {
-    // SAFETY: loading the driver runs only its own initialisers, and the symbol is not used.
-    unsafe { sys::culib().get::<unsafe extern "C" fn()>(name.as_bytes()) }.is_ok()
+fn name_of(driver: &Library, status: Status) -> String {
+    type Lookup = unsafe extern "C" fn(Status, *mut *const c_char) -> Status;
+    let mut name = std::ptr::null();
+    // SAFETY: this is the function's type, and where it succeeds it gives a static C string.
+    unsafe {
+        match driver.get::<Lookup>("cuGetErrorName").is_ok_and(|lookup| lookup(status, &mut name) == SUCCESS)
+            && !name.is_null()
+        {
+            true => CStr::from_ptr(name).to_string_lossy().into_owned(),
+            false => format!("CUDA error {status}"),
+        }
+    }
 }
 
 pub(super) fn devices() -> Result<Vec<CudaDevice>, Error> {
-    // SAFETY: loading the driver runs only its own initialisers.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(Error::NoDriver);
-    }
-    if let Some(symbol) = SYMBOLS.iter().find(|symbol| !has_symbol(symbol)) {
-        return Err(Error::Driver(format!("its library lacks {symbol}, so it may be a stub")));
-    }
+    let driver = library::driver().ok_or(Error::NoDriver)?;
     let mut count = 0;
-    match call!(cuInit(0)) {
+    match call!(driver, cuInit(0 => u32)) {
         Err(Error::NoDevices) => {}
-        started => started.and_then(|()| call!(cuDeviceGetCount(&mut count)))?,
+        started => started.and_then(|()| call!(driver, cuDeviceGetCount(&mut count => *mut c_int)))?,
     }
-    (0..count).map(describe).collect()
+    (0..count).map(|ordinal| describe(driver, ordinal)).collect()
 }
 
-fn describe(ordinal: c_int) -> Result<CudaDevice, Error> {
+fn describe(driver: &Library, ordinal: c_int) -> Result<CudaDevice, Error> {
     let (mut device, mut memory) = (0, 0);
-    call!(cuDeviceGet(&mut device, ordinal))?;
-    call!(cuDeviceTotalMem_v2(&mut memory, device))?;
+    call!(driver, cuDeviceGet(&mut device => *mut c_int, ordinal => c_int))?;
+    call!(driver, cuDeviceTotalMem_v2(&mut memory => *mut usize, device => c_int))?;
     let attribute = |attribute| {
         let mut value = 0;
-        call!(cuDeviceGetAttribute(&mut value, attribute, device)).map(|()| value as u32)
+        call!(driver, cuDeviceGetAttribute(&mut value => *mut c_int, attribute => c_int, device => c_int))
+            .map(|()| value as u32)
     };
-    let uuid = uuid(device)?;
+    let uuid = uuid(driver, device)?;
     Ok(CudaDevice {
         ordinal: ordinal as usize,
-        name: text(|buffer, size| call!(cuDeviceGetName(buffer, size, device)))?,
+        name: text(|buffer, size| call!(driver, cuDeviceGetName(buffer => *mut c_char, size => c_int, device => c_int)))?,
         memory: memory as u64,
         visible_id: uuid.clone(),
         uuid,
-        pci: text(|buffer, size| call!(cuDeviceGetPCIBusId(buffer, size, device)))?.to_lowercase(),
-        compute_capability: (
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-        ),
-        is_prohibited: attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)?
-            == sys::CUcomputemode::CU_COMPUTEMODE_PROHIBITED as u32,
+        pci: text(|buffer, size| call!(driver, cuDeviceGetPCIBusId(buffer => *mut c_char, size => c_int, device => c_int)))?.to_lowercase(),
+        compute_capability: (attribute(COMPUTE_CAPABILITY_MAJOR)?, attribute(COMPUTE_CAPABILITY_MINOR)?),
+        is_prohibited: attribute(COMPUTE_MODE)? == COMPUTE_MODE_PROHIBITED,
     })
 }
 
@@ -90,14 +91,15 @@ fn text(fill: impl FnOnce(*mut c_char, c_int) -> Result<(), Error>) -> Result<St
 }
 
 /// The older call gives the card's UUID. The newer, from CUDA 11.4, gives a MIG instance its own.
-fn uuid(device: CUdevice) -> Result<String, Error> {
-    let mut card = sys::CUuuid { bytes: [0; 16] };
-    call!(cuDeviceGetUuid(&mut card, device))?;
+fn uuid(driver: &Library, device: c_int) -> Result<String, Error> {
+    let mut card = [0; 16];
+    call!(driver, cuDeviceGetUuid(&mut card => *mut [u8; 16], device => c_int))?;
     let mut own = card;
-    if has_symbol("cuDeviceGetUuid_v2") {
-        call!(cuDeviceGetUuid_v2(&mut own, device))?;
+    // SAFETY: the symbol is not used.
+    if unsafe { driver.get::<unsafe extern "C" fn()>("cuDeviceGetUuid_v2") }.is_ok() {
+        call!(driver, cuDeviceGetUuid_v2(&mut own => *mut [u8; 16], device => c_int))?;
     }
-    let prefix = if own.bytes == card.bytes { "GPU" } else { "MIG" };
-    let hex = format!("{:032x}", u128::from_be_bytes(own.bytes.map(|byte| byte.to_ne_bytes()[0])));
+    let prefix = if own == card { "GPU" } else { "MIG" };
+    let hex = format!("{:032x}", u128::from_be_bytes(own));
     Ok([prefix, &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
 }

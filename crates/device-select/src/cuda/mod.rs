@@ -1,6 +1,9 @@
 //! The GPUs of NVIDIA's driver, which is loaded at run time.
 
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+mod alias;
 mod driver;
+mod library;
 
 use crate::{Backend, Capability, Device, Error};
 

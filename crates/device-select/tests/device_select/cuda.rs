@@ -53,3 +53,18 @@ fn a_driver_that_fails_to_start_gives_the_reason() {
         assert!(reason.ends_with("cuInit failed with CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"), "{reason}");
     });
 }
+
+#[test]
+fn a_code_that_is_newer_than_any_list_is_given_as_a_number() {
+    Setup::new().failing_with_code("cuDeviceGet", 226).run(|_| {
+        assert!(cuda::devices().unwrap_err().to_string().ends_with("cuDeviceGet failed with CUDA error 226"));
+    });
+}
+
+#[test]
+fn a_toolkits_stub_hides_the_driver_neither_from_us_nor_from_cudarc() {
+    Setup::new().devices(2).behind_a_stub().run(|_| {
+        assert_eq!(cuda::devices().unwrap().len(), 2);
+        assert_eq!(cudarc::driver::CudaContext::device_count(), Ok(2));
+    });
+}

@@ -18,17 +18,26 @@ pub struct Factorisation<'a> {
 }
 
 impl<'a> Factorisation<'a> {
-    /// `place` confines the tasks that have both bodies. Diagonal tiles are always factored on a CPU.
-    pub fn new(matrix: &'a Tiles, place: Option<&str>) -> Self {
+    /// `place` confines the tasks that have both bodies. Without cuSOLVER, diagonal tiles are factored on a CPU.
+    pub fn new(executor: &Executor, matrix: &'a Tiles, place: Option<&str>) -> Self {
         let mut graph = Graph::new();
         let a: Vec<Vec<_>> = matrix
             .rows
             .iter()
-            .map(|row| row.iter().map(|tile| graph.buffer(tile.clone())).collect())
+            .map(|row| row.iter().map(|tile| graph.pinned_buffer(executor, tile.len())).collect())
             .collect();
         let unit = Duration::from_secs_f64((matrix.side as f64).powi(3) / CORE_SPEED);
         for k in 0..a.len() {
-            describe(graph.try_add_with(a[k][k].write(), kernels::potrf), "potrf", unit / 3, None);
+            let potrf = graph.try_add_with(a[k][k].write(), kernels::potrf);
+            match *gpu_kernels::HAS_CUSOLVER {
+                true => describe(
+                    potrf.gpu(|gpu, mut a| gpu_kernels::potrf(gpu, &mut a)),
+                    "potrf",
+                    unit / 3,
+                    place,
+                ),
+                false => describe(potrf, "potrf", unit / 3, None),
+            }
             for i in k + 1..a.len() {
                 let trsm = graph
                     .add_with((a[k][k].read(), a[i][k].write()), |(l, b)| kernels::trsm(l, b))

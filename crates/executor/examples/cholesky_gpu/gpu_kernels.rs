@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use cudarc::cublas::CudaBlas;
 use cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
 use cudarc::cublas::sys::{self, cublasDiagType_t, cublasFillMode_t, cublasSideMode_t};
+use cudarc::cusolver::{self, DnHandle};
 use cudarc::driver::{CudaView, CudaViewMut, DevicePtr, DevicePtrMut, LaunchConfig, PushKernelArg};
 use executor::BoxError;
 use executor::gpu::Gpu;
@@ -22,8 +23,18 @@ static HAS_CUBLAS: LazyLock<bool> = LazyLock::new(|| {
     std::env::var_os("NO_CUBLAS").is_none() && unsafe { sys::is_culib_present() }
 });
 
+/// Diagonal tiles have no plain kernel.
+pub static HAS_CUSOLVER: LazyLock<bool> = LazyLock::new(|| {
+    // SAFETY: as above.
+    *HAS_CUBLAS && unsafe { cusolver::sys::is_culib_present() }
+});
+
 pub fn name() -> &'static str {
-    if *HAS_CUBLAS { "cuBLAS" } else { "plain PTX" }
+    match (*HAS_CUBLAS, *HAS_CUSOLVER) {
+        (true, true) => "cuBLAS and cuSOLVER",
+        (true, false) => "cuBLAS",
+        _ => "plain PTX",
+    }
 }
 
 fn cublas(gpu: &Gpu<'_>) -> Result<Option<Rc<CudaBlas>>, BoxError> {
@@ -49,6 +60,23 @@ fn grid(rows: i32, columns: i32) -> LaunchConfig {
         block_dim: (threads, 1, 1),
         shared_mem_bytes: 0,
     }
+}
+
+/// Replaces the lower triangle of `a` by its Cholesky factor. A matrix that has none shows in the residual.
+pub fn potrf(gpu: &Gpu<'_>, a: &mut TileMut<'_>) -> Result<(), BoxError> {
+    let ((a, n, []), solver) = (operands(gpu, a, []), gpu.per_stream(DnHandle::new)?);
+    let (a, lower, mut length) = (a as *mut f64, cusolver::sys::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER, 0);
+    // SAFETY: the tile holds n by n numbers.
+    unsafe { cusolver::sys::cusolverDnDpotrf_bufferSize(solver.cu(), lower, n, a, n, &mut length) }
+        .result()?;
+    let workspace =
+        gpu.per_stream_keyed(length, |stream| stream.alloc_zeros::<f64>(length.max(1) as usize))?;
+    let status = gpu.per_stream(|stream| stream.alloc_zeros::<i32>(1))?;
+    let (workspace, status) =
+        (workspace.device_ptr(gpu.stream()).0 as *mut f64, status.device_ptr(gpu.stream()).0 as *mut i32);
+    // SAFETY: as above. The workspace has the length that was asked for, and only this stream uses it.
+    Ok(unsafe { cusolver::sys::cusolverDnDpotrf(solver.cu(), lower, n, a, n, workspace, length, status) }
+        .result()?)
 }
 
 /// `b = b · l⁻ᵀ`, where `l` is lower triangular.

@@ -27,7 +27,7 @@ fn main() -> Result<(), BoxError> {
     let devices: Vec<_> = executor.machine().devices().iter().map(|device| device.name()).collect();
     println!("order {} on {}; GPU kernels: {}", matrix.order(), devices.join(", "), gpu_kernels::name());
 
-    let mut factorisation = Factorisation::new(&matrix, None);
+    let mut factorisation = Factorisation::new(&executor, &matrix, None);
     for run in 1..=5 {
         println!("run {run}: {:.1} GFLOP/s", matrix.flops() / factorisation.run(&executor)? / 1e9);
     }
@@ -45,12 +45,12 @@ mod tests {
             let matrix = Tiles::random(5, 7);
             // Room for four of the fifteen tiles.
             let executor = Executor::builder().gpu_memory(4 * 8 * 7 * 7).build().unwrap();
-            Factorisation::new(&matrix, Some("gpu")).run(&executor).unwrap();
+            Factorisation::new(&executor, &matrix, Some("gpu")).run(&executor).unwrap();
             assert!(driver.calls(kernel_call) >= 10);
-            Factorisation::new(&matrix, None).run(&executor).unwrap();
+            Factorisation::new(&executor, &matrix, None).run(&executor).unwrap();
 
             driver.ignore(kernel_call, 0..1);
-            assert!(Factorisation::new(&matrix, Some("gpu")).run(&executor).is_err());
+            assert!(Factorisation::new(&executor, &matrix, Some("gpu")).run(&executor).is_err());
         });
     }
 

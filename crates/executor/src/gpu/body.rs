@@ -1,29 +1,45 @@
 //! Giving tasks their GPU bodies.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use super::buffers::Buffers;
 use super::{Gpu, GpuAccess, GpuView};
-use crate::{BoxError, Graph, TaskMut};
+use crate::index::Table;
+use crate::{BoxError, Graph, TaskId, TaskMut};
 
 type Body<'env> = Box<dyn FnMut(&Gpu<'_>) -> Result<(), BoxError> + Send + 'env>;
 
-/// The GPU bodies of a graph, by task, up to the last task that has one.
+/// All that a graph has only for GPUs.
 #[derive(Default)]
-pub(crate) struct Bodies<'env>(Vec<Option<Mutex<Body<'env>>>>);
+pub(crate) struct GraphSide<'env> {
+    /// It ends at the last task that has one.
+    bodies: Table<TaskId, Option<Mutex<Body<'env>>>>,
+    pub(super) buffers: Buffers,
+    pub(super) replays: bool,
+    /// Whether some plan of the graph has been captured, since the log last said that it was lost.
+    pub(super) was_captured: AtomicBool,
+}
 
-impl Bodies<'_> {
-    pub fn has(&self, task: u32) -> bool {
-        matches!(self.0.get(task as usize), Some(Some(_)))
+impl GraphSide<'_> {
+    pub fn has(&self, task: TaskId) -> bool {
+        matches!(self.bodies.get(task), Some(Some(_)))
     }
 
+    /// Whether no task has a GPU body.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.bodies.is_empty()
+    }
+
+    /// Whether a new plan would cost more than it could gain.
+    pub fn keeps_plan(&self) -> bool {
+        self.replays
     }
 
     /// `gpu` must have been made for this task.
-    pub(super) fn call(&self, task: u32, gpu: &Gpu<'_>) -> Result<(), BoxError> {
-        let body = self.0[task as usize].as_ref().expect("only tasks with a GPU body are planned on one");
+    pub(super) fn call(&self, task: TaskId, gpu: &Gpu<'_>) -> Result<(), BoxError> {
+        let body = self.bodies[task].as_ref().expect("only tasks with a GPU body are planned on one");
         body.lock().unwrap_or_else(PoisonError::into_inner)(gpu)
     }
 }
@@ -53,15 +69,15 @@ impl<'env, A> TaskMut<'_, 'env, A> {
         let access = self.access.clone();
         // SAFETY: a feeder makes `gpu` for this task, whose access this is, in a run of a checked graph.
         let body: Body<'env> = Box::new(move |gpu| body(gpu, unsafe { access.lend_on(gpu) }));
-        let Bodies(bodies) = &mut self.graph.tasks.gpu;
-        bodies.resize_with(self.index as usize, || None);
+        let bodies = &mut self.graph.tasks.gpu.bodies;
+        bodies.resize_with(self.task.index(), || None);
         bodies.push(Some(Mutex::new(body)));
         self
     }
 
     /// Says how long the task takes on a GPU, without copies. Measurements replace it.
     pub fn gpu_cost(self, cost: Duration) -> Self {
-        self.graph.tasks.needs_mut(self.index).gpu_cost = cost.as_secs_f32();
+        self.graph.tasks.needs_mut(self.task).gpu_cost = cost.as_secs_f32();
         self
     }
 }
@@ -77,5 +93,16 @@ impl<'env> Graph<'env> {
         F: for<'a> FnMut(&'a Gpu<'a>, GpuView<'a, A>) -> Result<(), BoxError> + Send + 'env,
     {
         self.push::<F, _>(access, None).gpu(body)
+    }
+
+    /// Sets whether each stretch of tasks on one GPU is captured as a CUDA Graph, which one call launches.
+    ///
+    /// The next run calls the bodies as usual, and the one after it captures what they queue. **From
+    /// then on they are not called**, so their kernels and arguments stay as they were. The plan is kept too.
+    ///
+    /// A change to the graph starts this over. A stretch that cannot be captured is launched as
+    /// usual, though that one run may call its bodies twice. Both are logged through `tracing`.
+    pub fn set_replay(&mut self, on: bool) {
+        self.tasks.gpu.replays = on;
     }
 }

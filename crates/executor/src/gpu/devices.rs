@@ -1,23 +1,23 @@
 //! Choosing an executor's GPUs, and starting a feeder near each.
 
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use affinity::{CpuSet, Topology};
-use cudarc::driver::{CudaContext, DriverError};
+use cudarc::driver::CudaContext;
 use device_select::Selector;
 use device_select::cuda::CudaDevice;
 use taskgraph::{Device, Link};
 use topo::LocalRank;
 
+use super::context::{self, SharedContext};
 use super::feeder::Feeder;
-use super::lanes::{Lanes, UP};
 use super::link;
-use super::mail::{Mailbox, Message};
+use super::mail::{Mailbox, Mailboxes, Message};
 use super::store::Store;
-use crate::{BoxError, Builder};
+use super::streams::{Streams, UP};
+use crate::{BoxError, Builder, Executor};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
@@ -43,23 +43,42 @@ impl Builder {
     }
 }
 
+impl Executor {
+    /// The context of the device `gpu0`, `gpu1` and so on: the one that its bodies' streams belong to.
+    pub fn gpu_context(&self, index: usize) -> Option<&Arc<CudaContext>> {
+        self.runtime().gpus.contexts.get(index).map(|context| &context.cuda)
+    }
+}
+
 pub(crate) struct Gpus {
-    pub(super) mailboxes: Arc<[Mailbox]>,
-    devices: Vec<(Device, Link)>,
+    pub(super) mailboxes: Mailboxes,
+    pub(super) contexts: Vec<&'static SharedContext>,
+    pub(super) devices: Vec<(Device, Link)>,
+    /// The pairs, the lower number first, that copy to each other directly.
+    direct: Vec<(usize, usize)>,
     feeders: Vec<JoinHandle<()>>,
 }
 
-/// A feeder that has opened its GPU, and waits to be told its number and its peers.
+struct Opened {
+    context: &'static SharedContext,
+    budget: usize,
+    link: Link,
+}
+
+/// A feeder that is opening its GPU, and then waits to be told its number and its peers.
 struct Candidate {
     thread: JoinHandle<()>,
-    opened: mpsc::Receiver<Result<(usize, Link), BoxError>>,
-    hire: mpsc::Sender<(usize, Arc<[Mailbox]>)>,
+    mailbox: Arc<Mailbox>,
+    opened: mpsc::Receiver<Result<Opened, BoxError>>,
+    start: mpsc::Sender<(usize, Mailboxes)>,
 }
 
 impl Gpus {
-    pub fn open(options: &Options, topology: &Topology) -> Result<Self, BoxError> {
+    /// If the workers are `pinned`, so are the feeders, each to the CPUs near its GPU.
+    pub fn open(options: &Options, topology: &Topology, pinned: bool) -> Result<Self, BoxError> {
         // Creating a context takes a good part of a second, so all GPUs do it at once.
-        let start = |device: CudaDevice| Ok((device.ordinal(), Candidate::start(device, options, topology)?));
+        let start =
+            |device: CudaDevice| Ok((device.ordinal(), Candidate::start(device, options, topology, pinned)?));
         let candidates: Vec<_> = select(options)?.into_iter().map(start).collect::<Result<_, BoxError>>()?;
         let mut working = Vec::new();
         for (ordinal, candidate) in candidates {
@@ -69,14 +88,29 @@ impl Gpus {
                 Err(why) => tracing::warn!("leaving out GPU {ordinal}: {why}"),
             }
         }
-        let mailboxes = working.iter().map(|_| Mailbox::default()).collect();
-        let mut gpus = Self { mailboxes, devices: Vec::new(), feeders: Vec::new() };
-        for (index, (candidate, (budget, link))) in working.into_iter().enumerate() {
-            candidate.hire.send((index, gpus.mailboxes.clone())).expect("the feeder waits for this");
+        let mailboxes = working.iter().map(|(candidate, _)| candidate.mailbox.clone()).collect();
+        let contexts: Vec<_> = working.iter().map(|(_, opened)| opened.context).collect();
+        let pairs = (0..contexts.len()).flat_map(|high| (0..high).map(move |low| (low, high)));
+        let direct = pairs
+            .filter(|&(low, high)| context::connect(&contexts[low].cuda, &contexts[high].cuda))
+            .collect();
+        let mut gpus = Self { mailboxes, contexts, devices: Vec::new(), direct, feeders: Vec::new() };
+        for (index, (candidate, Opened { budget, link, .. })) in working.into_iter().enumerate() {
+            candidate.start.send((index, gpus.mailboxes.clone())).expect("the feeder waits for this");
             gpus.devices.push((Device::gpu(format!("gpu{index}")).with_memory(budget as f64), link));
             gpus.feeders.push(candidate.thread);
         }
         Ok(gpus)
+    }
+
+    /// The link from a GPU to one with a lower number.
+    pub fn link_between(&self, low: usize, high: usize) -> Link {
+        let link = self.devices[high].1;
+        match self.direct.contains(&(low, high)) {
+            true => link,
+            // The driver passes the data through the host.
+            false => Link::new(link.bandwidth() / 2.0).with_latency(2.0 * link.latency()),
+        }
     }
 
     /// Each GPU for the planner, with its link to the host.
@@ -86,7 +120,7 @@ impl Gpus {
 
     /// The GPUs that a fault has put out of use for good.
     pub fn lost(&self) -> impl Iterator<Item = usize> {
-        (0..self.mailboxes.len()).filter(|&gpu| self.mailboxes[gpu].is_closed())
+        (0..self.mailboxes.len()).filter(|&gpu| self.mailboxes[gpu].is_ruined())
     }
 }
 
@@ -125,30 +159,38 @@ fn select(options: &Options) -> Result<Vec<CudaDevice>, BoxError> {
 }
 
 impl Candidate {
-    fn start(device: CudaDevice, options: &Options, topology: &Topology) -> std::io::Result<Self> {
+    fn start(
+        device: CudaDevice,
+        options: &Options,
+        topology: &Topology,
+        pinned: bool,
+    ) -> std::io::Result<Self> {
         let (near, limit) = (cpus_near(device.pci(), topology), options.memory);
-        let ((report, opened), (hire, hired)) = (mpsc::channel(), mpsc::channel::<(usize, Arc<[Mailbox]>)>());
+        let ((report, opened), (start, started)) = (mpsc::channel(), mpsc::channel());
+        let mailbox = Arc::<Mailbox>::default();
+        let own = mailbox.clone();
         let thread =
             thread::Builder::new().name(format!("hetsched-gpu{}", device.ordinal())).spawn(move || {
-                // Bound first, so that pinned memory comes from the GPU's own NUMA node.
-                if let Err(error) = affinity::bind(&near) {
+                own.adopt_thread();
+                // The threads that a body's libraries start inherit this.
+                if let Err(error) = affinity::bind(if pinned { &near } else { topo::process_cpus() }) {
                     tracing::debug!("the thread of GPU {} is not bound: {error}", device.ordinal());
                 }
-                let (store, offer) = match open(&device, limit) {
-                    Ok((store, budget, link)) => (Some(store), Ok((budget, link))),
-                    Err(error) => (None, Err(error)),
+                let (store, offer) = match open(&device, limit, near, own) {
+                    Ok((store, opened)) => (Some((store, opened.context)), Ok(opened)),
+                    Err(error) => (None, Err(stream_pool::printable(error))),
                 };
-                if let (Some(store), Ok(()), Ok((index, mailboxes))) =
-                    (store, report.send(offer), hired.recv())
+                if let (Some((store, context)), Ok(()), Ok((index, mailboxes))) =
+                    (store, report.send(offer), started.recv())
                 {
-                    let mut feeder = Feeder::new(index, store);
+                    let feeder = Feeder::new(index, mailboxes, context, store);
                     // Bodies' panics are caught earlier. After one of ours, a run could only hang.
-                    if catch_unwind(AssertUnwindSafe(|| feeder.serve(&mailboxes))).is_err() {
+                    if catch_unwind(AssertUnwindSafe(|| feeder.serve())).is_err() {
                         std::process::abort();
                     }
                 }
             })?;
-        Ok(Self { thread, opened, hire })
+        Ok(Self { thread, mailbox, opened, start })
     }
 }
 
@@ -157,26 +199,18 @@ fn cpus_near(pci: &str, topology: &Topology) -> CpuSet {
     gpu.map_or(topology.cpus(), |gpu| &gpu.nearest_cpus).clone()
 }
 
-fn open(device: &CudaDevice, limit: Option<u64>) -> Result<(Store, usize, Link), BoxError> {
-    let context = context(device.ordinal())?;
-    let lanes = Lanes::new(&context)?;
+fn open(
+    device: &CudaDevice,
+    limit: Option<u64>,
+    near: CpuSet,
+    mailbox: Arc<Mailbox>,
+) -> Result<(Store, Opened), BoxError> {
+    let context = SharedContext::of(device.ordinal())?;
+    let streams = Streams::new(&context.cuda)?;
     // The rest is left to bodies and their libraries.
-    let budget = (context.mem_get_info()?.0 as u64 / 10 * 9).min(limit.unwrap_or(u64::MAX)) as usize;
-    let link = link::of(device, lanes.stream(UP), budget)?;
-    Ok((Store::new(lanes, budget)?, budget, link))
-}
-
-/// One context for each device, so that a new executor's feeders adopt the streams of an old one's.
-fn context(ordinal: usize) -> Result<Arc<CudaContext>, DriverError> {
-    static CONTEXTS: Mutex<BTreeMap<usize, Arc<CudaContext>>> = Mutex::new(BTreeMap::new());
-    let contexts = || CONTEXTS.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(context) = contexts().get(&ordinal) {
-        return Ok(context.clone());
-    }
-    let context = CudaContext::new(ordinal)?;
-    // SAFETY: feeders order every use of the memory that they allocate.
-    unsafe { context.disable_event_tracking() };
-    Ok(contexts().entry(ordinal).or_insert(context).clone())
+    let budget = (context.cuda.mem_get_info()?.0 as u64 / 10 * 9).min(limit.unwrap_or(u64::MAX)) as usize;
+    let link = link::of(device, streams.get(UP), budget)?;
+    Ok((Store::new(streams, budget, near, mailbox)?, Opened { context, budget, link }))
 }
 
 #[cfg(test)]

@@ -1,75 +1,148 @@
 //! A GPU body's way to its device.
 
 use std::any::{Any, TypeId};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
+use std::hash::Hash;
+use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaFunction, CudaModule, CudaSlice, CudaStream, DriverError};
-use cudarc::nvrtc::Ptx;
+use bumpalo::Bump;
+use cudarc::driver::{CudaFunction, CudaStream, CudaView, CudaViewMut, DriverError};
 use rustc_hash::FxHashMap;
+use taskgraph::TaskId;
 
+use super::context::SharedContext;
+use super::module::{KernelError, Kernels};
+use super::program::Program;
 use super::store::Store;
+use super::streams::COMPUTE;
+use super::{Element, Fault, Module};
+use crate::failures::attempt;
+use crate::graph::Tasks;
+use crate::index::HandleId;
+use crate::{BoxError, Cause};
 
-/// A `&'static str` by its address and length, which spares hashing a whole module at each launch.
-type Text = (usize, usize);
-
-fn identity(text: &'static str) -> Text {
-    (text.as_ptr() as usize, text.len())
+/// What one GPU's bodies share.
+pub(super) struct BodyState {
+    index: usize,
+    context: &'static SharedContext,
+    kernels: RefCell<Kernels>,
+    /// By stream and by the type of a table from keys to values.
+    per_stream: RefCell<FxHashMap<(usize, TypeId), Box<dyn Any>>>,
+    /// By stream: how many references to it those values have.
+    per_stream_references: [Cell<usize>; COMPUTE],
+    /// Whether the present body is being captured, and whether it has spoilt that.
+    pub capture: Cell<Option<Capture>>,
+    /// The kernel that the present body last failed to get, where the error could not name it.
+    missing_kernel: Cell<Option<&'static str>>,
+    /// What the present body's mutable views borrow from.
+    views: Bump,
 }
 
-/// What bodies have loaded onto one GPU.
-#[derive(Default)]
-pub(super) struct Loaded {
-    modules: RefCell<FxHashMap<Text, Arc<CudaModule>>>,
-    kernels: RefCell<FxHashMap<(Text, Text), CudaFunction>>,
-    per_stream: RefCell<FxHashMap<(usize, TypeId), Rc<dyn Any>>>,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Capture {
+    Sound,
+    MadePerStreamValue,
+}
+
+impl BodyState {
+    pub fn new(index: usize, context: &'static SharedContext) -> Self {
+        Self {
+            index,
+            context,
+            kernels: RefCell::default(),
+            per_stream: RefCell::default(),
+            per_stream_references: Default::default(),
+            capture: Cell::default(),
+            missing_kernel: Cell::default(),
+            views: Bump::new(),
+        }
+    }
+
+    /// The streams on which users have allocated memory, or may have.
+    pub fn streams_with_user_memory(&self, store: &Store) -> [bool; COMPUTE] {
+        store.streams.with_user_memory(|stream| self.per_stream_references[stream].get())
+    }
+
+    /// Calls a task's GPU body. The store has its handles.
+    pub fn call(
+        &mut self,
+        task: TaskId,
+        stream: usize,
+        tasks: &Tasks<'_>,
+        program: &Program,
+        store: &Store,
+    ) -> Result<(), Cause> {
+        self.views.reset();
+        self.missing_kernel.set(None);
+        let gpu = Gpu { stream, state: self, store, program };
+        let outcome = attempt(|| {
+            let error = tasks.gpu.call(task, &gpu).err().map(stream_pool::printable);
+            match (error, self.missing_kernel.get()) {
+                (Some(source), Some(name)) => Err(KernelError { name: name.to_owned(), source }.into()),
+                (error, _) => error.map_or(Ok(()), Err),
+            }
+        });
+        // cudarc puts aside the errors of its tracking and of its destructors.
+        let put_aside =
+            self.context.cuda.check_err().map_err(Fault::during("order or free the body's own memory"));
+        outcome.and(put_aside.map_err(Cause::from))
+    }
 }
 
 /// The GPU on which a body runs.
 pub struct Gpu<'a> {
-    pub(super) index: usize,
-    pub(super) lane: usize,
-    pub(super) store: &'a Store,
-    pub(super) loaded: &'a Loaded,
+    stream: usize,
+    state: &'a BodyState,
+    store: &'a Store,
+    program: &'a Program,
 }
 
 impl Gpu<'_> {
     /// Its number among the executor's GPUs: 1 for the device `gpu1`.
     pub fn index(&self) -> usize {
-        self.index
+        self.state.index
     }
 
     /// The stream for the task's work. It already waits for the task's predecessors and inputs.
     ///
-    /// cudarc's event tracking is off. Work on any other stream must be joined to this one before
-    /// the body returns, as [`stream_pool::scope`] does.
+    /// cudarc tracks memory that is allocated through it, which any task may then use and drop. It
+    /// does not track handles. Work on a handle on any other stream must be joined to this one
+    /// before the body returns, as [`stream_pool::scope`] does.
     pub fn stream(&self) -> &Arc<CudaStream> {
-        self.store.lanes.stream(self.lane)
+        self.store.streams.get(self.stream)
     }
 
     /// A kernel of a PTX module, which is loaded once for each GPU.
     ///
     /// # Errors
     ///
-    /// If the driver rejects the PTX, or it has no such kernel.
+    /// If the driver rejects the PTX, or it has no such kernel. If the body then fails, its failure names the kernel.
     pub fn kernel(&self, ptx: &'static str, name: &'static str) -> Result<CudaFunction, DriverError> {
-        let (mut kernels, key) = (self.loaded.kernels.borrow_mut(), (identity(ptx), identity(name)));
-        if let Some(kernel) = kernels.get(&key) {
-            return Ok(kernel.clone());
-        }
-        let mut modules = self.loaded.modules.borrow_mut();
-        let module = match modules.get(&key.0) {
-            Some(module) => module.clone(),
-            None => self.stream().context().load_module(Ptx::from_src(ptx))?,
-        };
-        let kernel = modules.entry(key.0).or_insert(module).load_function(name)?;
-        Ok(kernels.entry(key).or_insert(kernel).clone())
+        let kernel = self.state.kernels.borrow_mut().get_static(self.stream().context(), ptx, name);
+        self.state.missing_kernel.set(kernel.is_err().then_some(name));
+        kernel
+    }
+
+    /// A kernel of a [`Module`], which is compiled and loaded once.
+    ///
+    /// # Errors
+    ///
+    /// If the module does not compile or load, or has no such kernel. The error names the kernel.
+    pub fn kernel_from(&self, module: &Module, name: &str) -> Result<CudaFunction, BoxError> {
+        let kernel = self.state.kernels.borrow_mut().get(self.stream().context(), module, name);
+        kernel.map_err(|source| {
+            KernelError { name: name.to_owned(), source: stream_pool::printable(source) }.into()
+        })
     }
 
     /// The value of type `T` that belongs to this task's stream, such as a cuBLAS handle. It is
     /// created on first use, and lasts as long as the executor.
+    ///
+    /// There is one for each type. For several, use [`per_stream_keyed`](Self::per_stream_keyed).
     ///
     /// # Errors
     ///
@@ -78,22 +151,77 @@ impl Gpu<'_> {
         &self,
         create: impl FnOnce(Arc<CudaStream>) -> Result<T, E>,
     ) -> Result<Rc<T>, E> {
-        let (values, key) = (&self.loaded.per_stream, (self.lane, TypeId::of::<T>()));
-        if let Some(value) = values.borrow().get(&key).and_then(|value| value.clone().downcast().ok()) {
+        self.per_stream_keyed((), create)
+    }
+
+    /// Like [`per_stream`](Self::per_stream), with a value for each key, such as a name or a size.
+    ///
+    /// # Errors
+    ///
+    /// Those of `create`.
+    pub fn per_stream_keyed<K: Hash + Eq + 'static, T: 'static, E>(
+        &self,
+        key: K,
+        create: impl FnOnce(Arc<CudaStream>) -> Result<T, E>,
+    ) -> Result<Rc<T>, E> {
+        let table = || {
+            std::cell::RefMut::map(self.state.per_stream.borrow_mut(), |tables| {
+                let table = tables.entry((self.stream, TypeId::of::<(K, T)>()));
+                let table = table.or_insert_with(|| Box::new(FxHashMap::<K, Rc<T>>::default()));
+                table.downcast_mut::<FxHashMap<K, Rc<T>>>().expect("the table's type is its key")
+            })
+        };
+        if let Some(value) = table().get(&key) {
+            return Ok(value.clone());
+        }
+        let references = &self.state.per_stream_references[self.stream];
+        let (known, before) = (references.get(), Arc::strong_count(self.stream()));
+        let value = Rc::new(create(self.stream().clone())?);
+        if self.state.capture.get().is_some() {
+            // Whatever sets it up was captured, and has not run.
+            self.state.capture.set(Some(Capture::MadePerStreamValue));
             return Ok(value);
         }
-        let value = Rc::new(create(self.stream().clone())?);
-        values.borrow_mut().insert(key, value.clone());
+        references.set((known + Arc::strong_count(self.stream())).saturating_sub(before));
+        table().insert(key, value.clone());
         Ok(value)
     }
 
-    pub(super) fn bytes_of(&self, handle: u32) -> *mut CudaSlice<u8> {
-        self.store.bytes_of(handle)
+    fn addresses<T>(&self, handle: HandleId, length: usize) -> Range<usize> {
+        let start = self
+            .program
+            .place_of(handle)
+            .map_or(0, |(buffer, offset)| self.store.address(buffer) as usize + offset);
+        start..start + length * size_of::<T>()
+    }
+
+    /// # Safety
+    ///
+    /// The task declared the handle, which holds this many `T`.
+    pub(super) unsafe fn view<T: Element>(&self, handle: HandleId, length: usize) -> CudaView<'_, T> {
+        let bytes = self.state.context.all_addresses.slice(self.addresses::<T>(handle, length));
+        // SAFETY: any bytes are a valid `T`.
+        unsafe { bytes.transmute(length) }.expect("the range has room for them")
+    }
+
+    /// # Safety
+    ///
+    /// As for [`view`](Self::view), and the task has no other view of these elements.
+    pub(super) unsafe fn view_mut<T: Element>(&self, handle: HandleId, length: usize) -> CudaViewMut<'_, T> {
+        // SAFETY: neither the slice nor this copy of it is ever dropped or changed.
+        let all_addresses: &mut ManuallyDrop<_> =
+            self.state.views.alloc(unsafe { std::ptr::read(&self.state.context.all_addresses) });
+        let mut bytes = all_addresses.slice_mut(self.addresses::<T>(handle, length));
+        // SAFETY: any bytes are a valid `T`. The view refers only to the copy above, and not to `bytes`.
+        unsafe {
+            let view = bytes.transmute_mut(length).expect("the range has room for them");
+            std::mem::transmute::<CudaViewMut<'_, T>, CudaViewMut<'_, T>>(view)
+        }
     }
 }
 
 impl fmt::Debug for Gpu<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gpu").field("index", &self.index).finish_non_exhaustive()
+        f.debug_struct("Gpu").field("index", &self.index()).finish_non_exhaustive()
     }
 }

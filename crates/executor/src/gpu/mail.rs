@@ -1,27 +1,46 @@
 //! How other threads reach a feeder.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
+use std::thread::ThreadId;
 use std::time::Duration;
 
 use cudarc::driver::CudaEvent;
 
-use super::session::Assignment;
+use super::home::{BufferId, SegmentRef};
+use super::program::LaunchId;
+use super::session::{LentRun, RunId};
+use super::{Fault, lock};
+use crate::pool::Hold;
 
-/// Jobs are named by their index on the receiving GPU.
+/// By GPU.
+pub type Mailboxes = Arc<[Arc<Mailbox>]>;
+
 pub enum Message {
-    Begin(Assignment),
-    /// The job's predecessors on CPUs have finished.
-    Ready(u32),
+    /// It comes before all news of the run, also that from other feeders.
+    Begin(LentRun),
+    About(RunId, News),
+    /// Download those of the segments that are here. The sender is dropped afterwards.
+    Fetch(Vec<SegmentRef>, mpsc::Sender<Fault>),
+    /// The buffer's value is no longer wanted.
+    Release(BufferId),
+    /// A run is stopping, or a copier has finished.
+    Look,
+    Exit,
+}
+
+/// Launches are those of the receiving GPU.
+pub enum News {
+    /// Every feeder has had `Begin`, and the launches with no predecessor on a CPU are ready.
+    Start(Hold),
+    /// One of the launch's tasks no longer waits for CPUs.
+    Ready(LaunchId, Hold),
     /// A predecessor on another GPU was issued, and ends at this event.
-    Issued(u32, Arc<CudaEvent>),
+    Issued(LaunchId, Arc<CudaEvent>),
     /// A predecessor on another GPU was settled.
-    Settled(u32),
-    /// The run is stopping.
-    Stop,
+    Settled(LaunchId),
     /// The CPU side has ended.
     Finish,
-    Exit,
 }
 
 #[derive(Default)]
@@ -29,28 +48,25 @@ struct Contents {
     messages: Vec<Message>,
     /// Whether the feeder sleeps. Waking it is a system call, which most messages can do without.
     asleep: bool,
-    /// Whether the feeder holds an [`Assignment`].
-    assigned: bool,
+    is_closed: bool,
 }
 
 #[derive(Default)]
 pub struct Mailbox {
     contents: Mutex<Contents>,
     arrived: Condvar,
-    released: Condvar,
+    thread: OnceLock<ThreadId>,
     /// Whether the GPU can do no more work. It publishes nothing else.
-    closed: AtomicBool,
+    is_ruined: AtomicBool,
 }
 
 impl Mailbox {
-    fn lock(&self) -> MutexGuard<'_, Contents> {
-        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
+    /// Once the feeder has ended, the message is dropped.
     pub fn post(&self, message: Message) {
-        let mut contents = self.lock();
-        contents.assigned |= matches!(message, Message::Begin(_));
-        contents.messages.push(message);
+        let mut contents = lock(&self.contents);
+        if !contents.is_closed {
+            contents.messages.push(message);
+        }
         if std::mem::take(&mut contents.asleep) {
             drop(contents);
             self.arrived.notify_one();
@@ -58,33 +74,40 @@ impl Mailbox {
     }
 
     /// Moves all messages to `inbox`, waiting up to `patience` for the first.
-    pub fn collect(&self, inbox: &mut impl Extend<Message>, patience: Duration) {
-        let mut contents = self.lock();
+    pub fn collect(&self, inbox: &mut Vec<Message>, patience: Duration) {
+        let mut contents = lock(&self.contents);
         if contents.messages.is_empty() && !patience.is_zero() {
             contents.asleep = true;
             contents =
                 self.arrived.wait_timeout(contents, patience).unwrap_or_else(PoisonError::into_inner).0;
             contents.asleep = false;
         }
-        inbox.extend(contents.messages.drain(..));
+        inbox.append(&mut contents.messages);
     }
 
-    /// Says that the feeder is done with its assignment.
-    pub fn release(&self) {
-        self.lock().assigned = false;
-        self.released.notify_all();
-    }
-
-    /// Asks for no more assignments. One that was already planned still comes, and fails.
     pub fn close(&self) {
-        self.closed.store(true, Relaxed);
+        let unread = std::mem::replace(
+            &mut *lock(&self.contents),
+            Contents { is_closed: true, ..Contents::default() },
+        );
+        drop(unread);
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.closed.load(Relaxed)
+    /// Makes the calling thread the feeder.
+    pub fn adopt_thread(&self) {
+        self.thread.get_or_init(|| std::thread::current().id());
     }
 
-    pub fn await_release(&self) {
-        drop(self.released.wait_while(self.lock(), |contents| contents.assigned));
+    pub fn is_this_thread(&self) -> bool {
+        self.thread.get() == Some(&std::thread::current().id())
+    }
+
+    /// Asks for no more runs. One that was already planned still comes, and fails.
+    pub fn set_ruined(&self) {
+        self.is_ruined.store(true, Relaxed);
+    }
+
+    pub fn is_ruined(&self) -> bool {
+        self.is_ruined.load(Relaxed)
     }
 }

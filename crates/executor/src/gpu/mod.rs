@@ -4,45 +4,42 @@
 
 mod blocks;
 mod body;
+mod buffers;
+mod context;
+mod copiers;
 mod devices;
+mod fault;
 mod feeder;
 mod handle;
 mod home;
-mod lanes;
 mod link;
 mod mail;
+mod module;
 mod pinned;
 mod program;
+mod replay;
 mod session;
 mod store;
+mod streams;
+mod stretch;
 mod timer;
+mod transfers;
 mod view;
 
 pub use cudarc;
 
-pub(crate) use self::body::Bodies;
+pub(crate) use self::body::GraphSide;
 pub(crate) use self::devices::{Gpus, Options};
+use self::fault::Fault;
 pub use self::handle::Gpu;
+pub use self::module::Module;
 pub(crate) use self::session::{Cache, Session};
 pub use self::view::{Element, GpuAccess, GpuView};
 
-/// A driver call that failed, and what it was for.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("cannot {action}: {:?}", .source.0)]
-struct Fault {
-    action: &'static str,
-    source: cudarc::driver::DriverError,
-}
-
-impl Fault {
-    fn during(action: &'static str) -> impl Fn(cudarc::driver::DriverError) -> Self {
-        move |source| Self { action, source }
-    }
-
-    fn is_out_of_memory(self) -> bool {
-        self.source.0 == cudarc::driver::sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY
-    }
-}
-
-/// Cached memory that this many runs in a row have not used goes back to the driver.
+/// Memory that this many runs in a row have not used goes back to the driver, unless a resident handle has it.
 const KEEP_FOR_RUNS: u64 = 8;
+
+/// No user code runs under these locks, so a panic cannot leave one half updated.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,16 +1,20 @@
-//! Page-locked host buffers, through which copies run beside kernels.
+//! Page-locked host memory, through which copies run beside kernels.
 
 use std::sync::Arc;
 
+use affinity::CpuSet;
 use cudarc::driver::{CudaContext, result};
-use rustc_hash::FxHashMap;
 
 use super::{Fault, KEEP_FOR_RUNS};
+
+/// The pinned memory that one GPU may have for staging, in each direction.
+const STAGING_BYTES: usize = 32 << 20;
+const SMALLEST: usize = 4096;
 
 /// cudarc's own pinned slice waits for its event at each use, and belongs to one device.
 pub struct Pinned {
     pub address: *mut u8,
-    pub size: usize,
+    size: usize,
     context: Arc<CudaContext>,
 }
 
@@ -37,39 +41,58 @@ impl Drop for Pinned {
     }
 }
 
-/// Buffers that no copy is using. Pinning is slow, so they are kept.
-#[derive(Default)]
-pub struct Shelf {
-    /// By size, each with the run that last used it.
-    buffers: FxHashMap<usize, Vec<(u64, Pinned)>>,
+/// A bounded pool of buffers for one direction. Pinning is slow, so they are kept.
+pub struct StagingPool {
+    /// By the logarithm of their size, each with the run that last used it.
+    idle: [Vec<(u64, Pinned)>; usize::BITS as usize],
+    /// Of all its buffers, idle or not.
+    bytes: usize,
+    /// The CPUs whose memory is nearest to the GPU.
+    near: CpuSet,
     run: u64,
 }
 
-impl Shelf {
-    pub fn take(&mut self, context: &Arc<CudaContext>, bytes: usize) -> Result<Pinned, Fault> {
-        // Sizes that are within about an eighth of each other share buffers.
-        let size = bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(4096));
-        if let Some((_, buffer)) = self.buffers.get_mut(&size).and_then(Vec::pop) {
-            return Ok(buffer);
+impl StagingPool {
+    pub fn new(near: CpuSet) -> Self {
+        Self { idle: std::array::from_fn(|_| Vec::new()), bytes: 0, near, run: 0 }
+    }
+
+    /// A buffer of at least this size, or `None` until others have come back.
+    pub fn take(&mut self, context: &Arc<CudaContext>, bytes: usize) -> Result<Option<Pinned>, Fault> {
+        let size = bytes.next_power_of_two().max(SMALLEST);
+        if let Some((_, buffer)) = self.idle[size.ilog2() as usize].pop() {
+            return Ok(Some(buffer));
         }
-        match Pinned::new(context, size) {
-            Err(fault) if fault.is_out_of_memory() => {
-                self.buffers.clear();
-                Pinned::new(context, size)
+        loop {
+            if self.bytes + size <= STAGING_BYTES {
+                // The pages come from the NUMA node of the thread that asks.
+                let _near = affinity::bind_scoped(&self.near);
+                match Pinned::new(context, size) {
+                    Ok(buffer) => {
+                        self.bytes += size;
+                        return Ok(Some(buffer));
+                    }
+                    Err(fault) if !fault.is_out_of_memory() || self.bytes == 0 => return Err(fault),
+                    Err(_) => {}
+                }
             }
-            outcome => outcome,
+            let Some((_, other)) = self.idle.iter_mut().rev().find_map(Vec::pop) else { return Ok(None) };
+            self.bytes -= other.size;
         }
     }
 
     pub fn put(&mut self, buffer: Pinned) {
-        self.buffers.entry(buffer.size).or_default().push((self.run, buffer));
+        self.idle[buffer.size.ilog2() as usize].push((self.run, buffer));
     }
 
-    pub fn end_run(&mut self) {
-        self.run += 1;
-        self.buffers.retain(|_, buffers| {
-            buffers.retain(|(used, _)| used + KEEP_FOR_RUNS >= self.run);
-            !buffers.is_empty()
-        });
+    /// Frees the buffers that have long gone unused.
+    pub fn trim(&mut self, run: u64) {
+        self.run = run;
+        for buffers in &mut self.idle {
+            self.bytes -= buffers
+                .extract_if(.., |(used, _)| *used + KEEP_FOR_RUNS < run)
+                .map(|(_, buffer)| buffer.size)
+                .sum::<usize>();
+        }
     }
 }

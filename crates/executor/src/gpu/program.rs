@@ -1,47 +1,94 @@
 //! What each GPU has to do under a plan. It is worked out once, and needs no driver.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+use taskgraph::TaskId;
+
+use super::buffers::Buffers;
+use super::home::{Buffer, BufferId, SegmentRef};
+use super::replay::Recording;
+use super::stretch::{self, Member};
 use crate::graph::Tasks;
+use crate::graph::data::Residence;
+use crate::index::{HandleId, Index, Table, index};
+use crate::layout::Layout;
 use crate::plan::Schedule;
 
-/// The `next_use` of a handle that no later job of the GPU uses.
-const NEVER: u32 = u32::MAX;
-
-/// A job, by its GPU and its place in that GPU's planned order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct JobId {
-    pub gpu: u32,
-    pub index: u32,
+index! {
+    /// A launch's place in its GPU's planned order.
+    LaunchId
 }
 
-/// A task that is planned on a GPU.
+/// The `next_use` of a buffer that no later launch of the GPU uses.
+pub const NEVER: LaunchId = LaunchId(u32::MAX);
+/// How many launches of each type on a GPU are timed, however short.
+const TYPICAL: u32 = 4;
+
+/// A launch of any GPU.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Located {
+    pub gpu: u32,
+    pub launch: LaunchId,
+}
+
+/// What a feeder issues at a time: one task, or a stretch of them.
 #[derive(Default)]
-pub struct Job {
-    pub task: u32,
+pub struct Launch {
+    pub tasks: Vec<TaskId>,
+    pub stretch: Option<(Vec<Member>, Mutex<Recording>)>,
+    pub buffers: Vec<BufferUse>,
     pub needs: Vec<Need>,
+    /// How many of its tasks wait for CPUs.
+    pub cpu_waits: u32,
+    /// Its tasks that CPUs wait for.
+    pub awaited_by_cpus: Vec<TaskId>,
     /// Predecessors on the same GPU.
-    pub leaders: Vec<u32>,
+    pub leaders: Vec<LaunchId>,
     /// How many predecessors it has on all GPUs.
     pub predecessors: u32,
     /// Successors on any GPU.
-    pub followers: Vec<JobId>,
+    pub followers: Vec<Located>,
     /// Whether a task on a CPU or another GPU waits for it.
     pub hands_over: bool,
     /// Whether it is among the first few of its type on this GPU.
-    pub typical: bool,
+    pub is_typical: bool,
 }
 
-/// A job's use of a handle that is not empty.
-#[derive(Clone, Copy)]
+pub struct BufferUse {
+    pub buffer: Arc<Buffer>,
+    pub residence: Residence,
+    /// The next launch of this GPU that uses the buffer.
+    pub next_use: LaunchId,
+}
+
+/// A launch's use of a segment. Versions count from the segment's at the start of the run.
 pub struct Need {
-    pub handle: u32,
-    /// How many writes come before this use.
-    pub version: u32,
-    pub writes: bool,
-    /// Whether what it writes is needed off this GPU.
-    pub exports: bool,
+    pub segment: SegmentRef,
+    /// Its buffer's place among the launch's.
+    pub buffer: usize,
+    /// The version that it must find, unless it overwrites the segment.
+    pub reads: Option<u32>,
+    /// The version that it leaves, if it writes.
+    pub writes: Option<u32>,
     pub available: Available,
-    /// The next job of this GPU that uses the handle.
-    pub next_use: u32,
+    /// Who wants what it writes.
+    pub wanted: Wanted,
+    /// Whether this is the last use of scratch memory, whose value can then be dropped.
+    pub ends_scratch: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Wanted {
+    pub by_cpu: bool,
+    pub by_other_gpu: bool,
+    /// It is the run's last version of an ordinary handle.
+    pub at_end: bool,
+    /// It is the run's last version, and the first user in a run is a CPU.
+    pub by_next_run: bool,
+    /// It is the run's last version.
+    pub is_last: bool,
 }
 
 /// From when a version is sure to exist, so that it can be copied ahead.
@@ -52,107 +99,282 @@ pub enum Available {
     AfterAllPredecessors,
 }
 
-pub struct Program {
-    /// By GPU.
-    pub jobs: Vec<Vec<Job>>,
-    /// By task.
-    pub job_of: Vec<Option<JobId>>,
+/// What a run does to a segment.
+pub struct History {
+    pub segment: SegmentRef,
+    pub residence: Residence,
+    pub writes: u32,
+    /// Whether a CPU uses the value that it has at the start.
+    pub starts_on_cpu: bool,
+    /// Whether the last to use it is a GPU.
+    pub ends_on_gpu: bool,
+    /// The need that wrote the latest version, if a GPU did.
+    writer: Option<(Located, usize)>,
+    is_read: bool,
+    /// By GPU: the last need that uses the latest version.
+    last_needs: BTreeMap<u32, (LaunchId, usize)>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct History {
-    version: u32,
-    /// The need that wrote this version, if a GPU did.
-    writer: Option<(JobId, usize)>,
-    read: bool,
+pub struct Program {
+    /// By GPU.
+    pub launches: Vec<Table<LaunchId, Launch>>,
+    pub launch_of: Table<TaskId, Option<Located>>,
+    pub histories: Vec<History>,
+    /// By handle that a GPU uses and that is not empty: its buffer, and its offset there.
+    places: Table<HandleId, Option<(BufferId, usize)>>,
 }
 
 impl Program {
-    pub fn new(gpus: usize, tasks: &Tasks<'_>, schedule: &Schedule) -> Self {
-        let mut program =
-            Self { jobs: (0..gpus).map(|_| Vec::new()).collect(), job_of: vec![None; tasks.len()] };
-        program.add_jobs(tasks, schedule);
+    pub fn new(tasks: &Tasks<'_>, layout: &Layout, schedule: &Schedule) -> Self {
+        let mut program = Self {
+            launches: (layout.hosts()..layout.devices().len()).map(|_| Table::default()).collect(),
+            launch_of: Table::filled(tasks.len(), None),
+            histories: Vec::new(),
+            places: Table::filled(tasks.regions.len(), None),
+        };
+        program.add_launches(tasks, layout, schedule);
         program.add_edges(schedule);
-        program.add_needs(tasks);
-        for jobs in &mut program.jobs {
-            let mut next_use = vec![NEVER; tasks.regions.len()];
-            for (index, job) in jobs.iter_mut().enumerate().rev() {
-                for need in &mut job.needs {
-                    need.next_use = std::mem::replace(&mut next_use[need.handle as usize], index as u32);
-                }
-            }
-        }
+        program.add_needs(tasks, schedule);
+        program.add_buffers(tasks);
         program
     }
 
-    fn job(&mut self, id: JobId) -> &mut Job {
-        &mut self.jobs[id.gpu as usize][id.index as usize]
+    pub fn place_of(&self, handle: HandleId) -> Option<(BufferId, usize)> {
+        *self.places.get(handle)?
     }
 
-    fn add_jobs(&mut self, tasks: &Tasks<'_>, schedule: &Schedule) {
-        let mut of_type = vec![vec![0; tasks.types.len()]; self.jobs.len()];
+    fn launch(&mut self, at: Located) -> &mut Launch {
+        &mut self.launches[at.gpu as usize][at.launch]
+    }
+
+    fn add_launches(&mut self, tasks: &Tasks<'_>, layout: &Layout, schedule: &Schedule) {
+        let phases = tasks.gpu.replays.then(|| stretch::phases(schedule));
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
         for position in schedule.all() {
             let Some(gpu) = schedule.gpu_at(position) else { continue };
-            let task = schedule.task(position);
-            let seen = &mut of_type[gpu][tasks.list[task as usize].task_type as usize];
-            *seen += 1;
-            self.job_of[task as usize] = Some(JobId { gpu: gpu as u32, index: self.jobs[gpu].len() as u32 });
-            self.jobs[gpu].push(Job { task, typical: *seen <= 4, ..Job::default() });
+            groups
+                .entry((gpu, phases.as_ref().map_or(0, |phases| phases[position])))
+                .or_default()
+                .push(schedule.task(position));
+        }
+        let mut of_type = vec![vec![0; tasks.types.len()]; self.launches.len()];
+        for ((gpu, _), group) in groups {
+            let room = layout.devices()[layout.hosts() + gpu].memory();
+            let is_stretch = tasks.gpu.replays
+                && {
+                    let fits = tasks.bytes_on_gpu(group.iter().copied()) as f64 <= room;
+                    if !fits {
+                        let (first, count) = (tasks.name(group[0]), group.len());
+                        tracing::warn!(
+                            "the {count} GPU tasks from `{first}` on are launched one by one: their data does not fit the GPU at once"
+                        );
+                    }
+                    fits
+                };
+            for members in group.chunks(if is_stretch { group.len() } else { 1 }) {
+                let at = Located { gpu: gpu as u32, launch: LaunchId::from_index(self.launches[gpu].len()) };
+                members.iter().for_each(|&task| self.launch_of[task] = Some(at));
+                let seen = &mut of_type[gpu][tasks.type_of[members[0]] as usize];
+                *seen += 1;
+                let stretch = is_stretch.then(|| (stretch::lay_out(schedule, members), Mutex::default()));
+                self.launches[gpu].push(Launch {
+                    tasks: members.to_vec(),
+                    stretch,
+                    is_typical: *seen <= TYPICAL,
+                    ..Launch::default()
+                });
+            }
         }
     }
 
     fn add_edges(&mut self, schedule: &Schedule) {
+        let mut edges = Vec::new();
         for position in schedule.all() {
-            let Some(id) = self.job_of[schedule.task(position) as usize] else { continue };
-            let successors = schedule.successors(position).iter();
-            let successors = successors.map(|&next| self.job_of[schedule.task(next) as usize]);
-            let hands_over = successors.clone().any(|next| next.is_none_or(|next| next.gpu != id.gpu));
-            let mut followers: Vec<_> = successors.flatten().collect();
-            followers.sort_unstable();
-            followers.dedup();
-            for &next in &followers {
-                let follower = self.job(next);
-                follower.predecessors += 1;
-                follower.leaders.extend((next.gpu == id.gpu).then_some(id.index));
-            }
-            let job = self.job(id);
-            (job.followers, job.hands_over) = (followers, hands_over);
+            let task = schedule.task(position);
+            let Some(at) = self.launch_of[task] else { continue };
+            let successors =
+                || schedule.successors(position).iter().map(|&next| self.launch_of[schedule.task(next)]);
+            edges.extend(successors().flatten().filter(|&next| next != at).map(|next| (at, next)));
+            let is_awaited = successors().any(|next| next.is_none());
+            let launch = self.launch(at);
+            launch.cpu_waits += u32::from(schedule.waits[position] > 0);
+            launch.awaited_by_cpus.extend(is_awaited.then_some(task));
+            launch.hands_over |= is_awaited;
+        }
+        edges.sort_unstable();
+        edges.dedup();
+        for (from, to) in edges {
+            let leader = self.launch(from);
+            leader.followers.push(to);
+            leader.hands_over |= from.gpu != to.gpu;
+            let follower = self.launch(to);
+            follower.predecessors += 1;
+            follower.leaders.extend((from.gpu == to.gpu).then_some(from.launch));
         }
     }
 
-    fn add_needs(&mut self, tasks: &Tasks<'_>) {
-        let mut histories = vec![History::default(); tasks.regions.len()];
-        for task in 0..tasks.len() as u32 {
-            let id = self.job_of[task as usize];
-            for used in tasks.uses(task).iter().filter(|used| tasks.regions[used.index()].bytes > 0) {
-                let (history, writes) = (&mut histories[used.index()], used.writes());
-                if let Some((writer, need)) = history.writer
-                    && id.is_none_or(|id| id.gpu != writer.gpu)
-                {
-                    self.job(writer).needs[need].exports = true;
-                }
-                let available = match history {
-                    History { version: 0, .. } => Available::FromTheStart,
-                    // A write after reads follows the readers, and has no edge from the last writer.
-                    History { writer: None, read, .. } if !(writes && *read) => {
-                        Available::AfterCpuPredecessors
-                    }
-                    _ => Available::AfterAllPredecessors,
-                };
-                let (handle, version) = (used.index() as u32, history.version);
-                let need = id.map(|id| {
-                    let needs = &mut self.job(id).needs;
-                    needs.push(Need { handle, version, writes, exports: false, available, next_use: NEVER });
-                    (id, needs.len() - 1)
-                });
-                history.read = true;
-                if writes {
-                    *history = History { version: version + 1, writer: need, read: false };
+    fn add_needs(&mut self, tasks: &Tasks<'_>, schedule: &Schedule) {
+        for task in tasks.ids().filter(|&task| self.launch_of[task].is_some()) {
+            for handle in tasks
+                .uses(task)
+                .iter()
+                .map(|used| used.handle())
+                .filter(|&handle| tasks.regions[handle].bytes > 0)
+            {
+                if self.places[handle].is_none() {
+                    let buffer = Buffers::register(tasks, handle);
+                    self.places[handle] =
+                        Some((buffer.id, tasks.regions[handle].ptr.addr() - buffer.region.ptr.addr()));
                 }
             }
         }
-        for (writer, need) in histories.iter().filter_map(|history| history.writer) {
-            self.job(writer).needs[need].exports = true;
+        // An earlier plan may have left other buffers on a GPU, which CPUs now use.
+        let mut first_history = FxHashMap::default();
+        for (whole, buffer) in tasks.gpu.buffers.known() {
+            let segments = SegmentRef::all(&buffer, 0..buffer.segments.len());
+            first_history.insert(whole, (self.histories.len(), buffer));
+            self.histories
+                .extend(segments.map(|segment| History::new(segment, tasks.regions[whole].residence)));
+        }
+        let mut need_of = FxHashMap::default();
+        for task in schedule.all().map(|position| schedule.task(position)) {
+            for used in tasks.uses(task) {
+                let Some((first, buffer)) = first_history.get(&tasks.parts.whole_of(used.handle())) else {
+                    continue;
+                };
+                for history in buffer.segments_of(tasks.regions[used.handle()]).map(|segment| first + segment)
+                {
+                    let need = self.launch_of[task].map(|at| {
+                        (
+                            at,
+                            *need_of.entry((at.gpu, at.launch, history)).or_insert_with(|| {
+                                self.add_need(at, history, used.needs_value(), used.writes())
+                            }),
+                        )
+                    });
+                    self.note_use(history, need, used.needs_value(), used.writes());
+                }
+            }
+        }
+        for index in 0..self.histories.len() {
+            let history = &self.histories[index];
+            let (residence, starts_on_cpu) = (history.residence, history.starts_on_cpu);
+            let only_user = history
+                .last_needs
+                .first_key_value()
+                .filter(|_| history.last_needs.len() == 1)
+                .map(|(&gpu, &need)| (gpu, need));
+            match (residence, history.writer, only_user) {
+                (Residence::Scratch, _, Some((gpu, (launch, need)))) => {
+                    self.launch(Located { gpu, launch }).needs[need].ends_scratch = true
+                }
+                (Residence::Host | Residence::Resident, Some((writer, need)), _) => {
+                    let wanted = &mut self.launch(writer).needs[need].wanted;
+                    (wanted.is_last, wanted.at_end, wanted.by_next_run) =
+                        (true, residence == Residence::Host, starts_on_cpu);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Adds a launch's first use of a segment, and returns its place among the launch's needs.
+    fn add_need(&mut self, at: Located, history: usize, needs_value: bool, writes: bool) -> usize {
+        let history = &self.histories[history];
+        let available = match history {
+            History { writes: 0, .. } => Available::FromTheStart,
+            // A write after reads follows the readers, and has no edge from the last writer. Nor need
+            // the user of a part have one, if an overlapping handle stands between.
+            History { writer: None, is_read, segment, .. }
+                if !(writes && *is_read) && segment.buffer.segments.len() == 1 =>
+            {
+                Available::AfterCpuPredecessors
+            }
+            _ => Available::AfterAllPredecessors,
+        };
+        let (segment, reads) = (history.segment.clone(), needs_value.then_some(history.writes));
+        let needs = &mut self.launch(at).needs;
+        needs.push(Need {
+            segment,
+            buffer: 0,
+            reads,
+            writes: None,
+            available,
+            wanted: Wanted::default(),
+            ends_scratch: false,
+        });
+        needs.len() - 1
+    }
+
+    /// `need` is `None` for a CPU, which always gets the present value: its old one could otherwise land on top of the new.
+    fn note_use(&mut self, history: usize, need: Option<(Located, usize)>, needs_value: bool, writes: bool) {
+        if let Some((writer, written)) = self.histories[history].writer {
+            let wanted = &mut self.launch(writer).needs[written].wanted;
+            wanted.by_cpu |= need.is_none();
+            let is_pulled = needs_value && need.is_some_and(|(at, _)| at.gpu != writer.gpu);
+            wanted.by_other_gpu |= is_pulled;
+            // The user may follow it only through readers, and its copy needs an event all the same.
+            self.launch(writer).hands_over |= is_pulled;
+        }
+        let history = &mut self.histories[history];
+        history.starts_on_cpu |=
+            need.is_none() && history.writes == 0 && history.residence != Residence::Scratch;
+        (history.is_read, history.ends_on_gpu) = (!writes, need.is_some());
+        if writes {
+            (history.writes, history.writer) = (history.writes + 1, need);
+            history.last_needs.clear();
+        }
+        if let Some((at, need)) = need {
+            history.last_needs.insert(at.gpu, (at.launch, need));
+            let version = history.writes;
+            if writes {
+                self.launch(at).needs[need].writes = Some(version);
+            }
+        }
+    }
+
+    fn add_buffers(&mut self, tasks: &Tasks<'_>) {
+        let known: FxHashMap<_, _> = tasks
+            .gpu
+            .buffers
+            .known()
+            .into_iter()
+            .map(|(whole, buffer)| (buffer.id, tasks.regions[whole].residence))
+            .collect();
+        for launches in &mut self.launches {
+            // By buffer: the nearest launch that uses it, and its place among that launch's buffers.
+            let mut uses = FxHashMap::default();
+            for id in launches.indices().rev() {
+                let Launch { needs, buffers, .. } = &mut launches[id];
+                for need in needs {
+                    let buffer = &need.segment.buffer;
+                    let (next_use, place) = uses.entry(buffer.id).or_insert((NEVER, 0));
+                    if *next_use != id {
+                        buffers.push(BufferUse {
+                            buffer: buffer.clone(),
+                            residence: known[&buffer.id],
+                            next_use: *next_use,
+                        });
+                        (*next_use, *place) = (id, buffers.len() - 1);
+                    }
+                    need.buffer = *place;
+                }
+            }
+        }
+    }
+}
+
+impl History {
+    fn new(segment: SegmentRef, residence: Residence) -> Self {
+        Self {
+            segment,
+            residence,
+            writes: 0,
+            starts_on_cpu: false,
+            ends_on_gpu: false,
+            writer: None,
+            is_read: false,
+            last_needs: BTreeMap::new(),
         }
     }
 }

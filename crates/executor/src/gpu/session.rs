@@ -1,88 +1,198 @@
 //! The GPU side of a run, as the CPU side sees it.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, mpsc};
 
-use super::Gpus;
-use super::home::Home;
-use super::mail::{Mailbox, Message};
-use super::program::Program;
+use taskgraph::TaskId;
+
+use super::buffers::{bring_home, cannot_fetch};
+use super::home::BufferId;
+use super::mail::{Mailbox, Mailboxes, Message, News};
+use super::program::{Need, Program};
+use super::{Gpus, lock};
 use crate::Error;
 use crate::graph::Tasks;
-use crate::plan::Schedule;
-use crate::run::{Host, Run};
+use crate::graph::data::Residence;
+use crate::layout::Layout;
+use crate::plan::Plan;
+use crate::pool::Hold;
+use crate::run::{Occasion, Run};
 
-pub(super) struct Shared {
-    pub program: Program,
-    /// By handle.
-    pub homes: Vec<Home>,
+/// What follows from a plan, and whether that was for replay. It is reset when the plan changes.
+#[derive(Default)]
+pub(crate) struct Cache(Option<(Arc<Program>, bool)>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct RunId(u64);
+
+/// Which of a run's last versions go home with it.
+#[derive(Clone)]
+pub(super) enum Results {
+    Ordinary,
+    /// Only those that the next run needs on a CPU, and these segments, which the loop tests.
+    InLoop(Option<(BufferId, Range<usize>)>),
 }
 
-/// What follows from a plan. It is reset when the plan changes.
-#[derive(Default)]
-pub(crate) struct Cache(Option<Arc<Shared>>);
+impl Results {
+    pub fn include(&self, need: &Need) -> bool {
+        let is_tested = |(buffer, segments): &(BufferId, Range<usize>)| {
+            *buffer == need.segment.buffer.id && segments.contains(&need.segment.index)
+        };
+        need.wanted.by_cpu
+            || match self {
+                Self::Ordinary => need.wanted.at_end,
+                Self::InLoop(tested) => {
+                    need.wanted.by_next_run || (need.wanted.is_last && tested.as_ref().is_some_and(is_tested))
+                }
+            }
+    }
+}
 
-/// A run, lent to a feeder until it calls [`Mailbox::release`].
-pub(super) struct Assignment {
-    pub shared: Arc<Shared>,
+/// A run, lent to a feeder until it drops this.
+pub(super) struct LentRun {
+    pub id: RunId,
+    pub program: Arc<Program>,
+    pub results: Results,
     pub run: &'static Run<'static, 'static>,
-    pub host: &'static dyn Host,
+    /// Nothing is sent. The session waits for all of these to go.
+    _loan: mpsc::Sender<()>,
 }
 
 pub(crate) struct Session {
-    shared: Arc<Shared>,
-    mailboxes: Arc<[Mailbox]>,
+    id: RunId,
+    program: Arc<Program>,
+    results: Results,
+    mailboxes: Mailboxes,
+    /// From `start` until `finish`.
+    loans: Mutex<Option<mpsc::Receiver<()>>>,
 }
 
 impl Session {
-    pub fn begin(
+    /// Puts the graph's data where its tasks expect it. There is a session if the plan uses a GPU.
+    pub fn prepare(
         gpus: &Gpus,
         tasks: &Tasks<'_>,
-        schedule: &Schedule,
+        layout: &Layout,
+        plan: Option<&Plan>,
+        occasion: Occasion,
         cache: &mut Cache,
-    ) -> Result<Self, Error> {
-        let shared = cache.0.get_or_insert_with(|| {
-            let homes = tasks.regions.iter().copied().map(Home::new).collect();
-            Arc::new(Shared { program: Program::new(gpus.mailboxes.len(), tasks, schedule), homes })
+    ) -> Result<Option<Self>, Error> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let Some(plan) = plan.filter(|plan| plan.uses_gpus) else {
+            return tasks
+                .gpu
+                .buffers
+                .known()
+                .into_iter()
+                .try_for_each(|(whole, _)| tasks.leave_gpus(whole).map(drop))
+                .map(|()| None);
+        };
+        if gpus.mailboxes.iter().any(|mailbox| mailbox.is_this_thread()) {
+            return Err(Error::Graph(
+                "a GPU body cannot run a graph that uses a GPU; do that in a CPU task".into(),
+            ));
+        }
+        cache.0.take_if(|(_, replays)| *replays != tasks.gpu.replays);
+        let (program, _) = cache.0.get_or_insert_with(|| {
+            if tasks.gpu.was_captured.swap(false, Relaxed) && tasks.gpu.replays {
+                tracing::warn!("GPU tasks are launched one by one: their graph or its executor has changed, and they will be captured again");
+            }
+            (Arc::new(Program::new(tasks, layout, &plan.schedule)), tasks.gpu.replays)
         });
-        Ok(Self { shared: shared.clone(), mailboxes: gpus.mailboxes.clone() })
+
+        let wanted = program.histories.iter().filter(|history| {
+            let home = history.segment.home();
+            let is_foreign =
+                home.source.is_some() && !gpus.mailboxes.iter().any(|mailbox| home.is_on(mailbox));
+            home.is_lost
+                || is_foreign
+                || (history.starts_on_cpu && (home.source.is_some() || home.spill.is_some()))
+        });
+        bring_home(wanted.map(|history| history.segment.clone())).map_err(cannot_fetch)?;
+
+        let results = match occasion {
+            Occasion::Alone | Occasion::Submitted => Results::Ordinary,
+            Occasion::InLoop { tested, .. } => {
+                let whole = tasks.parts.whole_of(tested);
+                let buffer = tasks.gpu.buffers.get(whole);
+                Results::InLoop(buffer.map(|buffer| (buffer.id, buffer.segments_of(tasks.regions[tested]))))
+            }
+        };
+        let (id, program, mailboxes) =
+            (RunId(NEXT_ID.fetch_add(1, Relaxed)), program.clone(), gpus.mailboxes.clone());
+        Ok(Some(Self { id, program, results, mailboxes, loans: Mutex::default() }))
     }
 
-    /// Comes before any `ready`.
+    /// Comes before any `ready`, and starts the tasks that wait for no CPU.
     ///
     /// # Safety
     ///
-    /// `run` and `host` stay valid until [`finish`](Self::finish) has returned, and the executor has
-    /// no other session until then.
-    pub unsafe fn start(&self, run: &Run<'_, '_>, host: &dyn Host) {
-        type Lent<'a, 'env> = (&'a Run<'a, 'env>, &'a dyn Host);
+    /// The caller has a hold on the run, which stays valid until [`finish`](Self::finish) has returned.
+    pub unsafe fn start(&self, run: &Run<'_, '_>) {
         // SAFETY: only lifetimes change, and `finish` waits until every feeder has let go.
-        let (run, host) = unsafe { std::mem::transmute::<Lent<'_, '_>, Lent<'static, 'static>>((run, host)) };
-        self.tell_all(|| Message::Begin(Assignment { shared: self.shared.clone(), run, host }));
+        let lent = unsafe { std::mem::transmute::<&Run<'_, '_>, &'static Run<'static, 'static>>(run) };
+        let (loan, loans) = mpsc::channel();
+        *lock(&self.loans) = Some(loans);
+        let (id, program, results) = (self.id, &self.program, &self.results);
+        self.tell_all(|| {
+            Message::Begin(LentRun {
+                id,
+                program: program.clone(),
+                results: results.clone(),
+                run: lent,
+                _loan: loan.clone(),
+            })
+        });
+        // SAFETY: the caller's hold.
+        self.tell_all(|| Message::About(id, News::Start(unsafe { Hold::another(run) })));
     }
 
-    /// The task's predecessors on CPUs have finished.
-    pub fn ready(&self, task: u32) {
-        let job = self.shared.program.job_of[task as usize].expect("the task is planned on a GPU");
-        self.mailboxes[job.gpu as usize].post(Message::Ready(job.index));
+    /// The task's predecessors on CPUs have finished. The hold is released once it has ended or been given up.
+    pub fn ready(&self, task: TaskId, hold: Hold) {
+        let at = self.program.launch_of[task].expect("the task is planned on a GPU");
+        self.mailboxes[at.gpu as usize].post(Message::About(self.id, News::Ready(at.launch, hold)));
     }
 
-    /// Asks for every ready task to be completed soon, run or not.
+    /// Has the feeders notice that the run is stopping.
     pub fn stop(&self) {
-        self.tell_all(|| Message::Stop);
+        self.tell_all(|| Message::Look);
     }
 
-    /// Waits until the GPUs are idle and all results are in host memory.
-    pub fn finish(&self) {
-        self.tell_all(|| Message::Finish);
-        self.busy().for_each(Mailbox::await_release);
-    }
-
-    fn busy(&self) -> impl Iterator<Item = &Mailbox> {
-        let all = self.mailboxes.iter().zip(&self.shared.program.jobs);
-        all.filter(|(_, jobs)| !jobs.is_empty()).map(|(mailbox, _)| mailbox)
+    /// Waits until the feeders have let go of a run that has ended, and notes the versions that it left.
+    pub fn finish(&self, was_stopped: bool) {
+        let Some(loans) = lock(&self.loans).take() else { return };
+        if loans.try_recv() == Err(mpsc::TryRecvError::Empty) {
+            self.tell_all(|| Message::About(self.id, News::Finish));
+            _ = loans.recv();
+        }
+        for history in &self.program.histories {
+            let (segment, mut home) = (&history.segment, history.segment.home());
+            let planned = segment.version.load(Relaxed) + u64::from(history.writes);
+            // After a stop, the host may have any version, or half of one. So it gets a number that no copy has.
+            let version = home
+                .source
+                .as_ref()
+                .map_or(planned + u64::from(was_stopped && history.writes > 0), |source| source.version);
+            segment.version.store(version, Relaxed);
+            if history.ends_on_gpu && !was_stopped {
+                segment.version_on_gpus.store(version, Relaxed);
+            }
+            // The run's own failure has told of what it lost.
+            home.is_lost &= !was_stopped;
+            if history.residence == Residence::Scratch {
+                home.spill = None;
+                if !home.is_busy {
+                    home.source = None;
+                }
+            }
+        }
     }
 
     fn tell_all(&self, message: impl Fn() -> Message) {
-        self.busy().for_each(|mailbox| mailbox.post(message()));
+        let busy =
+            self.mailboxes.iter().zip(&self.program.launches).filter(|(_, launches)| !launches.is_empty());
+        busy.for_each(|(mailbox, _): (&Arc<Mailbox>, _)| mailbox.post(message()));
     }
 }

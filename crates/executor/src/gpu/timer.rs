@@ -1,4 +1,4 @@
-//! Timing jobs on the GPU's own clock.
+//! Timing tasks on the GPU's own clock.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -6,20 +6,19 @@ use std::time::{Duration, Instant};
 use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use cudarc::driver::{CudaEvent, CudaStream};
 
-/// A job that is being timed.
+/// A task that is being timed.
 pub struct Lap {
     issued: Instant,
     start: CudaEvent,
     end: Option<CudaEvent>,
 }
 
-/// A measurement that fails is left out. If the failure matters, the job's own calls meet it too.
+/// A measurement that fails is left out. If the failure matters, the task's own calls meet it too.
 #[derive(Default)]
 pub struct Timer {
-    /// An event at the start of the run, and about when it happened.
+    /// An event from when the GPU was last idle, and about when it happened.
     origin: Option<(CudaEvent, Instant)>,
     spare: Vec<CudaEvent>,
-    spans: Vec<(u32, Range<Instant>)>,
 }
 
 impl Timer {
@@ -28,7 +27,7 @@ impl Timer {
         event.record(stream).ok().map(|()| event)
     }
 
-    pub fn begin_run(&mut self, idle: &CudaStream) {
+    pub fn set_origin(&mut self, idle: &CudaStream) {
         self.spare.extend(self.origin.take().map(|(event, _)| event));
         self.origin = self.stamp(idle).map(|event| (event, Instant::now()));
     }
@@ -41,34 +40,30 @@ impl Timer {
         lap.end = self.stamp(stream);
     }
 
-    /// Reads a lap whose job has finished.
-    pub fn read(&mut self, task: u32, lap: Lap) {
+    /// Reads a lap whose task has finished.
+    pub fn read(&mut self, lap: Lap) -> Option<Range<Instant>> {
+        let mut span = None;
         let between = |from: &CudaEvent, to| {
             from.elapsed_ms(to).ok().map(|ms| Duration::from_secs_f64(f64::from(ms.max(0.0)) / 1e3))
         };
         if let (Some((origin, at)), Some(end)) = (&self.origin, &lap.end)
             && let (Some(offset), Some(took)) = (between(origin, &lap.start), between(&lap.start, end))
         {
-            // The clocks agree only roughly, but the job surely ran between its issue and now.
+            // The clocks agree only roughly, but the task surely ran between its issue and now.
             let took = took.min(lap.issued.elapsed());
             let start = (*at + offset).max(lap.issued).min(Instant::now() - took);
-            self.spans.push((task, start..start + took));
+            span = Some(start..start + took);
         }
         self.spare.extend([lap.start].into_iter().chain(lap.end));
-    }
-
-    /// Removes the run's measurements: each task, when it ran, and its share of the GPU's seconds.
-    pub fn drain(&mut self) -> impl Iterator<Item = (u32, Range<Instant>, f64)> {
-        let shares = shares(self.spans.iter().map(|(_, span)| span));
-        self.spans.drain(..).zip(shares).map(|((task, span), share)| (task, span, share))
+        span
     }
 }
 
 /// Splits each moment evenly among the spans that cover it.
 ///
-/// The planner runs one task at a time on a GPU. Jobs that overlapped slowed each other down, so
+/// The planner runs one task at a time on a GPU. Tasks that overlapped slowed each other down, so
 /// their whole spans would count the same time several times over.
-fn shares<'a>(spans: impl Iterator<Item = &'a Range<Instant>>) -> Vec<f64> {
+pub fn shares<'a>(spans: impl Iterator<Item = &'a Range<Instant>>) -> Vec<f64> {
     let edges =
         spans.enumerate().flat_map(|(index, span)| [(span.start, false, index), (span.end, true, index)]);
     let mut edges: Vec<_> = edges.collect();
@@ -90,7 +85,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn overlapping_jobs_share_the_time() {
+    fn overlapping_tasks_share_the_time() {
         let zero = Instant::now();
         let at = |second| zero + Duration::from_secs(second);
         let spans = [0..4, 2..6, 9..10, 3..3].map(|span| at(span.start)..at(span.end));

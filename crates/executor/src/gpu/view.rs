@@ -3,7 +3,7 @@
 use cudarc::driver::{CudaView, CudaViewMut, DeviceRepr};
 
 use super::Gpu;
-use crate::{Access, Read, WithContext, Write};
+use crate::{Access, Overwrite, Read, WithContext, Write};
 
 /// Plain data that can be copied to a GPU and back, and for which any bytes are a valid value.
 pub trait Element: DeviceRepr + bytemuck::Pod {}
@@ -17,6 +17,7 @@ impl<T: DeviceRepr + bytemuck::Pod> Element for T {}
 /// |---|---|
 /// | [`data.read()`](crate::Data::read) | [`CudaView<T>`] |
 /// | [`data.write()`](crate::Data::write) | [`CudaViewMut<T>`], holding the present value |
+/// | [`data.overwrite()`](crate::Data::overwrite) | [`CudaViewMut<T>`], holding anything |
 /// | [`WithContext`] | `()` |
 /// | a tuple, an array or a `Vec` of accesses | the same of their views |
 pub trait GpuAccess: Access + for<'a> LendOnGpu<'a> {}
@@ -37,26 +38,27 @@ pub trait LendOnGpu<'a, Outlives = &'a Self> {
 }
 
 macro_rules! handles {
+    (@write $access:ident, $value:ty, $length:expr) => {
+        impl<'a, T: Element> LendOnGpu<'a> for $access<$value> {
+            type OnGpu = CudaViewMut<'a, T>;
+
+            unsafe fn lend_on(&'a self, gpu: &'a Gpu<'a>) -> Self::OnGpu {
+                // SAFETY: the task declared the handle, and no other that overlaps it.
+                unsafe { gpu.view_mut(self.0.key.index, $length(self.0.value)) }
+            }
+        }
+    };
     ($($value:ty: $length:expr;)*) => {$(
         impl<'a, T: Element> LendOnGpu<'a> for Read<$value> {
             type OnGpu = CudaView<'a, T>;
 
             unsafe fn lend_on(&'a self, gpu: &'a Gpu<'a>) -> Self::OnGpu {
-                // SAFETY: the task does not also write the handle, and any bytes are a valid `T`.
-                let view = unsafe { (*gpu.bytes_of(self.0.key.index)).transmute($length(self.0.value)) };
-                view.expect("a block is as large as its handle")
+                // SAFETY: the task declared the handle, and does not also write it.
+                unsafe { gpu.view(self.0.key.index, $length(self.0.value)) }
             }
         }
-
-        impl<'a, T: Element> LendOnGpu<'a> for Write<$value> {
-            type OnGpu = CudaViewMut<'a, T>;
-
-            unsafe fn lend_on(&'a self, gpu: &'a Gpu<'a>) -> Self::OnGpu {
-                // SAFETY: the task lists the handle only once, and any bytes are a valid `T`.
-                let view = unsafe { (*gpu.bytes_of(self.0.key.index)).transmute_mut($length(self.0.value)) };
-                view.expect("a block is as large as its handle")
-            }
-        }
+        handles!(@write Write, $value, $length);
+        handles!(@write Overwrite, $value, $length);
     )*};
 }
 handles! {

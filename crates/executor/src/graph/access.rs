@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use crate::Context;
+use crate::index::HandleId;
 
 /// A handle to a value that a [`Graph`](crate::Graph) lends to its tasks.
 pub struct Data<T: ?Sized> {
@@ -18,7 +19,23 @@ pub struct Data<T: ?Sized> {
 #[derive(Clone, Copy, Debug)]
 pub struct Key {
     pub(crate) graph: u64,
-    pub(crate) index: u32,
+    pub(crate) index: HandleId,
+}
+
+/// How a task uses a handle.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Read,
+    Write,
+    Overwrite,
+    /// It writes one of the values of a [`PerWorker`](crate::PerWorker), so other such tasks may run beside it.
+    OwnValue,
+}
+
+impl Mode {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::Overwrite)
+    }
 }
 
 // SAFETY: a handle gives no access by itself, and graphs issue them only for `T: Send + Sync`.
@@ -36,6 +53,14 @@ impl<T: ?Sized> Data<T> {
     pub fn write(self) -> Write<T> {
         Write(self)
     }
+
+    /// Like [`write`](Self::write), for a task that replaces the whole value without reading it.
+    ///
+    /// The old value is then not copied to wherever the task runs. What the task finds is a valid
+    /// `T`, but not necessarily the last one written.
+    pub fn overwrite(self) -> Overwrite<T> {
+        Overwrite(self)
+    }
 }
 
 /// A request for shared access, from [`Data::read`].
@@ -43,6 +68,9 @@ pub struct Read<T: ?Sized>(pub(crate) Data<T>);
 
 /// A request for exclusive access, from [`Data::write`].
 pub struct Write<T: ?Sized>(pub(crate) Data<T>);
+
+/// A request for exclusive access without the old value, from [`Data::overwrite`].
+pub struct Overwrite<T: ?Sized>(pub(crate) Data<T>);
 
 // Deriving these would demand the same of `T`.
 macro_rules! handle {
@@ -57,7 +85,7 @@ macro_rules! handle {
 
         impl<T: ?Sized> fmt::Debug for $name<T> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_tuple(stringify!($name)).field(&self.$($key).+.index).finish()
+                f.debug_tuple(stringify!($name)).field(&self.$($key).+.index.0).finish()
             }
         }
     };
@@ -65,6 +93,7 @@ macro_rules! handle {
 handle!(Data, key);
 handle!(Read, 0.key);
 handle!(Write, 0.key);
+handle!(Overwrite, 0.key);
 
 /// A request for the task's [`Context`], to be listed among its accesses.
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +104,8 @@ pub struct WithContext;
 /// | access | view |
 /// |---|---|
 /// | [`data.read()`](Data::read) | `&T` |
-/// | [`data.write()`](Data::write) | `&mut T` |
+/// | [`data.write()`](Data::write), [`data.overwrite()`](Data::overwrite) | `&mut T` |
+/// | a [`PerWorker<T>`](crate::PerWorker) | `&mut T` |
 /// | [`WithContext`] | [`&Context`](Context) |
 /// | a tuple of up to 8 accesses, or an array | a tuple or an array of their views |
 /// | a `Vec` of accesses | [`Views`], an iterator over their views |
@@ -91,8 +121,8 @@ pub type View<'a, A> = <A as Lend<'a>>::View;
 pub trait Lend<'a, Outlives = &'a Self> {
     type View;
 
-    /// Reports each handle, and whether it is written.
-    fn declare(&self, found: &mut impl FnMut(Key, bool));
+    /// Reports each handle, and how it is used.
+    fn declare(&self, found: &mut impl FnMut(Key, Mode));
 
     /// # Safety
     ///
@@ -104,8 +134,8 @@ pub trait Lend<'a, Outlives = &'a Self> {
 impl<'a, T: ?Sized> Lend<'a> for Read<T> {
     type View = &'a T;
 
-    fn declare(&self, found: &mut impl FnMut(Key, bool)) {
-        found(self.0.key, false);
+    fn declare(&self, found: &mut impl FnMut(Key, Mode)) {
+        found(self.0.key, Mode::Read);
     }
 
     unsafe fn lend(&'a self, _: &'a Context<'a>) -> &'a T {
@@ -114,23 +144,28 @@ impl<'a, T: ?Sized> Lend<'a> for Read<T> {
     }
 }
 
-impl<'a, T: ?Sized> Lend<'a> for Write<T> {
-    type View = &'a mut T;
+macro_rules! writers {
+    ($($name:ident)*) => {$(
+        impl<'a, T: ?Sized> Lend<'a> for $name<T> {
+            type View = &'a mut T;
 
-    fn declare(&self, found: &mut impl FnMut(Key, bool)) {
-        found(self.0.key, true);
-    }
+            fn declare(&self, found: &mut impl FnMut(Key, Mode)) {
+                found(self.0.key, Mode::$name);
+            }
 
-    unsafe fn lend(&'a self, _: &'a Context<'a>) -> &'a mut T {
-        // SAFETY: the caller promises that the value lives and has no other user.
-        unsafe { &mut *self.0.value.as_ptr() }
-    }
+            unsafe fn lend(&'a self, _: &'a Context<'a>) -> &'a mut T {
+                // SAFETY: the caller promises that the value lives and has no other user.
+                unsafe { &mut *self.0.value.as_ptr() }
+            }
+        }
+    )*};
 }
+writers!(Write Overwrite);
 
 impl<'a> Lend<'a> for WithContext {
     type View = &'a Context<'a>;
 
-    fn declare(&self, _: &mut impl FnMut(Key, bool)) {}
+    fn declare(&self, _: &mut impl FnMut(Key, Mode)) {}
 
     unsafe fn lend(&'a self, context: &'a Context<'a>) -> Self::View {
         context
@@ -140,7 +175,7 @@ impl<'a> Lend<'a> for WithContext {
 impl<'a, A: Lend<'a>, const N: usize> Lend<'a> for [A; N] {
     type View = [A::View; N];
 
-    fn declare(&self, found: &mut impl FnMut(Key, bool)) {
+    fn declare(&self, found: &mut impl FnMut(Key, Mode)) {
         self.iter().for_each(|access| access.declare(found));
     }
 
@@ -175,7 +210,7 @@ impl<'a, A: Lend<'a>> ExactSizeIterator for Views<'a, A> {}
 impl<'a, A: Lend<'a>> Lend<'a> for Vec<A> {
     type View = Views<'a, A>;
 
-    fn declare(&self, found: &mut impl FnMut(Key, bool)) {
+    fn declare(&self, found: &mut impl FnMut(Key, Mode)) {
         self.iter().for_each(|access| access.declare(found));
     }
 
@@ -190,7 +225,7 @@ macro_rules! tuples {
         impl<'a, $($name: Lend<'a>),*> Lend<'a> for ($($name,)*) {
             type View = ($($name::View,)*);
 
-            fn declare(&self, found: &mut impl FnMut(Key, bool)) {
+            fn declare(&self, found: &mut impl FnMut(Key, Mode)) {
                 $(self.$field.declare(found);)*
             }
 

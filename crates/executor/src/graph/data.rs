@@ -1,18 +1,34 @@
-//! The values behind data handles, and the edges that follow from their use.
+//! The values behind data handles.
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
-use super::access::{Access, Data, Key};
-use super::tasks::push_frugally;
+use super::access::{Data, Key};
 use super::{Graph, MAX_EDGES};
+use crate::index::{HandleId, Index};
 
 /// The memory behind a handle.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Region {
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only copies to a GPU need it"))]
+    #[cfg_attr(not(feature = "cuda-unpinned"), expect(dead_code, reason = "only copies to a GPU need it"))]
     pub ptr: *mut u8,
     pub bytes: usize,
+    #[cfg_attr(not(feature = "cuda-unpinned"), expect(dead_code, reason = "only copies from a GPU need it"))]
+    pub is_borrowed: bool,
+    /// It counts only for a handle that is not part of another.
+    pub residence: Residence,
+}
+
+/// Where a value is between runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(not(feature = "cuda-unpinned"), expect(dead_code, reason = "only GPUs give a choice"))]
+pub(crate) enum Residence {
+    Host,
+    /// Wherever it was last written.
+    Resident,
+    /// Nowhere.
+    Scratch,
 }
 
 // SAFETY: an address and a size. Whoever follows the pointer must justify that.
@@ -20,26 +36,87 @@ unsafe impl Send for Region {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Region {}
 
-/// One task's use of one handle.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Use(u32);
+/// Who is to drop the value behind a handle.
+pub(crate) enum Value {
+    Owned(ErasedVec),
+    Borrowed,
+    /// It is part of another handle, or in pinned memory.
+    Foreign,
+    Taken,
+}
 
-impl Use {
-    /// The handle's place in `Tasks::regions`.
-    pub fn index(self) -> usize {
-        (self.0 >> 1) as usize
+/// A `Vec` of `Send` elements, without their type.
+pub(crate) struct ErasedVec {
+    elements: *mut u8,
+    length: usize,
+    capacity: usize,
+    drop: unsafe fn(&Self),
+}
+
+// SAFETY: `new` demands `Send` elements.
+unsafe impl Send for ErasedVec {}
+
+impl ErasedVec {
+    fn new<T: Send>(values: Vec<T>) -> Self {
+        let mut values = ManuallyDrop::new(values);
+        // SAFETY: this is called once, by `Drop`, with the type that the vector had.
+        let drop = |this: &Self| drop(unsafe { this.restore::<T>() });
+        Self { elements: values.as_mut_ptr().cast(), length: values.len(), capacity: values.capacity(), drop }
     }
 
-    pub fn writes(self) -> bool {
-        self.0 & 1 == 1
+    /// # Safety
+    ///
+    /// `T` is the elements' type, and `self` is neither restored again nor dropped afterwards.
+    unsafe fn restore<T>(&self) -> Vec<T> {
+        // SAFETY: these are the parts of a `Vec<T>`.
+        unsafe { Vec::from_raw_parts(self.elements.cast(), self.length, self.capacity) }
     }
 }
 
-/// Who has used a handle, back to its last writer.
-#[derive(Default)]
-pub(super) struct Users {
-    writer: Option<u32>,
-    readers: Vec<u32>,
+impl Drop for ErasedVec {
+    fn drop(&mut self) {
+        // SAFETY: `new` made the function for this vector. What the elements borrow is still alive,
+        // since the graph's `Closures` has the compiler check `'env`.
+        unsafe { (self.drop)(self) }
+    }
+}
+
+/// What [`Graph::take`] returns for a `Data<Self>`: a `T` for a `T`, and a `Vec<T>` for a `[T]`.
+pub trait Owned: Stored {
+    /// The value outside the graph.
+    type Value;
+
+    #[doc(hidden)]
+    fn from_elements(elements: Vec<Self::Element>) -> Self::Value;
+}
+
+/// Seals [`Owned`].
+pub trait Stored {
+    type Element;
+}
+
+impl<T> Stored for T {
+    type Element = T;
+}
+
+impl<T> Stored for [T] {
+    type Element = T;
+}
+
+impl<T> Owned for T {
+    type Value = T;
+
+    fn from_elements(mut elements: Vec<T>) -> T {
+        elements.pop().expect("`data` stores one element")
+    }
+}
+
+impl<T> Owned for [T] {
+    type Value = Vec<T>;
+
+    fn from_elements(elements: Vec<T>) -> Vec<T> {
+        elements
+    }
 }
 
 impl<'env> Graph<'env> {
@@ -47,31 +124,34 @@ impl<'env> Graph<'env> {
     ///
     /// The planner counts `size_of::<T>()` bytes for it, so give arrays to [`buffer`](Self::buffer).
     pub fn data<T: Send + Sync + 'env>(&mut self, value: T) -> Data<T> {
-        let value = self.own(vec![value]).cast();
-        self.register(value, size_of::<T>())
+        let Data { key, value, .. } = self.buffer(vec![value]);
+        Data { key, value: value.cast(), invariant: PhantomData }
     }
 
     /// Moves an array into the graph. Tasks see a slice.
     pub fn buffer<T: Send + Sync + 'env>(&mut self, values: Vec<T>) -> Data<[T]> {
-        let bytes = size_of_val(values.as_slice());
-        let values = self.own(values);
-        self.register(values, bytes)
+        let (bytes, values) = (size_of_val(values.as_slice()), ErasedVec::new(values));
+        let elements = NonNull::new(values.elements.cast()).expect("a vector's pointer is not null");
+        self.register(NonNull::slice_from_raw_parts(elements, values.length), bytes, Value::Owned(values))
     }
 
     /// Lends the graph a value or a slice, until the graph is dropped.
     pub fn borrow<T: ?Sized + Send + Sync>(&mut self, value: &'env mut T) -> Data<T> {
         let bytes = size_of_val(value);
-        self.register(NonNull::from(value), bytes)
+        self.register(NonNull::from(value), bytes, Value::Borrowed)
     }
 
-    /// The value behind a handle, between runs.
+    /// The value behind a handle, between runs. One that is on a GPU is brought home first.
     ///
     /// # Panics
     ///
-    /// If another graph issued the handle.
+    /// If another graph issued the handle, or its value was taken, or was lost with the GPU that had it.
     #[track_caller]
     pub fn get<T: ?Sized>(&self, data: Data<T>) -> &T {
-        assert!(data.key.graph == self.id, "{data:?} belongs to another graph");
+        self.assert_present(data);
+        if let Err(error) = self.tasks.fetch(data.key.index) {
+            panic!("{data:?}: {error}");
+        }
         // SAFETY: this graph keeps the value alive, and all writing needs `&mut self`.
         unsafe { data.value.as_ref() }
     }
@@ -80,68 +160,76 @@ impl<'env> Graph<'env> {
     ///
     /// # Panics
     ///
-    /// If another graph issued the handle.
+    /// As for [`get`](Self::get).
     #[track_caller]
     pub fn get_mut<T: ?Sized>(&mut self, mut data: Data<T>) -> &mut T {
-        assert!(data.key.graph == self.id, "{data:?} belongs to another graph");
+        self.get(data);
+        self.tasks.note_host_write(data.key.index);
         // SAFETY: this graph keeps the value alive, and all other access borrows `self`.
         unsafe { data.value.as_mut() }
     }
 
-    /// Unlike moving a `Box`, moving a `Vec` leaves pointers to its elements valid.
-    fn own<T: Send + 'env>(&mut self, mut values: Vec<T>) -> NonNull<[T]> {
-        let elements = NonNull::from(values.as_mut_slice());
-        self.owned.push(Box::new(values));
-        elements
+    /// Moves out a value that was given to [`data`](Self::data) or [`buffer`](Self::buffer).
+    ///
+    /// If any task uses the handle, the graph is refused from then on.
+    ///
+    /// # Panics
+    ///
+    /// As for [`get`](Self::get), and if the graph does not own the value as a whole.
+    #[track_caller]
+    pub fn take<T: Owned + ?Sized>(&mut self, data: Data<T>) -> T::Value {
+        let handle = data.key.index;
+        self.leave_gpus(data);
+        let values = match std::mem::replace(&mut self.values[handle], Value::Taken) {
+            Value::Owned(values) => ManuallyDrop::new(values),
+            other => {
+                self.values[handle] = other;
+                panic!(
+                    "{data:?} is not the graph's to give: it is borrowed, pinned, or a part of another handle"
+                );
+            }
+        };
+        self.reject_users_of(handle);
+        // SAFETY: the handle is this graph's, and its type is invariant, so `T` is what was stored.
+        // No task can run on the value again, and `assert_present` guards all other access.
+        T::from_elements(unsafe { values.restore() })
     }
 
-    fn register<T: ?Sized>(&mut self, value: NonNull<T>, bytes: usize) -> Data<T> {
-        let index = self.users.len();
-        if index >= MAX_EDGES {
+    #[track_caller]
+    pub(crate) fn assert_present<T: ?Sized>(&self, data: Data<T>) {
+        assert!(data.key.graph == self.id, "{data:?} belongs to another graph");
+        assert!(!self.is_taken(data.key.index), "the value of {data:?} was taken out of the graph");
+    }
+
+    /// Brings all of a handle's buffer home, before its shape changes.
+    #[track_caller]
+    pub(super) fn leave_gpus<T: ?Sized>(&mut self, data: Data<T>) {
+        self.assert_present(data);
+        match self.tasks.leave_gpus(data.key.index) {
+            Ok(false) => {}
+            Ok(true) => self.note_change(),
+            Err(error) => panic!("{data:?}: {error}"),
+        }
+    }
+
+    pub(super) fn is_taken(&self, handle: HandleId) -> bool {
+        matches!(self.values[self.tasks.parts.whole_of(handle)], Value::Taken)
+    }
+
+    pub(crate) fn register<T: ?Sized>(&mut self, value: NonNull<T>, bytes: usize, owner: Value) -> Data<T> {
+        let index = HandleId::from_index(self.users.len());
+        if self.users.len() >= MAX_EDGES {
             self.reject(format!("a graph holds at most {MAX_EDGES} data handles"));
         }
-        self.users.push(Users::default());
-        self.tasks.regions.push(Region { ptr: value.as_ptr().cast(), bytes });
-        Data { key: Key { graph: self.id, index: index as u32 }, value, invariant: PhantomData }
-    }
-
-    /// Orders a new task against earlier users of its handles, so that a writer overlaps nobody.
-    pub(super) fn declare(&mut self, task: u32, access: &impl Access) {
-        access.declare(&mut |key, writes| {
-            if let Err(problem) = self.declare_one(task, key, writes) {
-                self.reject_task(task, problem);
-            }
+        self.users.push(Default::default());
+        let is_borrowed = matches!(owner, Value::Borrowed);
+        self.values.push(owner);
+        self.tasks.regions.push(Region {
+            ptr: value.as_ptr().cast(),
+            bytes,
+            is_borrowed,
+            residence: Residence::Host,
         });
-    }
-
-    fn declare_one(&mut self, task: u32, key: Key, writes: bool) -> Result<(), &'static str> {
-        if key.graph != self.id {
-            return Err("uses a data handle from another graph");
-        }
-        let users = &mut self.users[key.index as usize];
-        let read_already = users.readers.last() == Some(&task);
-        if users.writer == Some(task) || (writes && read_already) {
-            return Err("lists a data handle twice and writes it; `write()` alone also allows reading");
-        }
-        if read_already {
-            return Ok(());
-        }
-        if self.tasks.uses.len().max(self.tasks.edges.len()) >= MAX_EDGES {
-            return Err("takes the graph past its limit of 200 million edges or accesses");
-        }
-        push_frugally(&mut self.tasks.uses, Use(key.index << 1 | u32::from(writes)));
-
-        if writes && !users.readers.is_empty() {
-            // The readers already follow the last writer.
-            users.readers.drain(..).for_each(|reader| self.tasks.push_edge(reader, task));
-        } else if let Some(writer) = users.writer {
-            self.tasks.push_edge(writer, task);
-        }
-        if writes {
-            users.writer = Some(task);
-        } else {
-            users.readers.push(task);
-        }
-        Ok(())
+        Data { key: Key { graph: self.id, index }, value, invariant: PhantomData }
     }
 }

@@ -11,6 +11,8 @@ pub(crate) struct Labels {
     names: Vec<Arc<str>>,
     by_name: FxHashMap<Arc<str>, u32>,
     by_type: FxHashMap<TypeId, u32>,
+    /// Loops add one type many times in a row.
+    latest: Option<(TypeId, u32)>,
 }
 
 impl Labels {
@@ -36,10 +38,16 @@ impl Labels {
     #[inline]
     pub fn of_type<F>(&mut self) -> u32 {
         let id = typeid::of::<F>();
-        match self.by_type.get(&id) {
-            Some(&label) => label,
-            None => self.add_type(id, type_name::<F>(), Location::caller()),
+        match self.latest {
+            Some((latest, label)) if latest == id => label,
+            _ => self.look_up_type(id, type_name::<F>(), Location::caller()),
         }
+    }
+
+    fn look_up_type(&mut self, id: TypeId, name: &str, added: &Location<'_>) -> u32 {
+        let label = self.by_type.get(&id).copied().unwrap_or_else(|| self.add_type(id, name, added));
+        self.latest = Some((id, label));
+        label
     }
 
     fn add_type(&mut self, id: TypeId, name: &str, added: &Location<'_>) -> u32 {

@@ -1,22 +1,28 @@
-//! Building a graph of closures.
+//! A graph as its user wrote it. Nothing here knows of plans or runs.
 
 pub(crate) mod access;
+mod closures;
 pub(crate) mod data;
 mod labels;
+mod order;
+mod parts;
+mod per_worker;
 mod task_mut;
 pub(crate) mod tasks;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
-
-use taskgraph::Trace;
+use std::sync::{Arc, OnceLock};
 
 use self::access::{Access, View};
+use self::closures::{Closure, Closures};
+pub use self::data::Owned;
+pub use self::per_worker::PerWorker;
 pub use self::task_mut::TaskMut;
 pub(crate) use self::tasks::Tasks;
-use self::tasks::{Body, boxed};
-use crate::prepared::Prepared;
-use crate::{BoxError, Error, TaskId};
+use crate::index::{HandleId, Table};
+use crate::{BoxError, Context, Error, TaskId};
 
 const MAX_TASKS: usize = 20_000_000;
 const MAX_EDGES: usize = 200_000_000;
@@ -28,12 +34,16 @@ const MAX_EDGES: usize = 200_000_000;
 pub struct Graph<'env> {
     id: u64,
     pub(crate) tasks: Tasks<'env>,
-    users: Vec<data::Users>,
-    owned: Vec<Box<dyn Send + 'env>>,
+    closures: Closures<'env>,
+    users: Table<HandleId, order::Users>,
+    values: Table<HandleId, data::Value>,
+    reductions: per_worker::Reductions<'env>,
     /// The first mistake in building, and the task that it concerns.
-    mistake: Option<(Option<u32>, String)>,
-    /// The plan and measurements for the executor that last ran this graph.
-    pub(crate) prepared: Option<Box<Prepared>>,
+    mistake: Option<(Option<TaskId>, String)>,
+    /// The first `FnOnce` task that was called.
+    spent: Option<Arc<OnceLock<TaskId>>>,
+    /// Whatever an executor keeps from one run to the next. Any change to the graph discards it.
+    pub(crate) kept: Option<Box<dyn Any + Send>>,
     pub(crate) tracing: bool,
 }
 
@@ -44,10 +54,13 @@ impl<'env> Graph<'env> {
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             tasks: Tasks::new(),
-            users: Vec::new(),
-            owned: Vec::new(),
+            closures: Closures::default(),
+            users: Table::default(),
+            values: Table::default(),
+            reductions: per_worker::Reductions::default(),
             mistake: None,
-            prepared: None,
+            spent: None,
+            kept: None,
             tracing: false,
         }
     }
@@ -58,7 +71,7 @@ impl<'env> Graph<'env> {
     where
         F: FnMut() + Send + 'env,
     {
-        let body = boxed(move |_| {
+        let body = self.closures.store(move |_| {
             body();
             Ok(())
         });
@@ -71,7 +84,8 @@ impl<'env> Graph<'env> {
     where
         F: FnMut() -> Result<(), BoxError> + Send + 'env,
     {
-        self.push::<F, _>((), Some(boxed(move |_| body())))
+        let body = self.closures.store(move |_| body());
+        self.push::<F, _>((), Some(body))
     }
 
     /// Adds a task that uses data handles or its [`Context`](crate::Context).
@@ -104,7 +118,7 @@ impl<'env> Graph<'env> {
         A: Access + 'env,
         F: for<'a> FnMut(View<'a, A>) + Send + 'env,
     {
-        let body = lending(access.clone(), move |view| {
+        let body = self.store_lending(access.clone(), move |view| {
             body(view);
             Ok(())
         });
@@ -118,21 +132,48 @@ impl<'env> Graph<'env> {
         A: Access + 'env,
         F: for<'a> FnMut(View<'a, A>) -> Result<(), BoxError> + Send + 'env,
     {
-        let body = lending(access.clone(), body);
+        let body = self.store_lending(access.clone(), body);
+        self.push::<F, _>(access, Some(body))
+    }
+
+    /// Like [`try_add_with`](Self::try_add_with), for a closure that can be called only once.
+    ///
+    /// After it has been, the graph is refused.
+    ///
+    /// ```
+    /// # use executor::{Executor, Graph};
+    /// let mut graph = Graph::new();
+    /// let (line, lines) = (String::from("moved, not cloned"), graph.data(Vec::new()));
+    /// graph.add_once(lines.write(), move |lines| Ok(lines.push(line)));
+    /// Executor::new()?.run(&mut graph)?;
+    /// assert_eq!(graph.take(lines), ["moved, not cloned"]);
+    /// # Ok::<(), executor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn add_once<A, F>(&mut self, access: A, body: F) -> TaskMut<'_, 'env, A>
+    where
+        A: Access + 'env,
+        F: for<'a> FnOnce(View<'a, A>) -> Result<(), BoxError> + Send + 'env,
+    {
+        self.close_reductions_of(&access);
+        let (task, spent) = (TaskId::new(self.len()), self.spent.get_or_insert_default().clone());
+        let mut body = Some(body);
+        let body = self.store_lending(access.clone(), move |view| {
+            spent.get_or_init(|| task);
+            body.take().expect("a graph with a spent task is refused")(view)
+        });
         self.push::<F, _>(access, Some(body))
     }
 
     /// Makes `after` wait for `before`.
     #[inline]
     pub fn edge(&mut self, before: TaskId, after: TaskId) {
-        self.prepared = None;
+        self.note_change();
         let last = before.index().max(after.index());
-        if last >= self.len() {
-            self.reject(format!("an edge names task #{last}, which this graph has not issued"));
-        } else if self.tasks.edges.len() >= MAX_EDGES {
-            self.reject(format!("a graph holds at most {MAX_EDGES} edges"));
+        if last < self.len() && self.tasks.edges.len() < MAX_EDGES {
+            self.tasks.push_edge(before, after);
         } else {
-            self.tasks.push_edge(before.index() as u32, after.index() as u32);
+            self.reject_edge(last);
         }
     }
 
@@ -148,7 +189,7 @@ impl<'env> Graph<'env> {
 
     /// The name that a task has in errors, or `None` if this graph has no such task.
     pub fn name(&self, task: TaskId) -> Option<String> {
-        (task.index() < self.len()).then(|| self.tasks.name(task.index() as u32))
+        (task.index() < self.len()).then(|| self.tasks.name(task))
     }
 
     /// Sets whether runs record a [`trace`](Self::trace), which costs two clock readings a task.
@@ -156,26 +197,40 @@ impl<'env> Graph<'env> {
         self.tracing = on;
     }
 
-    /// When and where each task of the last run ran, if that run was [traced](Self::set_tracing).
-    ///
-    /// A run that failed or was cancelled has a trace too. Changing the graph discards it.
-    pub fn trace(&self) -> Option<Trace> {
-        self.prepared.as_ref()?.trace()
-    }
-
     /// Adds a task whose default type is `F`.
     #[track_caller]
     #[inline]
-    pub(crate) fn push<F, A: Access>(&mut self, access: A, body: Option<Body<'env>>) -> TaskMut<'_, 'env, A> {
-        self.prepared = None;
-        let index = self.len() as u32;
+    pub(crate) fn push<F, A: Access>(&mut self, access: A, body: Option<Closure>) -> TaskMut<'_, 'env, A> {
+        self.note_change();
+        self.close_reductions_of(&access);
+        let task = TaskId::new(self.len());
         if self.len() == MAX_TASKS {
-            self.reject(format!("a graph holds at most {MAX_TASKS} tasks"));
+            self.reject_size();
         }
-        self.declare(index, &access);
+        self.declare(task, &access);
         let task_type = self.tasks.types.of_type::<F>();
         self.tasks.push(body, task_type);
-        TaskMut { graph: self, index, access }
+        TaskMut { graph: self, task, access }
+    }
+
+    fn store_lending<A: Access + 'env>(
+        &mut self,
+        access: A,
+        mut body: impl for<'a> FnMut(View<'a, A>) -> Result<(), BoxError> + Send + 'env,
+    ) -> Closure {
+        self.closures.store(move |context: &Context<'_>| {
+            // SAFETY: bodies run only through `Tasks::call`, on a graph that passed `check`. So the
+            // handles are this graph's and still in it, none is both written and listed twice, and
+            // the edges from `declare` keep every conflicting task away until this call returns.
+            body(unsafe { access.lend(context) })
+        })
+    }
+
+    #[inline]
+    pub(crate) fn note_change(&mut self) {
+        if self.kept.is_some() {
+            self.kept = None;
+        }
     }
 
     #[cold]
@@ -183,32 +238,37 @@ impl<'env> Graph<'env> {
         self.mistake.get_or_insert((None, problem));
     }
 
+    #[cold]
+    fn reject_size(&mut self) {
+        self.reject(format!("a graph holds at most {MAX_TASKS} tasks"));
+    }
+
+    #[cold]
+    fn reject_edge(&mut self, last: usize) {
+        self.reject(match last < self.len() {
+            true => format!("a graph holds at most {MAX_EDGES} edges"),
+            false => format!("an edge names task #{last}, which this graph has not issued"),
+        });
+    }
+
     /// The task's name is looked up later, because it may not have one yet.
     #[cold]
-    pub(crate) fn reject_task(&mut self, task: u32, problem: &str) {
+    pub(crate) fn reject_task(&mut self, task: TaskId, problem: &str) {
         self.mistake.get_or_insert_with(|| (Some(task), problem.to_owned()));
     }
 
-    /// Returns the first mistake made in building. Views are sound only if there was none.
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    /// Completes the graph, and returns the first mistake made in building. Views are sound only if there was none.
+    pub(crate) fn check(&mut self) -> Result<(), Error> {
+        self.close_all_reductions();
+        if let Some(&task) = self.spent.as_ref().and_then(|spent| spent.get()) {
+            self.reject_task(task, "has run, and was added to run only once");
+        }
         match &self.mistake {
             None => Ok(()),
             Some((None, problem)) => Err(Error::Graph(problem.clone())),
-            Some((Some(task), problem)) => Err(Error::about(&self.tasks, *task, problem)),
+            Some((Some(task), problem)) => Err(Error::about(&self.tasks.name(*task), problem)),
         }
     }
-}
-
-fn lending<'env, A: Access + 'env>(
-    access: A,
-    mut body: impl for<'a> FnMut(View<'a, A>) -> Result<(), BoxError> + Send + 'env,
-) -> Body<'env> {
-    boxed(move |context| {
-        // SAFETY: bodies run only through `Tasks::call`, on a graph that passed `check`. So the
-        // handles are this graph's, none is both written and listed twice, and the edges from
-        // `declare` keep every conflicting task away until this call returns.
-        body(unsafe { access.lend(context) })
-    })
 }
 
 impl Default for Graph<'_> {

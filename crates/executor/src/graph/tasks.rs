@@ -1,37 +1,14 @@
-//! What was added to a graph. Nothing here changes during a run, but for the closures' own state.
+//! What a run needs to know of a graph. Nothing here changes during a run, but for the closures' own state.
 
 use std::borrow::Cow;
-use std::cell::UnsafeCell;
 
-use super::data::{Region, Use};
+use super::closures::Closure;
+use super::data::Region;
 use super::labels::Labels;
+use super::order::Use;
+use super::parts::Parts;
+use crate::index::{HandleId, Table};
 use crate::{BoxError, Context, TaskId, gpu};
-
-/// A closure. The cell is inside the box, so that a [`Task`] can be read while its closure runs.
-pub(crate) type Body<'env> = Box<UnsafeCell<dyn FnMut(&Context<'_>) -> Result<(), BoxError> + Send + 'env>>;
-
-#[inline]
-pub(super) fn boxed<'env>(
-    body: impl FnMut(&Context<'_>) -> Result<(), BoxError> + Send + 'env,
-) -> Body<'env> {
-    Box::new(UnsafeCell::new(body))
-}
-
-pub(crate) struct Task<'env> {
-    /// `None` if the task runs only on a GPU.
-    body: Option<Body<'env>>,
-    /// An index into [`Tasks::types`].
-    pub task_type: u32,
-    /// The declared seconds on a CPU, or NaN.
-    pub cost: f32,
-    /// Where this task's part of `Tasks::uses` ends.
-    uses_end: u32,
-    /// An index into `Tasks::needs`, where 0 holds the defaults.
-    needs: u32,
-}
-
-// SAFETY: `&Task` reaches its `Send` closure only through `Tasks::call`, which demands exclusive use.
-unsafe impl Sync for Task<'_> {}
 
 /// The settings that most tasks leave alone.
 #[derive(Clone)]
@@ -45,68 +22,104 @@ pub(crate) struct Needs {
     pub gpu_cost: f32,
 }
 
+static NO_NEEDS: Needs = Needs { name: None, memory: 0, cores: 1, place: None, gpu_cost: f32::NAN };
+
+/// The tables that are called short end at the last task that has an entry, so a plain task costs them nothing.
 pub(crate) struct Tasks<'env> {
-    pub list: Vec<Task<'env>>,
+    /// `None` if the task runs only on a GPU.
+    bodies: Table<TaskId, Option<Closure>>,
+    /// Indices into `types`.
+    pub type_of: Table<TaskId, u32>,
+    /// Short: the declared seconds on a CPU, or NaN.
+    pub costs: Table<TaskId, f32>,
+    /// Short: where each task's part of `uses` ends.
+    uses_end: Table<TaskId, u32>,
+    /// Short: indices into `needs`, or `u32::MAX`.
+    needs_of: Table<TaskId, u32>,
+    needs: Vec<Needs>,
+    pub uses: Vec<Use>,
     /// Explicit and derived edges, which may repeat.
-    pub edges: Vec<(u32, u32)>,
+    pub edges: Vec<(TaskId, TaskId)>,
     /// Whether every edge leads to a task added later, so that there can be no cycle.
     pub forward: bool,
     pub types: Labels,
     pub places: Labels,
-    pub regions: Vec<Region>,
-    pub gpu: gpu::Bodies<'env>,
-    pub uses: Vec<Use>,
-    needs: Vec<Needs>,
+    pub regions: Table<HandleId, Region>,
+    pub parts: Parts,
+    pub gpu: gpu::GraphSide<'env>,
 }
 
-impl<'env> Tasks<'env> {
+impl Tasks<'_> {
     pub fn new() -> Self {
         Self {
-            list: Vec::new(),
+            bodies: Table::default(),
+            type_of: Table::default(),
+            costs: Table::default(),
+            uses_end: Table::default(),
+            needs_of: Table::default(),
+            needs: Vec::new(),
+            uses: Vec::new(),
             edges: Vec::new(),
             forward: true,
             types: Labels::default(),
             places: Labels::default(),
-            regions: Vec::new(),
-            gpu: gpu::Bodies::default(),
-            uses: Vec::new(),
-            needs: vec![Needs { name: None, memory: 0, cores: 1, place: None, gpu_cost: f32::NAN }],
+            regions: Table::default(),
+            parts: Parts::default(),
+            gpu: gpu::GraphSide::default(),
         }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
-        self.list.len()
+        self.bodies.len()
     }
 
-    /// Adds a task that owns the uses pushed since the last one.
-    #[inline]
-    pub fn push(&mut self, body: Option<Body<'env>>, task_type: u32) {
-        let uses_end = self.uses.len() as u32;
-        let task = Task { body, task_type, cost: f32::NAN, uses_end, needs: 0 };
-        push_frugally(&mut self.list, task);
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = TaskId> + ExactSizeIterator + Clone + use<> {
+        crate::index::indices(self.len())
     }
 
     #[inline]
-    pub fn push_edge(&mut self, from: u32, to: u32) {
-        self.forward &= from < to;
+    pub(super) fn push(&mut self, body: Option<Closure>, task_type: u32) {
+        self.bodies.push(body);
+        self.type_of.push(task_type);
+    }
+
+    /// Notes a use by the task that is being added.
+    pub(super) fn push_use(&mut self, task: TaskId, used: Use) {
+        *self.uses_end.reach(task, self.uses.len() as u32) += 1;
+        push_frugally(&mut self.uses, used);
+    }
+
+    #[inline]
+    pub(super) fn push_edge(&mut self, from: TaskId, to: TaskId) {
+        if from >= to {
+            self.forward = false;
+        }
         push_frugally(&mut self.edges, (from, to));
     }
 
-    pub fn uses(&self, task: u32) -> &[Use] {
-        let start = task.checked_sub(1).map_or(0, |previous| self.list[previous as usize].uses_end);
-        &self.uses[start as usize..self.list[task as usize].uses_end as usize]
+    pub fn uses(&self, task: TaskId) -> &[Use] {
+        let Some(&end) = self.uses_end.get(task) else { return &[] };
+        let start = task.index().checked_sub(1).map_or(0, |previous| self.uses_end[TaskId::new(previous)]);
+        &self.uses[start as usize..end as usize]
     }
 
-    pub fn needs(&self, task: u32) -> &Needs {
-        &self.needs[self.list[task as usize].needs as usize]
+    /// The declared seconds on a CPU, or NaN.
+    #[inline]
+    pub fn cost(&self, task: TaskId) -> f32 {
+        self.costs.get(task).copied().unwrap_or(f32::NAN)
     }
 
-    pub fn needs_mut(&mut self, task: u32) -> &mut Needs {
-        let index = &mut self.list[task as usize].needs;
-        if *index == 0 {
+    #[inline]
+    pub fn needs(&self, task: TaskId) -> &Needs {
+        self.needs_of.get(task).and_then(|&index| self.needs.get(index as usize)).unwrap_or(&NO_NEEDS)
+    }
+
+    pub fn needs_mut(&mut self, task: TaskId) -> &mut Needs {
+        let index = self.needs_of.reach(task, u32::MAX);
+        if *index == u32::MAX {
             *index = self.needs.len() as u32;
-            let defaults = self.needs[0].clone();
-            push_frugally(&mut self.needs, defaults);
+            push_frugally(&mut self.needs, NO_NEEDS.clone());
         }
         &mut self.needs[*index as usize]
     }
@@ -116,33 +129,38 @@ impl<'env> Tasks<'env> {
         self.needs.iter().any(|needs| needs.place.is_some() || needs.cores > 1 || needs.memory > 0)
     }
 
-    pub fn type_name(&self, task: u32) -> &str {
-        self.types.name(self.list[task as usize].task_type)
+    /// What the handles of these tasks take on a GPU, where a part takes the room of its whole buffer.
+    pub fn bytes_on_gpu(&self, tasks: impl Iterator<Item = TaskId>) -> usize {
+        let mut wholes: Vec<_> =
+            tasks.flat_map(|task| self.uses(task)).map(|used| self.parts.whole_of(used.handle())).collect();
+        wholes.sort_unstable();
+        wholes.dedup();
+        wholes.into_iter().map(|whole| self.regions[whole].bytes).sum()
+    }
+
+    pub fn type_name(&self, task: TaskId) -> &str {
+        self.types.name(self.type_of[task])
     }
 
     /// The name that the task was given, or else its index and type.
-    pub fn name(&self, task: u32) -> String {
+    pub fn name(&self, task: TaskId) -> String {
         match &self.needs(task).name {
             Some(name) => name.to_string(),
-            None => format!("#{task} ({})", self.type_name(task)),
+            None => format!("#{} ({})", task.index(), self.type_name(task)),
         }
     }
 
-    pub fn id(task: u32) -> TaskId {
-        TaskId::new(task as usize)
-    }
-
     #[inline]
-    pub fn has_cpu_body(&self, task: u32) -> bool {
-        self.list[task as usize].body.is_some()
+    pub fn has_cpu_body(&self, task: TaskId) -> bool {
+        self.bodies[task].is_some()
     }
 
     /// Starts fetching what `call` will need: for `soon` the closure, and for `later` the way to it.
     #[inline]
-    pub fn prefetch(&self, soon: u32, later: u32) {
-        prefetch(std::ptr::from_ref(&self.list[later as usize]).cast());
-        if let Some(body) = &self.list[soon as usize].body {
-            prefetch(body.get().cast_const().cast());
+    pub fn prefetch(&self, soon: TaskId, later: TaskId) {
+        prefetch(std::ptr::from_ref(&self.bodies[later]).cast());
+        if let Some(body) = &self.bodies[soon] {
+            prefetch(body.state.as_ptr().cast());
         }
     }
 
@@ -153,20 +171,20 @@ impl<'env> Tasks<'env> {
     /// The graph is exclusively borrowed for a run, in which this task is called at most once, and
     /// only after all of its predecessors have finished.
     #[inline]
-    pub unsafe fn call(&self, task: u32, context: &Context<'_>) -> Result<(), BoxError> {
-        match &self.list[task as usize].body {
-            // SAFETY: by the caller's promise, this is the only reference into the cell.
-            Some(body) => (unsafe { &mut *body.get() })(context),
+    pub unsafe fn call(&self, task: TaskId, context: &Context<'_>) -> Result<(), BoxError> {
+        match self.bodies[task] {
+            // SAFETY: the graph owns the closure, and the caller promises the only call.
+            Some(body) => unsafe { body.call(context) },
             None => Err("it has no CPU body".into()),
         }
     }
 }
 
-/// Grows by a quarter, where `push` would double: spare capacity counts against a graph's size.
+/// Grows by half, where `push` would double: spare capacity counts against a graph's size.
 #[inline]
-pub(super) fn push_frugally<T>(list: &mut Vec<T>, item: T) {
+fn push_frugally<T>(list: &mut Vec<T>, item: T) {
     if list.len() == list.capacity() {
-        list.reserve_exact(16 + list.len() / 4);
+        list.reserve_exact(16 + list.len() / 2);
     }
     list.push(item);
 }

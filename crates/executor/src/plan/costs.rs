@@ -3,10 +3,11 @@
 //! A task's own measurements come first, because closures of one type often differ in size. Then
 //! come its type's, from the executor's model, then what it declared.
 
-use taskgraph::CostModel;
+use taskgraph::{CostModel, TaskId};
 
 use super::Eligibility;
 use crate::graph::Tasks;
+use crate::index::Table;
 use crate::layout::Layout;
 
 /// Assumed for a task of which nothing is known.
@@ -50,7 +51,7 @@ struct TypeStats {
 
 pub(crate) struct Costs {
     /// By task, for the CPU side and then, if the graph can use it, the GPU side.
-    sides: [Vec<Entry>; 2],
+    sides: [Table<TaskId, Entry>; 2],
     types: Vec<TypeStats>,
     /// The model's estimate by type and then kind, or NaN.
     learned: Vec<f32>,
@@ -62,13 +63,14 @@ impl Costs {
     pub fn new(tasks: &Tasks<'_>, layout: &Layout) -> Self {
         let mut types = vec![TypeStats::default(); tasks.types.len()];
         let mut declaring = vec![[0u32; 2]; types.len()];
-        for (task, entry) in (0..).zip(&tasks.list) {
-            let stats = &mut types[entry.task_type as usize];
+        for task in tasks.ids() {
+            let task_type = tasks.type_of[task] as usize;
+            let stats = &mut types[task_type];
             stats.tasks += 1;
             for (side, cost) in
                 declared(tasks, task).into_iter().enumerate().filter(|(_, cost)| !cost.is_nan())
             {
-                let count = &mut declaring[entry.task_type as usize][side];
+                let count = &mut declaring[task_type][side];
                 *count += 1;
                 stats.declared[side] += (cost - stats.declared[side]) / *count as f32;
             }
@@ -76,18 +78,23 @@ impl Costs {
         let blank = Entry { history: History([f32::NAN; 3]), expected: f32::NAN, planned: f32::NAN };
         let on_gpus = if layout.has_gpus() && !tasks.gpu.is_empty() { tasks.len() } else { 0 };
         let learned = vec![f32::NAN; types.len() * layout.kinds.len()];
-        Self { sides: [vec![blank; tasks.len()], vec![blank; on_gpus]], types, learned, work: 0.0 }
+        Self {
+            sides: [tasks.len(), on_gpus].map(|count| Table::filled(count, blank)),
+            types,
+            learned,
+            work: 0.0,
+        }
     }
 
     /// The expected seconds on a device that can run the task.
-    pub fn on(&self, layout: &Layout, task: u32, device: usize) -> f32 {
+    pub fn on(&self, layout: &Layout, task: TaskId, device: usize) -> f32 {
         let side = usize::from(device >= layout.hosts());
-        self.sides[side][task as usize].expected / layout.devices()[device].speed() as f32
+        self.sides[side][task].expected / layout.devices()[device].speed() as f32
     }
 
     /// What the task adds to a path. No task is free, so that depth counts among tiny ones.
-    pub fn weight(&self, task: u32) -> f32 {
-        self.sides[0][task as usize].expected.max(NOISE)
+    pub fn weight(&self, task: TaskId) -> f32 {
+        self.sides[0][task].expected.max(NOISE)
     }
 
     pub fn mean(&self) -> f64 {
@@ -99,10 +106,10 @@ impl Costs {
     pub fn record(&mut self, on: Measured<'_, '_>, model: &mut CostModel, survey: bool) {
         let Measured { tasks, layout, task, device, seconds } = on;
         let seconds = seconds * layout.devices()[device].speed() as f32;
-        let History(history) = &mut self.sides[usize::from(device >= layout.hosts())][task as usize].history;
+        let History(history) = &mut self.sides[usize::from(device >= layout.hosts())][task].history;
         *history = [seconds, history[0], history[1]];
 
-        let stats = &mut self.types[tasks.list[task as usize].task_type as usize];
+        let stats = &mut self.types[tasks.type_of[task] as usize];
         if survey && stats.skip > 0 {
             stats.skip -= 1;
         } else {
@@ -127,15 +134,15 @@ impl Costs {
             }
         }
         let mut work = 0.0;
-        for task in 0..tasks.len() as u32 {
+        for task in tasks.ids() {
             let host = eligibility.host_for(tasks, task);
             let mut cpu = host.map_or(f32::NAN, |device| self.evidence(tasks, layout, task, device));
             if !self.sides[1].is_empty() && tasks.gpu.has(task) {
                 let gpu = self.evidence(tasks, layout, task, layout.hosts());
                 cpu = or(cpu, or(gpu * GPU_GUESS, UNKNOWN));
-                self.sides[1][task as usize].expected = or(gpu, cpu / GPU_GUESS);
+                self.sides[1][task].expected = or(gpu, cpu / GPU_GUESS);
             }
-            self.sides[0][task as usize].expected = or(cpu, UNKNOWN);
+            self.sides[0][task].expected = or(cpu, UNKNOWN);
             work += f64::from(or(cpu, UNKNOWN));
         }
         self.work = work;
@@ -143,11 +150,11 @@ impl Costs {
 
     /// The best figure that there is for a task on a device's kind, or NaN.
     #[inline]
-    fn evidence(&self, tasks: &Tasks<'_>, layout: &Layout, task: u32, device: usize) -> f32 {
+    fn evidence(&self, tasks: &Tasks<'_>, layout: &Layout, task: TaskId, device: usize) -> f32 {
         let side = usize::from(device >= layout.hosts());
-        let task_type = tasks.list[task as usize].task_type as usize;
+        let task_type = tasks.type_of[task] as usize;
         let learned = self.learned[task_type * layout.kinds.len() + layout.kind_of[device]];
-        let own = self.sides[side][task as usize].history.typical();
+        let own = self.sides[side][task].history.typical();
         if !own.is_nan() {
             return if (own - learned).abs() <= NOISE.min(learned) + 0.05 * learned { learned } else { own };
         }
@@ -158,13 +165,17 @@ impl Costs {
 
     /// Notes that a plan was made from the present expectations.
     pub fn mark_planned(&mut self) {
-        self.sides.iter_mut().flatten().for_each(|entry| entry.planned = entry.expected);
+        self.sides
+            .iter_mut()
+            .flat_map(|side| side.iter_mut())
+            .for_each(|entry| entry.planned = entry.expected);
     }
 
     /// Whether expectations have moved enough, in all or for one task, to call for a new plan.
     pub fn have_moved(&self, workers: usize) -> bool {
         let pairs = || {
-            let entries = self.sides.iter().flatten().filter(|entry| !entry.planned.is_nan());
+            let entries =
+                self.sides.iter().flat_map(|side| side.iter()).filter(|entry| !entry.planned.is_nan());
             entries.map(|entry| (f64::from(entry.expected.max(NOISE)), f64::from(entry.planned.max(NOISE))))
         };
         let (now, then) = pairs().fold((0.0, 0.0), |sums, pair| (sums.0 + pair.0, sums.1 + pair.1));
@@ -180,14 +191,14 @@ impl Costs {
 pub(crate) struct Measured<'a, 'env> {
     pub tasks: &'a Tasks<'env>,
     pub layout: &'a Layout,
-    pub task: u32,
+    pub task: TaskId,
     pub device: usize,
     pub seconds: f32,
 }
 
 #[inline]
-fn declared(tasks: &Tasks<'_>, task: u32) -> [f32; 2] {
-    [tasks.list[task as usize].cost, tasks.needs(task).gpu_cost]
+fn declared(tasks: &Tasks<'_>, task: TaskId) -> [f32; 2] {
+    [tasks.cost(task), tasks.needs(task).gpu_cost]
 }
 
 #[inline]

@@ -1,5 +1,7 @@
 //! Which devices can run which tasks.
 
+use taskgraph::TaskId;
+
 use crate::Error;
 use crate::graph::Tasks;
 use crate::layout::{CPU, Layout};
@@ -11,7 +13,7 @@ pub(crate) struct Eligibility {
     /// For each row, the first allowed device that has workers.
     first_host: Vec<Option<usize>>,
     /// The GPUs, counted from the first, that were out of use when this was made.
-    pub lost_gpus: Vec<usize>,
+    lost_gpus: Vec<usize>,
     /// Whether every worker can run every task at any time, and nothing else can.
     pub uniform: bool,
 }
@@ -29,18 +31,18 @@ impl Eligibility {
         let first_host = allowed.chunks(devices.len()).map(first_host).collect();
         let mut table = Self { devices: devices.len(), allowed, first_host, lost_gpus, uniform: false };
 
-        let plain = layout.hosts() == 1 && table.allowed[0] && !tasks.has_demands();
+        let plain = is_plain(tasks, layout);
         if !(plain && tasks.gpu.is_empty()) {
-            let nowhere = |&task: &u32| table.devices_for(tasks, layout, task).next().is_none();
-            if let Some(task) = (0..tasks.len() as u32).find(nowhere) {
-                return Err(Error::about(tasks, task, table.why_nowhere(tasks, layout, task)));
+            let nowhere = |&task: &TaskId| table.devices_for(tasks, layout, task).next().is_none();
+            if let Some(task) = tasks.ids().find(nowhere) {
+                return Err(Error::about(&tasks.name(task), table.why_nowhere(tasks, layout, task)));
             }
         }
         table.uniform = plain && !layout.strict && (tasks.gpu.is_empty() || !layout.has_gpus());
         Ok(table)
     }
 
-    pub fn can_run(&self, tasks: &Tasks<'_>, layout: &Layout, task: u32, device: usize) -> bool {
+    pub fn can_run(&self, tasks: &Tasks<'_>, layout: &Layout, task: TaskId, device: usize) -> bool {
         let (needs, offer) = (tasks.needs(task), &layout.devices()[device]);
         if !self.allowed[row(tasks, task) * self.devices + device] {
             false
@@ -53,17 +55,22 @@ impl Eligibility {
         }
     }
 
-    pub fn devices_for(&self, tasks: &Tasks<'_>, layout: &Layout, task: u32) -> impl Iterator<Item = usize> {
+    pub fn devices_for(
+        &self,
+        tasks: &Tasks<'_>,
+        layout: &Layout,
+        task: TaskId,
+    ) -> impl Iterator<Item = usize> {
         (0..self.devices).filter(move |&device| self.can_run(tasks, layout, task, device))
     }
 
     /// A device of the kind on which the task's closure runs.
     #[inline]
-    pub fn host_for(&self, tasks: &Tasks<'_>, task: u32) -> Option<usize> {
+    pub fn host_for(&self, tasks: &Tasks<'_>, task: TaskId) -> Option<usize> {
         self.first_host[row(tasks, task)].filter(|_| tasks.has_cpu_body(task))
     }
 
-    fn why_nowhere(&self, tasks: &Tasks<'_>, layout: &Layout, task: u32) -> String {
+    fn why_nowhere(&self, tasks: &Tasks<'_>, layout: &Layout, task: TaskId) -> String {
         let needs = tasks.needs(task);
         let allowed = &self.allowed[row(tasks, task) * self.devices..][..self.devices];
         let offers = |keep: &dyn Fn(usize) -> bool| {
@@ -100,13 +107,17 @@ impl Eligibility {
     }
 }
 
+/// Whether there is one device with workers, and no task asks for anything.
+pub(crate) fn is_plain(tasks: &Tasks<'_>, layout: &Layout) -> bool {
+    layout.hosts() == 1 && layout.devices()[0].kind() == CPU && !tasks.has_demands()
+}
+
 #[inline]
-fn row(tasks: &Tasks<'_>, task: u32) -> usize {
+fn row(tasks: &Tasks<'_>, task: TaskId) -> usize {
     tasks.needs(task).place.map_or(0, |place| place as usize + 1)
 }
 
 /// What a task needs on a GPU: its handles, and the memory that it declared.
-fn gpu_bytes(tasks: &Tasks<'_>, task: u32) -> f64 {
-    let handles = tasks.uses(task).iter().map(|used| tasks.regions[used.index()].bytes as f64);
-    handles.sum::<f64>() + tasks.needs(task).memory as f64
+fn gpu_bytes(tasks: &Tasks<'_>, task: TaskId) -> f64 {
+    tasks.bytes_on_gpu([task].into_iter()) as f64 + tasks.needs(task).memory as f64
 }

@@ -4,32 +4,35 @@ use taskgraph::{Plan, Problem, Scheduler};
 
 use super::{Costs, Eligibility};
 use crate::Error;
+use crate::gpu::Gpus;
 use crate::graph::Tasks;
+use crate::graph::data::Residence;
+use crate::index::{HandleId, Table};
 use crate::layout::Layout;
 
 pub(crate) fn to_problem(
     tasks: &Tasks<'_>,
     layout: &Layout,
+    gpus: &Gpus,
     eligibility: &Eligibility,
     costs: &Costs,
 ) -> Result<Problem, Error> {
     let mut graph = taskgraph::Graph::new();
-    let round_trips = if layout.has_gpus() { round_trip_shares(tasks) } else { Vec::new() };
-    for task in 0..tasks.len() as u32 {
+    let end_copies =
+        if layout.has_gpus() { copies_at_the_ends(tasks, layout, gpus) } else { Table::default() };
+    for task in tasks.ids() {
         // Our names may repeat, and a problem's may not.
         let mut name = tasks.name(task);
         while graph.task_id(&name).is_some() {
-            name = format!("{name} #{task}");
+            name = format!("{name} #{}", task.index());
         }
         let needs = tasks.needs(task);
         let mut added = graph.task(name);
         added.task_type(tasks.type_name(task));
         for index in eligibility.devices_for(tasks, layout, task) {
             let device = &layout.devices()[index];
-            let copies = index.checked_sub(layout.hosts()).map_or(0.0, |gpu| {
-                let bytes: f64 = tasks.uses(task).iter().map(|used| round_trips[used.index()]).sum();
-                bytes / layout.gpu_links[gpu].bandwidth()
-            });
+            let copies: f64 =
+                tasks.uses(task).iter().filter_map(|used| end_copies.get(used.handle())?.get(index)).sum();
             added.cost_on(device.name(), f64::from(costs.on(layout, task, index)) + copies);
             if needs.cores > 1 && index < layout.hosts() {
                 added.cores_on(device.kind(), needs.cores);
@@ -45,37 +48,70 @@ pub(crate) fn to_problem(
         }
     }
     for &(from, to) in &tasks.edges {
-        graph.edge(Tasks::id(from), Tasks::id(to), 0.0);
+        graph.edge(from, to, 0.0);
     }
     add_data_flow(tasks, &mut graph);
     Problem::new(graph, layout.machine.clone()).map_err(|error| Error::Graph(error.to_string()))
 }
 
-/// Handles start and end a run in host memory, and no edge stands for those copies. By handle, this
-/// is each user's share of their bytes.
-fn round_trip_shares(tasks: &Tasks<'_>) -> Vec<f64> {
-    let mut uses = vec![(0u32, false); tasks.regions.len()];
-    for used in &tasks.uses {
-        let (count, written) = &mut uses[used.index()];
-        (*count, *written) = (*count + 1, *written || used.writes());
+/// No edge stands for the copies at the start and the end of a run. By handle and then device, this
+/// is each user's share of their seconds, given where the handle is now.
+fn copies_at_the_ends(tasks: &Tasks<'_>, layout: &Layout, gpus: &Gpus) -> Table<HandleId, Vec<f64>> {
+    #[derive(Clone, Copy, Default)]
+    struct Usage {
+        users: u32,
+        needs_first_value: bool,
+        is_written: bool,
     }
-    let share =
-        |bytes, (count, written): (u32, bool)| bytes * (1.0 + f64::from(written)) / f64::from(count.max(1));
-    tasks.regions.iter().zip(uses).map(|(region, uses)| share(region.bytes as f64, uses)).collect()
+    let mut usages = Table::<HandleId, _>::filled(tasks.regions.len(), Usage::default());
+    for used in &tasks.uses {
+        let usage = &mut usages[used.handle()];
+        usage.needs_first_value |= usage.users == 0 && used.needs_value();
+        (usage.users, usage.is_written) = (usage.users + 1, usage.is_written || used.writes());
+    }
+    let shares = |handle: HandleId| {
+        let Usage { users, needs_first_value, is_written } = usages[handle];
+        let residence = tasks.regions[tasks.parts.whole_of(handle)].residence;
+        if users == 0 || residence == Residence::Scratch {
+            return Vec::new();
+        }
+        let (is_home, on_gpu) = tasks.whereabouts(handle, gpus);
+        // The first upload of a resident handle is paid once, whichever GPU it goes to.
+        let is_unplaced = residence == Residence::Resident && !on_gpu.contains(&true);
+        let share = |gpu: usize| {
+            tasks.regions[handle].bytes as f64 / layout.gpu_links[gpu].bandwidth() / f64::from(users)
+        };
+        let to_host = on_gpu.iter().position(|&is_there| is_there && !is_home).map_or(0.0, share);
+        let on_gpus = on_gpu.iter().enumerate().map(|(gpu, &is_there)| {
+            let uploads = needs_first_value && !is_there && !is_unplaced;
+            share(gpu) * (f64::from(uploads) + f64::from(is_written && residence == Residence::Host))
+        });
+        std::iter::repeat_n(to_host, layout.hosts()).chain(on_gpus).collect()
+    };
+    usages.indices().map(shares).collect()
 }
 
 /// A handle's bytes flow from each writer to everyone who uses what it wrote.
 fn add_data_flow(tasks: &Tasks<'_>, graph: &mut taskgraph::Graph) {
-    let mut writers = vec![None; tasks.regions.len()];
-    for task in 0..tasks.len() as u32 {
-        for used in tasks.uses(task) {
-            if let Some(writer) = writers[used.index()] {
-                graph.edge(Tasks::id(writer), Tasks::id(task), tasks.regions[used.index()].bytes as f64);
-            }
-            if used.writes() {
-                writers[used.index()] = Some(task);
+    let mut writers = Table::<HandleId, _>::filled(tasks.regions.len(), None);
+    for task in tasks.ids() {
+        for used in tasks.uses(task).iter().filter(|used| used.needs_value()) {
+            let own = writers[used.handle()];
+            // Of the handles that overlap it, only those written since have anything to add.
+            let sources = tasks.parts.family(used.handle()).filter(|&source| writers[source] >= own);
+            for (source, writer) in sources.filter_map(|source| Some((source, writers[source]?))) {
+                graph.edge(
+                    writer,
+                    task,
+                    tasks.regions[source].bytes.min(tasks.regions[used.handle()].bytes) as f64,
+                );
             }
         }
+        tasks
+            .uses(task)
+            .iter()
+            .filter(|used| used.writes())
+            .for_each(|used| writers[used.handle()] = Some(task));
     }
 }
 

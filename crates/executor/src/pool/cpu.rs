@@ -7,7 +7,7 @@ const PERIOD: Duration = Duration::from_millis(1);
 
 /// Notices that other threads are taking this one's CPU.
 #[derive(Default)]
-pub(crate) struct Watch {
+pub(crate) struct CpuShare {
     since: Option<Instant>,
     /// First read a period after `since`, so that a short spell of work makes no system call.
     usage: Option<Usage>,
@@ -20,7 +20,7 @@ struct Usage {
     sleeps: i64,
 }
 
-impl Watch {
+impl CpuShare {
     /// Whether the thread lost a good part of the time since the last answer, unless it is too soon to tell.
     pub fn is_losing_cpu(&mut self) -> Option<bool> {
         let now = Instant::now();

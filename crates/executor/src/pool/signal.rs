@@ -15,8 +15,8 @@ const ASLEEP: u8 = 2;
 #[derive(Default)]
 pub(super) struct Signal {
     state: AtomicU8,
-    bed: Mutex<()>,
-    bell: Condvar,
+    mutex: Mutex<()>,
+    raised: Condvar,
 }
 
 impl Signal {
@@ -24,25 +24,26 @@ impl Signal {
     pub fn raise(&self) {
         if self.state.swap(RAISED, Release) == ASLEEP {
             // The waiter holds the lock from before it stores ASLEEP until it is inside `wait`.
-            drop(lock(&self.bed));
-            self.bell.notify_one();
+            drop(lock(&self.mutex));
+            self.raised.notify_one();
         }
     }
 
     /// Returns once raised, having seen all that the raiser did before.
-    pub fn wait(&self, spin: Duration) {
-        if !self.raised_within(spin) {
-            let mut bed = lock(&self.bed);
+    pub fn wait(&self) {
+        if self.state.load(Acquire) != RAISED {
+            let mut mutex = lock(&self.mutex);
             if self.state.compare_exchange(CLEAR, ASLEEP, Relaxed, Acquire).is_ok() {
                 while self.state.load(Acquire) != RAISED {
-                    bed = self.bell.wait(bed).unwrap_or_else(PoisonError::into_inner);
+                    mutex = self.raised.wait(mutex).unwrap_or_else(PoisonError::into_inner);
                 }
             }
         }
         self.state.swap(CLEAR, Relaxed);
     }
 
-    fn raised_within(&self, spin: Duration) -> bool {
+    /// Spins until it is raised, or for this long. A `wait` must follow.
+    pub fn raised_within(&self, spin: Duration) -> bool {
         if spin.is_zero() {
             return false;
         }

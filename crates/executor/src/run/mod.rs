@@ -1,83 +1,249 @@
-//! One run of a graph: what every way of handing out its tasks has in common.
+//! One run of a graph.
 
-mod dispatcher;
+mod caller;
 mod inline;
-#[cfg(all(test, loom))]
-mod models;
+mod kept;
 mod placed;
-mod ready;
 mod records;
-mod stealing;
+mod uniform;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
+use std::panic::AssertUnwindSafe;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use taskgraph::Status;
+use affinity::CpuSet;
+use taskgraph::{Status, TaskId};
 
-pub(crate) use self::inline::worth_sharing;
-pub(crate) use self::placed::{Board, Host};
-pub(crate) use self::records::{Records, Sampling};
-pub(crate) use self::stealing::Lanes;
+use self::inline::{Inline, worth_sharing};
+use self::kept::{Compiled, Kept};
+pub(crate) use self::kept::{Ran, problem};
+use self::records::{Records, Sampling};
+use crate::context::{Owner, thread_mark};
+use crate::failures::{Failures, attempt};
 use crate::graph::Tasks;
+use crate::index::{HandleId, Position};
 use crate::layout::Layout;
-use crate::plan::{Costs, Eligibility, Schedule};
+use crate::plan::COARSE;
+use crate::pool::{Audience, Here, Hold, Holder, Listing, Source, Terms, Waiter};
+use crate::runtime::{CallerRole, Runtime};
+use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use crate::sync::atomic::{AtomicBool, AtomicU32};
-use crate::{CancelToken, Cause, Context, Error, Failure};
+use crate::sync::{Mutex, lock};
+use crate::{CancelToken, Cause, Context, Error, Graph, Summary, gpu};
 
-/// Whether a run should start no more tasks. It publishes nothing, so it may be seen late.
-#[derive(Debug)]
-pub(crate) struct Stop<'a> {
-    failed: AtomicBool,
-    token: Option<&'a CancelToken>,
+/// Who asks for a run, and on what terms.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub runtime: &'a Runtime,
+    pub owner: Owner<'a>,
+    pub token: Option<&'a CancelToken>,
+    pub occasion: Occasion,
 }
 
-impl<'a> Stop<'a> {
-    pub fn new(token: Option<&'a CancelToken>) -> Self {
-        Self { failed: AtomicBool::new(false), token }
-    }
-
-    #[inline]
-    pub fn is_requested(&self) -> bool {
-        self.failed.load(Relaxed) || self.token.is_some_and(CancelToken::is_cancelled)
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Occasion {
+    Alone,
+    /// Nobody waits for it.
+    Submitted,
+    /// One of a loop, which tests this handle afterwards.
+    InLoop {
+        tested: HandleId,
+        is_first: bool,
+    },
 }
 
 /// Made only from a graph that is checked and exclusively borrowed, and used for one pass over it.
 pub(crate) struct Run<'a, 'env> {
+    request: Request<'a>,
     pub tasks: &'a Tasks<'env>,
     pub layout: &'a Layout,
-    pub eligibility: &'a Eligibility,
-    pub costs: &'a Costs,
-    pub schedule: &'a Schedule,
-    /// By position: how many of `Schedule::waits` are left.
-    pub pending: &'a [AtomicU32],
+    compiled: &'a OnceLock<Compiled>,
     pub records: &'a Records,
     pub sampling: Sampling,
-    pub began: Instant,
-    pub stop: Stop<'a>,
-    pub failures: Mutex<Vec<Failure>>,
+    /// How the caller begins, if it runs tasks itself.
+    inline: Option<Inline>,
+    planned: bool,
+    began: Instant,
+    listing: Listing<'a>,
+    /// Those of the tasks above this run that hold cores or memory.
+    holders: Vec<&'a Holder<'a>>,
+    gpus: Option<gpu::Session>,
+    failures: Failures,
+    /// The hold with which the run was listed, until its caller takes it.
+    first_hold: Mutex<Option<Hold>>,
+    is_listed: AtomicBool,
+    caller_ran_tasks: AtomicBool,
 }
 
-impl Run<'_, '_> {
+impl<'a, 'env> Run<'a, 'env> {
+    /// Checks the graph, and plans if need be.
+    pub fn new(
+        graph: &'a mut Graph<'env>,
+        request: Request<'a>,
+        here: &Here<'a>,
+        waiter: Waiter<'a>,
+    ) -> Result<Self, Error> {
+        let (runtime, tracing) = (request.runtime, graph.tracing);
+        let (tasks, kept) = Kept::of(graph, runtime)?;
+        let layout = runtime.layout();
+        let may_inline = request.occasion != Occasion::Submitted
+            && match runtime.caller {
+                CallerRole::Waits => false,
+                CallerRole::RunsTasks => true,
+                CallerRole::StartsThread { .. } => here.worker.is_some(),
+            };
+
+        let mut planned = !std::mem::replace(&mut kept.has_run, true);
+        let may_skip_plan = may_inline && planned && !tracing && request.occasion == Occasion::Alone;
+        let mut inline = (may_skip_plan && kept.compiled.get().is_none())
+            .then(|| Inline::unplanned(tasks, runtime))
+            .flatten();
+        let mut sampling = Sampling::ALL;
+        if inline.is_none() {
+            let had_plan = kept.compiled.get().is_some();
+            let compiled = kept.compile(tasks, runtime)?;
+            let is_later_in_loop = matches!(request.occasion, Occasion::InLoop { is_first: false, .. });
+            let keeps_plan = !planned && compiled.plan.by_heft && tasks.gpu.keeps_plan() || is_later_in_loop;
+            if compiled.is_stale && !keeps_plan {
+                compiled.revise(tasks, runtime)?;
+                kept.gpu = gpu::Cache::default();
+                planned |= had_plan;
+            }
+        }
+        let plan = kept.compiled.get().map(|compiled| &compiled.plan);
+        if let Some(plan) = plan {
+            if kept.surveys == 0 && !tracing && plan.costs.mean() < COARSE {
+                sampling = Sampling::sparse(tasks.len(), kept.runs);
+            }
+            let is_tiny =
+                kept.runs > 0 && plan.eligibility.uniform && !worth_sharing(plan.costs.work, tasks.len());
+            inline = (may_inline && is_tiny).then_some(Inline { sampling });
+        }
+
+        let holders: Vec<_> = here.frame.holding_ancestors().collect();
+        plan.map_or(Ok(()), |plan| placed::check_room(tasks, plan, layout, &holders))?;
+        let seat = |task| plan.and_then(|plan| plan.schedule.seats.get(plan.schedule.position(task)));
+        kept.records.reset(tracing, |task| seat(task).map_or(0, |seat| seat.device as usize));
+        let gpus =
+            gpu::Session::prepare(&runtime.gpus, tasks, layout, plan, request.occasion, &mut kept.gpu)?;
+        let audience = if plan.is_none_or(|plan| plan.eligibility.uniform) {
+            Audience::Everyone
+        } else {
+            Audience::ByTask
+        };
+        Ok(Self {
+            request,
+            tasks,
+            layout,
+            compiled: &kept.compiled,
+            records: &kept.records,
+            sampling,
+            inline,
+            planned,
+            began: Instant::now(),
+            listing: Listing::new(here, audience, request.token, waiter),
+            holders,
+            gpus,
+            failures: Failures::default(),
+            first_hold: Mutex::new(None),
+            is_listed: AtomicBool::new(false),
+            caller_ran_tasks: AtomicBool::new(false),
+        })
+    }
+
+    /// Only a run that began with no plan makes it here.
+    pub fn compiled(&self) -> &'a Compiled {
+        self.compiled.get_or_init(|| {
+            let runtime = self.request.runtime;
+            let compiled = Compiled::new(self.tasks, runtime, &[]);
+            let compiled =
+                compiled.and_then(|mut compiled| compiled.revise(self.tasks, runtime).map(|()| compiled));
+            compiled.expect("a graph with no demands and no backward edge can be planned")
+        })
+    }
+
+    /// Hands the whole graph to the pool. `worker` is the calling thread.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Pool::list`](crate::pool::Pool::list), and [`end`](Self::end) is called before the run is freed.
+    pub unsafe fn start(&self, worker: Option<usize>) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match self.compiled().plan.eligibility.uniform {
+                true => self.start_uniform(worker, 0),
+                false => self.start_placed(worker),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`start`](Self::start).
+    unsafe fn list(&self) {
+        // SAFETY: passed on to the caller.
+        *lock(&self.first_hold) = Some(unsafe { self.request.runtime.pool.list(self) });
+        self.is_listed.store(true, Relaxed);
+    }
+
+    /// The run cannot end before this is released.
+    pub fn take_first_hold(&self) -> Option<Hold> {
+        lock(&self.first_hold).take()
+    }
+
+    #[cfg(feature = "cuda-unpinned")]
+    pub fn release(&self, hold: Hold) {
+        self.request.runtime.pool.release(hold);
+    }
+
+    /// Waits until the GPUs have let go of a run whose listing has ended.
+    pub fn end(&self) {
+        self.gpus.iter().for_each(|gpus| gpus.finish(self.is_stopping()));
+    }
+
+    pub fn into_outcome(self) -> Ran {
+        let summary = Summary {
+            elapsed: self.began.elapsed(),
+            workers: self.records.workers(),
+            inline: self.caller_ran_tasks.load(Relaxed),
+            planned: self.planned,
+        };
+        let sampling = self
+            .inline
+            .filter(|_| !self.is_listed.load(Relaxed))
+            .map_or(self.sampling, |inline| inline.sampling);
+        Ran { outcome: self.failures.outcome(&self.listing.stop).map(|()| summary), sampling }
+    }
+
+    /// The context of a task that holds one core.
+    fn context(&self, worker: Option<usize>) -> Context<'_> {
+        static NO_CPUS: CpuSet = CpuSet::new();
+        Context {
+            worker,
+            cores: 1,
+            cpus: worker.map_or(&NO_CPUS, |worker| &self.layout.cpus[worker]),
+            stop: &self.listing.stop,
+            owner: AssertUnwindSafe(self.request.owner),
+            thread: thread_mark(),
+        }
+    }
+
     /// Runs a task. If it succeeds, returns how long it took, where that was measured.
     ///
     /// # Safety
     ///
     /// As for [`Tasks::call`].
     #[inline(always)]
-    unsafe fn execute(&self, task: u32, context: &Context<'_>) -> Result<Option<Duration>, ()> {
-        let start = self.sampling.includes(task).then(Instant::now);
-        // After a panic, the task's dependants never see the data that it left.
-        let attempt = AssertUnwindSafe(|| {
-            // SAFETY: passed on to the caller.
-            unsafe { self.tasks.call(task, context) }.map_err(|error| self.fail(task, Cause::Error(error)))
-        });
-        let outcome = catch_unwind(attempt).unwrap_or_else(|payload| {
-            self.fail(task, Cause::of_panic(payload));
-            Err(())
-        });
+    unsafe fn execute(
+        &self,
+        task: TaskId,
+        context: &Context<'_>,
+        sampling: Sampling,
+    ) -> Result<Option<Duration>, ()> {
+        let start = sampling.includes(task).then(Instant::now);
+        // SAFETY: passed on to the caller.
+        let outcome =
+            attempt(|| unsafe { self.tasks.call(task, context) }).map_err(|cause| self.fail(task, cause));
         match start {
             None => outcome.map(|()| None),
             Some(start) => self.note(task, context.worker, start, outcome).map(Some),
@@ -87,7 +253,7 @@ impl Run<'_, '_> {
     #[inline(never)]
     fn note(
         &self,
-        task: u32,
+        task: TaskId,
         worker: Option<usize>,
         start: Instant,
         outcome: Result<(), ()>,
@@ -100,62 +266,74 @@ impl Run<'_, '_> {
     }
 
     #[cold]
-    pub fn fail(&self, task: u32, cause: Cause) {
-        self.stop.failed.store(true, Relaxed);
-        let failure = Failure { task: Tasks::id(task), name: self.tasks.name(task), cause };
-        self.failures.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push(failure);
+    pub fn fail(&self, task: TaskId, cause: Cause) {
+        self.failures.add(&self.listing.stop, task, self.tasks.name(task), cause);
+    }
+
+    /// Whether a task has failed or the run was cancelled.
+    #[inline]
+    pub fn is_stopping(&self) -> bool {
+        self.listing.stop.is_requested()
     }
 
     /// Records when a task ran on a GPU, and its `share` of the GPU's seconds, or `None` if it failed.
-    #[cfg(feature = "cuda")]
-    pub fn measured(&self, task: u32, gpu: usize, span: std::ops::Range<Instant>, share: Option<f64>) {
+    #[cfg(feature = "cuda-unpinned")]
+    pub fn measured(&self, task: TaskId, gpu: usize, span: std::ops::Range<Instant>, share: Option<f64>) {
         let device = self.layout.hosts() + gpu;
         let status = if share.is_some() { Status::Succeeded } else { Status::Failed };
         self.records.note(self.began, task, device, None, span, status);
         share.inspect(|&seconds| self.records.sample(task, device, seconds as f32));
     }
+}
 
+impl Compiled {
     /// Releases one edge into `position`. True for exactly one caller, which then has seen all that
     /// the task's predecessors did.
     #[inline]
-    fn release(&self, position: u32) -> bool {
-        let pending = &self.pending[position as usize];
+    fn release(&self, position: Position) -> bool {
+        let pending = &self.pending[position];
         // A count of one is the caller's own edge. Nobody else looks again, so it need not be written.
         pending.load(Acquire) == 1 || pending.fetch_sub(1, AcqRel) == 1
     }
 
-    /// Resets the counts as if the tasks that are `done` had run, and reports those that are then ready.
-    fn seed(&self, done: impl Fn(u32) -> bool, mut ready: impl FnMut(u32)) {
-        for (pending, &waits) in self.pending.iter().zip(&self.schedule.waits) {
+    fn reset(&self) {
+        self.queues.clear();
+        for (pending, &waits) in self.pending.iter().zip(self.plan.schedule.waits.iter()) {
             pending.store(waits, Relaxed);
         }
-        // Predecessors come first, so each count is final when it is reached.
-        for (position, pending) in (0..).zip(self.pending) {
-            if done(position) {
-                for &next in self.schedule.successors(position) {
-                    self.pending[next as usize].fetch_sub(1, Relaxed);
-                }
-            } else if pending.load(Relaxed) == 0 {
-                ready(position);
-            }
+    }
+
+    /// Stands in for the nanoseconds of a task that was not measured.
+    fn mean_nanoseconds(&self) -> u64 {
+        ((self.plan.costs.mean().min(1.0) * 1e9) as u64).max(10)
+    }
+}
+
+impl Source for Run<'_, '_> {
+    fn listing(&self) -> &Listing<'_> {
+        &self.listing
+    }
+
+    fn has_work(&self, worker: usize) -> bool {
+        let Compiled { plan, queues, .. } = self.compiled();
+        match plan.eligibility.uniform {
+            true => queues.have_work(queues.all(), worker),
+            false => self.has_placed_work(worker),
         }
     }
 
-    /// The worker to wake first: the one on the caller's CPU, which is awake and about to be free.
-    fn nearest_worker(&self) -> usize {
-        let here = crate::pool::current_cpu().filter(|_| self.layout.pinned);
-        here.and_then(|cpu| self.layout.cpus.iter().position(|cpus| cpus.contains(cpu.into()))).unwrap_or(0)
+    fn has_ready_tasks(&self) -> bool {
+        !self.compiled().queues.are_empty()
     }
 
-    pub fn outcome(self) -> Result<(), Error> {
-        let mut failures = self.failures.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner());
-        failures.sort_by_key(|failure| failure.task);
-        if !failures.is_empty() {
-            Err(Error::Failed(failures))
-        } else if self.stop.is_requested() {
-            Err(Error::Cancelled)
-        } else {
-            Ok(())
+    fn work(&self, here: &Here<'_>, terms: Terms<'_>) {
+        match self.compiled().plan.eligibility.uniform {
+            true => self.work_uniform(here, terms),
+            false => self.work_placed(here, terms),
         }
+    }
+
+    fn refuse(&self, position: Position, why: String) {
+        self.fail(self.compiled().plan.schedule.task(position), Cause::Error(format!("it {why}").into()));
     }
 }

@@ -1,165 +1,302 @@
-//! Handing out tasks that need certain devices, several cores or memory, or a strict order.
+//! Running a graph whose tasks need certain devices, several cores or memory, or a strict order.
 //!
-//! One lock guards a [`Dispatcher`]. Whoever changes it wakes a worker on each device that could
-//! then start a task, and that worker does the same in turn.
+//! It works as a uniform run does, among the workers of each device. A task that becomes ready for
+//! another device goes to the queue of one of that device's workers, or to its GPU.
+
+use std::time::Duration;
 
 use affinity::CpuSet;
+use taskgraph::TaskId;
 
 use super::Run;
-use super::dispatcher::Dispatcher;
+use super::kept::Compiled;
+use crate::graph::Tasks;
+use crate::index::Position;
 use crate::layout::Layout;
-use crate::pool::{Crew, Job, Lease};
-use crate::sync::{Mutex, MutexGuard, lock};
-use crate::{Cause, Context, gpu};
+use crate::plan::Plan;
+use crate::pool::{Demand, Grant, Here, Hold, Holder, Terms};
+use crate::queues::{Next, ReadySet, Released, Visit, Work};
+use crate::{Cause, Context, Error};
 
-/// The state of placed runs, kept between them.
-pub(crate) struct Board(Mutex<Dispatcher>);
+/// How far into a queue of another device a thief looks.
+const LOOK_AHEAD: usize = 512;
 
-impl Board {
-    pub fn new(tasks: usize, layout: &Layout) -> Self {
-        Self(Mutex::new(Dispatcher::new(tasks, layout)))
-    }
+#[inline]
+fn demand(tasks: &Tasks<'_>, task: TaskId) -> Demand {
+    let needs = tasks.needs(task);
+    Demand { extra_cores: needs.cores - 1, memory: needs.memory }
 }
 
-/// The CPU side of a run, as the GPU back end sees it.
-#[cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "only GPUs complete tasks from outside"))]
-pub(crate) trait Host: Sync {
-    /// Ends a task that was passed to `Session::ready`, which must happen exactly once.
-    ///
-    /// `Ok` starts its successors on CPUs, unless the run is stopping. So it also suits a task that
-    /// was skipped for that reason.
-    fn complete(&self, task: u32, outcome: Result<(), Cause>);
+/// Fails if some task could run only with what the tasks above the run are holding.
+pub(super) fn check_room(
+    tasks: &Tasks<'_>,
+    plan: &Plan,
+    layout: &Layout,
+    holders: &[&Holder<'_>],
+) -> Result<(), Error> {
+    if holders.is_empty() || plan.eligibility.uniform {
+        return Ok(());
+    }
+    for position in plan.schedule.all().filter(|&position| plan.schedule.gpu_at(position).is_none()) {
+        let task = plan.schedule.task(position);
+        let demand = demand(tasks, task);
+        let mut hosts =
+            plan.eligibility.devices_for(tasks, layout, task).filter(|&device| device < layout.hosts());
+        if !hosts.any(|device| demand.fits_beside(holders, layout, device)) {
+            let device = plan.schedule.seats[position].device as usize;
+            return Err(Error::about(&tasks.name(task), demand.explain(holders, layout, device)));
+        }
+    }
+    Ok(())
+}
 
-    /// Whether a task has failed or the run was cancelled.
-    fn stopping(&self) -> bool;
+impl Run<'_, '_> {
+    /// # Safety
+    ///
+    /// As for [`Run::start`].
+    pub(super) unsafe fn start_placed(&self, worker: Option<usize>) {
+        let compiled = self.compiled();
+        compiled.reset();
+        // SAFETY: passed on to the caller, whose `end` finishes the session.
+        unsafe {
+            self.list();
+            self.gpus.iter().for_each(|gpus| gpus.start(self));
+        }
+        let schedule = &compiled.plan.schedule;
+        for position in schedule
+            .all()
+            .filter(|&position| schedule.waits[position] == 0 && schedule.gpu_at(position).is_none())
+        {
+            self.send(position, self.destination(compiled, position, None), worker.unwrap_or(0));
+        }
+        self.request.runtime.pool.wake_for(self);
+    }
+
+    fn can_run(&self, plan: &Plan, position: Position, device: usize) -> bool {
+        let task = plan.schedule.task(position);
+        plan.eligibility.can_run(self.tasks, self.layout, task, device)
+            && (self.holders.is_empty()
+                || demand(self.tasks, task).fits_beside(&self.holders, self.layout, device))
+    }
+
+    /// The device for a task that a worker of the device `from` has made ready.
+    #[inline]
+    fn destination(
+        &self,
+        Compiled { plan, .. }: &Compiled,
+        position: Position,
+        from: Option<usize>,
+    ) -> usize {
+        let seat = plan.schedule.seats[position];
+        let (planned, hosts) = (seat.device as usize, self.layout.hosts());
+        if planned < hosts && !self.holders.is_empty() && !self.can_run(plan, position, planned) {
+            return (0..hosts)
+                .find(|&device| self.can_run(plan, position, device))
+                .expect("`check_room` found one");
+        }
+        let may_stay = |&from: &usize| from != planned && self.can_run(plan, position, from);
+        from.filter(|_| seat.is_movable && !plan.by_heft).filter(may_stay).unwrap_or(planned)
+    }
+
+    /// Queues a ready task on a device, and wakes no worker. Different senders use different queues.
+    /// The caller has a hold on the run.
+    fn send(&self, position: Position, device: usize, sender: usize) {
+        let compiled = self.compiled();
+        match (self.layout.workers_of.get(device), &self.gpus) {
+            (Some(workers), _) => {
+                compiled.queues[workers.start + sender % workers.len()].change(|ready| ready.insert(position))
+            }
+            (None, Some(gpus)) => {
+                // SAFETY: the caller's hold.
+                let hold = unsafe { Hold::another(self) };
+                gpus.ready(compiled.plan.schedule.task(position), hold);
+            }
+            (None, None) => unreachable!("a plan that uses a GPU has a session"),
+        }
+    }
+
+    /// Releases the edges from a GPU task that has ended to tasks on CPUs. The caller has a hold on the run.
+    #[cfg(feature = "cuda-unpinned")]
+    pub fn start_cpu_successors(&self, task: TaskId) {
+        let compiled = self.compiled();
+        let schedule = &compiled.plan.schedule;
+        let on_cpus = schedule
+            .successors(schedule.position(task))
+            .iter()
+            .filter(|&&next| schedule.gpu_at(next).is_none());
+        for &next in on_cpus.filter(|&&next| !self.is_stopping() && compiled.release(next)) {
+            self.send(next, self.destination(compiled, next, None), task.index());
+        }
+        self.request.runtime.pool.wake_for(self);
+    }
+
+    /// Tells those who keep a stopping run's tasks waiting to give them up. Stopping itself wakes nobody.
+    pub fn wind_down(&self) {
+        self.request.runtime.pool.drop_stopped_claims();
+        self.gpus.iter().for_each(|gpus| gpus.stop());
+    }
+
+    pub(super) fn has_placed_work(&self, worker: usize) -> bool {
+        let device = self.layout.device_of[worker];
+        self.compiled().queues.have_work(self.layout.workers_of[device].clone(), worker)
+            || self.find_on_other_devices(device, |_, _| ()).is_some()
+    }
+
+    /// A task that must wait on another device, and would end about as soon on the thief's.
+    fn find_on_other_devices(
+        &self,
+        thief: usize,
+        take: impl Fn(&mut ReadySet, Position),
+    ) -> Option<Position> {
+        let (Compiled { plan, queues, .. }, layout) = (self.compiled(), self.layout);
+        let is_busy = |&victim: &usize| {
+            victim != thief
+                && !layout.workers_of[victim]
+                    .clone()
+                    .any(|worker| self.request.runtime.pool.sleepers.is_idle(worker))
+        };
+        let victims = (0..layout.hosts()).filter(|_| plan.has_movable_tasks).filter(is_busy);
+        let queues = victims.flat_map(|victim| {
+            layout.workers_of[victim].clone().map(move |worker| (victim, &queues[worker]))
+        });
+        queues.filter(|(_, queue)| queue.first() != Position::NONE).find_map(|(victim, queue)| {
+            queue.change(|ready| {
+                let mut backlog = 0.0;
+                let found = ready.iter().take(LOOK_AHEAD).find(|&position| {
+                    let cost = |device| plan.costs.on(layout, plan.schedule.task(position), device);
+                    // What the victim is running is taken to last as long again as this task.
+                    let ends_there = backlog + 2.0 * cost(victim);
+                    backlog += cost(victim) / layout.workers_of[victim].len() as f32;
+                    plan.schedule.seats[position].is_movable
+                        && self.can_run(plan, position, thief)
+                        && cost(thief) <= ends_there
+                });
+                found.inspect(|&position| take(ready, position))
+            })
+        })
+    }
+
+    pub(super) fn work_placed(&self, here: &Here<'_>, terms: Terms<'_>) {
+        let (compiled, worker) =
+            (self.compiled(), here.worker_index().expect("only workers run placed tasks"));
+        let device = self.layout.device_of[worker];
+        let (first, grant) = terms.admitted.unzip();
+        let context = self.context(Some(worker));
+        let may_interest_thieves = compiled.plan.has_movable_tasks;
+        let mut work =
+            Placed { run: self, compiled, here, worker, device, context, grant, may_interest_thieves };
+        let (peers, mean) = (self.layout.workers_of[device].clone(), compiled.mean_nanoseconds());
+        Visit { here, listing: &self.listing, queues: &compiled.queues, peers, mean, awaited: terms.awaited }
+            .run(&mut work, first);
+        if let Some(unused) = work.grant {
+            here.pool.give_back(worker, unused);
+        }
+        if self.is_stopping() {
+            self.wind_down();
+        }
+    }
 }
 
 struct Placed<'a, 'env> {
     run: &'a Run<'a, 'env>,
-    dispatcher: &'a Mutex<Dispatcher>,
-    crew: &'a Crew,
-    gpus: Option<&'a gpu::Session>,
-}
-
-impl Run<'_, '_> {
-    /// Runs every task on the workers and, if there is a session, the GPUs.
-    pub fn place(&self, lease: &mut Lease<'_>, Board(dispatcher): &Board, gpus: Option<&gpu::Session>) {
-        let job = Placed { run: self, dispatcher, crew: lease.crew(), gpus };
-        lease.run(&job, || {
-            // SAFETY: `job` and the lease outlive the call of `finish` below.
-            gpus.inspect(|gpus| unsafe { gpus.start(self, &job) });
-            // Holding the lock keeps early completions from releasing edges while `seed` reads them.
-            let mut dispatcher = lock(dispatcher);
-            dispatcher.reset(self.layout);
-            self.seed(|_| false, |position| job.enqueue(&mut dispatcher, position));
-            job.wake(dispatcher);
-        });
-        gpus.inspect(|gpus| gpus.finish());
-    }
+    compiled: &'a Compiled,
+    here: &'a Here<'a>,
+    worker: usize,
+    device: usize,
+    context: Context<'a>,
+    /// That of the visit's first task, if it had to wait.
+    grant: Option<Grant>,
+    /// Whether a movable task may have been queued since other devices were last told.
+    may_interest_thieves: bool,
 }
 
 impl Placed<'_, '_> {
-    fn enqueue(&self, dispatcher: &mut Dispatcher, position: u32) {
-        match self.gpus.filter(|_| self.run.schedule.gpu_at(position).is_some()) {
-            Some(gpus) => {
-                self.crew.hold();
-                gpus.ready(self.run.schedule.task(position));
-            }
-            None => dispatcher.push(self.run, position),
+    fn send_and_wake(&self, position: Position, device: usize) {
+        let (run, pool) = (self.run, self.here.pool);
+        run.send(position, device, self.worker);
+        if let Some(workers) = run.layout.workers_of.get(device)
+            && pool.sleepers.anyone_idle()
+            && !pool.wake_among(&run.listing, workers.start, |worker| workers.contains(&worker))
+            && self.compiled.plan.schedule.seats[position].is_movable
+        {
+            pool.wake_for(run);
         }
     }
 
-    fn release_successors(&self, dispatcher: &mut Dispatcher, finished: u32) {
-        let schedule = self.run.schedule;
-        let on_gpu = schedule.gpu_at(finished).is_some();
-        for &position in schedule.successors(finished) {
-            if !(on_gpu && schedule.gpu_at(position).is_some()) && self.run.release(position) {
-                self.enqueue(dispatcher, position);
-            }
-        }
-    }
-
-    /// A free worker that is not idle yet needs no call: it takes the lock again before it rests.
-    fn wake(&self, dispatcher: MutexGuard<'_, Dispatcher>) {
-        if self.stopping() {
-            drop(dispatcher);
-            self.gpus.inspect(|gpus| gpus.stop());
-        } else if self.crew.anyone_idle() {
-            for (device, workers) in self.run.layout.workers_of.iter().enumerate() {
-                let resting =
-                    workers.clone().filter(|&worker| self.crew.is_idle(worker) && dispatcher.is_free(worker));
-                if resting.clone().next().is_some() && dispatcher.choose(self.run, device).is_some() {
-                    self.crew.wake_one(resting);
-                }
-            }
-        }
-    }
-
-    /// Runs a task on all of `cpus`, so that the threads it starts may use them.
+    /// Runs a task on all the CPUs of its grant, so that the threads it starts may use them.
     ///
     /// # Safety
     ///
     /// As for [`Run::execute`].
-    unsafe fn execute(&self, worker: usize, task: u32, cpus: &CpuSet) -> bool {
-        let run = self.run;
-        let cores = run.tasks.needs(task).cores as usize;
-        let widened = (cores > 1 && run.layout.pinned).then(|| affinity::bind_scoped(cpus)).transpose();
-        let Ok(_widened) = widened.map_err(|error| run.fail(task, Cause::Error(error.into()))) else {
-            return false;
+    unsafe fn execute_holding(&self, task: TaskId, grant: &Grant) -> Result<Option<Duration>, ()> {
+        let (run, cores) = (self.run, grant.lenders().count() + 1);
+        let wide: Option<CpuSet> = (cores > 1)
+            .then(|| grant.lenders().chain([self.worker]).flat_map(|held| &run.layout.cpus[held]).collect());
+        let widened = wide.as_ref().filter(|_| run.layout.pinned).map(affinity::bind_scoped).transpose();
+        let _widened = widened.map_err(|error| run.fail(task, Cause::Error(error.into())))?;
+        let context = Context {
+            cores,
+            cpus: wide.as_ref().unwrap_or(self.context.cpus),
+            ..run.context(Some(self.worker))
         };
-        run.records.note_worker(worker);
+        let holder = Holder { grant, name: &|| run.tasks.name(task) };
         // SAFETY: passed on to the caller.
-        unsafe { run.execute(task, &Context { worker: Some(worker), cores, cpus, stop: &run.stop }) }.is_ok()
+        self.here.holding(&holder, |_| unsafe { run.execute(task, &context, run.sampling) })
     }
 }
 
-impl Job for Placed<'_, '_> {
-    fn work(&self, worker: usize) {
-        let (run, layout) = (self.run, self.run.layout);
-        let mut dispatcher = lock(self.dispatcher);
-        while let Some(position) = (!self.stopping()).then(|| dispatcher.take(run, worker)).flatten() {
-            let task = run.schedule.task(position);
-            let wide: Option<CpuSet> = (run.tasks.needs(task).cores > 1)
-                .then(|| dispatcher.held_by(layout, worker).flat_map(|held| &layout.cpus[held]).collect());
-            self.wake(dispatcher);
-            // SAFETY: a position is queued once, from `seed` or when `release` says that its
-            // predecessors have finished, and `take` has removed it.
-            let succeeded =
-                unsafe { self.execute(worker, task, wide.as_ref().unwrap_or(&layout.cpus[worker])) };
-            dispatcher = lock(self.dispatcher);
-            dispatcher.give_back(run, worker, position);
-            if succeeded {
-                self.release_successors(&mut dispatcher, position);
+impl Work for Placed<'_, '_> {
+    fn run(&mut self, position: Position, released: &mut Released<'_>) -> Next {
+        let (run, compiled, pool) = (self.run, self.compiled, self.here.pool);
+        let schedule = &compiled.plan.schedule;
+        let task = schedule.task(position);
+        let demand = demand(run.tasks, task);
+        let mut grant = self.grant.take();
+        if grant.is_none() && demand != Demand::default() {
+            // SAFETY: a visitor has a hold.
+            grant = unsafe { pool.request(self.worker, run, position, demand) };
+            if grant.is_none() {
+                return Next::Continue(Some(Duration::ZERO));
             }
         }
-        self.wake(dispatcher);
-    }
-
-    fn has_work(&self, worker: usize) -> bool {
-        let dispatcher = lock(self.dispatcher);
-        if self.stopping() {
-            // A cancellation wakes nobody, and this worker may be the only one to see it.
-            self.wake(dispatcher);
-            return false;
+        if let Some(next) =
+            schedule.seats[position].next_in_turn.some().filter(|&next| compiled.release(next))
+        {
+            self.send_and_wake(next, run.destination(compiled, next, None));
         }
-        let device = self.run.layout.device_of[worker];
-        dispatcher.is_free(worker) && dispatcher.choose(self.run, device).is_some()
-    }
-}
-
-impl Host for Placed<'_, '_> {
-    fn complete(&self, task: u32, outcome: Result<(), Cause>) {
-        let mut dispatcher = lock(self.dispatcher);
-        match outcome {
-            Ok(()) if self.stopping() => {}
-            Ok(()) => self.release_successors(&mut dispatcher, self.run.schedule.position(task)),
-            Err(cause) => self.run.fail(task, cause),
+        run.records.note_worker(self.worker);
+        // SAFETY: a position is queued once, at the start or when `release` says that its predecessors
+        // have finished. One thread removes it from a queue, or from the claim that it then went to.
+        let outcome = unsafe {
+            match &grant {
+                Some(grant) => self.execute_holding(task, grant),
+                None => run.execute(task, &self.context, run.sampling),
+            }
+        };
+        let others_wait = grant.is_some_and(|grant| pool.give_back(self.worker, grant));
+        let Ok(took) = outcome else { return Next::Leave };
+        for &next in schedule.successors(position).iter().filter(|&&next| compiled.release(next)) {
+            match run.destination(compiled, next, Some(self.device)) {
+                device if device == self.device => {
+                    self.may_interest_thieves |= schedule.seats[next].is_movable;
+                    released.add(next);
+                }
+                device => self.send_and_wake(next, device),
+            }
         }
-        self.wake(dispatcher);
-        self.crew.release();
+        if others_wait { Next::Leave } else { Next::Continue(took) }
     }
 
-    fn stopping(&self) -> bool {
-        self.run.stop.is_requested()
+    fn find_further(&mut self) -> Option<Position> {
+        let found = self.run.find_on_other_devices(self.device, ReadySet::remove)?;
+        // There may be more than this worker was woken for.
+        self.here.pool.wake_for(self.run);
+        Some(found)
+    }
+
+    fn no_peer_is_idle(&mut self) {
+        if std::mem::take(&mut self.may_interest_thieves) {
+            self.here.pool.wake_for(self.run);
+        }
     }
 }

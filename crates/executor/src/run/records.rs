@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use taskgraph::{DeviceId, Span, Status, Trace};
+use taskgraph::{DeviceId, Span, Status, TaskId, Trace};
 
-use crate::graph::Tasks;
+use crate::index::indices;
 
 /// What the clock shows for no work at all.
 static CLOCK_COST: LazyLock<Duration> =
@@ -31,14 +31,14 @@ impl Sampling {
     }
 
     #[inline]
-    pub fn includes(self, task: u32) -> bool {
-        task & self.mask == self.phase
+    pub fn includes(self, task: TaskId) -> bool {
+        task.index() as u32 & self.mask == self.phase
     }
 }
 
 pub(crate) struct Records {
     /// By task: the device plus one, over the bits of the seconds; or 0.
-    samples: Vec<AtomicU64>,
+    samples: Box<[AtomicU64]>,
     /// By task, if the run is traced.
     spans: Option<Vec<Mutex<Span>>>,
     /// By worker.
@@ -49,7 +49,8 @@ pub(crate) struct Records {
 impl Records {
     pub fn new(tasks: usize, workers: usize) -> Self {
         Self {
-            samples: (0..tasks).map(|_| AtomicU64::new(0)).collect(),
+            // Pages that no measurement touches cost nothing.
+            samples: bytemuck::zeroed_slice_box(tasks),
             spans: None,
             took_part: (0..workers).map(|_| AtomicBool::new(false)).collect(),
             clock_cost: *CLOCK_COST,
@@ -57,13 +58,13 @@ impl Records {
     }
 
     /// Makes ready for a run, in which each task is planned on `device_of` it.
-    pub fn reset(&mut self, tracing: bool, device_of: impl Fn(u32) -> usize) {
+    pub fn reset(&mut self, tracing: bool, device_of: impl Fn(TaskId) -> usize) {
         self.took_part.iter_mut().for_each(|flag| *flag.get_mut() = false);
         self.spans = tracing.then(|| {
             let mut spans = self.spans.take().unwrap_or_default();
             spans.clear();
-            spans.extend((0..self.samples.len() as u32).map(|task| {
-                let mut span = Span::new(Tasks::id(task), DeviceId::new(device_of(task)), 0.0, 0.0);
+            spans.extend(indices(self.samples.len()).map(|task| {
+                let mut span = Span::new(task, DeviceId::new(device_of(task)), 0.0, 0.0);
                 span.status = Status::NotRun;
                 Mutex::new(span)
             }));
@@ -75,7 +76,7 @@ impl Records {
     pub fn note(
         &self,
         began: Instant,
-        task: u32,
+        task: TaskId,
         device: usize,
         worker: Option<usize>,
         time: Range<Instant>,
@@ -87,19 +88,19 @@ impl Records {
         }
         if let Some(spans) = &self.spans {
             let [start, end] = [time.start, time.end].map(|instant| (instant - began).as_secs_f64());
-            let mut span = Span::new(Tasks::id(task), DeviceId::new(device), start, end);
+            let mut span = Span::new(task, DeviceId::new(device), start, end);
             (span.status, span.worker) = (status, worker.map(|worker| worker as u32));
-            *spans[task as usize].lock().unwrap_or_else(PoisonError::into_inner) = span;
+            *spans[task.index()].lock().unwrap_or_else(PoisonError::into_inner) = span;
         }
         took
     }
 
     /// Sets what the cost model learns of a task.
-    pub fn sample(&self, task: u32, device: usize, seconds: f32) {
-        self.samples[task as usize].store((device as u64 + 1) << 32 | u64::from(seconds.to_bits()), Relaxed);
+    pub fn sample(&self, task: TaskId, device: usize, seconds: f32) {
+        self.samples[task.index()].store((device as u64 + 1) << 32 | u64::from(seconds.to_bits()), Relaxed);
     }
 
-    #[cfg(feature = "cuda")]
+    #[cfg(feature = "cuda-unpinned")]
     pub fn is_tracing(&self) -> bool {
         self.spans.is_some()
     }
@@ -115,12 +116,16 @@ impl Records {
     }
 
     /// Removes the run's measurements, each as task, device and seconds.
-    pub fn drain(&mut self, sampling: Sampling) -> impl Iterator<Item = (u32, usize, f32)> {
+    pub fn drain(&mut self, sampling: Sampling) -> impl Iterator<Item = (TaskId, usize, f32)> {
         let samples = self.samples.iter_mut().enumerate();
         samples.skip(sampling.phase as usize).step_by(sampling.mask as usize + 1).filter_map(
             |(task, sample)| {
                 let sample = std::mem::take(sample.get_mut());
-                Some((task as u32, ((sample >> 32) as usize).checked_sub(1)?, f32::from_bits(sample as u32)))
+                Some((
+                    TaskId::new(task),
+                    ((sample >> 32) as usize).checked_sub(1)?,
+                    f32::from_bits(sample as u32),
+                ))
             },
         )
     }

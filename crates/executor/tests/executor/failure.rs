@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use executor::{CancelToken, Cause, Error, Executor, Graph, WithContext};
+use executor::{CancelToken, Cause, Error, Executor, Failure, Graph, WithContext};
 use taskgraph::Status;
 
 use crate::support::*;
@@ -121,63 +121,19 @@ fn another_thread_cancels_a_run() {
     }
 }
 
-fn count_leaves(executor: &Executor, depth: usize, leaves: &AtomicUsize) {
-    let mut graph = Graph::new();
-    for _ in 0..3 {
-        graph.add(move || match depth {
-            0 => _ = leaves.fetch_add(1, SeqCst),
-            // From a thread of its own, a call cannot be told from one that could safely wait.
-            1 => std::thread::scope(|scope| _ = scope.spawn(|| count_leaves(executor, 0, leaves))),
-            _ => count_leaves(executor, depth - 1, leaves),
-        });
-    }
-    executor.run(graph).unwrap();
-}
-
 #[test]
-fn tasks_run_graphs_on_their_own_executor() {
-    within_deadline(|| {
-        for count in [1, 2] {
-            let leaves = AtomicUsize::new(0);
-            count_leaves(&workers(count), 3, &leaves);
-            assert_eq!(leaves.load(SeqCst), 81);
-        }
-    });
-}
+fn the_chain_of_sources_leads_to_the_tasks_own_error() {
+    let mut inner = Graph::new();
+    inner.try_add(|| Ok("x".parse::<u8>().map(drop)?)).name("parse");
+    let mut outer = Graph::new();
+    outer.add_graph(inner).name("load");
+    let error = workers(2).run(outer).unwrap_err();
+    assert_eq!(error.to_string(), "task `load` failed: task `parse` failed: invalid digit found in string");
+    let chain: Vec<_> =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).collect();
+    assert!(chain[1].is::<Failure>() && chain[2].is::<Error>() && chain[3].is::<Failure>());
+    assert!(chain[4].is::<std::num::ParseIntError>() && chain.len() == 5);
 
-#[test]
-fn a_nested_graph_that_needs_the_workers_is_refused() {
-    within_deadline(|| {
-        let executor = workers(2);
-        let mut outer = Graph::new();
-        outer.add(|| {
-            let mut inner = Graph::new();
-            inner.add(|| unreachable!()).cores(2);
-            assert!(matches!(executor.run(inner), Err(Error::Busy)));
-        });
-        executor.run(outer).unwrap();
-    });
-}
-
-#[test]
-fn a_second_caller_starts_alone_and_gets_the_workers_when_they_are_free() {
-    let (executor, stage, arrived) = (workers(2), AtomicUsize::new(0), AtomicUsize::new(0));
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut first = Graph::new();
-            first.add(|| meet(&stage, 2));
-            executor.run(first).unwrap();
-            stage.store(3, SeqCst);
-        });
-        wait_until(|| stage.load(SeqCst) == 1);
-        let mut second = Graph::new();
-        let alone = || {
-            meet(&stage, 3);
-            nap(1);
-        };
-        let root = second.add(alone).id();
-        (0..2).for_each(|_| _ = second.add(|| meet(&arrived, 2)).after([root]));
-        let summary = executor.run(second).unwrap();
-        assert_eq!((summary.inline, summary.workers), (true, 2));
-    });
+    let setup = Executor::builder().workers(0).build().unwrap_err();
+    assert!(std::error::Error::source(&setup).is_some());
 }

@@ -36,9 +36,11 @@ fn a_wide_task_and_its_threads_get_all_its_cpus_and_everyone_ends_as_they_began(
 }
 
 #[test]
-fn a_pool_is_pinned_by_default_only_if_it_fills_the_allowed_cpus() {
+fn a_pool_is_pinned_only_on_request() {
     let allowed = topo::process_cpus();
-    assert!(workers(allowed.len()).is_pinned());
+    assert!(
+        !workers(allowed.len()).is_pinned() && Executor::builder().pin(true).build().unwrap().is_pinned()
+    );
     // Even a creator that is bound to one CPU passes that on to no worker.
     let _bound = affinity::bind_scoped(&allowed.first().unwrap().into()).unwrap();
     for executor in [workers(1), Executor::builder().pin(false).build().unwrap()] {
@@ -46,6 +48,22 @@ fn a_pool_is_pinned_by_default_only_if_it_fills_the_allowed_cpus() {
         graph.add(|| assert_eq!(affinity::current().unwrap(), *allowed));
         executor.run(graph).unwrap();
     }
+}
+
+/// No other test of this program uses rayon, so its global pool starts here.
+#[test]
+fn a_library_that_starts_its_pool_inside_a_task_gets_every_cpu() {
+    let everything = std::thread::available_parallelism().unwrap().get();
+    let mut graph = Graph::new();
+    graph.add(|| {
+        assert_eq!(rayon::current_num_threads(), everything);
+        assert!(
+            rayon::broadcast(|_| affinity::current().unwrap())
+                .iter()
+                .all(|cpus| cpus == topo::process_cpus())
+        );
+    });
+    Executor::new().unwrap().run(graph).unwrap();
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use executor::{Builder, Device, Error, Executor, Failure};
+use executor::{Builder, Device, Error, Executor, Failure, Graph};
 
 pub fn workers(count: usize) -> Executor {
     Executor::builder().workers(count).build().unwrap()
@@ -47,10 +47,21 @@ pub fn meet(arrived: &AtomicUsize, count: usize) {
     wait_until(|| arrived.load(SeqCst) >= count);
 }
 
+/// Runs `body` as the one task of a graph.
+pub fn in_task(executor: &Executor, body: impl FnMut() + Send) {
+    let mut graph = Graph::new();
+    graph.add(body);
+    executor.run(graph).unwrap();
+}
+
 /// Fails the test if it hangs.
 pub fn within_deadline(test: impl FnOnce() + Send + 'static) {
     let thread = std::thread::spawn(test);
-    wait_until(|| thread.is_finished());
+    let start = Instant::now();
+    while !thread.is_finished() {
+        assert!(start.elapsed() < Duration::from_secs(120), "the test hangs");
+        nap(1);
+    }
     thread.join().unwrap_or_else(|payload| std::panic::resume_unwind(payload));
 }
 

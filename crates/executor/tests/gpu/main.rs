@@ -4,8 +4,13 @@
 mod devices;
 mod failures;
 mod memory;
+mod modules;
 mod ordering;
 mod planning;
+mod replay;
+mod residence;
+mod sharing;
+mod soundness;
 mod workload;
 
 use executor::gpu::Gpu;

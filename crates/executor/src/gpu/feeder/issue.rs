@@ -1,156 +1,250 @@
-//! Putting jobs on streams.
+//! Putting launches on streams.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
-use super::{Feeder, Flight, Shift, Stage};
-use crate::Cause;
-use crate::gpu::mail::Message;
-use crate::gpu::program::Available;
-use crate::gpu::{Fault, Gpu};
+use cudarc::driver::CudaEvent;
 
-/// Seconds below which a job takes about as long as an event between two streams.
+use super::Card;
+use super::assignment::{Assignment, Flight, Stage};
+use crate::gpu::mail::{Message, News};
+use crate::gpu::program::{Available, Launch, LaunchId, Program};
+use crate::gpu::replay::{ORIGIN, Stopped, Stretch};
+use crate::gpu::store::Destination;
+use crate::gpu::streams::{COMPUTE, DOWN, Mark};
+use crate::gpu::{Fault, lock};
+use crate::index::Index;
+
+/// Seconds below which a task takes about as long as an event between two streams.
 const TINY: f32 = 10e-6;
-/// Seconds from which a job is worth events of its own, to time it and to see its end at once.
+/// Seconds from which a task is worth events of its own, to time it and to see its end at once.
 const LONG: f32 = 100e-6;
-/// Shorter jobs are timed one in this many.
+/// Shorter tasks are timed one in this many.
 const SAMPLED: u32 = 64;
-/// How many short jobs are issued between two polls.
+/// How many short launches are issued between two polls.
 const BATCH: usize = 64;
-/// A job that becomes ready cannot overtake issued ones, so only this many seconds are queued...
+/// A launch that becomes ready cannot overtake issued ones, so only this many seconds are queued...
 const BACKLOG: f32 = 2e-3;
 /// ...within these numbers of flights.
 const FLIGHTS: std::ops::Range<usize> = 8..512;
-/// How many upcoming jobs have their data copied ahead.
+/// How many upcoming launches have their data copied ahead, and how many may wait for theirs.
 const LOOK_AHEAD: usize = 16;
 
-impl From<Fault> for Cause {
-    fn from(fault: Fault) -> Self {
-        Self::Error(fault.into())
-    }
-}
-
-impl Shift<'_> {
-    pub(super) fn unblock(&mut self, job: u32) {
-        let progress = self.progress(job);
-        progress.unissued -= 1;
-        if progress.unissued == 0 {
-            self.feeder.issuable.push(Reverse(job));
-        }
-    }
-
-    /// Issues jobs in planned order, or else prepares for those to come. Says whether it issued any.
-    pub(super) fn issue_some(&mut self) -> bool {
+impl Assignment {
+    /// Issues launches in planned order, or else prepares for those to come. Says whether it issued any.
+    pub(super) fn issue_some(&mut self, card: &mut Card) -> Result<bool, Fault> {
+        let program = self.lent.program.clone();
         for issued in 0..BATCH {
-            let Some(job) = self.next_job() else {
-                // With the window full, enough events are recorded to see it open again.
-                if !self.is_full()
-                    && let Err(fault) = self.feeder.store.lanes.fence_all()
-                {
-                    self.lose(fault);
-                }
-                self.prefetch();
-                return issued > 0;
+            let Some(id) = self.next_launch(card, &program)? else {
+                self.has_more_to_issue = self.flights() >= FLIGHTS.end;
+                self.prefetch(card, &program)?;
+                return Ok(issued > 0);
             };
-            let task = self.jobs[job as usize].task;
-            let cost = self.run.costs.on(self.run.layout, task, self.run.layout.hosts() + self.feeder.index);
-            if let Err(cause) = self.issue(job, cost) {
-                self.complete(job, Err(cause));
-            }
-            let unissued =
-                |progress: &super::Progress| matches!(progress.stage, Stage::Waiting | Stage::Ready);
-            while self.feeder.progress.get(self.first_unissued as usize).is_some_and(|job| !unissued(job)) {
-                self.first_unissued += 1;
+            let cost = self.issue(card, &program, id)?;
+            let is_unissued = |stage| matches!(stage, Stage::WaitingForCpus | Stage::Ready | Stage::Reserved);
+            while self.progress.get(self.first_unissued).is_some_and(|launch| !is_unissued(launch.stage)) {
+                self.first_unissued.0 += 1;
             }
             if cost >= LONG {
                 break;
             }
         }
-        true
+        self.has_more_to_issue = true;
+        Ok(true)
     }
 
     fn flights(&self) -> usize {
-        self.feeder.flights.iter().map(VecDeque::len).sum()
+        self.flights.iter().map(VecDeque::len).sum()
     }
 
-    fn is_full(&self) -> bool {
-        self.flights() >= FLIGHTS.end
-    }
-
-    fn next_job(&mut self) -> Option<u32> {
-        let &Reverse(job) = self.feeder.issuable.peek()?;
-        let enough = self.is_full() || (self.backlog >= BACKLOG && self.flights() >= FLIGHTS.start);
-        let out_of_turn = self.run.layout.strict && job != self.first_unissued;
-        if enough || out_of_turn || self.feeder.store.is_congested() || self.host.stopping() {
-            return None;
+    /// A launch whose data is all queued, and which has begun its writes.
+    fn next_launch(&mut self, card: &mut Card, program: &Program) -> Result<Option<LaunchId>, Fault> {
+        let is_enough =
+            self.flights() >= FLIGHTS.end || (self.backlog >= BACKLOG && self.flights() >= FLIGHTS.start);
+        if is_enough || self.lent.run.is_stopping() {
+            return Ok(None);
         }
-        self.feeder.issuable.pop().map(|_| job)
+        let mut place = 0;
+        while place < self.reserved.len() || self.reserve_next(card, program)? {
+            self.latest = self.reserved[place];
+            let launch = self.launch(program, self.latest);
+            if card.store.gather(self.lent.id, &launch.needs)? && card.store.begin_writes(launch) {
+                return Ok(Some(self.reserved.remove(place)));
+            }
+            place += 1;
+        }
+        Ok(None)
     }
 
-    fn issue(&mut self, index: u32, cost: f32) -> Result<(), Cause> {
-        let (job, run) = (&self.jobs[index as usize], self.run);
-        let Feeder { index: gpu, loaded, store, timer, progress, runs, .. } = &mut *self.feeder;
-        let foreign = std::mem::take(&mut progress[index as usize].foreign);
-        let leaders = || job.leaders.iter().map(|&leader| progress[leader as usize].mark);
-        let lane = store.lanes.choose(leaders(), cost < TINY);
-        store.acquire(&job.needs, lane, self.homes)?;
-        leaders().try_for_each(|mark| store.lanes.wait(lane, mark))?;
-        foreign.iter().try_for_each(|event| store.lanes.wait_for_event(lane, event))?;
+    fn reserve_next(&mut self, card: &mut Card, program: &Program) -> Result<bool, Fault> {
+        let Some(&Reverse(id)) = self.issuable.peek() else { return Ok(false) };
+        let out_of_turn = self.lent.run.layout.strict && id != self.first_unissued;
+        if out_of_turn
+            || self.reserved.len() >= LOOK_AHEAD
+            || card.making_room.is_some_and(|run| run != self.lent.id)
+        {
+            return Ok(false);
+        }
+        self.latest = id;
+        let launch = self.launch(program, id);
+        let has_room = match card.store.reserve(self.lent.id, id, launch) {
+            // The others can go on.
+            Err(fault) if fault.is_no_room() => {
+                self.fail(launch.tasks[0], fault.into());
+                false
+            }
+            outcome => outcome?,
+        };
+        card.making_room = (!has_room).then_some(self.lent.id);
+        if has_room {
+            self.issuable.pop();
+            self.progress[id].stage = Stage::Reserved;
+            self.reserved.push(id);
+        }
+        Ok(has_room)
+    }
 
-        let sampled = job.typical || index.wrapping_add(*runs).is_multiple_of(SAMPLED);
-        let timed = run.sampling.includes(job.task) && (cost >= LONG || sampled || run.records.is_tracing());
-        let mut lap = timed.then(|| timer.start(store.lanes.stream(lane))).flatten();
-        let device = Gpu { index: *gpu, lane, store, loaded };
-        let outcome = catch_unwind(AssertUnwindSafe(|| run.tasks.gpu.call(job.task, &device)));
+    /// Returns the launch's expected seconds.
+    fn issue(&mut self, card: &mut Card, program: &Program, id: LaunchId) -> Result<f32, Fault> {
+        let (launch, run) = (self.launch(program, id), self.lent.run);
+        let cost = match launch.stretch {
+            Some(_) => LONG,
+            None => {
+                run.compiled().plan.costs.on(run.layout, launch.tasks[0], run.layout.hosts() + card.index)
+            }
+        };
+        let leaders = || launch.leaders.iter().map(|&leader| self.progress[leader].mark);
+        let stream =
+            if launch.stretch.is_some() { ORIGIN } else { card.store.streams.choose(leaders(), cost < TINY) };
+        if let Err(fault) = self.order(card, launch, id, stream) {
+            card.store.cancel_writes(launch);
+            card.store.unreserve(launch);
+            return Err(fault);
+        }
+
+        let is_sampled = launch.is_typical || id.0.wrapping_add(card.runs).is_multiple_of(SAMPLED);
+        let is_wanted = launch.stretch.is_none()
+            && run.sampling.includes(launch.tasks[0])
+            && (cost >= LONG || is_sampled);
+        let mut lap = (is_wanted || run.records.is_tracing())
+            .then(|| card.timer.start(card.store.streams.get(stream)))
+            .flatten();
+        let (tasks, store, bodies) = (run.tasks, &card.store, &mut card.bodies);
+        let outcome = match &launch.stretch {
+            None => bodies
+                .call(launch.tasks[0], stream, tasks, program, store)
+                .map_err(|cause| Stopped::Body(launch.tasks[0], cause)),
+            Some((members, recording)) => {
+                Stretch { launch, members, tasks, program, store, bodies }.issue(&mut lock(recording))
+            }
+        };
+        lap.iter_mut().for_each(|lap| card.timer.stop(lap, card.store.streams.get(stream)));
+
         // A body that failed may have queued work too.
-        let mark = store.lanes.advance(lane);
-        store.used(&job.needs, mark);
-        outcome.map_err(Cause::of_panic)?.map_err(Cause::Error)?;
-
-        lap.iter_mut().for_each(|lap| timer.stop(lap, store.lanes.stream(lane)));
-        let fenced = job.hands_over || cost >= LONG || store.lanes.is_overdue(mark);
-        let end = fenced.then(|| store.lanes.fence(mark).map(|(_, event)| event.clone())).transpose()?;
-        let download = store.release(&job.needs, self.homes)?;
-
-        let progress = &mut progress[index as usize];
-        (progress.stage, progress.mark) = (Stage::Issued, mark);
-        progress.unsettled += u32::from(download.is_some());
-        (self.backlog, self.last_issued) = (self.backlog + cost, index);
-        self.feeder.flights[lane].push_back(Flight { job: index, mark, cost, lap });
-        if let Some(mark) = download {
-            self.feeder.flights[mark.lane].push_back(Flight { job: index, mark, cost: 0.0, lap: None });
+        let mark = card.store.streams.advance(stream);
+        if launch.stretch.is_some() {
+            card.last_stretch = mark;
         }
-        for follower in &job.followers {
-            match end.as_ref().filter(|_| follower.gpu as usize != self.feeder.index) {
-                Some(end) => {
-                    self.mailboxes[follower.gpu as usize].post(Message::Issued(follower.index, end.clone()))
-                }
-                None => self.unblock(follower.index),
+        let is_fenced = launch.hands_over
+            || (cost >= LONG && launch.stretch.is_none())
+            || card.store.streams.is_overdue(mark);
+        let end =
+            is_fenced.then(|| card.store.streams.fence(mark).map(|(_, event)| event.clone())).transpose();
+        card.store.commit(launch, mark, end.as_ref().ok().and_then(Option::as_ref));
+        card.store.unreserve(launch);
+        (self.progress[id].stage, self.progress[id].mark) = (Stage::Issued, mark);
+        self.backlog += cost;
+        self.flights[stream].push_back(Flight {
+            launch: id,
+            mark,
+            cost,
+            lap: lap.filter(|_| outcome.is_ok()),
+        });
+        match outcome {
+            Ok(()) => self.pass_on(card, launch, id, mark, end?)?,
+            Err(Stopped::Body(task, cause)) => self.fail(task, cause),
+            Err(Stopped::Driver(fault)) => return Err(fault),
+        }
+        Ok(cost)
+    }
+
+    /// Makes a stream wait for all that a launch must follow.
+    fn order(&mut self, card: &mut Card, launch: &Launch, id: LaunchId, stream: usize) -> Result<(), Fault> {
+        card.store.wait_for_data(launch, stream)?;
+        let with_user_memory = card.bodies.streams_with_user_memory(&card.store);
+        let streams = &mut card.store.streams;
+        launch.leaders.iter().try_for_each(|&leader| streams.wait(stream, self.progress[leader].mark))?;
+        std::mem::take(&mut self.progress[id].foreign)
+            .iter()
+            .try_for_each(|event| streams.wait_for_event(stream, event))?;
+        streams.wait(stream, card.last_stretch)?;
+        // cudarc frees a slice on the stream that allocated it, and waits only for its latest reader.
+        // The body may drop one, so that stream must have waited for all the others by then.
+        (0..COMPUTE)
+            .filter(|&owner| with_user_memory[owner])
+            .try_for_each(|owner| streams.wait_for_kernels(owner))?;
+        if launch.stretch.is_some() {
+            streams.wait_for_kernels(stream)?;
+            streams.bind()?;
+        }
+        Ok(())
+    }
+
+    /// Sends an issued launch's results where they are wanted, and lets its followers be issued.
+    fn pass_on(
+        &mut self,
+        card: &mut Card,
+        launch: &Launch,
+        id: LaunchId,
+        mark: Mark,
+        end: Option<Arc<CudaEvent>>,
+    ) -> Result<(), Fault> {
+        // Nothing runs beside a stretch, so its results need no event to reach another stream.
+        let stream = if launch.stretch.is_some() { mark.stream } else { DOWN };
+        for need in &launch.needs {
+            if need.writes.is_some() && self.lent.results.include(need) {
+                // SAFETY: the run waits for its transfers, and CPU users wait for the launch to be settled.
+                let is_sent = unsafe {
+                    card.store.send_home(&need.segment, Destination::Run(self.lent.id, Some(id)), stream)
+                }?;
+                self.progress[id].unsettled += u32::from(is_sent);
+            } else if need.ends_scratch && self.first_unissued == id {
+                // No earlier reader can still be waiting.
+                card.store.discard(&need.segment);
+            }
+        }
+        if launch.needs.iter().any(|need| self.lent.results.include(need)) {
+            card.store.advance()?;
+        }
+        for follower in &launch.followers {
+            match end.as_ref().filter(|_| follower.gpu as usize != card.index) {
+                Some(end) => card.mailboxes[follower.gpu as usize]
+                    .post(Message::About(self.lent.id, News::Issued(follower.launch, end.clone()))),
+                None => self.unblock(follower.launch),
             }
         }
         Ok(())
     }
 
-    fn prefetch(&mut self) {
-        let Feeder { store, progress, .. } = &mut *self.feeder;
-        for index in (self.first_unissued..self.jobs.len() as u32).take(LOOK_AHEAD) {
-            let (job, progress) = (&self.jobs[index as usize], &progress[index as usize]);
+    fn prefetch(&mut self, card: &mut Card, program: &Program) -> Result<(), Fault> {
+        if self.lent.run.is_stopping() || card.making_room.is_some() {
+            return Ok(());
+        }
+        for id in self.progress.indices().skip(self.first_unissued.to_index()).take(LOOK_AHEAD) {
+            let (launch, progress) = (self.launch(program, id), &self.progress[id]);
             let reached = match progress.stage {
-                Stage::Waiting => Available::FromTheStart,
+                Stage::WaitingForCpus => Available::FromTheStart,
                 Stage::Ready if progress.unissued > 0 => Available::AfterCpuPredecessors,
                 Stage::Ready => Available::AfterAllPredecessors,
                 _ => continue,
             };
-            for need in job.needs.iter().filter(|need| need.available <= reached) {
-                // After an error, the job itself tries again and reports it.
-                if store.is_congested()
-                    || self.host.stopping()
-                    || store.prefetch(need, index, self.homes).is_err()
-                {
-                    return;
+            for need in launch.needs.iter().filter(|need| need.reads.is_some() && need.available <= reached) {
+                if card.store.place(self.lent.id, id, &launch.buffers[need.buffer], false)? {
+                    card.store.request(self.lent.id, need)?;
                 }
             }
         }
+        Ok(())
     }
 }

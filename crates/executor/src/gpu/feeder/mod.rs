@@ -1,180 +1,86 @@
-//! The thread that feeds one GPU.
+//! The thread that feeds one GPU, for any number of runs.
 
+mod assignment;
 mod issue;
-mod settle;
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
-use std::sync::Arc;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use cudarc::driver::CudaEvent;
+use self::assignment::Assignment;
+use super::Fault;
+use super::context::SharedContext;
+use super::handle::BodyState;
+use super::home::SegmentRef;
+use super::mail::{Mailboxes, Message};
+use super::session::RunId;
+use super::store::{Destination, Store};
+use super::streams::{DOWN, Mark, UP};
+use super::timer::Timer;
 
-use super::handle::Loaded;
-use super::home::Home;
-use super::lanes::{LANES, Mark, UP};
-use super::mail::{Mailbox, Message};
-use super::program::Job;
-use super::session::Assignment;
-use super::store::Store;
-use super::timer::{Lap, Timer};
-use crate::run::{Host, Run};
-
-/// While the GPU works, the feeder polls without rest for this long after any progress...
+/// The feeder polls without rest for this long after any progress...
 const EAGER: Duration = Duration::from_micros(100);
-/// ...and then this often, leaving its CPU to the workers.
+/// ...and then this often while it has work, leaving its CPU to the workers.
 const NAP: Duration = Duration::from_micros(50);
 const UNTIL_WOKEN: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Stage {
-    /// For predecessors on CPUs.
-    #[default]
-    Waiting,
-    /// The CPU side now expects it to be completed.
-    Ready,
-    Issued,
-    Completed,
-}
-
-/// A job in the present run.
-#[derive(Default)]
-struct Progress {
-    stage: Stage,
-    /// What it waits for: the CPU side, and each GPU predecessor's issue.
-    unissued: u32,
-    /// Its kernels, its downloads, and each GPU predecessor that is not settled.
-    unsettled: u32,
-    mark: Mark,
-    /// The ends of predecessors on other GPUs.
-    foreign: Vec<Arc<CudaEvent>>,
-}
-
-/// A job's kernels, or its downloads.
-struct Flight {
-    job: u32,
-    mark: Mark,
-    cost: f32,
-    lap: Option<Lap>,
-}
-
-/// What lasts from run to run, so that its memory is reused.
-pub struct Feeder {
+/// What all runs on one GPU share.
+struct Card {
     index: usize,
-    loaded: Loaded,
+    mailboxes: Mailboxes,
+    bodies: BodyState,
     store: Store,
     timer: Timer,
-    inbox: VecDeque<Message>,
-    progress: Vec<Progress>,
-    issuable: BinaryHeap<Reverse<u32>>,
-    flights: [VecDeque<Flight>; LANES],
-    settled: Vec<u32>,
+    /// The run for which room is being made. Others wait, or they would take it.
+    making_room: Option<RunId>,
+    /// The end of the last stretch, which may use any stream's per-stream values.
+    last_stretch: Mark,
+    /// How many runs have begun.
     runs: u32,
 }
 
-/// A feeder at work on one run.
-struct Shift<'a> {
-    feeder: &'a mut Feeder,
-    mailboxes: &'a [Mailbox],
-    jobs: &'a [Job],
-    homes: &'a [Home],
-    run: &'a Run<'a, 'static>,
-    host: &'a dyn Host,
-    /// Every job before this one is issued or completed.
-    first_unissued: u32,
-    last_issued: u32,
-    /// The expected seconds of the kernels in flight.
-    backlog: f32,
-    /// Whether a job of this GPU has failed.
-    failed: bool,
-    stopped: bool,
-    finishing: bool,
+pub struct Feeder {
+    card: Card,
+    assignments: Vec<Assignment>,
+    fetches: Vec<(Vec<SegmentRef>, mpsc::Sender<Fault>)>,
+    is_exiting: bool,
 }
 
 impl Feeder {
-    pub fn new(index: usize, store: Store) -> Self {
-        Self {
+    pub fn new(index: usize, mailboxes: Mailboxes, context: &'static SharedContext, store: Store) -> Self {
+        let (bodies, timer) = (BodyState::new(index, context), Timer::default());
+        let card = Card {
             index,
-            loaded: Loaded::default(),
-            store,
-            timer: Timer::default(),
-            inbox: VecDeque::new(),
-            progress: Vec::new(),
-            issuable: BinaryHeap::new(),
-            flights: Default::default(),
-            settled: Vec::new(),
-            runs: 0,
-        }
-    }
-
-    pub fn serve(&mut self, mailboxes: &[Mailbox]) {
-        let mailbox = &mailboxes[self.index];
-        loop {
-            match self.inbox.pop_front() {
-                Some(Message::Begin(assignment)) => {
-                    self.work(assignment, mailboxes);
-                    mailbox.release();
-                }
-                Some(Message::Exit) => return,
-                // Left over from a run that stopped early.
-                Some(_) => {}
-                None => mailbox.collect(&mut self.inbox, UNTIL_WOKEN),
-            }
-        }
-    }
-
-    fn work(&mut self, Assignment { shared, run, host }: Assignment, mailboxes: &[Mailbox]) {
-        let (jobs, homes) = (&shared.program.jobs[self.index], &shared.homes);
-        self.progress.extend(jobs.iter().map(|job| {
-            let waits = job.predecessors + 1;
-            Progress { unissued: waits, unsettled: waits, ..Progress::default() }
-        }));
-        self.store.begin_run(homes.len(), jobs);
-        self.timer.begin_run(self.store.lanes.stream(UP));
-        let mut shift = Shift {
-            feeder: self,
             mailboxes,
-            jobs,
-            homes,
-            run,
-            host,
-            first_unissued: 0,
-            last_issued: 0,
-            backlog: 0.0,
-            failed: false,
-            stopped: false,
-            finishing: false,
+            bodies,
+            store,
+            timer,
+            making_room: None,
+            last_stretch: Mark::default(),
+            runs: 0,
         };
-        shift.until(|shift| shift.finishing);
-        if let Err(fault) = shift.feeder.store.export_all(homes) {
-            shift.lose(fault);
-        }
-        shift.until(|_| true);
-        if shift.failed && shift.feeder.store.lanes.is_ruined() {
-            mailboxes[self.index].close();
-        }
-
-        for (task, span, share) in self.timer.drain() {
-            run.measured(task, self.index, span, Some(share));
-        }
-        self.store.end_run();
-        self.progress.clear();
-        self.issuable.clear();
-        self.runs = self.runs.wrapping_add(1);
+        Self { card, assignments: Vec::new(), fetches: Vec::new(), is_exiting: false }
     }
-}
 
-impl Shift<'_> {
-    /// Works until `done` holds and the GPU is idle.
-    fn until(&mut self, done: impl Fn(&Self) -> bool) {
-        let (mut patience, mut last_progress) = (Duration::ZERO, Instant::now());
+    pub fn serve(mut self) {
+        let mailbox = self.card.mailboxes[self.card.index].clone();
+        let (mut inbox, mut patience, mut last_progress) = (Vec::new(), UNTIL_WOKEN, Instant::now());
         loop {
-            self.mailboxes[self.feeder.index].collect(&mut self.feeder.inbox, patience);
-            // Each step runs, whatever the others found.
-            let moved = self.read_inbox() | self.issue_some() | self.poll();
-            let idle = self.feeder.store.lanes.is_idle();
-            if idle && done(self) {
-                return;
+            mailbox.collect(&mut inbox, patience);
+            let mut moved = !inbox.is_empty();
+            inbox.drain(..).for_each(|message| self.read(message));
+            moved |= self.step().unwrap_or_else(|fault| {
+                self.give_up(fault);
+                true
+            });
+            self.assignments
+                .extract_if(.., |assignment| assignment.is_over(&self.card.store))
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|over| over.end(&mut self.card));
+
+            let is_idle = self.card.store.is_idle() && self.fetches.is_empty();
+            if self.is_exiting && is_idle && !moved {
+                return mailbox.close();
             }
             patience = if moved {
                 last_progress = Instant::now();
@@ -183,8 +89,7 @@ impl Shift<'_> {
                 // Yielding would hand a busy worker a whole time slice.
                 std::hint::spin_loop();
                 Duration::ZERO
-            } else if idle && self.stopped == self.host.stopping() {
-                // Otherwise a cancellation, which posts nothing, may just have held back a ready job.
+            } else if is_idle && self.assignments.iter().all(Assignment::waits_only_for_news) {
                 UNTIL_WOKEN
             } else {
                 NAP
@@ -192,37 +97,80 @@ impl Shift<'_> {
         }
     }
 
-    fn read_inbox(&mut self) -> bool {
-        let any = !self.feeder.inbox.is_empty();
-        while let Some(message) = self.feeder.inbox.pop_front() {
-            match message {
-                Message::Ready(job) if self.stopped => self.complete(job, Ok(())),
-                Message::Ready(job) => {
-                    self.progress(job).stage = Stage::Ready;
-                    self.unblock(job);
+    fn read(&mut self, message: Message) {
+        match message {
+            Message::Begin(lent) => {
+                let assignment = Assignment::begin(lent, &mut self.card);
+                if self.assignments.is_empty() && assignment.may_time_tasks() {
+                    self.card.timer.set_origin(self.card.store.streams.get(UP));
                 }
-                Message::Issued(job, event) => {
-                    self.progress(job).foreign.push(event);
-                    self.unblock(job);
-                }
-                Message::Settled(job) => self.settle_part(job),
-                Message::Finish => self.finishing = true,
-                Message::Stop => {}
-                Message::Begin(_) | Message::Exit => unreachable!("a run holds the executor"),
+                self.assignments.push(assignment);
             }
-        }
-        if !self.stopped && self.host.stopping() {
-            self.stopped = true;
-            for job in self.first_unissued..self.jobs.len() as u32 {
-                if self.progress(job).stage == Stage::Ready {
-                    self.complete(job, Ok(()));
+            // News of a run that is over here comes from a GPU that has yet to notice that it stopped.
+            Message::About(run, news) => {
+                if let Some(assignment) =
+                    self.assignments.iter_mut().find(|assignment| assignment.lent.id == run)
+                {
+                    assignment.hear(news);
                 }
             }
+            Message::Fetch(segments, reply) => self.fetches.push((segments, reply)),
+            Message::Release(buffer) => self.card.store.release(buffer),
+            Message::Look => {}
+            Message::Exit => self.is_exiting = true,
         }
-        any
     }
 
-    fn progress(&mut self, job: u32) -> &mut Progress {
-        &mut self.feeder.progress[job as usize]
+    /// Does all that can be done without waiting, and says whether there was anything.
+    fn step(&mut self) -> Result<bool, Fault> {
+        let mut moved = false;
+        // Runs take turns to go first.
+        let turn = self.assignments.len().min(1);
+        self.assignments.rotate_left(turn);
+        for assignment in &mut self.assignments {
+            moved |= assignment.issue_some(&mut self.card)?;
+        }
+        let store = &mut self.card.store;
+        for segment in self.fetches.iter().flat_map(|(segments, _)| segments) {
+            // SAFETY: the graph's owner waits until the sender is dropped, which is after the download.
+            moved |= unsafe { store.send_home(segment, Destination::Fetch, DOWN) }?;
+        }
+        if self.is_exiting && self.fetches.is_empty() && store.is_idle() {
+            moved |= store.spill_all()?;
+        }
+        moved |= store.advance()?;
+        // While more is to come, the events that are recorded anyway are enough.
+        if self.assignments.is_empty()
+            || !self.assignments.iter().all(|assignment| assignment.has_more_to_issue)
+        {
+            store.streams.fence_all()?;
+        }
+        if store.streams.poll()? {
+            moved = true;
+            store.advance()?;
+        }
+        self.settle();
+        let mailbox = &self.card.mailboxes[self.card.index];
+        self.fetches.retain(|(segments, _)| segments.iter().any(|segment| segment.home().is_on(mailbox)));
+        Ok(moved)
+    }
+
+    fn settle(&mut self) {
+        for (run, launch) in self.card.store.downloaded.drain(..) {
+            let waiting = self.assignments.iter_mut().filter(|assignment| assignment.lent.id == run);
+            waiting.for_each(|assignment| assignment.settled_parts.push(launch));
+        }
+        self.assignments.iter_mut().for_each(|assignment| assignment.settle(&mut self.card));
+    }
+
+    /// After a failed call, nothing in flight can be trusted to have happened.
+    fn give_up(&mut self, fault: Fault) {
+        self.card.store.abandon();
+        self.assignments.iter_mut().for_each(|assignment| assignment.fail_all(fault));
+        self.fetches.drain(..).for_each(|(_, reply)| _ = reply.send(fault));
+        if self.is_exiting {
+            self.card.store.lose_all();
+        }
+        self.settle();
     }
 }

@@ -1,37 +1,35 @@
 //! A set of ready tasks that yields the most critical first and never allocates.
 
+use crate::index::Position;
+
 /// Positions in a schedule, as a bitmap under a summary of its non-zero words.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct ReadySet {
     words: Vec<u64>,
     summary: Vec<u64>,
     len: u32,
-    /// The least member, or `NONE`.
-    first: u32,
+    first: Position,
 }
-
-/// Sorts after every position.
-pub(crate) const NONE: u32 = u32::MAX;
 
 impl ReadySet {
     pub fn new(positions: usize) -> Self {
         let words = positions.div_ceil(64);
-        Self { words: vec![0; words], summary: vec![0; words.div_ceil(64)], len: 0, first: NONE }
+        Self { words: vec![0; words], summary: vec![0; words.div_ceil(64)], len: 0, first: Position::NONE }
     }
 
     pub fn len(&self) -> u32 {
         self.len
     }
 
-    /// The least member, or `NONE`.
-    pub fn first(&self) -> u32 {
+    /// The least member, or `Position::NONE`.
+    pub fn first(&self) -> Position {
         self.first
     }
 
     #[inline]
-    pub fn insert(&mut self, position: u32) {
-        let word = position as usize / 64;
-        self.words[word] |= 1 << (position % 64);
+    pub fn insert(&mut self, position: Position) {
+        let word = position.0 as usize / 64;
+        self.words[word] |= 1 << (position.0 % 64);
         self.summary[word / 64] |= 1 << (word % 64);
         self.len += 1;
         self.first = self.first.min(position);
@@ -39,27 +37,23 @@ impl ReadySet {
 
     /// Removes a member.
     #[inline]
-    pub fn remove(&mut self, position: u32) {
-        let word = position as usize / 64;
-        self.words[word] &= !(1 << (position % 64));
+    pub fn remove(&mut self, position: Position) {
+        let word = position.0 as usize / 64;
+        self.words[word] &= !(1 << (position.0 % 64));
         if self.words[word] == 0 {
             self.summary[word / 64] &= !(1 << (word % 64));
         }
         self.len -= 1;
         if self.len == 0 {
-            self.first = NONE;
+            self.first = Position::NONE;
         } else if position == self.first {
-            self.first = self.after(position).unwrap_or(NONE);
+            self.first = self.after(position).unwrap_or(Position::NONE);
         }
     }
 
     #[inline]
-    pub fn pop(&mut self) -> Option<u32> {
-        let first = self.first;
-        (first != NONE).then(|| {
-            self.remove(first);
-            first
-        })
+    pub fn pop(&mut self) -> Option<Position> {
+        self.first.some().inspect(|&first| self.remove(first))
     }
 
     pub fn clear(&mut self) {
@@ -67,13 +61,12 @@ impl ReadySet {
     }
 
     /// The members in increasing order.
-    pub fn iter(&self) -> impl Iterator<Item = u32> {
-        let first = (self.first != NONE).then_some(self.first);
-        std::iter::successors(first, |&position| self.after(position)).take(self.len as usize)
+    pub fn iter(&self) -> impl Iterator<Item = Position> {
+        std::iter::successors(self.first.some(), |&position| self.after(position)).take(self.len as usize)
     }
 
     #[inline]
-    fn after(&self, position: u32) -> Option<u32> {
+    fn after(&self, Position(position): Position) -> Option<Position> {
         let above = |bits: u64, index: usize| bits & (!1 << (index % 64));
         let mut word = position as usize / 64;
         let mut bits = above(self.words[word], position as usize);
@@ -87,7 +80,7 @@ impl ReadySet {
             word = group * 64 + words.trailing_zeros() as usize;
             bits = self.words[word];
         }
-        Some(word as u32 * 64 + bits.trailing_zeros())
+        Some(Position(word as u32 * 64 + bits.trailing_zeros()))
     }
 }
 
@@ -103,7 +96,7 @@ mod tests {
         for size in [1, 64, 65, 4096, 20_000] {
             let (mut ours, mut oracle) = (ReadySet::new(size as usize), BTreeSet::new());
             for _ in 0..2000 {
-                let position = rng.u32(..size);
+                let position = Position(rng.u32(..size));
                 if rng.u8(..5) < 2 {
                     assert_eq!(ours.pop(), oracle.pop_first());
                 } else if oracle.insert(position) {

@@ -1,0 +1,127 @@
+//! Running two closures, on two workers if a second is idle.
+
+use std::cell::UnsafeCell;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::ptr::NonNull;
+use std::thread::Result as Caught;
+
+use crate::pool::{Frame, Here, Job, JobHeader, Latch, Pool, Waiter, Worker};
+use crate::sync::current_thread;
+
+/// A job in its maker's stack frame. The maker either takes it back, or waits until `done` is set.
+#[repr(C)]
+struct StackJob<'a, F, R> {
+    header: JobHeader,
+    parent: &'a Frame<'a>,
+    done: Latch<'a>,
+    body: UnsafeCell<ManuallyDrop<F>>,
+    /// Written by the thief, before it sets `done`.
+    result: UnsafeCell<MaybeUninit<Caught<R>>>,
+}
+
+impl<'a, F: FnOnce(&Here<'_>) -> R + Send, R: Send> StackJob<'a, F, R> {
+    #[inline]
+    fn new(parent: &'a Frame<'a>, waiter: Waiter<'a>, body: F) -> Self {
+        Self {
+            header: JobHeader(Self::run_stolen),
+            parent,
+            done: Latch::new(waiter),
+            body: ManuallyDrop::new(body).into(),
+            result: MaybeUninit::uninit().into(),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// It is queued once, and stays in place until it is taken back or `done` is set.
+    #[inline]
+    unsafe fn job(&self) -> Job {
+        // SAFETY: the header comes first, and the closure and its result are `Send`.
+        unsafe { Job::new(NonNull::from(self)) }
+    }
+
+    unsafe fn run_stolen(job: Job, here: &Here<'_>) {
+        let this = job.cast::<Self>().as_ptr();
+        // SAFETY: the maker waits for `done`, and until then leaves the closure and the result to this thread.
+        unsafe {
+            let body = (*this).take_body();
+            let result =
+                here.on_behalf_of((*this).parent, |here| catch_unwind(AssertUnwindSafe(|| body(here))));
+            (*(*this).result.get()).write(result);
+            Latch::set(&raw const (*this).done, here.pool);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The caller took the job from its queue.
+    #[inline]
+    unsafe fn take_body(&self) -> F {
+        // SAFETY: a job leaves its queue once.
+        unsafe { ManuallyDrop::take(&mut *self.body.get()) }
+    }
+
+    /// # Safety
+    ///
+    /// The job was queued and not taken back, and this is called once.
+    #[cold]
+    unsafe fn wait(&self, here: &Here<'_>) -> Caught<R> {
+        here.wait_for(&self.done);
+        // SAFETY: the thief wrote the result before it set the latch.
+        unsafe { (*self.result.get()).assume_init_read() }
+    }
+}
+
+/// Runs `body` on a worker: on this thread if it is one.
+#[inline]
+pub(crate) fn on_worker<R: Send>(pool: &Pool, body: impl FnOnce(&Here<'_>, &Worker) -> R + Send) -> R {
+    Here::with(pool, |here| match here.worker {
+        Some(worker) => body(here, worker),
+        None => from_outside(here, body),
+    })
+}
+
+#[cold]
+#[inline(never)]
+fn from_outside<R: Send>(here: &Here<'_>, body: impl FnOnce(&Here<'_>, &Worker) -> R + Send) -> R {
+    let thread = current_thread();
+    let job =
+        StackJob::new(here.frame, Waiter::Thread(&thread), |here: &Here<'_>| body(here, worker_of(here)));
+    // SAFETY: the job is queued once, and `wait` follows with nothing between that unwinds.
+    let result = unsafe {
+        here.pool.inject(job.job());
+        job.wait(here)
+    };
+    result.unwrap_or_else(|payload| resume_unwind(payload))
+}
+
+#[inline]
+pub(super) fn worker_of<'a>(here: &Here<'a>) -> &'a Worker {
+    here.worker.expect("only workers run jobs")
+}
+
+/// Both closures have ended when this returns or unwinds.
+#[inline]
+pub(crate) fn join<A, B: Send>(
+    here: &Here<'_>,
+    worker: &Worker,
+    first: impl FnOnce() -> A,
+    second: impl FnOnce(&Here<'_>) -> B + Send,
+) -> (A, B) {
+    let job = StackJob::new(here.frame, Waiter::Worker(worker.index), second);
+    // SAFETY: every path below takes the job back or waits for it, and a panic is caught until then.
+    worker.push(here.pool, unsafe { job.job() });
+    let first = catch_unwind(AssertUnwindSafe(first));
+    // All that `first` queued has gone by now, so the newest job is this one, unless it was stolen.
+    if worker.pop().is_some() {
+        // SAFETY: it was just taken back.
+        let second = unsafe { job.take_body() };
+        return (first.unwrap_or_else(|payload| resume_unwind(payload)), second(here));
+    }
+    // SAFETY: it was stolen.
+    match (first, unsafe { job.wait(here) }) {
+        (Ok(first), Ok(second)) => (first, second),
+        (Err(payload), _) | (_, Err(payload)) => resume_unwind(payload),
+    }
+}

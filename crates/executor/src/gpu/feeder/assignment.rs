@@ -1,0 +1,276 @@
+//! One run on one GPU: hearing that launches are ready, and reporting that they have ended.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use cudarc::driver::CudaEvent;
+use taskgraph::TaskId;
+
+use super::Card;
+use crate::Cause;
+use crate::gpu::Fault;
+use crate::gpu::mail::{Message, News};
+use crate::gpu::program::{Launch, LaunchId, Program};
+use crate::gpu::session::LentRun;
+use crate::gpu::store::Store;
+use crate::gpu::streams::{COMPUTE, Mark};
+use crate::gpu::timer::{Lap, shares};
+use crate::index::Table;
+use crate::pool::Hold;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Stage {
+    #[default]
+    WaitingForCpus,
+    /// The CPU side now waits for it to be completed.
+    Ready,
+    /// It has its blocks, and waits for its data.
+    Reserved,
+    Issued,
+    Completed,
+}
+
+/// A launch in the present run.
+#[derive(Default)]
+pub struct Progress {
+    pub stage: Stage,
+    /// Its tasks that wait for CPUs.
+    cpu_waits: u32,
+    /// What it waits for: the CPU side, and each GPU predecessor's issue.
+    pub unissued: u32,
+    /// Its kernels, its downloads, and each GPU predecessor that is not settled.
+    pub unsettled: u32,
+    pub mark: Mark,
+    /// The ends of predecessors on other GPUs.
+    pub foreign: Vec<Arc<CudaEvent>>,
+}
+
+/// A launch's kernels.
+pub struct Flight {
+    pub launch: LaunchId,
+    pub mark: Mark,
+    pub cost: f32,
+    pub lap: Option<Lap>,
+}
+
+pub struct Assignment {
+    pub lent: LentRun,
+    gpu: usize,
+    /// Kept while any launch is ready and not completed.
+    hold: Option<Hold>,
+    /// How many launches are ready and not completed, and how many are completed.
+    owed: usize,
+    completed: usize,
+    pub progress: Table<LaunchId, Progress>,
+    pub issuable: BinaryHeap<Reverse<LaunchId>>,
+    pub reserved: Vec<LaunchId>,
+    pub flights: [VecDeque<Flight>; COMPUTE],
+    /// The launches for which one more thing has happened that their settling waits for.
+    pub settled_parts: Vec<LaunchId>,
+    spans: Vec<(LaunchId, Range<Instant>)>,
+    /// Every launch before this one is issued or completed.
+    pub first_unissued: LaunchId,
+    /// The launch that was last worked on, which takes the blame if nothing is in flight.
+    pub latest: LaunchId,
+    /// The expected seconds of the kernels in flight.
+    pub backlog: f32,
+    /// Whether its last turn ended at a full window, or only because others should have theirs.
+    pub has_more_to_issue: bool,
+    has_failed: bool,
+    is_finishing: bool,
+}
+
+impl Assignment {
+    pub fn begin(lent: LentRun, card: &mut Card) -> Self {
+        let launches = &lent.program.launches[card.index];
+        card.store.begin_run(lent.id, launches);
+        card.runs = card.runs.wrapping_add(1);
+        let progress = launches.iter().map(|launch| {
+            let waits = launch.predecessors + 1;
+            Progress { cpu_waits: launch.cpu_waits, unissued: waits, unsettled: waits, ..Progress::default() }
+        });
+        Self {
+            progress: progress.collect(),
+            lent,
+            gpu: card.index,
+            hold: None,
+            owed: 0,
+            completed: 0,
+            issuable: BinaryHeap::new(),
+            reserved: Vec::new(),
+            flights: Default::default(),
+            settled_parts: Vec::new(),
+            spans: Vec::new(),
+            first_unissued: LaunchId(0),
+            latest: LaunchId(0),
+            backlog: 0.0,
+            has_more_to_issue: false,
+            has_failed: false,
+            is_finishing: false,
+        }
+    }
+
+    pub fn launch<'a>(&self, program: &'a Program, id: LaunchId) -> &'a Launch {
+        &program.launches[self.gpu][id]
+    }
+
+    pub fn may_time_tasks(&self) -> bool {
+        self.lent.run.records.is_tracing()
+            || self.lent.program.launches[self.gpu].iter().any(|launch| launch.stretch.is_none())
+    }
+
+    pub fn hear(&mut self, news: News) {
+        match news {
+            News::Start(hold) => {
+                self.keep(hold);
+                let program = self.lent.program.clone();
+                self.progress
+                    .indices()
+                    .filter(|&id| program.launches[self.gpu][id].cpu_waits == 0)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|id| self.make_ready(id));
+            }
+            News::Ready(id, hold) => {
+                self.keep(hold);
+                self.progress[id].cpu_waits -= 1;
+                if self.progress[id].cpu_waits == 0 {
+                    self.make_ready(id);
+                }
+            }
+            News::Issued(id, event) => {
+                self.progress[id].foreign.push(event);
+                self.unblock(id);
+            }
+            News::Settled(id) => self.settled_parts.push(id),
+            News::Finish => self.is_finishing = true,
+        }
+    }
+
+    /// One hold is enough.
+    fn keep(&mut self, hold: Hold) {
+        self.hold.replace(hold).into_iter().for_each(|other| self.lent.run.release(other));
+    }
+
+    fn make_ready(&mut self, id: LaunchId) {
+        (self.progress[id].stage, self.owed) = (Stage::Ready, self.owed + 1);
+        self.unblock(id);
+    }
+
+    pub fn unblock(&mut self, id: LaunchId) {
+        self.progress[id].unissued -= 1;
+        if self.progress[id].unissued == 0 {
+            self.issuable.push(Reverse(id));
+        }
+    }
+
+    /// Completes all that can be, and releases the hold if the CPU side waits for nothing more.
+    pub fn settle(&mut self, card: &mut Card) {
+        let program = self.lent.program.clone();
+        for flights in &mut self.flights {
+            while flights.front().is_some_and(|next| card.store.streams.is_done(next.mark))
+                && let Some(flight) = flights.pop_front()
+            {
+                self.backlog -= flight.cost;
+                self.spans.extend(
+                    flight.lap.and_then(|lap| card.timer.read(lap)).map(|span| (flight.launch, span)),
+                );
+                self.settled_parts.push(flight.launch);
+            }
+        }
+        while let Some(id) = self.settled_parts.pop() {
+            self.progress[id].unsettled -= 1;
+            if self.progress[id].unsettled > 0 || self.progress[id].stage != Stage::Issued {
+                continue;
+            }
+            self.complete(id);
+            let launch = self.launch(&program, id);
+            launch.awaited_by_cpus.iter().for_each(|&task| self.lent.run.start_cpu_successors(task));
+            for follower in &launch.followers {
+                match follower.gpu as usize == self.gpu {
+                    true => self.settled_parts.push(follower.launch),
+                    false => card.mailboxes[follower.gpu as usize]
+                        .post(Message::About(self.lent.id, News::Settled(follower.launch))),
+                }
+            }
+        }
+        if self.owed > 0 && self.lent.run.is_stopping() {
+            self.give_up_launches(card, &program);
+        }
+        if self.owed == 0 && !self.is_over(&card.store) {
+            self.release_hold();
+        }
+    }
+
+    /// What is in flight is still waited for, before the assignment is over.
+    fn give_up_launches(&mut self, card: &mut Card, program: &Program) {
+        card.making_room.take_if(|run| *run == self.lent.id);
+        self.reserved.drain(..).for_each(|id| card.store.unreserve(&program.launches[self.gpu][id]));
+        self.issuable.clear();
+        for id in self.progress.indices() {
+            if !matches!(self.progress[id].stage, Stage::WaitingForCpus | Stage::Completed) {
+                self.complete(id);
+            }
+        }
+        self.lent.run.wind_down();
+    }
+
+    fn complete(&mut self, id: LaunchId) {
+        (self.progress[id].stage, self.owed, self.completed) =
+            (Stage::Completed, self.owed - 1, self.completed + 1);
+    }
+
+    fn release_hold(&mut self) {
+        self.hold.take().into_iter().for_each(|hold| self.lent.run.release(hold));
+    }
+
+    pub fn fail(&mut self, task: TaskId, cause: Cause) {
+        let now = Instant::now();
+        self.has_failed = true;
+        self.lent.run.measured(task, self.gpu, now..now, None);
+        self.lent.run.fail(task, cause);
+    }
+
+    /// The driver does not say whose kernel faulted, so every launch in flight fails, under the name
+    /// of its first task. If there are none, copies may have been lost, and the latest takes the blame.
+    pub fn fail_all(&mut self, fault: Fault) {
+        self.flights.iter_mut().flatten().for_each(|flight| flight.lap = None);
+        let mut suspects: Vec<_> = self.flights.iter().flatten().map(|flight| flight.launch).collect();
+        if suspects.is_empty() && !self.has_failed {
+            suspects.push(self.latest);
+        }
+        for id in suspects {
+            self.fail(self.lent.program.launches[self.gpu][id].tasks[0], fault.into());
+        }
+        self.lent.run.wind_down();
+    }
+
+    /// Whether nothing can happen to it without a message. A cancellation posts one when the CPU side notices it.
+    pub fn waits_only_for_news(&self) -> bool {
+        self.reserved.is_empty()
+            && self.issuable.is_empty()
+            && (self.owed == 0 || !self.lent.run.is_stopping())
+    }
+
+    pub fn is_over(&self, store: &Store) -> bool {
+        (self.is_finishing || self.completed == self.progress.len())
+            && self.flights.iter().all(VecDeque::is_empty)
+            && !store.has_transfers_of(self.lent.id)
+    }
+
+    /// Reports the measurements, and lets go of the run.
+    pub fn end(mut self, card: &mut Card) {
+        card.store.end_run(self.lent.id);
+        let run = self.lent.run;
+        for ((id, span), share) in self.spans.iter().zip(shares(self.spans.iter().map(|(_, span)| span))) {
+            let tasks = &self.lent.program.launches[self.gpu][*id].tasks;
+            tasks.iter().for_each(|&task| {
+                run.measured(task, self.gpu, span.clone(), Some(share / tasks.len() as f64))
+            });
+        }
+        self.release_hold();
+    }
+}

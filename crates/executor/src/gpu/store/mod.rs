@@ -1,0 +1,288 @@
+//! One GPU's replicas of buffers, which last from run to run.
+
+mod eviction;
+mod movement;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use affinity::CpuSet;
+use cudarc::driver::CudaEvent;
+use rustc_hash::FxHashMap;
+
+pub use self::movement::Destination;
+use self::movement::Purpose;
+use super::blocks::{Block, Blocks, Uses};
+use super::home::{Buffer, BufferId, SegmentRef, Source};
+use super::mail::Mailbox;
+use super::program::{BufferUse, Launch, LaunchId, NEVER, Need};
+use super::session::RunId;
+use super::streams::{Mark, Streams};
+use super::transfers::Transfers;
+use super::{Fault, lock};
+use crate::graph::data::Residence;
+
+/// A buffer's block on this GPU.
+struct Replica {
+    buffer: Arc<Buffer>,
+    block: Arc<Block>,
+    segments: Vec<SegmentCopy>,
+    /// The run that last asked for it, while that is in progress.
+    user: Option<RunId>,
+    next_use: LaunchId,
+    last_run: u64,
+    is_resident: bool,
+    /// Whether its graph has no more use for it.
+    is_released: bool,
+    /// How many launches have it and wait for their data.
+    reservations: u32,
+    /// How many transfers have yet to queue all their work on it.
+    transfers: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct SegmentCopy {
+    version: Option<u64>,
+    /// Whether an upload has yet to queue all its pieces.
+    is_filling: bool,
+    /// The copy or kernel that makes this version.
+    written: Mark,
+    uses: Uses,
+}
+
+pub struct Store {
+    pub streams: Streams,
+    mailbox: Arc<Mailbox>,
+    blocks: Blocks,
+    transfers: Transfers<Purpose>,
+    replicas: FxHashMap<BufferId, Replica>,
+    /// Other GPUs' blocks that copies are reading, oldest first.
+    peer_copies: VecDeque<(Mark, Source)>,
+    /// Candidates for eviction with their ranks, the best last.
+    victims: Vec<(eviction::Rank, BufferId)>,
+    released: Vec<BufferId>,
+    /// The launches one of whose downloads has ended, since the feeder last looked.
+    pub downloaded: Vec<(RunId, LaunchId)>,
+    /// How many transfers use host memory on behalf of each run.
+    transfers_of: Vec<(RunId, u32)>,
+    /// How many launches have reserved their buffers, and are not issued yet.
+    waiting_launches: u32,
+    /// How many runs have ended.
+    runs: u64,
+}
+
+impl Store {
+    pub fn new(
+        streams: Streams,
+        budget: usize,
+        near: CpuSet,
+        mailbox: Arc<Mailbox>,
+    ) -> std::io::Result<Self> {
+        Ok(Self {
+            streams,
+            blocks: Blocks::new(budget),
+            transfers: Transfers::new(near, &mailbox)?,
+            mailbox,
+            replicas: FxHashMap::default(),
+            peer_copies: VecDeque::new(),
+            victims: Vec::new(),
+            released: Vec::new(),
+            downloaded: Vec::new(),
+            transfers_of: Vec::new(),
+            waiting_launches: 0,
+            runs: 0,
+        })
+    }
+
+    /// The buffer must be on this GPU.
+    pub fn address(&self, buffer: BufferId) -> u64 {
+        self.replicas[&buffer].block.address
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.streams.is_idle() && self.transfers.is_idle()
+    }
+
+    pub fn has_transfers_of(&self, run: RunId) -> bool {
+        self.transfers_of.iter().any(|&(other, count)| other == run && count > 0)
+    }
+
+    /// Notes when a run first needs each buffer that is here already.
+    pub fn begin_run(&mut self, run: RunId, launches: &[Launch]) {
+        self.transfers_of.push((run, 0));
+        for (index, launch) in launches.iter().enumerate().rev() {
+            for used in &launch.buffers {
+                if let Some(replica) = self.replicas.get_mut(&used.buffer.id) {
+                    (replica.user, replica.next_use, replica.last_run) =
+                        (Some(run), LaunchId(index as u32), self.runs);
+                    replica.is_resident = used.residence == Residence::Resident;
+                }
+            }
+        }
+        self.victims.clear();
+    }
+
+    /// None of the run's work or transfers is left.
+    pub fn end_run(&mut self, run: RunId) {
+        self.transfers_of.retain(|&(other, _)| other != run);
+        for replica in self.replicas.values_mut().filter(|replica| replica.user == Some(run)) {
+            (replica.user, replica.next_use) = (None, NEVER);
+        }
+        self.victims.clear();
+        self.runs += 1;
+        self.trim();
+    }
+
+    /// Gives each of a launch's buffers a block, which it keeps until [`unreserve`](Self::unreserve).
+    /// Returns false if room is still being made.
+    pub fn reserve(&mut self, run: RunId, id: LaunchId, launch: &Launch) -> Result<bool, Fault> {
+        // Each is counted as soon as it is here, so that none is evicted for another.
+        let count = |store: &mut Self, used: &BufferUse| {
+            store.replicas.get_mut(&used.buffer.id).map(|replica| replica.reservations += 1).is_some()
+        };
+        let missing: Vec<_> = launch.buffers.iter().filter(|used| !count(self, used)).collect();
+        let mut outcome = Ok(true);
+        for used in missing {
+            outcome = self.place(run, id, used, true);
+            if !matches!(outcome, Ok(true)) {
+                let here = launch.buffers.iter().map(|used| used.buffer.id);
+                here.for_each(|buffer| {
+                    _ = self.replicas.get_mut(&buffer).map(|replica| replica.reservations -= 1)
+                });
+                return outcome;
+            }
+            count(self, used);
+        }
+        self.waiting_launches += 1;
+        outcome
+    }
+
+    pub fn unreserve(&mut self, launch: &Launch) {
+        self.waiting_launches -= 1;
+        for used in &launch.buffers {
+            let replica = self.replica(used.buffer.id);
+            (replica.reservations, replica.next_use) = (replica.reservations - 1, used.next_use);
+        }
+    }
+
+    /// Makes a stream wait for a launch's data, all of which is [queued](Self::gather).
+    pub fn wait_for_data(&mut self, launch: &Launch, stream: usize) -> Result<(), Fault> {
+        for need in &launch.needs {
+            let copy = *self.copy(&need.segment);
+            match need.reads {
+                // A writer need not wait for a download: it follows the task that the download was for.
+                Some(_) => self.streams.wait(stream, copy.written)?,
+                // The block may have held something else.
+                None => copy.uses.marks().try_for_each(|mark| self.streams.wait(stream, mark))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the old values of all that a launch writes from being downloaded, unless one is already.
+    /// If it returns true, [`commit`](Self::commit) or [`cancel_writes`](Self::cancel_writes) must follow before anything else.
+    pub fn begin_writes(&self, launch: &Launch) -> bool {
+        let written = || launch.needs.iter().filter(|need| need.writes.is_some());
+        let taken =
+            written().take_while(|need| !std::mem::replace(&mut need.segment.home().is_busy, true)).count();
+        let is_all = taken == written().count();
+        if !is_all {
+            written().take(taken).for_each(|need| need.segment.home().is_busy = false);
+        }
+        is_all
+    }
+
+    pub fn cancel_writes(&self, launch: &Launch) {
+        launch
+            .needs
+            .iter()
+            .filter(|need| need.writes.is_some())
+            .for_each(|need| need.segment.home().is_busy = false);
+    }
+
+    /// Notes that the work at `mark`, which ends at the event, used a launch's data, and has the newest of what it writes.
+    pub fn commit(&mut self, launch: &Launch, mark: Mark, end: Option<&Arc<CudaEvent>>) {
+        for need in &launch.needs {
+            let replica = self.replicas.get_mut(&need.segment.buffer.id).expect("it is reserved");
+            let copy = &mut replica.segments[need.segment.index];
+            copy.uses.add(mark);
+            if let Some(version) = need.writes.map(|offset| version(need, offset)) {
+                (copy.version, copy.written) = (Some(version), mark);
+                let written = end.filter(|_| need.wanted.by_other_gpu).cloned();
+                let mut home = need.segment.home();
+                home.source = Some(Source {
+                    version,
+                    feeder: self.mailbox.clone(),
+                    block: replica.block.clone(),
+                    written,
+                });
+                (home.spill, home.is_busy) = (None, false);
+            }
+        }
+    }
+
+    /// Drops the value of scratch memory that has had its last use.
+    pub fn discard(&self, segment: &SegmentRef) {
+        let mut home = segment.home();
+        if home.is_on(&self.mailbox) && !home.is_busy {
+            home.source = None;
+        }
+    }
+
+    /// After a failed call: waits until nothing runs, and gives up all transfers.
+    pub fn abandon(&mut self) {
+        self.streams.abandon();
+        self.abandon_transfers();
+        if self.streams.is_ruined() {
+            self.mailbox.set_ruined();
+            self.lose_all();
+        }
+    }
+
+    /// Gives up the values that are only here.
+    pub fn lose_all(&mut self) {
+        for replica in self.replicas.values_mut() {
+            replica.segments.iter_mut().for_each(|copy| copy.version = None);
+            for mut home in replica
+                .buffer
+                .segments
+                .iter()
+                .map(|segment| segment.home())
+                .filter(|home| home.is_on(&self.mailbox))
+            {
+                (home.source, home.is_lost) = (None, true);
+            }
+        }
+    }
+
+    fn replica(&mut self, buffer: BufferId) -> &mut Replica {
+        self.replicas.get_mut(&buffer).expect("the buffer is on this GPU")
+    }
+
+    fn copy(&mut self, segment: &SegmentRef) -> &mut SegmentCopy {
+        &mut self.replica(segment.buffer.id).segments[segment.index]
+    }
+
+    /// Makes the block of a replica that is [free to go](Replica::is_free_to_go) spare.
+    fn remove(&mut self, buffer: BufferId) {
+        let replica = self.replicas.remove(&buffer).expect("the buffer is on this GPU");
+        lock(&replica.buffer.feeders).retain(|feeder| !Arc::ptr_eq(feeder, &self.mailbox));
+        let mut uses = Uses::default();
+        replica.segments.iter().flat_map(|copy| copy.uses.marks()).for_each(|mark| uses.add(mark));
+        let block = Arc::into_inner(replica.block).expect("only a source can be cloned, and there is none");
+        self.blocks.put(block, uses, replica.last_run);
+    }
+}
+
+impl Replica {
+    /// Whether it has no value that is only here, and nobody is copying to or from it.
+    fn is_free_to_go(&self) -> bool {
+        self.reservations == 0 && self.transfers == 0 && Arc::strong_count(&self.block) == 1
+    }
+}
+
+/// The number of a version that a need gives as an offset.
+fn version(need: &Need, offset: u32) -> u64 {
+    need.segment.version.load(Relaxed) + u64::from(offset)
+}

@@ -1,0 +1,230 @@
+//! Bringing segments to the GPU, from the host or another GPU, and sending them home.
+
+use std::sync::Arc;
+
+use cudarc::driver::result;
+use rustc_hash::FxHashMap;
+
+use super::{Replica, Store, version};
+use crate::gpu::Fault;
+use crate::gpu::home::{BufferId, SegmentRef, Source};
+use crate::gpu::program::{LaunchId, Need};
+use crate::gpu::session::RunId;
+use crate::gpu::streams::UP;
+use crate::gpu::transfers::{Direction, Outcome, Route};
+
+/// What a transfer is for.
+pub struct Purpose {
+    segment: SegmentRef,
+    /// The run that keeps the segment's region alive for it, and the launch that waits for it.
+    run: Option<RunId>,
+    launch: Option<LaunchId>,
+    kind: Kind,
+}
+
+enum Kind {
+    /// It holds any spill that it reads.
+    Upload {
+        version: u64,
+        _spill: Option<Arc<Vec<u8>>>,
+    },
+    Download {
+        spill: Option<Vec<u8>>,
+    },
+}
+
+/// Where a download goes, and who vouches for that.
+#[derive(Clone, Copy)]
+pub enum Destination {
+    /// The segment's region, while this run of its graph is in progress.
+    Run(RunId, Option<LaunchId>),
+    /// The segment's region, while the graph's owner waits for it.
+    Fetch,
+    Spill,
+}
+
+impl Store {
+    /// Starts to bring in the version that a need reads, which exists. Its buffer has a block.
+    pub fn request(&mut self, run: RunId, need: &Need) -> Result<(), Fault> {
+        let Some(wanted) = need.reads.map(|offset| version(need, offset)) else { return Ok(()) };
+        let (segment, copy) = (&need.segment, *self.copy(&need.segment));
+        if copy.version == Some(wanted) || copy.is_filling {
+            return Ok(());
+        }
+        let home = segment.home();
+        let (source, spill) =
+            (home.source.clone().filter(|source| source.version == wanted), home.spill.clone());
+        drop(home);
+        copy.uses.marks().try_for_each(|mark| self.streams.wait(UP, mark))?;
+        self.copy(segment).version = None;
+        let device = self.address(segment.buffer.id) + segment.bytes.start as u64;
+        if let Some(source) = source {
+            return self.copy_from_peer(segment, source, device);
+        }
+        self.copy(segment).is_filling = true;
+        let host = spill.as_ref().map_or(segment.address(), |spill| spill.as_ptr().cast_mut());
+        let host_is_pinned = segment.buffer.is_pinned && spill.is_none();
+        let route = Route {
+            direction: Direction::Up,
+            stream: UP,
+            host,
+            host_is_pinned,
+            device,
+            bytes: segment.bytes.len(),
+        };
+        let kind = Kind::Upload { version: wanted, _spill: spill };
+        // SAFETY: the run waits for its transfers, and whoever writes the next version follows the
+        // launch that needs this one. The stream waits for earlier users of the block.
+        unsafe {
+            self.start(route, Purpose { segment: segment.clone(), run: Some(run), launch: None, kind })
+        };
+        Ok(())
+    }
+
+    /// Requests all that these needs read, and says whether it is all queued.
+    pub fn gather(&mut self, run: RunId, needs: &[Need]) -> Result<bool, Fault> {
+        let is_queued = |store: &mut Self| {
+            needs.iter().all(|need| {
+                need.reads
+                    .is_none_or(|offset| store.copy(&need.segment).version == Some(version(need, offset)))
+            })
+        };
+        if is_queued(self) {
+            return Ok(true);
+        }
+        needs.iter().try_for_each(|need| self.request(run, need))?;
+        self.advance()?;
+        Ok(is_queued(self))
+    }
+
+    /// The driver copies directly where peer access is on, and otherwise through the host.
+    fn copy_from_peer(&mut self, segment: &SegmentRef, source: Source, device: u64) -> Result<(), Fault> {
+        source.written.iter().try_for_each(|event| self.streams.wait_for_event(UP, event))?;
+        self.streams.bind()?;
+        let (own, stream) = (self.streams.context().cu_ctx(), self.streams.get(UP).cu_stream());
+        let (peer, from, version) = (
+            source.block.context.cu_ctx(),
+            source.block.address + segment.bytes.start as u64,
+            source.version,
+        );
+        let mark = self.streams.advance(UP);
+        self.peer_copies.push_back((mark, source));
+        // SAFETY: both blocks have the segment's bytes, and the peer's is kept until the mark is done.
+        unsafe { result::memcpy_peer_async(own, device, peer, from, segment.bytes.len(), stream) }
+            .map_err(Fault::during("copy data from another GPU"))?;
+        let copy = self.copy(segment);
+        (copy.version, copy.written) = (Some(version), mark);
+        copy.uses.add(mark);
+        self.streams.fence(mark).map(drop)
+    }
+
+    /// Starts to download a segment, if its newest value is here and nothing else is being done with that. Says whether it did.
+    ///
+    /// # Safety
+    ///
+    /// The destination is as it says. In a run, no CPU task uses the segment before the download has ended.
+    pub unsafe fn send_home(
+        &mut self,
+        segment: &SegmentRef,
+        to: Destination,
+        stream: usize,
+    ) -> Result<bool, Fault> {
+        let mut home = segment.home();
+        if !home.is_on(&self.mailbox) || home.is_busy {
+            return Ok(false);
+        }
+        let written = self.copy(segment).written;
+        self.streams.wait(stream, written)?;
+        home.is_busy = true;
+        drop(home);
+        let bytes = segment.bytes.len();
+        let (mut spill, run, launch) = match to {
+            Destination::Run(run, launch) => (None, Some(run), launch),
+            Destination::Fetch => (None, None, None),
+            Destination::Spill => (Some(vec![0; bytes]), None, None),
+        };
+        let (host, host_is_pinned) = spill
+            .as_mut()
+            .map_or((segment.address(), segment.buffer.is_pinned), |spill| (spill.as_mut_ptr(), false));
+        let device = self.address(segment.buffer.id) + segment.bytes.start as u64;
+        let route = Route { direction: Direction::Down, stream, host, host_is_pinned, device, bytes };
+        // SAFETY: the caller vouches for the host's end. While the home is busy, no GPU writes the segment.
+        unsafe {
+            self.start(
+                route,
+                Purpose { segment: segment.clone(), run, launch, kind: Kind::Download { spill } },
+            )
+        };
+        Ok(true)
+    }
+
+    /// # Safety
+    ///
+    /// As for `Transfers::start`, but that the replica is kept here.
+    unsafe fn start(&mut self, route: Route, purpose: Purpose) {
+        self.replica(purpose.segment.buffer.id).transfers += 1;
+        self.transfers_of
+            .iter_mut()
+            .filter(|(run, _)| Some(*run) == purpose.run)
+            .for_each(|(_, count)| *count += 1);
+        // SAFETY: passed on to the caller.
+        unsafe { self.transfers.start(route, purpose) };
+    }
+
+    /// Moves all transfers on, and says whether any did.
+    pub fn advance(&mut self) -> Result<bool, Fault> {
+        while self.peer_copies.front().is_some_and(|&(mark, _)| self.streams.is_done(mark)) {
+            self.peer_copies.pop_front();
+        }
+        let Self { transfers, streams, replicas, downloaded, transfers_of, .. } = self;
+        transfers.advance(streams, |outcome| note(outcome, replicas, downloaded, transfers_of))
+    }
+
+    pub(super) fn abandon_transfers(&mut self) {
+        self.peer_copies.clear();
+        let Self { transfers, replicas, downloaded, transfers_of, .. } = self;
+        transfers.abandon(|outcome| note(outcome, replicas, downloaded, transfers_of));
+    }
+}
+
+fn note(
+    outcome: Outcome<'_, Purpose>,
+    replicas: &mut FxHashMap<BufferId, Replica>,
+    downloaded: &mut Vec<(RunId, LaunchId)>,
+    transfers_of: &mut [(RunId, u32)],
+) {
+    let (purpose, has_arrived) = match outcome {
+        Outcome::Queued(Purpose { segment, kind, .. }, mark) => {
+            if let (Some(replica), &Kind::Upload { version, .. }) =
+                (replicas.get_mut(&segment.buffer.id), kind)
+            {
+                let copy = &mut replica.segments[segment.index];
+                (copy.version, copy.is_filling, copy.written) = (Some(version), false, mark);
+                copy.uses.add(mark);
+                replica.transfers -= 1;
+            }
+            return;
+        }
+        Outcome::Ended(purpose) => (purpose, true),
+        Outcome::Abandoned(purpose) => (purpose, false),
+    };
+    let Purpose { segment, run, launch, kind } = purpose;
+    transfers_of.iter_mut().filter(|(other, _)| Some(*other) == run).for_each(|(_, count)| *count -= 1);
+    downloaded.extend(run.zip(launch));
+    let Some(replica) = replicas.get_mut(&segment.buffer.id) else { return };
+    match kind {
+        // One that was all queued has run, or else the GPU is ruined.
+        Kind::Upload { .. } if has_arrived => {}
+        Kind::Upload { .. } => {
+            replica.transfers -= u32::from(std::mem::take(&mut replica.segments[segment.index].is_filling))
+        }
+        Kind::Download { spill } => {
+            replica.transfers -= 1;
+            let mut home = segment.home();
+            home.is_busy = false;
+            if has_arrived {
+                (home.source, home.spill) = (None, spill.map(Arc::new));
+            }
+        }
+    }
+}

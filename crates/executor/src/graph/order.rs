@@ -1,0 +1,125 @@
+//! The edges that follow from tasks' use of handles.
+
+use super::access::{Access, Key, Mode};
+use super::data::Residence;
+use super::{Graph, MAX_EDGES};
+use crate::TaskId;
+use crate::index::HandleId;
+
+const TAKEN: &str = "uses a value that was taken out of the graph";
+
+/// One task's use of one handle.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Use(u32);
+
+impl Use {
+    fn new(HandleId(handle): HandleId, mode: Mode) -> Self {
+        Self(handle << 2 | mode as u32)
+    }
+
+    pub fn handle(self) -> HandleId {
+        HandleId(self.0 >> 2)
+    }
+
+    pub fn writes(self) -> bool {
+        self.0 & 3 == Mode::Write as u32 || !self.needs_value()
+    }
+
+    /// Whether the task must see the handle's present value.
+    pub fn needs_value(self) -> bool {
+        self.0 & 3 != Mode::Overwrite as u32
+    }
+}
+
+/// Who has used a handle, back to its last writer, in the order added.
+#[derive(Default)]
+pub(super) struct Users {
+    writer: Option<TaskId>,
+    readers: Vec<TaskId>,
+}
+
+impl Users {
+    fn latest(&self) -> Option<TaskId> {
+        self.readers.last().copied().or(self.writer)
+    }
+
+    /// Those whom a new user must follow, from the latest back. The readers already follow the writer.
+    fn conflicting(&self, writes: bool) -> impl Iterator<Item = TaskId> {
+        let readers = if writes { &self.readers[..] } else { &[] };
+        readers.iter().rev().copied().chain(self.writer.filter(|_| readers.is_empty()))
+    }
+}
+
+impl Graph<'_> {
+    /// Orders a new task against earlier users of its handles, so that a writer overlaps nobody.
+    #[inline]
+    pub(super) fn declare(&mut self, task: TaskId, access: &impl Access) {
+        access.declare(&mut |key, mode| {
+            if let Err(problem) = self.declare_one(task, key, mode) {
+                self.reject_task(task, problem);
+            }
+        });
+    }
+
+    fn declare_one(&mut self, task: TaskId, key: Key, mode: Mode) -> Result<(), &'static str> {
+        if key.graph != self.id {
+            return Err("uses a data handle from another graph");
+        }
+        let (handle, writes) = (key.index, mode.writes());
+        if self.is_taken(handle) {
+            return Err(TAKEN);
+        }
+        let is_scratch =
+            self.tasks.regions[self.tasks.parts.whole_of(handle)].residence == Residence::Scratch;
+        if is_scratch
+            && mode != Mode::Overwrite
+            && self.tasks.parts.family(handle).all(|other| self.users[other].writer.is_none())
+        {
+            return Err("is the first to use a scratch buffer, which has no value yet; use `overwrite()`");
+        }
+        let users = &self.users[handle];
+        if users.latest() == Some(task) {
+            return match mode {
+                Mode::Read if users.writer != Some(task) => Ok(()),
+                Mode::OwnValue => Err("lists a per-worker value twice"),
+                _ => Err("lists a data handle twice and writes it; `write()` alone also allows reading"),
+            };
+        }
+        if self.tasks.uses.len().max(self.tasks.edges.len()) >= MAX_EDGES {
+            return Err("takes the graph past its limit of 200 million edges or accesses");
+        }
+        self.tasks.push_use(task, Use::new(handle, mode));
+        users.conflicting(writes).for_each(|earlier| self.tasks.push_edge(earlier, task));
+
+        for other in self.tasks.parts.overlapping(handle) {
+            // The handle's own last writer follows all who came before it.
+            for earlier in self.users[other].conflicting(writes).take_while(|&user| Some(user) > users.writer)
+            {
+                if earlier == task {
+                    return Err("lists two handles that overlap, and writes one of them");
+                }
+                self.tasks.push_edge(earlier, task);
+            }
+        }
+
+        let users = &mut self.users[handle];
+        if writes {
+            users.writer = Some(task);
+            users.readers.clear();
+        } else {
+            users.readers.push(task);
+        }
+        if mode == Mode::OwnValue {
+            self.reductions.note_contribution(handle);
+        }
+        Ok(())
+    }
+
+    /// Refuses the graph if a task uses any of a value that is leaving it.
+    pub(super) fn reject_users_of(&mut self, handle: HandleId) {
+        let handles = self.tasks.parts.family(handle);
+        if let Some(task) = handles.filter_map(|handle| self.users[handle].latest()).max() {
+            self.reject_task(task, TAKEN);
+        }
+    }
+}

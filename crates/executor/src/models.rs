@@ -1,0 +1,303 @@
+//! Loom models of the protocols in `pool/README.md`, run through the public interface.
+//! Each explores for a few seconds; `LOOM_MAX_DURATION` gives it longer.
+//!
+//! Loom fails a model if threads deadlock, as they do when a wake-up is lost, and if two accesses to
+//! a cell are not ordered, as when a task or the caller could miss what an earlier task wrote.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use loom::cell::UnsafeCell;
+use loom::sync::Notify;
+use taskgraph::{CostModel, Device, Machine};
+
+use crate::layout::Layout;
+use crate::pool::{Pool, Threads};
+use crate::runtime::{CallerRole, Runtime};
+use crate::{CancelToken, CpuSet, Error, Executor, Graph, Stream, gpu};
+
+/// A number with no synchronisation of its own.
+#[derive(Default)]
+struct Plain(UnsafeCell<u32>);
+
+// SAFETY: loom checks every access, and panics before one that would race.
+unsafe impl Sync for Plain {}
+
+impl Plain {
+    fn get(&self) -> u32 {
+        // SAFETY: as for `Sync`.
+        self.0.with(|value| unsafe { *value })
+    }
+
+    fn add(&self, more: u32) {
+        // SAFETY: as for `Sync`.
+        self.0.with_mut(|value| unsafe { *value += more });
+    }
+}
+
+const STACK: usize = 1 << 20;
+
+/// Explores `test` on two workers, which are one device or else two called `a` and `b`. Each device has 100 bytes.
+fn model(devices: usize, test: fn(&Executor)) {
+    explore(devices, 2, CallerRole::Waits, test);
+}
+
+fn explore(devices: usize, workers: u32, caller: CallerRole, test: fn(&Executor)) {
+    fn spawn(body: impl FnOnce() + Send + 'static) -> loom::thread::JoinHandle<()> {
+        loom::thread::Builder::new().stack_size(STACK).spawn(body).unwrap()
+    }
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(2);
+    builder.max_branches = 10_000;
+    builder.max_duration.get_or_insert(Duration::from_secs(4));
+    builder.checkpoint_interval = 100;
+    let body = move || {
+        let device = |name| Device::cpu(name).with_memory(100.0);
+        let machine: Machine = match devices {
+            1 => Machine::new().with_device(device("cpu").with_cores(workers)),
+            _ => [device("a"), device("b")].into_iter().collect(),
+        };
+        let (pool, workers) =
+            Pool::new(Layout::new(machine, devices, vec![CpuSet::new(); 2]), Duration::ZERO);
+        let pool = Arc::new(pool);
+        let mut threads = Vec::from_iter(workers.into_iter().map(|worker| {
+            let pool = pool.clone();
+            spawn(move || pool.serve(worker))
+        }));
+        let watched = pool.clone();
+        threads.extend((caller == CallerRole::RunsTasks).then(|| spawn(move || watched.watcher.serve())));
+
+        let topology = topo::Topology::builder().build().unwrap();
+        let gpus = gpu::Gpus::open(&gpu::Options::default(), &topology, false).unwrap();
+        let mut costs = CostModel::new();
+        costs.record("tiny", "cpu", 0.0);
+        test(&Executor::from_parts(Runtime::new(pool.clone(), gpus, costs, caller), Threads::none(pool)));
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+    };
+    builder.check(move || spawn(body).join().unwrap());
+}
+
+fn diamond(executor: &Executor, places: Option<[&str; 4]>, last_cores: usize) {
+    let [top, left, right, bottom] = &<[Plain; 4]>::default();
+    let mut graph = Graph::new();
+    let mut tasks = Vec::new();
+    let bodies: [Box<dyn FnMut() + Send>; 4] = [
+        Box::new(|| top.add(1)),
+        Box::new(|| left.add(top.get() + 1)),
+        Box::new(|| right.add(top.get() + 2)),
+        Box::new(|| bottom.add(left.get() + right.get())),
+    ];
+    for (index, body) in bodies.into_iter().enumerate() {
+        let task = graph.add(body).cores(if index == 3 { last_cores } else { 1 });
+        tasks.push(if let Some(places) = places { task.on(places[index]).id() } else { task.id() });
+    }
+    [(0, 1), (0, 2), (1, 3), (2, 3)].into_iter().for_each(|(from, to)| graph.edge(tasks[from], tasks[to]));
+    executor.run(&mut graph).unwrap();
+    assert_eq!([top, left, right, bottom].map(Plain::get), [1, 2, 3, 5]);
+}
+
+#[test]
+fn each_task_runs_once_and_sees_its_predecessors() {
+    model(1, |executor| diamond(executor, None, 1));
+}
+
+#[test]
+fn workers_that_trade_long_tasks_lose_none() {
+    model(1, |executor| {
+        let counts = <[Plain; 4]>::default();
+        let mut graph = Graph::new();
+        let mut add = |index: usize, seconds| {
+            let count = &counts[index];
+            graph.add(move || count.add(1)).cost(Duration::from_secs(seconds)).id()
+        };
+        // The worker that ends `second` holds `least`, and may find `third` waiting in the other queue.
+        let [_first, second, _third, least] = [add(0, 9), add(1, 5), add(2, 3), add(3, 1)];
+        graph.edge(second, least);
+        executor.run(&mut graph).unwrap();
+        assert_eq!(counts.each_ref().map(Plain::get), [1; 4]);
+    });
+}
+
+#[test]
+fn a_task_that_only_a_sleeping_worker_can_run_is_not_left_behind() {
+    model(2, |executor| diamond(executor, Some(["a", "a", "b", "b"]), 1));
+}
+
+#[test]
+fn a_wide_task_starts_when_the_last_core_comes_free() {
+    model(1, |executor| diamond(executor, None, 2));
+}
+
+/// The last two tasks end only if both run at once. The first two leave a worker about to rest.
+fn rendezvous(executor: &Executor) {
+    let (ping, pong) = (Notify::new(), Notify::new());
+    let mut graph = Graph::new();
+    let roots = [graph.add(|| ()).id(), graph.add(|| ()).id()];
+    for (mine, theirs) in [(&ping, &pong), (&pong, &ping)] {
+        let meet = move || {
+            theirs.notify();
+            mine.wait();
+        };
+        graph.add(meet).after(roots);
+    }
+    executor.run(&mut graph).unwrap();
+}
+
+#[test]
+fn no_worker_sleeps_while_a_task_waits_in_a_queue() {
+    model(1, rendezvous);
+}
+
+#[test]
+fn no_worker_sleeps_while_a_task_waits_on_a_device() {
+    model(2, rendezvous);
+}
+
+#[test]
+fn a_failed_run_waits_for_running_tasks_and_leaves_the_pool_usable() {
+    model(1, |executor| {
+        let count = Plain::default();
+        let mut graph = Graph::new();
+        let failing = graph.try_add(|| Err("no".into())).id();
+        graph.add(|| count.add(1));
+        graph.add(|| count.add(100)).after([failing]);
+        assert!(matches!(executor.run(&mut graph), Err(Error::Failed(_))));
+        let before = count.get();
+        assert!(before <= 1);
+
+        let mut graph = Graph::new();
+        graph.add(|| count.add(1));
+        executor.run(&mut graph).unwrap();
+        assert_eq!(count.get(), before + 1);
+    });
+}
+
+#[test]
+fn a_cancelled_run_ends() {
+    model(1, |executor| {
+        let (token, count) = (CancelToken::new(), Plain::default());
+        let mut graph = Graph::new();
+        let cancelling = graph.add(|| token.cancel()).id();
+        graph.add(|| count.add(1));
+        graph.add(|| count.add(100)).after([cancelling]);
+        assert!(matches!(executor.run_until(&mut graph, &token), Err(Error::Cancelled)));
+        assert!(count.get() <= 1);
+    });
+}
+
+/// Ends only if two threads are in it at once.
+fn meet(mine: &Notify, theirs: &Notify) {
+    theirs.notify();
+    mine.wait();
+}
+
+#[test]
+fn an_idle_worker_takes_the_other_half_of_a_join_and_its_maker_sees_the_result() {
+    model(1, |executor| {
+        let (ping, pong, count) = (Notify::new(), Notify::new(), Plain::default());
+        executor.join(
+            || meet(&ping, &pong),
+            || {
+                meet(&pong, &ping);
+                count.add(1);
+            },
+        );
+        assert_eq!(count.get(), 1);
+    });
+}
+
+#[test]
+fn a_scope_ends_after_all_its_jobs_whoever_ran_them() {
+    model(1, |executor| {
+        let [first, second, third] = &<[Plain; 3]>::default();
+        let outcome = executor.scope(|scope| {
+            scope.spawn(|scope| {
+                first.add(1);
+                scope.spawn(|_| second.add(first.get()));
+            });
+            scope.spawn(|_| third.add(1));
+        });
+        assert_eq!((outcome.is_ok(), [first, second, third].map(Plain::get)), (true, [1; 3]));
+    });
+}
+
+#[test]
+fn a_task_that_waits_for_its_graph_is_woken_when_another_worker_ends_it() {
+    model(1, |executor| {
+        let mut outer = Graph::new();
+        outer.add(|| rendezvous(executor));
+        executor.run(outer).unwrap();
+    });
+}
+
+#[test]
+fn two_runs_at_once_get_a_worker_each() {
+    model(1, |executor| {
+        let signals = Arc::new([Notify::new(), Notify::new()]);
+        let (mut first, mut second, theirs) = (Graph::new(), Graph::new(), signals.clone());
+        first.add(move || meet(&theirs[0], &theirs[1]));
+        second.add(|| meet(&signals[1], &signals[0]));
+        let mut future = std::pin::pin!(executor.submit(first));
+        executor.run(second).unwrap();
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        while future.as_mut().poll(&mut context).is_pending() {
+            loom::thread::yield_now();
+        }
+    });
+}
+
+#[test]
+fn memory_that_one_task_gives_back_reaches_the_task_that_waits_for_it() {
+    model(1, |executor| {
+        let (count, mut graph) = (Plain::default(), Graph::new());
+        (0..2).for_each(|_| _ = graph.add(|| count.add(1)).memory(60));
+        executor.run(graph).unwrap();
+        assert_eq!(count.get(), 2);
+    });
+}
+
+#[test]
+fn a_waiting_parent_and_an_idle_worker_give_a_wide_child_its_cores() {
+    model(1, |executor| {
+        let (count, mut inner, mut outer) = (Plain::default(), Graph::new(), Graph::new());
+        inner.add(|| count.add(1)).cores(2);
+        outer.add_graph(inner);
+        executor.run(outer).unwrap();
+        assert_eq!(count.get(), 1);
+    });
+}
+
+#[test]
+fn the_watcher_takes_over_from_a_caller_that_is_stuck_and_no_task_runs_twice() {
+    explore(1, 1, CallerRole::RunsTasks, |executor| {
+        let (ping, pong, [left, right]) = (Notify::new(), Notify::new(), &<[Plain; 2]>::default());
+        let mut graph = Graph::new();
+        let pair = [(&ping, &pong, left), (&pong, &ping, right)].map(|(mine, theirs, count)| {
+            let task = graph.add(move || {
+                meet(mine, theirs);
+                count.add(1);
+            });
+            task.task_type("tiny").id()
+        });
+        graph.add(|| left.add(right.get())).task_type("tiny").after(pair);
+        executor.run(graph).unwrap();
+        assert_eq!(left.get(), 2);
+    });
+}
+
+#[test]
+fn a_stream_reuses_its_slots_and_keeps_its_order() {
+    model(1, |executor| {
+        let total = Plain::default();
+        let (mut stream, item) = Stream::new((1..4).map(|_| Plain::default()).zip(1..), 2);
+        let item = stream.parallel(item, |(value, number)| {
+            value.add(number);
+            Ok(value)
+        });
+        stream.serial(item, |value| {
+            total.add(9 * total.get() + value.get());
+            Ok(())
+        });
+        assert_eq!((executor.stream(stream).unwrap(), total.get()), (3, 123));
+    });
+}

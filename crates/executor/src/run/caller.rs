@@ -1,0 +1,122 @@
+//! What the thread that asked for a run does until it has ended.
+
+use std::time::Duration;
+
+use super::{Request, Run};
+use crate::pool::{Here, Source, Terms, Waiter};
+use crate::runtime::CallerRole;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{MODELLED, current_thread, park_timeout};
+use crate::{Error, Graph, Summary};
+
+/// A caller outside the pool looks in on its run after the first of these, and then less and less often.
+const PATIENCE: std::ops::Range<Duration> = Duration::from_millis(1)..Duration::from_millis(100);
+
+/// Ends a run however its caller leaves it, so that no worker or feeder is left with a dangling reference.
+struct SeeThrough<'a, 'env> {
+    run: &'a Run<'a, 'env>,
+    here: &'a Here<'a>,
+}
+
+impl Drop for SeeThrough<'_, '_> {
+    fn drop(&mut self) {
+        let Self { run, here } = *self;
+        if run.is_listed.load(Relaxed) {
+            if !run.listing.ended.is_set() {
+                run.listing.stop.request();
+                run.wind_down();
+                run.release_first_hold(here);
+                here.wait_for(&run.listing.ended);
+            }
+            run.end();
+        }
+    }
+}
+
+impl Request<'_> {
+    /// Runs every task of a graph once.
+    pub fn run(self, graph: &mut Graph<'_>) -> Result<Summary, Error> {
+        let ran = Here::with(&self.runtime.pool, |here| {
+            let thread = current_thread();
+            let run = Run::new(
+                graph,
+                self,
+                here,
+                here.worker_index().map_or(Waiter::Thread(&thread), Waiter::Worker),
+            )?;
+            let guard = SeeThrough { run: &run, here };
+            // SAFETY: the guard waits for the listing to end and then calls `end`, before the run moves.
+            unsafe {
+                match run.inline {
+                    Some(inline) => run.run_inline(here, inline),
+                    None => run.start(here.worker_index()),
+                }
+            }
+            if run.is_listed.load(Relaxed) {
+                if here.worker.is_some() { run.help(here) } else { run.wait_outside(here) }
+            }
+            drop(guard);
+            Ok(run.into_outcome())
+        });
+        ran?.conclude(graph, self.runtime)
+    }
+}
+
+impl Run<'_, '_> {
+    fn release_first_hold(&self, here: &Here<'_>) {
+        self.take_first_hold().into_iter().for_each(|hold| here.pool.release(hold));
+    }
+
+    fn help(&self, here: &Here<'_>) {
+        here.visit(self, Terms { awaited: Some(&self.listing.ended), admitted: None });
+        here.pool.wake_for(self);
+        self.release_first_hold(here);
+        here.wait_for(&self.listing.ended);
+    }
+
+    fn wait_outside(&self, here: &Here<'_>) {
+        // Starting a thread is worth it only if the workers stay busy.
+        if self.request.runtime.caller == CallerRole::RunsTasks {
+            self.look_in(here);
+        }
+        self.release_first_hold(here);
+        let mut patience = PATIENCE.start;
+        while !self.listing.ended.is_set() {
+            park_timeout(patience);
+            patience = PATIENCE.end.min(4 * patience);
+            if !MODELLED
+                && !self.listing.ended.is_set()
+                && let Some(hold) = here.pool.hold_if_listed(self)
+            {
+                self.look_in(here);
+                here.pool.release(hold);
+            }
+        }
+    }
+
+    /// Stands in for workers that may never come: they could all be in tasks that wait for this thread.
+    fn look_in(&self, here: &Here<'_>) {
+        let pool = here.pool;
+        if self.is_stopping() {
+            return self.wind_down();
+        }
+        let is_stranded = self.compiled().plan.eligibility.uniform
+            && self.listing.visitors() == 0
+            && (pool.sleepers.all_engaged() || pool.admission.is_draining(0))
+            && self.has_ready_tasks();
+        let stand_in = |here: &Here<'_>| {
+            here.visit(self, Terms::default());
+            pool.wake_for(self);
+        };
+        match self.request.runtime.caller {
+            CallerRole::RunsTasks if is_stranded => stand_in(here),
+            CallerRole::StartsThread { stack_size } if is_stranded => std::thread::scope(|scope| {
+                // If the system refuses, the next look tries again.
+                _ = std::thread::Builder::new()
+                    .stack_size(stack_size)
+                    .spawn_scoped(scope, || Here::with(pool, stand_in));
+            }),
+            _ => {}
+        }
+    }
+}
