@@ -15,7 +15,12 @@ for suite in tests/*; do
 done
 ./saxpy >&2 || failed="$failed saxpy"
 ./cholesky >&2 || failed="$failed cholesky"
-./bench-gpu "$@" || failed="$failed bench-gpu"
+./jacobi >&2 || failed="$failed jacobi"
+# Peers that are not in the bundle are installed here, where the machine has the means.
+export HETSCHED_PEERS="${HETSCHED_PEERS:-$PWD/peers}"
+for suite in bench-gpu bench-executor bench-collectives; do
+    "./$suite" "$@" || failed="$failed $suite"
+done
 
 if [ -n "$failed" ]; then
     echo "failed:$failed" >&2

@@ -2,24 +2,28 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use bench_support::workspace::{cargo, output, target};
+use bench_support::workspace::{cargo, output, run, target};
 use serde_json::Value;
 
 const LIMIT: u64 = 60 << 20;
 
 const BUILD: &str = "build --release --message-format=json-render-diagnostics --features hetsched-executor/cuda \
-    -p hetsched-test-driver -p hetsched-stream-pool -p hetsched-executor -p bench-gpu";
+    -p hetsched-test-driver -p hetsched-stream-pool -p hetsched-executor -p bench-gpu -p bench-executor -p bench-collectives";
 
 /// Each program's kind of target, its name to Cargo, and its place in the bundle.
-const PROGRAMS: [(&str, &str, &str); 6] = [
+const PROGRAMS: [(&str, &str, &str); 9] = [
     ("test", "documented", "tests/driver"),
     ("test", "pool", "tests/stream-pool"),
     ("test", "gpu", "tests/executor"),
     ("example", "saxpy", "saxpy"),
     ("example", "cholesky_gpu", "cholesky"),
+    ("example", "jacobi_gpu", "jacobi"),
     ("bin", "bench-gpu", "bench-gpu"),
+    ("bin", "bench-executor", "bench-executor"),
+    ("bin", "bench-collectives", "bench-collectives"),
 ];
 
 /// Build the GPU tests and benchmarks into a folder that needs a driver and no Rust
@@ -51,6 +55,10 @@ pub fn main(args: Args) -> Result<()> {
         let built = messages.iter().filter(|m| m["target"]["name"] == name && m["target"]["kind"][0] == kind);
         let program = built.filter_map(|message| message["executable"].as_str()).next_back();
         bytes += copy(Path::new(program.with_context(|| format!("cargo built no {kind} `{name}`"))?), place)?;
+    }
+    run(Command::new(target().join("release/bench-executor")).arg("--bundle").arg(&folder))?;
+    for peer in fs::read_dir(folder.join("executor-peers"))? {
+        bytes += peer?.metadata()?.len();
     }
     let size = format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
     ensure!(bytes < LIMIT, "the bundle takes {size}, and must stay under 60");

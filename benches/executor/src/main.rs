@@ -1,5 +1,7 @@
 //! The executor beside Taskflow, oneTBB, StarPU and rayon. An argument keeps the cases that contain it.
+//! `--bundle FOLDER` copies the peers there instead.
 
+mod dynamic;
 mod memory;
 mod native;
 mod rust;
@@ -10,10 +12,10 @@ use std::cell::Cell;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bench_support::{Row, interleave, method, missing};
 
-use crate::native::{Helper, Native};
+use crate::native::{Conversation, Helper};
 use crate::rust::{Ours, Rayon};
 use crate::shapes::Workload;
 use crate::work::Slots;
@@ -53,7 +55,7 @@ struct Family {
 #[derive(Clone, Copy)]
 enum Target {
     None,
-    Taskflow(f64),
+    Peers(&'static [(&'static str, f64)]),
     EveryPeer(f64),
 }
 
@@ -65,7 +67,7 @@ const EMPTY: Family = Family {
     rounds: 9,
     inline: true,
     hog: false,
-    target: Target::Taskflow(0.5),
+    target: Target::Peers(&[("taskflow", 0.5)]),
 };
 const LONG: Family = Family {
     name: "10us",
@@ -78,7 +80,14 @@ const LONG: Family = Family {
 const FAMILIES: [Family; 7] = [
     EMPTY,
     Family { name: "empty-on-workers", inline: false, target: Target::None, ..EMPTY },
-    Family { name: "once", mode: Mode::Once, warm_up: 1, rounds: 7, target: Target::Taskflow(1.5), ..EMPTY },
+    Family {
+        name: "once",
+        mode: Mode::Once,
+        warm_up: 1,
+        rounds: 7,
+        target: Target::Peers(&[("taskflow", 1.5), ("rayon", 2.0)]),
+        ..EMPTY
+    },
     Family { name: "1us", microseconds: Some(1.0), warm_up: 2, rounds: 7, ..LONG },
     LONG,
     Family { name: "core-taken", microseconds: Some(3.0), hog: true, ..LONG },
@@ -89,6 +98,9 @@ fn main() -> Result<()> {
     let filter = std::env::args().nth(1).unwrap_or_default();
     if filter == "--hog" {
         return native::spin_until_input_ends();
+    }
+    if filter == "--bundle" {
+        return native::bundle(std::env::args().nth(2).context("name the folder")?.as_ref());
     }
     let workers = executor::Executor::new()?.workers();
     method(include_str!("method.md").replace("{workers}", &workers.to_string()));
@@ -108,6 +120,9 @@ fn main() -> Result<()> {
                 compare(&case, family, &load, &peers, workers, pace)?;
             }
         }
+    }
+    for case in dynamic::CASES.into_iter().filter(|case| case.contains(&filter)) {
+        dynamic::compare(case, workers, pace)?;
     }
     for shape in shapes::EVEN {
         let case = format!("memory/{shape}");
@@ -131,7 +146,7 @@ fn compare(
         vec![("ours", Box::new(Ours::new(load, &slots, family.inline)?))];
     // Without the caller's help only Taskflow is of interest, and the others would repeat their rows.
     for (name, program) in peers.iter().filter(|(name, _)| family.inline || *name == "taskflow") {
-        contenders.push((name, Box::new(Native::start(program, load, workers)?)));
+        contenders.push((name, Box::new(Conversation::with_graph(program, load, workers)?)));
     }
     if family.inline {
         contenders.push(("rayon", Box::new(Rayon::new(load, workers)?)));
@@ -162,9 +177,15 @@ fn compare(
         }
         let row = Row::new(case, *name, samples[0], samples[peer], "ns/task").note(note);
         match family.target {
-            Target::Taskflow(ratio) if *name == "taskflow" => row.target(ratio).print(),
+            Target::Peers(targets) => {
+                targets
+                    .iter()
+                    .filter(|(peer, _)| peer == name)
+                    .fold(row, |row, &(_, ratio)| row.target(ratio))
+                    .print();
+            }
             Target::EveryPeer(ratio) => row.target(ratio).print(),
-            _ => row.print(),
+            Target::None => row.print(),
         }
     }
     Ok(())

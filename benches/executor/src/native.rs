@@ -12,22 +12,56 @@ use crate::{Contender, Mode, Timed};
 
 pub const NAMES: [&str; 3] = ["taskflow", "onetbb", "starpu"];
 
-/// Compiles a peer's driver, unless that was done since its sources changed.
+const DYNAMIC: [&str; 2] = ["taskflow-dynamic", "onetbb-dynamic"];
+
+/// Where a copy of this program looks for its peers first.
+const BUNDLED: &str = "executor-peers";
+
+/// Copies the peers that can be built here into `folder`, for a copy of this program there.
+///
+/// StarPU is left out, since it needs its system packages.
+pub fn bundle(folder: &Path) -> Result<()> {
+    let folder = folder.join(BUNDLED);
+    std::fs::create_dir_all(&folder)?;
+    for name in ["taskflow", "onetbb"].into_iter().chain(DYNAMIC) {
+        match compile(name) {
+            Ok(program) => _ = std::fs::copy(program, folder.join(name))?,
+            Err(why) => eprintln!("leaving out {name}: {why:#}"),
+        }
+    }
+    for library in ["libtbb.so.12", "libstdc++.so.6", "libgcc_s.so.1"] {
+        let file = peers::folder().join("onetbb/lib").join(library);
+        if file.exists() {
+            std::fs::copy(file, folder.join(library))?;
+        }
+    }
+    Ok(())
+}
+
+/// Compiles a peer's driver, unless it came with this program or was compiled since its sources changed.
 pub fn compile(name: &str) -> Result<PathBuf> {
+    let bundled = std::env::current_exe()?.with_file_name(BUNDLED);
+    if bundled.exists() {
+        return Some(bundled.join(name))
+            .filter(|program| program.exists())
+            .context("it is not in the bundle");
+    }
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("peers");
     let (source, program) =
         (sources.join(format!("{name}.cpp")), peers::folder().join(format!("executor-{name}")));
     let changed = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-    if changed(&program) > changed(&source).max(changed(&sources.join("driver.hpp"))) {
+    let header = sources.join(if DYNAMIC.contains(&name) { "dynamic.hpp" } else { "driver.hpp" });
+    if changed(&program) > changed(&source).max(changed(&header)) {
         return Ok(program);
     }
+    let name = name.trim_end_matches("-dynamic");
     let flags: Vec<String> = match name {
         "taskflow" => vec![format!("-I{}/include", peers::conda(name, &["taskflow=4"])?.display())],
         "onetbb" => {
             let prefix = peers::conda(name, &["tbb-devel"])?.display().to_string();
             let paths = [("-I", "include"), ("-L", "lib"), ("-Wl,-rpath,", "lib")];
             let paths = paths.map(|(flag, folder)| format!("{flag}{prefix}/{folder}"));
-            paths.into_iter().chain(["-ltbb".into()]).collect()
+            paths.into_iter().chain(["-Wl,-rpath,$ORIGIN".into(), "-ltbb".into()]).collect()
         }
         _ => {
             let ask = |name| workspace::output(Command::new("pkg-config").args(["--cflags", "--libs", name]));
@@ -39,7 +73,11 @@ pub fn compile(name: &str) -> Result<PathBuf> {
     };
     std::fs::create_dir_all(peers::folder())?;
     let mut compiler = Command::new(std::env::var_os("CXX").unwrap_or("c++".into()));
-    compiler.args(["-std=c++20", "-O3", "-DNDEBUG", "-pthread", "-o"]).arg(&program).arg(source).args(flags);
+    compiler
+        .args(["-std=c++20", "-O3", "-DNDEBUG", "-pthread", "-s", "-o"])
+        .arg(&program)
+        .arg(source)
+        .args(flags);
     workspace::run(&mut compiler)?;
     Ok(program)
 }
@@ -80,33 +118,48 @@ impl Drop for Helper {
     }
 }
 
-pub struct Native {
+/// A peer's driver, which answers each command with its seconds and one more number.
+pub struct Conversation {
     input: BufWriter<ChildStdin>,
     output: BufReader<ChildStdout>,
     _process: Helper,
 }
 
-impl Native {
-    pub fn start(program: &Path, load: &Workload, workers: usize) -> Result<Self> {
+impl Conversation {
+    pub fn start(program: &Path) -> Result<Self> {
         let mut command = Command::new(program);
         let mut process =
             Helper::start(command.env("STARPU_SILENT", "1").env("STARPU_HOME", peers::folder()))?;
-        let mut input = BufWriter::new(process.0.stdin.take().context("no pipe")?);
+        let input = BufWriter::new(process.0.stdin.take().context("no pipe")?);
         let output = BufReader::new(process.0.stdout.take().context("no pipe")?);
-        writeln!(input, "{workers} {} {}", load.steps.len(), load.edges.len())?;
-        load.steps.iter().try_for_each(|steps| writeln!(input, "{steps}"))?;
-        load.edges.iter().try_for_each(|(from, to)| writeln!(input, "{from} {to}"))?;
         Ok(Self { input, output, _process: process })
     }
-}
 
-impl Contender for Native {
-    fn measure(&mut self, mode: Mode) -> Result<Timed> {
-        writeln!(self.input, "{}", if mode == Mode::Once { "once" } else { "run" })?;
+    pub fn with_graph(program: &Path, load: &Workload, workers: usize) -> Result<Self> {
+        let mut peer = Self::start(program)?;
+        peer.tell(format_args!("{workers} {} {}", load.steps.len(), load.edges.len()))?;
+        load.steps.iter().try_for_each(|steps| peer.tell(steps))?;
+        load.edges.iter().try_for_each(|(from, to)| peer.tell(format_args!("{from} {to}")))?;
+        Ok(peer)
+    }
+
+    pub fn tell(&mut self, line: impl std::fmt::Display) -> Result<()> {
+        Ok(writeln!(self.input, "{line}")?)
+    }
+
+    pub fn ask(&mut self, command: &str) -> Result<(f64, u64)> {
+        self.tell(command)?;
         self.input.flush()?;
         let mut answer = String::new();
         self.output.read_line(&mut answer)?;
-        let (seconds, threads) = answer.trim().split_once(' ').context("a peer's driver ended early")?;
-        Ok(Timed { seconds: seconds.parse()?, threads: threads.parse()? })
+        let (seconds, number) = answer.trim().split_once(' ').context("a peer's driver ended early")?;
+        Ok((seconds.parse()?, number.parse()?))
+    }
+}
+
+impl Contender for Conversation {
+    fn measure(&mut self, mode: Mode) -> Result<Timed> {
+        let (seconds, threads) = self.ask(if mode == Mode::Once { "once" } else { "run" })?;
+        Ok(Timed { seconds, threads: threads as usize })
     }
 }

@@ -25,7 +25,7 @@ impl Slots {
         if THREAD.get() == 0 {
             THREAD.set(THREADS.fetch_add(1, Relaxed) + 1);
         }
-        churn(index, steps);
+        black_box(churn(index.into(), steps));
         let slot = &self.0[index as usize];
         slot.store(((slot.load(Relaxed) >> 32) + 1) << 32 | u64::from(THREAD.get()), Relaxed);
     }
@@ -40,9 +40,9 @@ impl Slots {
 
 /// Each step needs the last, so that every compiler makes it equally slow.
 #[inline]
-fn churn(index: u32, steps: u32) {
+pub fn churn(seed: u64, steps: u32) -> u64 {
     let step = |state: u64, _| (state ^ state >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    black_box((0..steps).fold(u64::from(index) + 1, step));
+    (0..steps).fold(seed.wrapping_add(1), step)
 }
 
 /// How many steps take a microsecond here.
@@ -50,7 +50,7 @@ pub fn steps_per_microsecond() -> f64 {
     const STEPS: u32 = 200_000;
     let time = |_| {
         let start = Instant::now();
-        churn(black_box(1), black_box(STEPS));
+        black_box(churn(black_box(1), black_box(STEPS)));
         start.elapsed().as_secs_f64()
     };
     f64::from(STEPS) / (1e6 * (0..50).map(time).fold(f64::INFINITY, f64::min))
