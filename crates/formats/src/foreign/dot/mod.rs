@@ -32,7 +32,8 @@ pub(crate) fn read(text: &str) -> Result<Document, Fault> {
         let task_type = task_type.filter(|task_type| *task_type != node.id);
         draft.task(&name, node.attributes.seconds().unwrap_or(0.0), task_type.as_deref())?;
     }
-    let Digraph { edges, mut repairs, .. } = graph;
+    let Digraph { nodes, edges, mut repairs, .. } = graph;
+    drop(nodes);
     for (from, to, bytes) in edges {
         draft.edge(TaskId::new(from as usize), TaskId::new(to as usize), bytes)?;
     }
@@ -44,10 +45,11 @@ pub(crate) fn read(text: &str) -> Result<Document, Fault> {
 
 /// Each node's name. Those that would share one are numbered.
 fn names<'g>(graph: &'g Digraph<'_>, has_costs: bool) -> Vec<Cow<'g, str>> {
-    let shown: Vec<_> = graph.nodes.iter().map(|node| shown_name(graph, node, has_costs)).collect();
-    if shown.iter().all(Option::is_none) {
+    let shown = graph.nodes.iter().map(|node| shown_name(graph, node, has_costs));
+    if shown.clone().all(|name| name.is_none()) {
         return graph.nodes.iter().map(|node| Cow::Borrowed(&*node.id)).collect();
     }
+    let shown: Vec<_> = shown.collect();
     let wanted = || graph.nodes.iter().zip(&shown).map(|(node, shown)| shown.as_deref().unwrap_or(&node.id));
     let mut taken = FxHashSet::default();
     let repeated = wanted().filter(|name| !taken.insert(*name));

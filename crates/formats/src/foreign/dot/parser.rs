@@ -160,7 +160,8 @@ impl<'a> Parser<'a> {
         if id.is_some() && self.lexer.eat("=")? {
             return self.lexer.id("a value").map(drop);
         }
-        let mut operands = vec![self.operand(id, scope, "a statement or `}`")?];
+        let mut operands = Vec::with_capacity(2);
+        operands.push(self.operand(id, scope, "a statement or `}`")?);
         while self.lexer.eat("->")? {
             let id = self.lexer.eat_id()?;
             operands.push(self.operand(id, scope, "a node after `->`")?);
@@ -197,8 +198,8 @@ impl<'a> Parser<'a> {
             }
             let heads = self.members(&ends[1]);
             for tail in self.members(&ends[0]) {
-                for &head in &heads {
-                    self.edge(tail, head, key, attributes, scope);
+                for head in heads.clone() {
+                    self.edge(self.mentioned[tail], self.mentioned[head], key, attributes, scope);
                 }
             }
         }
@@ -252,10 +253,15 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn members(&self, operand: &Operand) -> Vec<NodeId> {
+    /// A range of [`Self::mentioned`] that holds the operand's nodes.
+    fn members(&mut self, operand: &Operand) -> Range<usize> {
         match operand {
-            Operand::Nodes(nodes) => self.mentioned[nodes.clone()].to_vec(),
-            Operand::Subgraph(subgraph) => self.subgraphs[*subgraph].nodes.iter().copied().collect(),
+            Operand::Nodes(nodes) => nodes.clone(),
+            Operand::Subgraph(subgraph) => {
+                let start = self.mentioned.len();
+                self.mentioned.extend(&self.subgraphs[*subgraph].nodes);
+                start..self.mentioned.len()
+            }
         }
     }
 
