@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
+use taskgraph::Plan;
 
 use crate::exit::{FAILED, Outcome};
-use crate::input;
+use crate::report::Subject;
+use crate::{input, report};
 
 /// Violations shown to a person. JSON has them all.
 const SHOWN: usize = 20;
@@ -21,16 +23,29 @@ pub struct Args {
     /// The plan, in the JSON that `hetsched plan --json` prints
     #[arg(index = 2)]
     plan: PathBuf,
+    #[command(flatten)]
+    report: report::Args,
 }
 
 pub fn main(args: Args, json: bool) -> Outcome {
-    let problem = args.input.problem()?;
-    let (makespan, violations) = match formats::read_plan(&args.plan)?.resolve(&problem) {
-        Ok(plan) => (Some(plan.makespan()), plan.violations(&problem)),
+    let mut loaded = args.input.load(&runner::Site::Here(args.input.hardware()))?;
+    args.report.check(&args.input, &mut loaded)?;
+    args.report.check_apart_from(&args.plan)?;
+    let commands = if args.report.wants_page() { loaded.commands()? } else { Vec::new() };
+    let problem = &loaded.problem;
+    let (plan, violations) = match formats::read_plan(&args.plan)?.resolve(problem) {
+        Ok(plan) => {
+            let violations = plan.violations(problem);
+            (Some(plan), violations)
+        }
         Err(violation) => (None, vec![violation]),
     };
     let violations: Vec<_> = violations.iter().map(ToString::to_string).collect();
-    let valid = violations.is_empty();
+    let (valid, makespan) = (violations.is_empty(), plan.as_ref().map(Plan::makespan));
+    if let Some(plan) = plan.filter(|_| valid) {
+        let plan = if problem.costs_are_assumed() { plan.on_assumed_costs() } else { plan };
+        args.report.write(&args.input, Subject { commands: &commands, ..Subject::new(problem, &plan) })?;
+    }
 
     let report = match makespan {
         _ if json => json!({ "valid": valid, "makespan": makespan, "violations": violations }).to_string(),

@@ -168,7 +168,10 @@ impl Args {
     fn write_report(&self, ended: &runner::Outcome) -> Result<()> {
         let Some(picture) = &ended.picture else { return Ok(()) };
         let trace = (!self.dry_run).then(|| ended.trace());
+        let (failures, error) = (report::failures(ended), ended.error.as_ref().map(ToString::to_string));
         let subject = Subject {
+            failures: &failures,
+            stopped_by: error.as_deref(),
             commands: &picture.commands,
             trace: trace.as_ref(),
             up_to_date: ended.having(Status::UpToDate),

@@ -2,12 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use formats::write::chart::Legend;
 use heft::Wait;
 use taskgraph::{DeviceId, Problem, Span, TaskId};
 
+use super::attempts::Attempts;
 use super::schedule::Schedule;
+use super::unlimited;
 use super::usage::Usage;
 use crate::terminal::{label, seconds};
+
+/// Cores or memory are not blamed unless an unlimited supply would save this share of the makespan.
+const WORTH_MORE_DEVICES: f64 = 0.1;
+const NAME_WIDTH: usize = 120;
 
 /// Why a stretch of the critical chain delays what follows it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +28,28 @@ enum Cause<'a> {
     Cores(&'a str),
     /// A task neither waited for a device nor kept one from the next.
     Dependency,
+    /// An attempt failed, and another followed.
+    Retry,
+}
+
+/// The makespan, split among its causes.
+#[derive(Default)]
+struct Causes<'a>(BTreeMap<Cause<'a>, Vec<Stretch>>);
+
+impl<'a> Causes<'a> {
+    fn blame(&mut self, cause: Cause<'a>, seconds: f64, task: TaskId, device: DeviceId) {
+        if seconds > 0.0 {
+            self.0.entry(cause).or_default().push(Stretch { seconds, task, device });
+        }
+    }
+
+    fn largest(self) -> Option<(Cause<'a>, Vec<Stretch>)> {
+        self.0.into_iter().max_by(|a, b| total(&a.1).total_cmp(&total(&b.1)))
+    }
+}
+
+fn total(stretches: &[Stretch]) -> f64 {
+    stretches.iter().map(|stretch| stretch.seconds).sum()
 }
 
 struct Stretch {
@@ -29,26 +58,66 @@ struct Stretch {
     device: DeviceId,
 }
 
-pub fn sentence(problem: &Problem, schedule: &Schedule, usage: &[Usage]) -> String {
-    let total = |stretches: &[Stretch]| stretches.iter().map(|stretch| stretch.seconds).sum::<f64>();
-    let causes = causes(problem, schedule, usage);
-    let Some((cause, stretches)) = causes.iter().max_by(|a, b| total(a.1).total_cmp(&total(b.1))) else {
+/// `run` is `None` for a plan.
+pub fn sentence(
+    problem: &Problem,
+    run: Option<&Attempts<'_>>,
+    schedule: &Schedule,
+    usage: &[Usage],
+    legend: &Legend<'_>,
+) -> String {
+    let is_retried = |task| run.is_some_and(|run| run.is_earlier(task));
+    let path = match run {
+        Some(_) => unlimited::of_run(problem, &schedule.chart),
+        None => unlimited::of_costs(problem),
+    };
+    let (makespan, on_chain) = (schedule.chart.makespan, chain_causes(problem, schedule, usage, is_retried));
+    // No number of cores closes the gaps of a run.
+    let unlimited = unlimited::length(&path) + on_chain.0.get(&Cause::Gap).map_or(0.0, |gaps| total(gaps));
+    let saving = 1.0 - unlimited / makespan;
+    let largest = match on_chain.largest() {
+        Some((Cause::Cores(_) | Cause::Memory(_), _)) if saving < WORTH_MORE_DEVICES => {
+            path_causes(&path, is_retried).largest()
+        }
+        largest => largest,
+    };
+    let Some((cause, stretches)) = largest else {
         return "There is no work, and so no bottleneck.".into();
     };
-    let share = format!("{:.0}% of the makespan", 100.0 * total(stretches) / schedule.chart.makespan);
+    let blamed = describe(problem, legend, cause, &stretches, makespan);
+    match (saving * 100.0).round() {
+        percent @ 1.0.. => {
+            format!(
+                "{blamed} With unlimited cores and memory it would take {}, or {percent}% less.",
+                seconds(unlimited)
+            )
+        }
+        _ => blamed,
+    }
+}
+
+fn describe(
+    problem: &Problem,
+    legend: &Legend<'_>,
+    cause: Cause<'_>,
+    stretches: &[Stretch],
+    makespan: f64,
+) -> String {
+    let share = format!("{:.0}% of the makespan", 100.0 * total(stretches) / makespan);
     let longest = stretches.iter().fold(&stretches[0], |a, b| if b.seconds > a.seconds { b } else { a });
-    let (name, time) = (label(problem.task_name(longest.task), 80), seconds(longest.seconds));
+    let name = label(legend.without_prefix(problem.task_name(longest.task)), NAME_WIDTH);
+    let time = seconds(longest.seconds);
     // A queue on one of several identical devices says nothing about that one.
     let twins = problem.devices().filter(|&device| problem.twin(device) == problem.twin(longest.device));
     let is_one = twins.count() == 1 && stretches.iter().all(|stretch| stretch.device == longest.device);
     let devices = |kind: &str| match is_one {
-        true => label(problem.machine()[longest.device].name(), 80),
-        false => format!("the {} devices", label(kind, 80)),
+        true => label(problem.machine()[longest.device].name(), NAME_WIDTH),
+        false => format!("the {} devices", label(kind, NAME_WIDTH)),
     };
     let queued = |what: String, them: &str| {
         format!("The bottleneck is {what}: critical tasks that queue for {them} take {share}.")
     };
-    match (*cause, stretches.len()) {
+    match (cause, stretches.len()) {
         (Cause::Dependency, 1) => format!("The bottleneck is the task {name}: its {time} are {share}."),
         (Cause::Dependency, count) => format!(
             "The bottleneck is the graph's dependencies: {count} tasks that must run in turn take {share}. \
@@ -61,25 +130,34 @@ pub fn sentence(problem: &Problem, schedule: &Schedule, usage: &[Usage]) -> Stri
             "The bottleneck is moving data: transfers between devices take {share}. \
              The longest brings {name} its input, in {time}."
         ),
+        (Cause::Retry, _) => format!(
+            "The bottleneck is retries: attempts that failed and were repeated take {share}. \
+             The longest is {name}, at {time}."
+        ),
         (Cause::Gap, _) => format!(
             "The bottleneck is starting tasks: for {share}, the next critical task is ready but not yet running."
         ),
     }
 }
 
-/// Splits the makespan among its causes.
-fn causes<'a>(
+/// What would still take time with unlimited cores and memory.
+fn path_causes(path: &[unlimited::Step], is_retried: impl Fn(TaskId) -> bool) -> Causes<'static> {
+    let mut causes = Causes::default();
+    for &unlimited::Step { task, device, transfer, seconds } in path {
+        causes.blame(Cause::Transfer, transfer, task, device);
+        causes.blame(if is_retried(task) { Cause::Retry } else { Cause::Dependency }, seconds, task, device);
+    }
+    causes
+}
+
+/// What takes time along the critical chain.
+fn chain_causes<'a>(
     problem: &'a Problem,
-    schedule: &Schedule,
+    Schedule { chain, chart }: &Schedule,
     usage: &[Usage],
-) -> BTreeMap<Cause<'a>, Vec<Stretch>> {
-    let Schedule { chain, chart } = schedule;
-    let mut causes = BTreeMap::<_, Vec<_>>::new();
-    let mut blame = |cause, seconds, task, device| {
-        if seconds > 0.0 {
-            causes.entry(cause).or_default().push(Stretch { seconds, task, device });
-        }
-    };
+    is_retried: impl Fn(TaskId) -> bool,
+) -> Causes<'a> {
+    let mut causes = Causes::default();
     // What a task lacked until the step before it ended, if that was not its input.
     let queue = |wait, span: &Span, until: f64| {
         let Wait::Device(id) = wait else { return None };
@@ -99,13 +177,14 @@ fn causes<'a>(
         // A run may move data faster than its links promise.
         let gap = (span.start - now).max(0.0);
         let transfer = if let Wait::Input(transfer) = wait { transfer.min(gap) } else { 0.0 };
-        blame(Cause::Transfer, transfer, span.task, span.device);
-        blame(Cause::Gap, gap - transfer, span.task, span.device);
+        causes.blame(Cause::Transfer, transfer, span.task, span.device);
+        causes.blame(Cause::Gap, gap - transfer, span.task, span.device);
 
         let ahead = steps.peek().and_then(|&(wait, next)| queue(wait, &next, span.end));
+        let retry = is_retried(span.task).then_some((Cause::Retry, span.device));
         let (cause, device) =
-            ahead.or_else(|| queue(wait, &span, now)).unwrap_or((Cause::Dependency, span.device));
-        blame(cause, span.end - span.start.max(now), span.task, device);
+            retry.or(ahead).or_else(|| queue(wait, &span, now)).unwrap_or((Cause::Dependency, span.device));
+        causes.blame(cause, span.end - span.start.max(now), span.task, device);
         now = span.end;
     }
     causes

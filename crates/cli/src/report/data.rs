@@ -1,10 +1,13 @@
 //! What the page's script is given, in columns to keep it small. `page/data.js` has the same types.
 
+use std::collections::{BTreeMap, HashMap};
+
 use formats::write::chart::Legend;
 use heft::Wait;
 use serde::Serialize;
 use taskgraph::{Device, Problem, Span, Status};
 
+use super::attempts::Attempts;
 use super::schedule::Schedule;
 use super::usage::{self, Steps};
 use super::{Subject, tables};
@@ -19,6 +22,9 @@ pub struct Data<'a> {
     prefix: &'a str,
     entries: &'a [(String, &'static str)],
     entry_of: &'a [u8],
+    /// The types that differ from their task's name, after an empty one for all that do not.
+    types: Vec<&'a str>,
+    type_of: Vec<usize>,
     /// Each task's inputs and outputs, in a pipeline.
     files: Vec<[&'a [String]; 2]>,
     edges: Edges,
@@ -30,6 +36,8 @@ pub struct Data<'a> {
     /// In a run, how each task ended and what it was expected to take.
     status: Vec<Status>,
     estimates: Vec<Option<f32>>,
+    /// For tasks that failed or were tried again: the attempt's number, and the cause and log of its failure.
+    attempts: BTreeMap<usize, (u32, Option<&'a str>, Option<String>)>,
 }
 
 #[derive(Serialize)]
@@ -71,22 +79,37 @@ struct Gauge {
 }
 
 impl<'a> Data<'a> {
-    pub fn new(subject: Subject<'a>, legend: &'a Legend<'a>, schedules: &[Schedule]) -> Self {
-        let Subject { problem, commands, plan, trace, .. } = subject;
-        let (mut status, mut estimates) = (Vec::new(), Vec::new());
-        if let Some(trace) = trace {
+    /// In a run, the tasks here are those of [`Attempts`].
+    pub fn new(
+        subject: Subject<'a>,
+        run: Option<&'a Attempts<'a>>,
+        legend: &'a Legend<'a>,
+        schedules: &[Schedule],
+    ) -> Self {
+        let Subject { commands, plan, .. } = subject;
+        let problem = run.map_or(subject.problem, Attempts::problem);
+        let (mut status, mut estimates, mut attempts) = (Vec::new(), Vec::new(), BTreeMap::new());
+        if let Some(run) = run {
             status.resize(problem.task_count(), Status::NotRun);
             estimates.resize(problem.task_count(), None);
-            for span in trace.spans() {
+            for span in run.trace.spans() {
                 status[span.task.index()] = span.status;
                 estimates[span.task.index()] = tables::estimate(problem, span).map(|seconds| seconds as f32);
+                let (number, failure) = (run.number(span.task), run.failure(span.task));
+                if number > 1 || failure.is_some() {
+                    let log = failure.and_then(|failure| Some(failure.log.as_ref()?.display().to_string()));
+                    attempts.insert(span.task.index(), (number, failure.map(|failure| &*failure.cause), log));
+                }
             }
         }
+        let (types, type_of) = types(problem);
         Self {
             names: problem.tasks().map(|task| problem.task_name(task)).collect(),
             prefix: legend.prefix,
             entries: &legend.entries,
             entry_of: &legend.entry_of,
+            types,
+            type_of,
             files: commands.iter().map(|task| [&task.inputs[..], &task.outputs[..]]).collect(),
             edges: Edges {
                 from: problem.edges().map(|edge| edge.0.index()).collect(),
@@ -104,8 +127,22 @@ impl<'a> Data<'a> {
             gauges: gauges(problem, schedules),
             status,
             estimates,
+            attempts,
         }
     }
+}
+
+fn types(problem: &Problem) -> (Vec<&str>, Vec<usize>) {
+    let (mut types, mut positions) = (vec![""], HashMap::from([("", 0)]));
+    let position = |task| {
+        let name = Some(problem.task_type(task)).filter(|&name| name != problem.task_name(task));
+        *positions.entry(name.unwrap_or_default()).or_insert_with_key(|name| {
+            types.push(name);
+            types.len() - 1
+        })
+    };
+    let type_of = problem.tasks().map(position).collect();
+    (types, type_of)
 }
 
 impl View {
@@ -113,7 +150,10 @@ impl View {
         fn column<T: Default>(spans: &[Option<Span>], value: impl Fn(&Span) -> T) -> Vec<T> {
             spans.iter().map(|span| span.as_ref().map(&value).unwrap_or_default()).collect()
         }
-        let (spans, needs) = (&chart.spans, |span: &Span| problem.needs(span.task, span.device));
+        // A plan has no spans for the earlier attempts of its run.
+        let mut spans = chart.spans.clone();
+        spans.resize(problem.task_count(), None);
+        let (spans, needs) = (&spans, |span: &Span| problem.needs(span.task, span.device));
         let steps = chain.steps().iter().filter(|step| spans[step.task.index()].is_some());
         let busy = |wait| if let Wait::Device(device) = wait { Some(device.index()) } else { None };
         let bars = chart.bars.iter();

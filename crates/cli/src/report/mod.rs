@@ -1,23 +1,28 @@
 //! `--report` and `--trace`: a plan or a run as a picture.
 
+mod attempts;
 mod bottleneck;
 mod data;
+mod outcome;
 mod page;
 mod schedule;
 mod tables;
+mod unlimited;
 mod usage;
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use formats::pipeline::TaskSpec;
 use formats::write;
 use runner::PictureOptions;
 use taskgraph::{Plan, Problem, Span, Trace};
 
+use self::attempts::Attempts;
+pub use self::attempts::{Failure, failures};
 use self::schedule::Schedule;
 use crate::input::{self, Loaded};
 
@@ -59,8 +64,12 @@ pub struct Subject<'a> {
     pub plan: &'a Plan,
     /// A pipeline's tasks, for the files that they name; may be empty.
     pub commands: &'a [TaskSpec],
-    /// `None` if there is only a plan.
+    /// Each task's last attempt; `None` if there is only a plan.
     pub trace: Option<&'a Trace>,
+    /// Every attempt that failed, each task's oldest first.
+    pub failures: &'a [Failure],
+    /// What ended the run early, if that was not a task.
+    pub stopped_by: Option<&'a str>,
     /// In an emulation, the trace's seconds per second of the plan.
     pub time_scale: Option<f64>,
     /// Tasks that were left out of the problem because their results were there.
@@ -71,7 +80,17 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn new(problem: &'a Problem, plan: &'a Plan) -> Self {
-        Self { problem, plan, commands: &[], trace: None, time_scale: None, up_to_date: 0, is_guess: false }
+        Self {
+            problem,
+            plan,
+            commands: &[],
+            trace: None,
+            failures: &[],
+            stopped_by: None,
+            time_scale: None,
+            up_to_date: 0,
+            is_guess: false,
+        }
     }
 
     /// An emulation's trace in the plan's seconds, which is what its transfers and costs are in.
@@ -100,6 +119,15 @@ impl Args {
         );
         self.check_paths(input)?;
         self.paths().try_for_each(|path| loaded.refuse_to_overwrite(path))
+    }
+
+    /// Refuses to write over another file that the command reads.
+    pub fn check_apart_from(&self, file: &Path) -> Result<()> {
+        let real = file.canonicalize().ok();
+        let same = self.paths().find(|path| real.is_some() && path.canonicalize().ok() == real);
+        same.map_or(Ok(()), |path| {
+            bail!("will not overwrite {}, which this command also uses", path.display())
+        })
     }
 
     /// What a run must know to give a picture, if one is asked for.
@@ -131,23 +159,25 @@ impl Args {
     /// Writes whatever was asked for.
     pub fn write(&self, input: &input::Args, subject: Subject<'_>) -> Result<()> {
         let Subject { problem, plan, .. } = subject;
-        let unscaled = if self.report.is_empty() { None } else { subject.unscaled() };
-        let trace = unscaled.as_ref().or(subject.trace);
-        for Report { path, is_page } in &self.report {
-            save(path, |out| match trace {
-                _ if *is_page => page::write(out, &input.file, Subject { trace, ..subject }),
-                Some(trace) => {
-                    write::run_svg(out, problem, trace, &Schedule::measured(problem, trace).critical())
-                }
-                None => write::plan_svg(out, problem, plan, &Schedule::planned(problem, plan).critical()),
-            })?;
+        let attempts = |trace: &Trace| Attempts::new(problem, trace, subject.failures);
+        if !self.report.is_empty() {
+            let unscaled = subject.unscaled();
+            let run = unscaled.as_ref().or(subject.trace).map(attempts).transpose()?;
+            for Report { path, is_page } in &self.report {
+                save(path, |out| match &run {
+                    run if *is_page => page::write(out, &input.file, subject, run.as_ref()),
+                    Some(run) => {
+                        write::run_svg(out, run.problem(), &run.trace, &Schedule::measured(run).critical())
+                    }
+                    None => write::plan_svg(out, problem, plan, &Schedule::planned(problem, plan).critical()),
+                })?;
+            }
         }
-        self.trace.iter().try_for_each(|path| {
-            save(path, |out| match subject.trace {
-                Some(trace) => write::run_trace(out, problem, trace),
-                None => write::plan_trace(out, problem, plan),
-            })
-        })
+        let Some(path) = &self.trace else { return Ok(()) };
+        match subject.trace.map(attempts).transpose()? {
+            Some(run) => save(path, |out| write::run_trace(out, run.problem(), &run.trace)),
+            None => save(path, |out| write::plan_trace(out, problem, plan)),
+        }
     }
 }
 

@@ -2,7 +2,9 @@
 
 use formats::write::chart::Chart;
 use heft::Chain;
-use taskgraph::{DeviceId, Placement, Plan, Problem, TaskId, Trace};
+use taskgraph::{DeviceId, Placement, Plan, Problem, TaskId};
+
+use super::attempts::Attempts;
 
 pub struct Schedule {
     pub chain: Chain,
@@ -15,7 +17,8 @@ impl Schedule {
         Self { chart: Chart::of_plan(problem, plan, &tasks(&chain)), chain }
     }
 
-    pub fn measured(problem: &Problem, trace: &Trace) -> Self {
+    pub fn measured(run: &Attempts<'_>) -> Self {
+        let (problem, trace) = (run.problem(), &run.trace);
         // A task that did not run is put where it delays nothing.
         let mut placements = vec![Placement::new(DeviceId::new(0), 0.0, 0.0); problem.task_count()];
         for span in trace.spans().iter().filter(|span| span.ran()) {

@@ -19,6 +19,8 @@ pub struct Table {
 #[derive(Default)]
 pub struct Row {
     pub name: String,
+    /// Without the prefix that all tasks share.
+    pub shown: String,
     /// The task that a click on the name shows.
     pub task: Option<usize>,
     pub fill: Option<&'static str>,
@@ -32,15 +34,17 @@ fn percent(part: f64, whole: f64) -> String {
 fn task_row(problem: &Problem, legend: &Legend<'_>, task: TaskId, cells: Vec<String>) -> Row {
     Row {
         name: problem.task_name(task).into(),
+        shown: legend.without_prefix(problem.task_name(task)).into(),
         task: Some(task.index()),
         fill: Some(legend.fill(task)),
         cells,
     }
 }
 
+/// Here and in [`types`], `problem` has the tasks to count. A run's chart also has their earlier attempts.
 pub fn devices(problem: &Problem, chart: &Chart, usage: &[Usage]) -> Table {
     let mut tasks = vec![0; problem.device_count()];
-    chart.spans.iter().flatten().for_each(|span| tasks[span.device.index()] += 1);
+    chart.spans[..problem.task_count()].iter().flatten().for_each(|span| tasks[span.device.index()] += 1);
     let mut devices: Vec<_> = problem.machine().devices().iter().zip(usage).zip(tasks).collect();
     let mut title = "Devices".into();
     if devices.len() > LISTED_DEVICES {
@@ -59,16 +63,16 @@ pub fn devices(problem: &Problem, chart: &Chart, usage: &[Usage]) -> Table {
         };
         let busy = percent(usage.cores.area(), cores * chart.makespan);
         let cells = vec![format!("{tasks}"), busy, format!("{} of {cores}", usage.cores.peak()), memory];
-        Row { name: device.name().into(), cells, ..Row::default() }
+        Row { name: device.name().into(), shown: device.name().into(), cells, ..Row::default() }
     });
     Table { title, columns: &["device", "tasks", "busy", "peak cores", "peak memory"], rows: rows.collect() }
 }
 
-pub fn types(chart: &Chart, legend: &Legend<'_>) -> Table {
+pub fn types(problem: &Problem, chart: &Chart, legend: &Legend<'_>) -> Table {
     let mut sums = vec![(0, 0.0, 0.0); legend.entries.len()];
     let entry = |task: TaskId| usize::from(legend.entry_of[task.index()]);
     for span in chart.spans.iter().flatten() {
-        sums[entry(span.task)].0 += 1;
+        sums[entry(span.task)].0 += u32::from(span.task.index() < problem.task_count());
         sums[entry(span.task)].1 += span.end - span.start;
     }
     for span in chart.critical.iter().map(|&task| chart.span(task)) {
@@ -78,7 +82,7 @@ pub fn types(chart: &Chart, legend: &Legend<'_>) -> Table {
     let rows = rows.map(|((name, fill), (tasks, time, critical))| {
         let mean = seconds(time / f64::from(tasks));
         let cells = vec![tasks.to_string(), mean, seconds(time), percent(critical, chart.makespan)];
-        Row { name: name.clone(), task: None, fill: Some(fill), cells }
+        Row { name: name.clone(), shown: name.clone(), task: None, fill: Some(fill), cells }
     });
     let columns = &["type", "tasks", "mean", "total", "share of chain"];
     Table { title: "Task types".into(), columns, rows: rows.collect() }
@@ -103,22 +107,4 @@ pub fn worst_estimates(problem: &Problem, run: &Chart, legend: &Legend<'_>) -> T
     });
     let columns = &["task", "planned", "measured", "error", "ratio"];
     Table { title: "Worst estimates".into(), columns, rows: rows.collect() }
-}
-
-/// The first tasks that failed.
-pub fn failures(problem: &Problem, run: &Chart, legend: &Legend<'_>) -> Table {
-    let mut failed: Vec<_> =
-        run.spans.iter().flatten().filter(|span| span.status == Status::Failed).collect();
-    failed.sort_by(|a, b| a.end.total_cmp(&b.end));
-    let rows = failed.iter().take(LISTED_TASKS).map(|span| {
-        let device = problem.machine()[span.device].name().into();
-        task_row(
-            problem,
-            legend,
-            span.task,
-            vec![device, seconds(span.start), seconds(span.end - span.start)],
-        )
-    });
-    let title = if failed.len() > LISTED_TASKS { "First failures" } else { "Failures" };
-    Table { title: title.into(), columns: &["task", "device", "started", "ran for"], rows: rows.collect() }
 }

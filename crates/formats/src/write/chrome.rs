@@ -95,23 +95,23 @@ fn write(out: impl Write, problem: &Problem, mut spans: Vec<Span>, measured: boo
     }
 
     spans.sort_by(|a, b| a.start.total_cmp(&b.start).then(a.end.total_cmp(&b.end)));
-    let mut lanes: Vec<_> = problem.devices().map(|_| Lanes::default()).collect();
+    let mut tracks: Vec<_> = problem.devices().map(|_| Tracks::default()).collect();
     let mut slices = vec![None; problem.task_count()];
     // Viewers take a thread's number to be unique among all processes, and to differ from theirs.
     let mut last_tid = problem.device_count();
     for span in spans {
         let (start, end) = ((span.start * 1e9).round(), (span.end * 1e9).round());
-        let (pid, lanes) = (span.device.index() + 1, &mut lanes[span.device.index()]);
-        let tid = match lanes.take_free(start as u64) {
+        let (pid, tracks) = (span.device.index() + 1, &mut tracks[span.device.index()]);
+        let tid = match tracks.take_free(start as u64) {
             Some(tid) => tid,
             None => {
                 last_tid += 1;
-                let name = format!("lane {}", lanes.busy.len());
+                let name = format!("lane {}", tracks.busy.len());
                 events.metadata("thread_name", pid, last_tid, json!({ "name": name }))?;
                 last_tid
             }
         };
-        lanes.busy.push(Reverse((end as u64, tid)));
+        tracks.busy.push(Reverse((end as u64, tid)));
         slices[span.task.index()] = Some(Slice { pid, tid, start, end });
 
         let args = TaskArgs {
@@ -149,12 +149,12 @@ fn write(out: impl Write, problem: &Problem, mut spans: Vec<Span>, measured: boo
 
 /// A device's tracks. Viewers drop slices that overlap on one track.
 #[derive(Default)]
-struct Lanes {
+struct Tracks {
     busy: BinaryHeap<Reverse<(u64, usize)>>,
     free: BinaryHeap<Reverse<usize>>,
 }
 
-impl Lanes {
+impl Tracks {
     /// The lowest track that is free at `now`, which never goes back.
     fn take_free(&mut self, now: u64) -> Option<usize> {
         while let Some(&Reverse((_, tid))) = self.busy.peek().filter(|Reverse((end, _))| *end <= now) {

@@ -156,7 +156,7 @@ class BarPane {
     }
     const [x, y, width, height] = this.area(bar);
     if (width < 14 || height < 13 || look === HELD || isDim) return;
-    const label = surface.fitted(DATA.names[task].slice(DATA.prefix.length), x + width - Math.max(x, GUTTER) - 7);
+    const label = shortened(withoutPrefix(DATA.names[task]), x + width - Math.max(x, GUTTER) - 7, pen);
     if (label) surface.text(label, Math.max(x, GUTTER) + 5, y + height / 2 + 0.5, "left", LABEL_INK);
   }
 

@@ -18,11 +18,13 @@
 /** @typedef {{times: number[], values: number[]}} Steps */
 /** @typedef {{name: string, unit: string, capacity: number | null, steps: Steps[]}} Gauge */
 /**
- * @typedef {object} Data
+ * @typedef {object} Data In a run, each attempt that was repeated counts as a task, after the real ones.
  * @property {string[]} names
  * @property {string} prefix
  * @property {[name: string, fill: string][]} entries
  * @property {number[]} entryOf
+ * @property {string[]} types
+ * @property {number[]} typeOf
  * @property {[inputs: string[], outputs: string[]][]} files
  * @property {{from: number[], to: number[], bytes: number[]}} edges
  * @property {[name: string, kind: string, cores: number][]} devices
@@ -31,6 +33,7 @@
  * @property {Gauge[]} gauges
  * @property {string[]} status
  * @property {(number | null)[]} estimates
+ * @property {Record<number, [number: number, cause: string | null, log: string | null]>} attempts
  */
 /**
  * @typedef {object} Bars Rectangles in columns: across in seconds, down in pixels.

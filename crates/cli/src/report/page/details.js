@@ -11,22 +11,36 @@ function element(tag, ...children) {
   return made;
 }
 
+/** An element that `fitNames` may shorten. @param {string} tag @param {string} shown @param {string} title */
+const named = (tag, shown, title) => Object.assign(element(tag, shown), { className: "name", title });
+
 /** What a step of the chain waited for. @param {number} step */
 function waitText(step) {
   const { chain, start, end } = state.layout.view;
   if (step === 0) return "its first task";
   const [[before], [task, device]] = [chain[step - 1], chain[step]];
-  const gap = start[task] - end[before] > HORIZON * 1e-9 ? `, then ${timeText(start[task] - end[before])}` : "";
+  const gap = start[task] - end[before] > horizon() * 1e-9 ? `, then ${timeText(start[task] - end[before])}` : "";
+  if (device === null && DATA.status[before] === "failed" && state.layout.view !== PLAN) return `followed a failed attempt${gap}`;
   const what = device === null ? "its input from" : `${DATA.devices[device][0]} to finish`;
-  return `waited for ${what} ${DATA.names[before]}${gap}`;
+  return `waited for ${what} ${withoutPrefix(DATA.names[before])}${gap}`;
 }
 
 /** @param {number} task @returns {Note} */
 function taskNote(task) {
   const { view, stepOf } = state.layout;
   const [title, device, peak] = [DATA.names[task], view.device[task], view.peak[task]];
-  const status = view === PLAN ? "" : DATA.status[task].replaceAll("_", " ");
-  if (device === null) return { title, facts: [["status", status]] };
+  const status = view === PLAN ? "" : statusText(task);
+  const [attempt, cause, log] = (view !== PLAN && DATA.attempts[task]) || [];
+  const [entry] = DATA.entries[DATA.entryOf[task]];
+  const type = typeOf(task) || (title.includes(entry) || ["tasks", "others"].includes(entry) ? "" : entry);
+  const outcome = [
+    ["type", withoutPrefix(type)],
+    ["status", status === "succeeded" ? "" : status],
+    ["attempt", attempt ? String(attempt) : ""],
+    ["cause", cause ?? ""],
+    ["log", log ?? ""],
+  ].filter(([, value]) => value);
+  if (device === null) return { title, facts: outcome };
 
   /** @param {View} of */
   const when = ({ start, end }) => {
@@ -38,13 +52,12 @@ function taskNote(task) {
   const held = [name, countText(view.cores[task], kind === "cpu" ? "core" : "slot")];
   if (view.memory[task] > 0) held.push(bytesText(view.memory[task]));
   const plannedOn = DATA.devices[PLAN.device[task] ?? device][0];
-  const [type] = DATA.entries[DATA.entryOf[task]];
+  const isUnplanned = view === PLAN || PLAN.device[task] === null;
   const facts = [
-    ["type", title.includes(type) || ["tasks", "others"].includes(type) ? "" : type],
-    ["status", status === "succeeded" ? "" : status],
+    ...outcome,
     ["on", held.join(", ")],
     ["time", when(view)],
-    ["planned", view === PLAN ? "" : `${when(PLAN)}${plannedOn === name ? "" : `, on ${plannedOn}`}`],
+    ["planned", isUnplanned ? "" : `${when(PLAN)}${plannedOn === name ? "" : `, on ${plannedOn}`}`],
     ["peak RAM", peak === null ? "" : bytesText(peak)],
     stepOf[task] < 0 ? ["slack", timeText(view.slack[task])] : ["critical chain", waitText(stepOf[task])],
   ];
@@ -76,12 +89,13 @@ function showTip(note, { clientX, clientY }) {
 function listElement(title, tasks, files) {
   const { device } = state.layout.view;
   const taskItems = tasks.slice(0, MOST_LISTED).map(({ task, bytes }) => {
-    const link = Object.assign(element("button", DATA.names[task]), { className: "link" });
+    const link = named("button", withoutPrefix(DATA.names[task]), DATA.names[task]);
+    link.classList.add("link");
     link.dataset.task = String(task);
     const notes = [bytes > 0 ? bytesText(bytes) : "", DATA.devices[device[task] ?? -1]?.[0]];
     return element("li", link, element("small", notes.filter(Boolean).join(" · ")));
   });
-  const fileItems = files.slice(0, MOST_LISTED).map((file) => element("li", element("span", file), element("small", "file")));
+  const fileItems = files.slice(0, MOST_LISTED).map((file) => element("li", named("span", file, file), element("small", "file")));
   const items = [...taskItems, ...fileItems];
   const more = tasks.length + files.length - items.length;
   if (more > 0 || !items.length) items.push(element("li", element("small", more ? `and ${more} more` : "none")));
@@ -91,8 +105,12 @@ function listElement(title, tasks, files) {
 function showDetails() {
   const { selected } = state;
   const panel = byId("details");
+  const focusedColumn = [...panel.children].findIndex((column) => column.contains(document.activeElement));
   panel.hidden = !selected;
-  if (!selected) return;
+  if (!selected) {
+    if (focusedColumn >= 0) byId("gantt").focus({ preventScroll: true });
+    return;
+  }
   const [reads, writes] = DATA.files[selected.task] ?? [[], []];
   const close = Object.assign(element("button", "✕"), { ariaLabel: "Close", onclick: () => select(-1) });
   panel.replaceChildren(
@@ -101,4 +119,7 @@ function showDetails() {
     listElement("Outputs", selected.outputs, writes),
     close,
   );
+  fitNames(panel);
+  // The link that was followed is gone. The next one in the same list takes the focus, so Enter walks on.
+  if (focusedColumn >= 0) (panel.children[focusedColumn].querySelector("button") ?? panel).focus({ preventScroll: true });
 }

@@ -30,8 +30,23 @@ function draw() {
   byId("key-stopped").hidden = !layout.bars.look.includes(STOPPED);
 }
 
+/** Pixels kept clear at the window's edges. */
+const SCROLL_MARGIN = 12;
+const DOUBLE_CLICK_MILLISECONDS = 400;
+
+/** Scrolls as little as shows the task's bar, and with it as much of the panel as fits. */
+function scrollToSelection() {
+  if (!state.selected) return;
+  const { top, bottom } = byId("details").getBoundingClientRect();
+  const bar = state.layout.barOf[state.selected.task];
+  const barTop = bar < 0 ? top : gantt.canvas.getBoundingClientRect().top + Math.max(gantt.bands.area(bar)[1], BANDS_TOP);
+  const showsPanel = Math.max(0, bottom + SCROLL_MARGIN - innerHeight);
+  scrollBy(0, Math.min(showsPanel, barTop - SCROLL_MARGIN));
+}
+
 function drawAll() {
   draw();
+  fitNames(document);
   scatter?.draw();
 }
 
@@ -45,7 +60,14 @@ function visit(task) {
   if (task < 0) return;
   select(task);
   reveal(task);
-  gantt.canvas.scrollIntoView({ block: "nearest" });
+  draw();
+  scrollToSelection();
+}
+
+/** Selects a task on the Gantt chart, which must not move while a second click may come. @param {number} task */
+function pick(task) {
+  select(task);
+  setTimeout(scrollToSelection, DOUBLE_CLICK_MILLISECONDS);
 }
 
 /** @param {boolean} isDark */
@@ -80,6 +102,7 @@ const KEYS = {
   Escape() {
     Object.assign(state, { entry: -1, chainOnly: false });
     search((searchBox.value = ""));
+    searchBox.blur();
   },
 };
 
@@ -93,11 +116,7 @@ document.addEventListener("click", ({ target }) => {
     state.entry = state.entry === Number(entry) ? -1 : Number(entry);
     select(-1);
   }
-  if (view) {
-    state.layout = LAYOUTS[Number(view)];
-    stretchLanes(1);
-    relight();
-  }
+  if (view) showLayout(LAYOUTS[Number(view)]);
 });
 
 document.addEventListener("keydown", (event) => {
@@ -115,7 +134,7 @@ document.addEventListener("keydown", (event) => {
 searchBox.addEventListener("input", () => search(searchBox.value));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", ({ matches }) => setTheme(matches));
 addEventListener("resize", drawAll);
-pickable(gantt, select);
+pickable(gantt, pick);
 if (scatter) pickable(scatter, visit);
 hoverable(gauges, (x, y) => gauges.noteAt(x, y));
 [gantt, gauges].forEach(navigable);

@@ -5,19 +5,23 @@ use std::path::Path;
 
 use askama::Template;
 use formats::write::chart::Legend;
-use taskgraph::{Plan, Status, Trace};
+use taskgraph::Plan;
 
+use super::attempts::Attempts;
 use super::data::Data;
+use super::outcome::Outcome;
 use super::schedule::Schedule;
 use super::tables::{self, Table};
 use super::{Subject, bottleneck, usage};
 use crate::terminal::{count, seconds};
 
 /// They share one scope, and run in this order.
-const SCRIPTS: [&str; 11] = [
+const SCRIPTS: [&str; 13] = [
     include_str!("data.js"),
     include_str!("units.js"),
+    include_str!("names.js"),
     include_str!("state.js"),
+    include_str!("search.js"),
     include_str!("surface.js"),
     include_str!("bars.js"),
     include_str!("gantt.js"),
@@ -33,13 +37,13 @@ const STYLE: &str = include_str!("page.css");
 #[template(path = "report.html")]
 struct Page<'a> {
     file: String,
-    is_run: bool,
     is_empty: bool,
     facts: Vec<String>,
     makespan: String,
     comparisons: Vec<String>,
-    /// How many tasks did not succeed, if any.
-    outcome: String,
+    /// `None` for a plan.
+    outcome: Option<Outcome<'a>>,
+    stopped_by: Option<&'a str>,
     bottleneck: String,
     legend: &'a Legend<'a>,
     estimates: Option<Table>,
@@ -47,31 +51,35 @@ struct Page<'a> {
     data: Data<'a>,
 }
 
-pub fn write(out: impl Write, file: &Path, subject: Subject<'_>) -> io::Result<()> {
-    let Subject { problem, plan, trace, .. } = subject;
-    let measured = trace.map(|trace| Schedule::measured(problem, trace));
-    let schedules: Vec<_> = measured.into_iter().chain([Schedule::planned(problem, plan)]).collect();
+/// `run` takes the place of the subject's trace.
+pub fn write(
+    out: impl Write,
+    file: &Path,
+    subject: Subject<'_>,
+    run: Option<&Attempts<'_>>,
+) -> io::Result<()> {
+    let Subject { problem: planned, plan, .. } = subject;
+    let problem = run.map_or(planned, Attempts::problem);
+    let schedules: Vec<_> =
+        run.map(Schedule::measured).into_iter().chain([Schedule::planned(planned, plan)]).collect();
     let (legend, chart) = (&Legend::new(problem), &schedules[0].chart);
     let usage = usage::by_device(problem, chart);
     let has_rows = |table: &Table| !table.rows.is_empty();
-    let tables = [
-        tables::failures(problem, chart, legend),
-        tables::devices(problem, chart, &usage),
-        tables::types(chart, legend),
-    ];
+    let tables = [tables::devices(planned, chart, &usage), tables::types(planned, chart, legend)];
+    let outcome = run.map(|run| Outcome::new(run, legend));
     let page = Page {
         file: file.file_name().unwrap_or_default().to_string_lossy().into(),
-        is_run: trace.is_some(),
         is_empty: problem.task_count() == 0,
         facts: facts(subject),
         makespan: seconds(chart.makespan),
-        comparisons: comparisons(plan, trace),
-        outcome: trace.map(outcome).unwrap_or_default(),
-        bottleneck: bottleneck::sentence(problem, &schedules[0], &usage),
+        comparisons: comparisons(plan, subject.is_guess, run.map(|_| chart.makespan)),
+        outcome,
+        stopped_by: subject.stopped_by,
+        bottleneck: bottleneck::sentence(problem, run, &schedules[0], &usage, legend),
         legend,
-        estimates: trace.map(|_| tables::worst_estimates(problem, chart, legend)).filter(has_rows),
+        estimates: run.map(|_| tables::worst_estimates(problem, chart, legend)).filter(has_rows),
         tables: tables.into_iter().filter(has_rows).collect(),
-        data: Data::new(subject, legend, &schedules),
+        data: Data::new(subject, run, legend, &schedules),
     };
     let mut out = BufWriter::new(out);
     page.write_into(&mut out)?;
@@ -94,8 +102,9 @@ fn facts(Subject { problem, plan, time_scale, up_to_date, is_guess, .. }: Subjec
     facts.into_iter().flatten().collect()
 }
 
-fn comparisons(plan: &Plan, trace: Option<&Trace>) -> Vec<String> {
-    let makespan = trace.map_or(plan.makespan(), Trace::makespan);
+/// The makespan beside its lower bound or, if it was `measured`, beside the plan.
+fn comparisons(plan: &Plan, is_guess: bool, measured: Option<f64>) -> Vec<String> {
+    let makespan = measured.unwrap_or(plan.makespan());
     let against = |what: &str, other: f64| {
         let side = if makespan < other { "below" } else { "above" };
         let distance = match (makespan / other - 1.0).abs() * 100.0 {
@@ -105,28 +114,19 @@ fn comparisons(plan: &Plan, trace: Option<&Trace>) -> Vec<String> {
         };
         (other > 0.0).then(|| format!("{distance} {what} of {}", seconds(other)))
     };
-    let is_whole = |trace: &Trace| {
-        trace.spans().iter().all(|span| matches!(span.status, Status::Succeeded | Status::UpToDate))
-    };
-    match trace {
+    match measured {
+        _ if plan.costs_are_assumed() => vec!["on assumed costs".into()],
+        None if is_guess => vec!["partly from guessed costs".into()],
+        Some(_) if is_guess => vec![format!("the plan of {} was partly a guess", seconds(plan.makespan()))],
+        _ if plan.makespan() == 0.0 => Vec::new(),
         None if plan.is_optimal() => vec!["optimal: it meets the lower bound".into()],
         None => against("the lower bound", plan.lower_bound()).into_iter().collect(),
-        Some(trace) if is_whole(trace) => {
+        Some(_) => {
             let bound = match plan.is_optimal() {
-                true => (plan.makespan() > 0.0).then(|| "that plan meets its lower bound".into()),
+                true => Some("that plan meets its lower bound".into()),
                 false => against("its lower bound", plan.lower_bound()),
             };
             against("the plan", plan.makespan()).into_iter().chain(bound).collect()
         }
-        Some(_) => vec![format!("unfinished; the plan was {}", seconds(plan.makespan()))],
     }
-}
-
-fn outcome(trace: &Trace) -> String {
-    let kinds = [(Status::Failed, "failed"), (Status::Cancelled, "stopped"), (Status::NotRun, "not run")];
-    let counted = kinds.into_iter().filter_map(|(status, words)| {
-        let tasks = trace.spans().iter().filter(|span| span.status == status).count();
-        (tasks > 0).then(|| format!("{} {words}", count(tasks, "task")))
-    });
-    counted.collect::<Vec<_>>().join(", ")
 }

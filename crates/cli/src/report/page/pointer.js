@@ -46,7 +46,11 @@ function navigable(surface) {
     last &&= event.buttons ? event : null;
   });
   addEventListener("pointerup", () => (last = null));
-  canvas.addEventListener("dblclick", fit);
+  canvas.addEventListener("dblclick", () => {
+    // Its two clicks have picked whatever was under the pointer.
+    select(-1);
+    fit();
+  });
 
   /** @param {WheelEvent} event */
   const onWheel = (event) => {
@@ -55,7 +59,7 @@ function navigable(surface) {
     const [across, down] = [event.deltaX * pixels, event.deltaY * pixels];
     // A pinch arrives as small steps of the wheel, with Ctrl.
     const factor = Math.exp(-clamp((down || across) * (event.ctrlKey ? 0.01 : 0.003), -0.5, 0.5));
-    const scrollsPage = event.timeStamp - pageScrolledAt < 400 || (down > 0 && state.to - state.from >= HORIZON);
+    const scrollsPage = event.timeStamp - pageScrolledAt < 400 || (down > 0 && state.to - state.from >= horizon());
     if (event.shiftKey) stretchLanes(factor, y - BANDS_TOP);
     else if (Math.abs(across) > Math.abs(down)) pan(across / surface.span, 0);
     else if (scrollsPage && !event.ctrlKey) return;

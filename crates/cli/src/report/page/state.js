@@ -1,7 +1,14 @@
 // What is in view and what is picked out. Every change ends in `changed()`, which asks for a redraw.
 
-/** A plan and its run share one axis, so that switching between them moves only the tasks. */
-const HORIZON = Math.max(...DATA.views.map((view) => view.makespan)) || 1;
+/** A run and a plan whose lengths differ by more than this factor get an axis each. */
+const SHARED_AXIS_RATIO = 2;
+
+/** Where a view's axis ends. On a shared one, switching between run and plan moves only the tasks. @param {View} view */
+function horizonOf({ makespan }) {
+  const makespans = DATA.views.map((view) => view.makespan);
+  const [shortest, longest] = [Math.min(...makespans), Math.max(...makespans)];
+  return (longest > shortest * SHARED_AXIS_RATIO && makespan) || longest || 1;
+}
 
 /** @param {number} value @param {number} least @param {number} most */
 const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
@@ -10,13 +17,13 @@ const state = {
   layout: LAYOUTS[0],
   /** Seconds. */
   from: 0,
-  to: HORIZON,
+  to: horizonOf(DATA.views[0]),
   /** How many times thicker the lanes are drawn, and the pixels of them above the top. */
   stretch: 1,
   scroll: 0,
   /** @type {{task: number, inputs: Neighbour[], outputs: Neighbour[]} | null} */
   selected: null,
-  /** The tasks that the search finds, in order of start. @type {number[] | null} */
+  /** The tasks that the search finds. @type {number[] | null} */
   matches: null,
   /** The one legend entry to show, or -1. */
   entry: -1,
@@ -26,10 +33,12 @@ const state = {
   changed: () => {},
 };
 
+const horizon = () => horizonOf(state.layout.view);
+
 /** @param {number} from @param {number} length */
 function showTimes(from, length) {
-  const kept = clamp(length, HORIZON * 1e-10, HORIZON);
-  state.from = clamp(from, 0, HORIZON - kept);
+  const kept = clamp(length, horizon() * 1e-10, horizon());
+  state.from = clamp(from, 0, horizon() - kept);
   state.to = state.from + kept;
   state.changed();
 }
@@ -37,7 +46,7 @@ function showTimes(from, length) {
 /** Zooms about the time that lies `anchor` of the way across. @param {number} factor */
 function zoom(factor, anchor = 0.5) {
   const length = state.to - state.from;
-  const next = clamp(length / factor, HORIZON * 1e-10, HORIZON);
+  const next = clamp(length / factor, horizon() * 1e-10, horizon());
   showTimes(state.from + (length - next) * anchor, next);
 }
 
@@ -56,7 +65,7 @@ function stretchLanes(factor, anchor = state.layout.view.height / 2) {
 
 function fit() {
   Object.assign(state, { stretch: 1, scroll: 0 });
-  showTimes(0, HORIZON);
+  showTimes(0, horizon());
 }
 
 /** Brings a task into view, at a size that can be seen. @param {number} task */
@@ -79,15 +88,13 @@ function select(task) {
   relight();
 }
 
-/** Finds the tasks whose name or type holds this text, in any letter case. @param {string} text */
-function search(text) {
-  const wanted = text.trim().toLowerCase();
-  const byEntry = DATA.entries.map(([name]) => name.toLowerCase().includes(wanted));
-  const { start } = state.layout.view;
-  /** @param {number} task */
-  const isMatch = (task) => byEntry[DATA.entryOf[task]] || DATA.names[task].toLowerCase().includes(wanted);
-  state.matches = wanted ? [...DATA.names.keys()].filter(isMatch).sort((a, b) => start[a] - start[b]) : null;
-  select(-1);
+/** Switches between the run and its plan. @param {Layout} layout */
+function showLayout(layout) {
+  const before = horizon();
+  state.layout = layout;
+  if (horizon() !== before) fit();
+  stretchLanes(1);
+  relight();
 }
 
 /** A selection lights itself and its neighbours. Otherwise a task must pass every filter. */

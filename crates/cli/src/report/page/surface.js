@@ -27,15 +27,6 @@ class Surface {
     pen.font = FONT;
   }
 
-  /** As much of the text as fits; nothing if too little does. @param {string} text @param {number} room */
-  fitted(text, room) {
-    const { width } = this.pen.measureText(text.slice(0, 300));
-    if (width <= room) return text.slice(0, 300);
-    const letters = [...text.slice(0, 300)];
-    const kept = Math.floor((letters.length * (room - 14)) / width);
-    return kept < 5 ? "" : `${letters.slice(0, kept).join("")}…`;
-  }
-
   /** @param {string} text @param {number} x @param {number} y @param {CanvasTextAlign} align @param {string} fill */
   text(text, x, y, align, fill) {
     Object.assign(this.pen, { textAlign: align, fillStyle: fill });
@@ -66,7 +57,7 @@ class Surface {
 }
 
 /** The room for names, left of the time axis. */
-const GUTTER = clamp(24 + 7 * Math.max(...DATA.devices.map(([name]) => name.length)), 104, 170);
+const GUTTER = clamp(24 + 7 * Math.max(...DATA.devices.map(([name]) => name.length)), 104, Math.min(170, innerWidth / 4));
 
 /** A surface with names on the left, and the times in view across the rest. */
 class Timeline extends Surface {
@@ -99,8 +90,8 @@ class Timeline extends Surface {
   name(name, note, y) {
     const [x, shift] = [GUTTER - 12, note ? 7 : 0];
     this.pen.font = `bold ${FONT}`;
-    this.text(this.fitted(name, x), x, y - shift, "right", colour("ink"));
+    this.text(shortened(name, x, this.pen), x, y - shift, "right", colour("ink"));
     this.pen.font = FONT;
-    this.text(this.fitted(note, x), x, y + shift, "right", colour("faint"));
+    this.text(shortened(note, x, this.pen), x, y + shift, "right", colour("faint"));
   }
 }

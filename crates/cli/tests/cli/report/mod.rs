@@ -1,7 +1,10 @@
 //! `--report` and `--trace`.
 
 mod browser;
+mod names;
 mod page;
+#[cfg(target_os = "linux")]
+mod runs;
 
 use serde_json::{Value, json};
 
@@ -96,6 +99,45 @@ fn the_sentence_names_what_holds_the_plan_up() {
         let sentence = between(&page, r#"id="bottleneck">"#, "</p>");
         assert!(sentence.contains(expected), "{sentence}\nwanted: {expected}");
     }
+}
+
+#[test]
+fn the_cores_are_blamed_only_if_explain_agrees_that_more_would_help() {
+    let folder = Folder::new();
+    for (third, expected) in [(1, "is the task"), (100, "is the cores")] {
+        folder
+            .write("three.dot", format!("digraph {{ a [Weight=100]; b [Weight=100]; c [Weight={third}] }}"));
+        let explained = folder.json("explain three.dot --devices 2 --json");
+        let [makespan, unlimited] =
+            [&explained["makespan"], &explained["critical_path"]["length"]].map(|it| it.as_f64().unwrap());
+        let saving =
+            format!("it would take {unlimited} s, or {:.0}% less.", 100.0 * (1.0 - unlimited / makespan));
+        folder.run(0, "plan three.dot --devices 2 --report page.html");
+        let page = folder.read("page.html");
+        let sentence = between(&page, r#"id="bottleneck">"#, "</p>");
+        assert!(sentence.contains(expected) && sentence.ends_with(&saving), "{sentence}");
+    }
+}
+
+#[test]
+fn a_stored_plan_gets_a_report_and_is_not_written_over() {
+    let folder = Folder::new();
+    let plan = folder.json("plan fork.dot --devices 2 --algorithm simple --json");
+    folder.write("plan.json", &plan);
+    folder.run(0, "check fork.dot plan.json --devices 2 --report page.html");
+    assert!(folder.read("page.html").contains("planned by simple"));
+    folder.assert_refuses("check fork.dot plan.json --devices 2 --trace plan.json", "will not overwrite");
+}
+
+#[test]
+fn a_page_never_calls_assumed_costs_optimal() {
+    let folder = Folder::new();
+    folder.write("bare.dot", "digraph { a -> b }");
+    folder.run(0, "plan bare.dot --devices 2 --cost 1 --report page.html");
+    assert_eq!(
+        between(&folder.read("page.html"), "<h1>", "</h1>"),
+        "Makespan 2 s <small>on assumed costs</small>"
+    );
 }
 
 #[test]

@@ -103,7 +103,7 @@ fn names_stay_text_wherever_the_page_shows_them() {
           hover(name);
           return [texts("#tip h3")[0], texts("#details h3")[0], document.images.length];
         });
-        return [seen, texts("[data-entry]"), document.title.startsWith("chain.json"), document.scripts.length];"##;
+        return [seen, buttonsWith("entry").map((entry) => entry.title), document.title.startsWith("chain.json"), document.scripts.length];"##;
     let seen = HOSTILE.map(|name| json!([name, name, 0]));
     // The page has three scripts, and the test adds two.
     assert_eq!(
@@ -136,4 +136,37 @@ fn a_hundred_thousand_tasks_take_few_canvas_calls_and_each_can_be_found() {
         hover("t77777x");
         return [painted, most > 0 && most < 5000, text("#tip h3")];"##;
     assert_eq!(evaluate(&folder, &[], script), json!([[0x77, 0xaa, 0xdd], true, "t77777x"]));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_search_finds_any_type_and_an_exact_name_first() {
+    let mut tasks: Vec<_> = (0..12)
+        .map(|n| json!({ "name": format!("step{n}"), "type": format!("kind{n}x"), "cost": 20 - n }))
+        .collect();
+    tasks.push(json!({ "name": "step", "after": ["step0"] }));
+    let folder = Folder::new();
+    folder.write("many.json", json!({ "tasks": tasks }));
+    folder.run(0, "plan many.json --devices 4 --algorithm heft --report page.html");
+    let script = r##"
+        const first = (wanted) => (type(wanted), key("Enter"), [text("#found"), text("#details h3")]);
+        return [first("KIND11X"), texts("#details dd")[0], first("Step")];"##;
+    let expected = json!([["1 of 1 task", "step11"], "kind11x", ["1 of 13 tasks", "step"]]);
+    assert_eq!(evaluate(&folder, &[], script), expected);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_focus_and_the_selection_go_where_a_person_expects() {
+    let script = r##"
+        searchBox.focus();
+        key("Escape");
+        const left = document.activeElement !== searchBox;
+        click("b");
+        document.querySelector("#details .link").focus();
+        press("#details .link");
+        const followed = [text("#details h3"), byId("details").contains(document.activeElement)];
+        doubleClick("c");
+        return [left, followed, byId("details").hidden, ["a", "b", "c"].every(isLit)];"##;
+    assert_eq!(evaluate(&fork("plan"), &[], script), json!([true, ["a", true], true, true]));
 }

@@ -4,6 +4,17 @@
 const text = (selector) => document.querySelector(selector).innerText;
 const texts = (selector) => [...document.querySelectorAll(selector)].map((found) => found.textContent);
 
+/** The text of each element, or `clipped` where a person could not read all of it. */
+function visible(selector) {
+  return [...document.querySelectorAll(selector)].map((found) => {
+    const range = document.createRange();
+    range.selectNodeContents(found);
+    const [ink, box] = [range.getBoundingClientRect(), found.getBoundingClientRect()];
+    const isWhole = ink.width > 0 && ink.right <= box.right + 1 && box.left >= 0 && box.right <= innerWidth;
+    return isWhole ? found.innerText : `clipped: ${found.innerText}`;
+  });
+}
+
 function send(target, event) {
   target.dispatchEvent(event);
   draw();
@@ -23,6 +34,7 @@ function mouse(type, [x, y], more = {}) {
 
 const hover = (name) => mouse("pointermove", middleOf(name));
 const click = (name) => ["pointerdown", "pointerup"].forEach((type) => mouse(type, middleOf(name)));
+const doubleClick = (name) => [click(name), click(name), mouse("dblclick", middleOf(name))];
 const press = (selector) => send(document.querySelector(selector), new MouseEvent("click", { bubbles: true }));
 const key = (key) => send(searchBox, new KeyboardEvent("keydown", { key, bubbles: true }));
 
@@ -48,7 +60,7 @@ function finish(test) {
   } catch (error) {
     errors.push(error.stack);
   }
-  const result = document.createElement("xmp");
+  const result = Object.assign(document.createElement("xmp"), { id: "result" });
   result.textContent = JSON.stringify({ value, errors });
-  document.body.replaceChildren(result);
+  parent.document.body.append(result);
 }

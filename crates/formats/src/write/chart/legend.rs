@@ -10,6 +10,11 @@ const FILLS: [&str; 8] =
     ["#77aadd", "#ee8866", "#eedd88", "#44bb99", "#99ddff", "#ffaabb", "#bbcc33", "#aaaa00"];
 const OTHER_FILL: &str = "#b8bcc4";
 
+/// A shorter path may be part of the name, as in `v1.2`.
+const SHORTEST_PATH_PREFIX: usize = 9;
+/// Words joined by `_`, `-` or spaces are left out only where they would crowd out the rest.
+const SHORTEST_WORD_PREFIX: usize = 20;
+
 /// A colour for each of the task types that cost most. It depends on the problem alone, so that
 /// two plans, or a plan and its run, can be compared.
 #[derive(Debug)]
@@ -18,13 +23,14 @@ pub struct Legend<'a> {
     pub entries: Vec<(String, &'static str)>,
     /// For each task, its entry.
     pub entry_of: Vec<u8>,
-    /// The leading path that all names share, which labels leave out.
+    /// The leading words that all names share, which labels leave out.
     pub prefix: &'a str,
 }
 
 struct Family<'a> {
     name: Cow<'a, str>,
-    tasks: usize,
+    /// Whether every task has the type of the first.
+    is_one_type: bool,
     first: TaskId,
     seconds: f64,
 }
@@ -36,11 +42,12 @@ impl<'a> Legend<'a> {
         let mut family_of = vec![0; problem.task_count()];
         for &task in problem.topological_order() {
             let index = *known.entry(family_name(problem, task)).or_insert_with_key(|name| {
-                families.push(Family { name: name.clone(), tasks: 0, first: task, seconds: 0.0 });
+                families.push(Family { name: name.clone(), is_one_type: true, first: task, seconds: 0.0 });
                 families.len() - 1
             });
             family_of[task.index()] = index;
-            families[index].tasks += 1;
+            families[index].is_one_type &=
+                problem.task_type(task) == problem.task_type(families[index].first);
             families[index].seconds += problem.costs(task).map(|(_, cost)| cost).fold(0.0, f64::max);
         }
 
@@ -49,10 +56,10 @@ impl<'a> Legend<'a> {
         let mut coloured: Vec<_> = coloured.into_iter().zip(FILLS).collect();
         coloured.sort_unstable();
 
-        let prefix = shared_path(problem);
+        let prefix = shared_prefix(problem);
         let name = |family: &Family<'_>| {
-            let name = if family.tasks == 1 { problem.task_type(family.first) } else { &family.name };
-            name.strip_prefix(prefix).unwrap_or(name).to_owned()
+            let name = if family.is_one_type { problem.task_type(family.first) } else { &family.name };
+            name.strip_prefix(prefix).filter(|rest| !rest.is_empty()).unwrap_or(name).to_owned()
         };
         let mut entries: Vec<_> =
             coloured.iter().map(|&(index, fill)| (name(&families[index]), fill)).collect();
@@ -65,6 +72,11 @@ impl<'a> Legend<'a> {
         Self { entries, entry_of: family_of.into_iter().map(|family| entry(family) as u8).collect(), prefix }
     }
 
+    /// A task's name or type as labels show it.
+    pub fn without_prefix<'n>(&self, name: &'n str) -> &'n str {
+        name.strip_prefix(self.prefix).filter(|rest| !rest.is_empty()).unwrap_or(name)
+    }
+
     /// A task's fill.
     pub fn fill(&self, task: TaskId) -> &'static str {
         self.entries[usize::from(self.entry_of[task.index()])].1
@@ -74,7 +86,10 @@ impl<'a> Legend<'a> {
 /// A task's type or, if it states none, its name without its numbers: `scan_3_b_12` is a `scan_#_b`.
 fn family_name(problem: &Problem, task: TaskId) -> Cow<'_, str> {
     let name = problem.task_type(task);
-    if name != problem.task_name(task) {
+    // A type that is some task's name, as an earlier attempt's is, goes with that task.
+    if name != problem.task_name(task)
+        && problem.task_id(name).is_none_or(|named| problem.task_type(named) != name)
+    {
         return name.into();
     }
     let stem = name.trim_end_matches(|c: char| !c.is_alphabetic());
@@ -83,13 +98,21 @@ fn family_name(problem: &Problem, task: TaskId) -> Cow<'_, str> {
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("#").into()
 }
 
-fn shared_path(problem: &Problem) -> &str {
+/// What all names start with, up to a separator.
+fn shared_prefix(problem: &Problem) -> &str {
     let mut names = problem.tasks().map(|task| problem.task_name(task));
     let first = names.next().unwrap_or_default();
     let shared = names.fold(first.len(), |shared, name| {
         first.bytes().zip(name.bytes()).take(shared).take_while(|(a, b)| a == b).count()
     });
-    let end = first.as_bytes()[..shared].iter().rposition(|byte| b"./:".contains(byte));
-    // A short one may be part of the name, as in `v1.2`.
-    end.filter(|&end| end >= 8 && problem.task_count() > 1).map_or("", |end| &first[..=end])
+    let leaves_a_word = |end: usize| first[end..].contains(char::is_alphabetic);
+    let is_cut = |end: usize| match first.as_bytes()[end - 1] {
+        b'.' | b'/' | b':' => end >= SHORTEST_PATH_PREFIX && end < first.len(),
+        b'_' | b'-' | b' ' => end >= SHORTEST_WORD_PREFIX && leaves_a_word(end),
+        _ => false,
+    };
+    (1..=shared)
+        .rfind(|&end| is_cut(end))
+        .filter(|_| problem.task_count() > 1)
+        .map_or("", |end| &first[..end])
 }

@@ -60,7 +60,7 @@ impl Picture<'_> {
         }
         let [x, y, width, height] = area;
         if height >= 13.0 && !held {
-            let label = escaped(&fitted(name.strip_prefix(self.legend.prefix).unwrap_or(name), width - 7.0));
+            let label = escaped(&fitted(self.legend.without_prefix(name), width - 7.0));
             if !label.is_empty() {
                 let (x, y) = (x + 5.0, y + height / 2.0 + 4.0);
                 writeln!(out, r#"<text x="{x:.1}" y="{y:.1}">{label}</text>"#)?;

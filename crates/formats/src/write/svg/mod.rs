@@ -51,12 +51,8 @@ const DEFINITIONS: &str = r##"<style>@media (prefers-color-scheme: dark) {
 ///
 /// If `plan` or `critical` is for another problem.
 pub fn plan_svg(out: impl Write, problem: &Problem, plan: &Plan, critical: &[TaskId]) -> io::Result<()> {
-    Picture::new(
-        problem,
-        Chart::of_plan(problem, plan, critical),
-        if plan.costs_are_assumed() { 0.0 } else { plan.lower_bound() },
-    )
-    .write(out)
+    let lower_bound = if plan.costs_are_assumed() { 0.0 } else { plan.lower_bound() };
+    Picture::new(problem, Chart::of_plan(problem, plan, critical), lower_bound).write(out)
 }
 
 /// Writes the tasks that ran as [`plan_svg`] does. Those that failed or were stopped are hatched.

@@ -21,16 +21,22 @@ pub(super) fn width(text: &str) -> f64 {
     text.chars().map(advance).sum()
 }
 
-/// As much of the text as fits; nothing if too little does to mean anything.
+/// As much of both ends of the text as fits; nothing if too little does to mean anything.
 pub(super) fn fitted(text: &str, room: f64) -> String {
     if width(text) <= room {
         return text.into();
     }
-    let mut left = room - advance('…');
-    let fits = |&c: &char| {
+    let (mut left, mut rest) = (room - advance('…'), text.chars());
+    let (mut head, mut tail) = (Vec::new(), Vec::new());
+    loop {
+        let (next, end) =
+            if tail.len() <= head.len() { (rest.next_back(), &mut tail) } else { (rest.next(), &mut head) };
+        let Some(c) = next.filter(|&c| advance(c) <= left) else { break };
         left -= advance(c);
-        left >= 0.0
-    };
-    let kept: Vec<_> = text.chars().take_while(fits).collect();
-    if kept.len() < 5 { String::new() } else { kept.into_iter().chain(['…']).collect() }
+        end.push(c);
+    }
+    if head.len() + tail.len() < 5 {
+        return String::new();
+    }
+    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
 }

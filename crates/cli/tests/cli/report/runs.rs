@@ -1,0 +1,83 @@
+//! The page of a real run that fails, retries or beats its guesses.
+
+use serde_json::{Value, json};
+
+use super::browser::{DESKTOP, PHONE, evaluate, evaluate_at};
+use super::{between, data};
+use crate::files::Folder;
+
+fn reported(status: i32, tasks: &str, options: &str) -> Folder {
+    let folder = Folder::new();
+    folder.write("flow.toml", format!("tasks = [{tasks}]"));
+    folder.run(status, format!("run flow.toml --report page.html {options}").trim_end());
+    folder
+}
+
+const BROKEN: &str = "
+    { name = 'fetch', run = 'true' },
+    { name = 'align', run = 'echo no index; exit 3', after = ['fetch'], retries = 1 },
+    { name = 'call', run = 'true', after = ['align'] },
+    { name = 'plot', run = 'true', after = ['call'] }";
+
+#[test]
+fn every_attempt_is_drawn_and_retries_are_blamed() {
+    let flaky = "{ name = 'flaky', run = 'test $HETSCHED_ATTEMPT = 3 || (sleep 0.5; false)', retries = 2 }";
+    let folder = reported(0, flaky, "--report page.svg --trace trace.json");
+    let page = folder.read("page.html");
+    let names = ["flaky", "flaky (attempt 1)", "flaky (attempt 2)"];
+    assert_eq!(data(&page)["names"], json!(names));
+    assert_eq!(data(&page)["status"], json!(["succeeded", "failed", "failed"]));
+    assert_eq!(data(&page)["views"][0]["chain"], json!([[1, null], [2, null], [0, null]]));
+    assert!(between(&page, r#"id="bottleneck">"#, "</p>").starts_with("The bottleneck is retries"));
+    assert!(
+        page.contains("<h1>Makespan")
+            && page.contains("1 task on")
+            && page.contains("2 failed attempts retried")
+    );
+    assert!(names.iter().all(|name| folder.read("page.svg").contains(&format!("<title>{name}: "))));
+    let trace: Value = serde_json::from_str(&folder.read("trace.json")).unwrap();
+    assert_eq!(trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X").count(), 3);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_failed_run_says_what_failed_why_and_what_did_not_run() {
+    let script = r##"
+        const found = ["failed", "not run", "succeeded"].map((status) => (type(status), text("#found")));
+        return [visible("h1 .name, header .cause, #outcome"), visible(".log code"), visible("#not-run .name"), found];"##;
+    let folder = reported(1, BROKEN, "");
+    for width in [DESKTOP, PHONE] {
+        let seen = evaluate_at(width, &folder, &[], script);
+        let [name, cause, counts] = [0, 1, 2].map(|at| seen[0][at].as_str().unwrap());
+        assert_eq!((name, counts), ("align", "1 task failed, 2 tasks not run, 1 failed attempt retried"));
+        assert!(cause.starts_with("exit status 3") && cause.ends_with("the last of 2 attempts"), "{cause}");
+        assert!(folder.read(seen[1][0].as_str().unwrap()).contains("no index"));
+        assert_eq!(seen[2], json!(["call", "align", "plot", "align"]));
+        assert_eq!(seen[3], json!(["2 tasks", "2 tasks", "1 task"]));
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn an_earlier_attempt_has_its_own_cause_in_both_views() {
+    let script = r##"
+        type("align (attempt 1)");
+        key("Enter");
+        const facts = texts("#details dt").map((name, at) => `${name}: ${texts("#details dd")[at]}`);
+        press("[data-view='1']");
+        return [facts.filter((fact) => /^(status|attempt|cause)/.test(fact)), text("#details h3")];"##;
+    let expected = json!([["status: failed", "attempt: 1", "cause: exit status 3"], "align (attempt 1)"]);
+    assert_eq!(evaluate(&reported(1, BROKEN, ""), &[], script), expected);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_run_far_shorter_than_its_plan_fills_the_chart() {
+    let script = r##"
+        const share = () => Math.round((gantt.x(state.layout.view.makespan) - GUTTER) / gantt.span * 100);
+        const measured = share();
+        press("[data-view='1']");
+        return [measured, share()];"##;
+    let folder = reported(0, "{ name = 'quick', run = 'true', cost = '1h' }", "");
+    assert_eq!(evaluate(&folder, &[], script), json!([100, 100]));
+}
