@@ -100,14 +100,14 @@ impl Args {
         files.filter_map(|path| path.canonicalize().ok()).collect()
     }
 
-    /// The problem that FILE and the options describe.
-    pub fn problem(&self) -> Result<Problem> {
-        Ok(self.load(&Site::Here(self.hardware()))?.problem)
-    }
-
     /// All of this machine, divided as the options say.
     pub fn hardware(&self) -> Hardware {
         Hardware { split: self.split, ..Hardware::default() }
+    }
+
+    /// FILE as a problem for this machine, unless it or the options describe devices.
+    pub fn load_here(&self) -> Result<Loaded> {
+        self.load(&Site::Here(self.hardware()))
     }
 
     /// FILE as a problem for a site, unless it or the options describe devices.
@@ -154,10 +154,16 @@ impl Loaded {
 
     /// A pipeline's plan as a run would have it. See [`Description::refine`].
     pub fn refine(&self, plan: Plan, may_reorder: bool) -> Plan {
-        match self.description() {
+        self.mark_assumed(match self.description() {
             Some(description) => description.refine(&self.problem, plan, may_reorder),
             None => plan,
-        }
+        })
+    }
+
+    /// Keeps a plan from being called optimal if its costs were assumed, or are a pipeline's guesses.
+    pub fn mark_assumed(&self, plan: Plan) -> Plan {
+        let is_guess = self.description().is_some_and(|description| !description.informed);
+        if is_guess || self.problem.costs_are_assumed() { plan.on_assumed_costs() } else { plan }
     }
 
     /// A pipeline's tasks after fan-out; none for a graph.

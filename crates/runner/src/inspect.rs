@@ -30,6 +30,8 @@ pub struct Inspection {
 #[derive(Debug)]
 pub struct Description {
     pub(crate) hints: Hints,
+    /// Whether nearly every cost was measured or stated.
+    pub informed: bool,
 }
 
 /// Where a task stands between runs, or during one.
@@ -147,7 +149,7 @@ impl Inspection {
         let tasks: Vec<_> = workflow.in_file_order().collect();
         let described =
             Model::new(target, &self.work.store.history).describe(workflow, &tasks, &FxHashMap::default())?;
-        Ok((described.problem, Description { hints: described.hints }))
+        Ok((described.problem, Description { hints: described.hints, informed: described.informed }))
     }
 
     /// The tasks of [`Self::problem`], as they would be written without `each`, `[params]` or `[defaults]`.

@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 pub fn main(args: Args, json: bool) -> Outcome {
-    let mut loaded = args.input.load(&runner::Site::Here(args.input.hardware()))?;
+    let mut loaded = args.input.load_here()?;
     args.report.check(&args.input, &mut loaded)?;
     args.report.check_apart_from(&args.plan)?;
     let commands = if args.report.wants_page() { loaded.commands()? } else { Vec::new() };
@@ -43,7 +43,7 @@ pub fn main(args: Args, json: bool) -> Outcome {
     let violations: Vec<_> = violations.iter().map(ToString::to_string).collect();
     let (valid, makespan) = (violations.is_empty(), plan.as_ref().map(Plan::makespan));
     if let Some(plan) = plan.filter(|_| valid) {
-        let plan = if problem.costs_are_assumed() { plan.on_assumed_costs() } else { plan };
+        let plan = loaded.mark_assumed(plan);
         args.report.write(&args.input, Subject { commands: &commands, ..Subject::new(problem, &plan) })?;
     }
 

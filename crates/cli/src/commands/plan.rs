@@ -34,6 +34,8 @@ pub struct Args {
 struct Output<'a> {
     #[serde(flatten)]
     plan: NamedPlan<'a>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    costs_are_assumed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     timings: Option<Timings>,
 }
@@ -60,7 +62,8 @@ pub fn main(args: Args, json: bool) -> Outcome {
     args.report.write(&args.input, Subject { commands: &commands, ..Subject::new(problem, &plan) })?;
 
     if json {
-        terminal::print_json(&Output { plan: plan.named(problem), timings })?;
+        let costs_are_assumed = plan.costs_are_assumed();
+        terminal::print_json(&Output { plan: plan.named(problem), costs_are_assumed, timings })?;
     } else {
         let out = &mut std::io::stdout().lock();
         terminal::summary(out, problem, &plan)?;

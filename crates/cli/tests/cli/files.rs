@@ -237,6 +237,18 @@ fn bombs_are_refused_under_a_256_mib_cap() {
 }
 
 #[test]
+fn a_plan_for_a_pipeline_is_called_optimal_only_once_its_costs_are_known() {
+    let folder = Folder::new();
+    for (cost, verdict, is_assumed) in [("", "on assumed costs", true), (", cost = 1", "optimal", false)] {
+        folder.write("flow.toml", format!("tasks = [{{ name = 'a', run = 'true'{cost} }}]"));
+        let out = folder.run(0, "plan flow.toml --devices 1").0;
+        assert!(out.contains(&format!("makespan 1 s, {verdict}")), "{out}");
+        assert_eq!(folder.json("plan flow.toml --devices 1 --json")["costs_are_assumed"] == true, is_assumed);
+        assert_eq!(folder.json("explain flow.toml --devices 1 --json")["optimal"], !is_assumed);
+    }
+}
+
+#[test]
 fn a_plan_for_a_graph_with_no_costs_is_never_called_optimal() {
     let folder = Folder::new();
     folder.write("bare.dot", r#"digraph { "0x555d8c0f0ce0" [label=link]; compile -> "0x555d8c0f0ce0" }"#);

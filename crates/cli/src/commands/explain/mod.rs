@@ -94,10 +94,11 @@ struct Spread {
 }
 
 pub fn main(args: Args, json: bool) -> Outcome {
-    let problem = args.input.problem()?;
-    let interrupt = Interrupt::catch()?;
-    let plan = args.planning.bounded(&problem, args.planning.search(&problem, &interrupt)?);
-    let explanation = explain(&problem, &plan, &args, &interrupt);
+    let loaded = args.input.load_here()?;
+    let (problem, interrupt) = (&loaded.problem, Interrupt::catch()?);
+    let plan =
+        loaded.mark_assumed(args.planning.bounded(problem, args.planning.search(problem, &interrupt)?));
+    let explanation = explain(problem, &plan, &args, &interrupt);
     if json {
         terminal::print_json(&explanation)?;
     } else {
