@@ -51,6 +51,8 @@ enum Command {
     Topo(commands::topo::Args),
     Launch(commands::launch::Args),
     Completions(commands::completions::Args),
+    #[command(name = runner::slurm::SUBCOMMAND, hide = true)]
+    SlurmJob(commands::slurm_job::Args),
 }
 
 fn main() -> ExitCode {
@@ -71,5 +73,6 @@ fn main() -> ExitCode {
         Command::Topo(args) => commands::topo::main(args, json),
         Command::Launch(args) => commands::launch::main(args, json),
         Command::Completions(args) => commands::completions::main(args, json),
+        Command::SlurmJob(args) => commands::slurm_job::main(args),
     })
 }

@@ -18,6 +18,8 @@ pub struct Pipeline {
     pub items: Vec<(String, Items)>,
     /// `[resources]`: how many units there are of each limit.
     pub resources: Vec<(String, u32)>,
+    /// `[slurm]`: how its tasks become batch jobs.
+    pub slurm: SlurmSettings,
 }
 
 /// The `version` of a pipeline.
@@ -91,6 +93,8 @@ pub struct Extras {
     pub prefix: Vec<String>,
     /// What makes a file count as changed, if not the version's own rule.
     pub check: Option<Check>,
+    /// What its batch jobs have in place of `[slurm]`'s options, or beside them.
+    pub slurm: Option<SlurmOptions>,
     /// The units that it holds of each limit.
     pub resources: Vec<(String, u32)>,
 }
@@ -210,4 +214,55 @@ pub enum Source {
     Match(String),
     /// `{ items = "samples" }`: a set of [`Pipeline::items`].
     Named(String),
+}
+
+/// The `[slurm]` table.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SlurmSettings {
+    /// What holds for every task that does not say otherwise.
+    pub options: SlurmOptions,
+    /// How many seconds of short tasks go into one job.
+    pub pack: f64,
+    /// The most jobs that are pending or running at once; at least 1.
+    pub max_jobs: u32,
+}
+
+impl Default for SlurmSettings {
+    fn default() -> Self {
+        Self { options: SlurmOptions::default(), pack: 600.0, max_jobs: 200 }
+    }
+}
+
+/// The keys of `[slurm]` that a task's own `slurm` may have too.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SlurmOptions {
+    /// The account to charge.
+    pub account: Option<String>,
+    /// The partition, for every kind of device or by kind.
+    pub partition: Option<PerKind<String>>,
+    /// More arguments for `sbatch`, for every kind of device or by kind.
+    pub flags: Option<PerKind<Vec<String>>>,
+    /// The seconds that one task may take; above zero.
+    pub time: Option<f64>,
+}
+
+impl SlurmOptions {
+    /// The partition for a kind of device.
+    pub fn partition_for(&self, kind: &str) -> Option<&str> {
+        Self::for_kind(self.partition.as_ref(), kind).map(String::as_str)
+    }
+
+    /// The flags for a kind of device.
+    pub fn flags_for(&self, kind: &str) -> &[String] {
+        Self::for_kind(self.flags.as_ref(), kind).map_or(&[], Vec::as_slice)
+    }
+
+    fn for_kind<'a, T>(value: Option<&'a PerKind<T>>, kind: &str) -> Option<&'a T> {
+        match value? {
+            PerKind::Plain(value) => Some(value),
+            table => table.entry(kind),
+        }
+    }
 }

@@ -66,6 +66,9 @@ pub enum Error {
     /// A Dask cluster cannot be reached or used.
     #[error("{0}")]
     Dask(String),
+    /// Slurm cannot be used, or still has jobs of an earlier run.
+    #[error("{0}")]
+    Slurm(String),
     /// Commands cannot be started on this operating system.
     #[error("running commands needs Linux")]
     Unsupported,

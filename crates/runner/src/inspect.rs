@@ -13,6 +13,7 @@ use crate::run::replan::{Hints, improve, within_limits};
 use crate::run::work::Work;
 use crate::run::{Cleaned, Overrides, Reason, Selection};
 use crate::site::Target;
+use crate::slurm::{Stage, survey};
 use crate::state::journal::History;
 use crate::state::layout::{Layout, kept_log, kept_log_count};
 use crate::state::record::{Last, key};
@@ -101,8 +102,11 @@ impl Log {
     /// Whether the attempt is still running.
     pub fn is_growing(&self) -> bool {
         self.source.as_ref().is_some_and(|(layout, task)| {
-            layout.is_running()
-                && History::read(&layout.journal).is_ok_and(|history| history.underway.contains(task))
+            if layout.is_running() {
+                return History::read(&layout.journal).is_ok_and(|history| history.underway.contains(task));
+            }
+            let stages = survey(&layout.folder, &layout.name, false);
+            stages.iter().any(|(name, stage)| key(name) == *task && *stage == Stage::Running)
         })
     }
 }
@@ -190,17 +194,25 @@ impl Inspection {
             .in_file_order()
             .filter(|&task| work.workflow[task].state != State::Unwanted)
             .collect();
+        let stages = survey(&work.store.layout.folder, &work.store.layout.name, !is_running);
         let status = |task: TaskIndex| {
+            let is_underway = is_running && work.store.history.underway.contains(&work.workflow[task].key);
+            // A run holds back the tasks for which it has no jobs yet.
+            let held = (is_underway && !stages.is_empty()).then_some(Stage::Queued);
+            let stage = stages.get(work.workflow.name(task)).copied().or(held);
             let standing = match work.workflow[task].state {
-                _ if is_running && work.store.history.underway.contains(&work.workflow[task].key) => {
-                    Standing::Running
-                }
+                State::UpToDate if !is_underway => Standing::UpToDate,
+                _ if stage == Some(Stage::Queued) => Standing::Due,
+                _ if is_underway || stage == Some(Stage::Running) => Standing::Running,
+                _ if stage == Some(Stage::Failed) => Standing::Failed,
                 _ if work.has_failed(task) => Standing::Failed,
-                State::UpToDate => Standing::UpToDate,
                 _ => Standing::Due,
             };
-            let reason =
-                work.workflow[task].reason.as_deref().cloned().or_else(|| work.expected_reason(task));
+            let reason = match stage {
+                Some(Stage::Queued) => Some(Reason::Queued),
+                Some(Stage::Succeeded | Stage::Failed) => Some(Reason::NotAdopted),
+                _ => work.workflow[task].reason.as_deref().cloned().or_else(|| work.expected_reason(task)),
+            };
             let name = work.workflow.name(task).to_owned();
             let log = matches!(standing, Standing::Running | Standing::Failed)
                 .then(|| work.store.layout.log(&name));

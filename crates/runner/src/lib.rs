@@ -12,6 +12,7 @@ mod model;
 mod run;
 mod signals;
 mod site;
+pub mod slurm;
 mod state;
 mod workflow;
 

@@ -14,6 +14,9 @@ static SUSPENSION: AtomicBool = AtomicBool::new(false);
 /// Whether a run is there to act on signals.
 static IS_DEFERRED: AtomicBool = AtomicBool::new(false);
 
+/// Whether commands go on without this process, which so need not stop them unless the user says.
+static IS_OUTLIVED: AtomicBool = AtomicBool::new(false);
+
 /// A process's signals, as a run hears them. The default hears none, and leaves them to the caller.
 #[derive(Debug, Default)]
 pub struct Signals {
@@ -45,6 +48,11 @@ impl Signals {
         IS_DEFERRED.fetch_or(self.is_caught, SeqCst);
     }
 
+    /// Has SIGHUP and SIGTERM go on ending the process at once. Only Ctrl-C stops the commands.
+    pub(crate) fn leave_commands_running(&self) {
+        IS_OUTLIVED.fetch_or(self.is_caught, SeqCst);
+    }
+
     /// The first asks the commands to end, and the second kills them.
     pub(crate) fn interrupts(&self) -> usize {
         if self.is_caught { INTERRUPTS.load(SeqCst) } else { 0 }
@@ -72,6 +80,10 @@ fn install() -> std::io::Result<()> {
             false => exit(INTERRUPTED),
         }
     };
+    let end = move || match IS_OUTLIVED.load(SeqCst) {
+        true => exit(INTERRUPTED),
+        false => interrupt(|old| old.max(1))(),
+    };
     let suspend = || match IS_DEFERRED.load(SeqCst) {
         true => SUSPENSION.store(true, SeqCst),
         false => _ = raise(libc::SIGSTOP),
@@ -86,14 +98,14 @@ fn install() -> std::io::Result<()> {
         };
         // `nohup` has asked for a run that outlives its terminal.
         if !is_ignored(libc::SIGHUP) {
-            register(libc::SIGHUP, interrupt(|old| old.max(1)))?;
+            register(libc::SIGHUP, end)?;
         }
         if !is_ignored(libc::SIGTSTP) {
             register(libc::SIGTSTP, suspend)?;
         }
         register(libc::SIGINT, interrupt(|old| old + 1))?;
         // Supervisors send this to the process and to its group, and mean it once.
-        register(libc::SIGTERM, interrupt(|old| old.max(1)))?;
+        register(libc::SIGTERM, end)?;
         for signal in [libc::SIGUSR1, libc::SIGUSR2, libc::SIGXFSZ].into_iter().filter(|&it| !is_ignored(it))
         {
             register(signal, || ())?;

@@ -14,6 +14,9 @@ use crate::dask::Cluster;
 use crate::error::Result;
 use crate::machine::{GpuChoice, Host, Request};
 use crate::model::CPU;
+use crate::run::Options;
+use crate::run::work::Work;
+use crate::slurm;
 
 /// Where commands start.
 #[derive(Clone, Debug)]
@@ -28,6 +31,8 @@ pub enum Site {
         /// A Python that has Dask's `distributed` package.
         python: PathBuf,
     },
+    /// Batch jobs of the Slurm cluster that `sbatch` reaches. Only a run can use it.
+    Slurm,
 }
 
 impl Default for Site {
@@ -60,11 +65,13 @@ pub struct Target {
     pub(crate) replaced: Vec<Device>,
     /// A task that asks for more CPU cores than this gets this many.
     pub(crate) core_cap: Option<u32>,
+    /// For a batch system, whose GPU device stands for all its cards: the seconds of waiting for each kind.
+    pub(crate) queue_waits: Option<Vec<(String, f64)>>,
 }
 
 impl From<Machine> for Target {
     fn from(machine: Machine) -> Self {
-        Self { machine, replaced: Vec::new(), core_cap: None }
+        Self { machine, replaced: Vec::new(), core_cap: None, queue_waits: None }
     }
 }
 
@@ -77,6 +84,7 @@ pub(crate) struct OpenSite {
 enum Place {
     Here(Box<Host>, Option<Bind>),
     Cluster(Box<Cluster>),
+    Slurm(Box<slurm::Cluster>, slurm::EarlierJobs),
 }
 
 impl Site {
@@ -107,6 +115,7 @@ impl Site {
     ) -> Result<OpenSite> {
         match self {
             Self::Here(hardware) => hardware.open(described, warn),
+            Self::Slurm => Err(crate::Error::Slurm("only a run of a pipeline can use Slurm".into())),
             Self::Dask { address, python } => {
                 let cluster = Cluster::connect(python, address, lock, warn)?;
                 let replaced = described.map_or(Vec::new(), |file| file.devices().into());
@@ -153,6 +162,37 @@ impl Hardware {
 }
 
 impl OpenSite {
+    /// The site of a run.
+    pub fn for_run(work: &mut Work, options: &Options<'_>, warn: &mut dyn FnMut(&str)) -> Result<Self> {
+        let described = options.described.as_ref();
+        if !matches!(options.site, Site::Slurm) {
+            return options.site.open(described, work.store.lock(), warn);
+        }
+        let (pipeline, layout) = (&work.workflow.pipeline, &work.store.layout);
+        let cluster = slurm::Cluster::find(
+            pipeline.slurm.clone(),
+            &layout.folder,
+            &layout.name,
+            options.grace,
+            options.dry_run,
+        )?;
+        let needs_gpus = pipeline
+            .tasks
+            .iter()
+            .any(|spec| !spec.run.is_empty() && spec.run.iter().all(|(kind, _)| kind != CPU));
+        let target = Target {
+            replaced: described.map_or(Vec::new(), |file| file.devices().into()),
+            core_cap: cluster.most_cores(),
+            queue_waits: Some(cluster.queue_waits()),
+            ..cluster.machine(needs_gpus).into()
+        };
+        Ok(Self { target, place: Place::Slurm(cluster.into(), std::mem::take(&mut work.earlier_jobs)) })
+    }
+
+    pub fn slurm(&self) -> Option<&slurm::Cluster> {
+        if let Place::Slurm(cluster, _) = &self.place { Some(cluster) } else { None }
+    }
+
     pub fn target(&self) -> Target {
         self.target.clone()
     }
@@ -166,6 +206,9 @@ impl OpenSite {
     ) -> Result<Box<dyn Backend>> {
         match self.place {
             Place::Cluster(cluster) => Ok(cluster),
+            Place::Slurm(cluster, earlier_jobs) => {
+                Ok(Box::new(slurm::SlurmBackend::new(*cluster, earlier_jobs)))
+            }
             Place::Here(host, bind) => {
                 // Two small runs that each took the first CPUs would share them while the rest idle.
                 let fills = || peak_cores(problem, plan) >= topo::process_cpus().len() as i64;

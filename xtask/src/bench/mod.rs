@@ -15,8 +15,18 @@ use clap::builder::PossibleValuesParser;
 
 use self::results::Results;
 
-const SUITES: [&str; 9] =
-    ["planner", "quality", "reading", "executor", "collectives", "pipelines", "dask", "affinity", "gpu"];
+const SUITES: [&str; 10] = [
+    "planner",
+    "quality",
+    "reading",
+    "executor",
+    "collectives",
+    "pipelines",
+    "dask",
+    "slurm",
+    "affinity",
+    "gpu",
+];
 
 /// Measure against the peers, and rewrite docs/benchmarks.md
 #[derive(Debug, clap::Args)]

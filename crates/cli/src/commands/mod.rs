@@ -13,5 +13,6 @@ pub mod map;
 pub mod plan;
 pub mod run;
 pub mod schema;
+pub mod slurm_job;
 pub mod status;
 pub mod topo;

@@ -27,6 +27,7 @@ pub const DEFAULT_GRACE: &str = "3s";
   hetsched run pipeline.toml
   hetsched run pipeline.toml 'encode-*' --jobs 16 --gpus 1 --keep-going
   hetsched run pipeline.toml --set quality=30 --dry-run
+  hetsched run pipeline.toml --slurm
   hetsched run pipeline.toml --dask tcp://head:8786
   hetsched run pipeline.toml --report run.html
   hetsched run montage.json --devices 4 --emulate --time-scale 0.01")]
@@ -68,6 +69,9 @@ pub struct Args {
     hardware: hardware::Args,
     #[command(flatten)]
     cluster: cluster::Args,
+    /// Submit the tasks to Slurm as batch jobs, and adopt those that an earlier run left
+    #[arg(long, conflicts_with_all = ["machine", "devices", "split", "hardware", "dask", "emulate"])]
+    slurm: bool,
     /// Hold each task for its cost, and run no command
     #[arg(long)]
     emulate: bool,
@@ -153,7 +157,11 @@ fn run(args: &Args, signals: &Signals, json: bool) -> Outcome {
 
 impl Args {
     fn site(&self) -> runner::Site {
-        self.cluster.site(self.hardware.hardware(self.input.split))
+        if self.slurm {
+            runner::Site::Slurm
+        } else {
+            self.cluster.site(self.hardware.hardware(self.input.split))
+        }
     }
 
     fn style(&self) -> Style {

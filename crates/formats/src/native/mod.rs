@@ -7,6 +7,7 @@ mod pieces;
 mod pipeline;
 mod shapes;
 mod sink;
+mod slurm;
 mod table;
 mod task;
 
@@ -192,6 +193,7 @@ impl<'de, S: Sink<'de>> Fields<'de> for Root<'de, S> {
         "items",
         "defaults",
         "resources",
+        "slurm",
         "shell",
         "check",
     ];

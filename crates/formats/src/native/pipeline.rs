@@ -41,6 +41,7 @@ impl<'de> Sink<'de> for PipelineSink<'de> {
             "params" => pipeline.params = map.next_value_seed(Checked(Varied::<Text<'de>>::into_table))?,
             "items" => pipeline.items = map.next_value_seed(Checked(Varied::<ItemsValue>::into_table))?,
             "resources" => pipeline.resources = map.next_value_seed(Checked(Varied::<Cores>::into_table))?,
+            "slurm" => map.next_value_seed(Table(&mut pipeline.slurm))?,
             "defaults" => map.next_value_seed(Table(&mut self.defaults))?,
             // `shell` and `check` mean at the top what they mean in `[defaults]`.
             _ => self.defaults.read(key, map)?,
@@ -86,6 +87,7 @@ fn inherit(task: &mut TaskSpec, defaults: &TaskSpec, key: &str) {
         "keep" => extras.keep.clone_from(&from.keep),
         "shell" => extras.shell.clone_from(&from.shell),
         "prefix" => extras.prefix.clone_from(&from.prefix),
+        "slurm" => extras.slurm.clone_from(&from.slurm),
         "check" => extras.check = from.check,
         "resources" => extras.resources.clone_from(&from.resources),
         _ => {}

@@ -6,7 +6,7 @@ use serde::de::MapAccess;
 
 use super::items::ItemsValue;
 use super::shapes::{Checked, CommandValue, Strings, Varied, owned};
-use super::table::Fields;
+use super::table::{Fields, Table};
 use crate::pipeline::{Check, Command, Items, Source, TaskSpec};
 use crate::values::{Bytes, Count, Seconds, Text, Timeout};
 
@@ -33,6 +33,7 @@ const KEYS: &[&str] = &[
     "prefix",
     "check",
     "resources",
+    "slurm",
 ];
 
 /// Which of a task's keys were given.
@@ -215,6 +216,7 @@ fn read_pipeline_key<'de, A: MapAccess<'de>>(
                 "keep" => extras.keep = map.next_value::<Strings<'de>>()?.into(),
                 "shell" => extras.shell = map.next_value_seed(Checked(shell))?,
                 "prefix" => extras.prefix = map.next_value_seed(Checked(prefix))?,
+                "slurm" => map.next_value_seed(Table(extras.slurm.insert(Default::default())))?,
                 "check" => extras.check = Some(map.next_value_seed(Checked(check))?),
                 _ => extras.resources = map.next_value_seed(Checked(Varied::<Count>::into_table))?,
             }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use taskgraph::{Problem, TaskId};
 
 use crate::Format;
-use crate::pipeline::{Check, Command, PerKind, Pipeline, TaskSpec};
+use crate::pipeline::{Check, Command, PerKind, Pipeline, SlurmOptions, SlurmSettings, TaskSpec};
 
 /// Writes a problem as JSON: plain numbers, one edge per pair, and costs only where a task can run.
 ///
@@ -75,6 +75,14 @@ impl<W: Write> File<W> {
         if let Some(limits) = whole.and_then(|pipeline| table(&pipeline.resources)) {
             self.key("resources")?;
             self.value(&limits)?;
+        }
+        if let Some(slurm) =
+            whole.map(|pipeline| &pipeline.slurm).filter(|slurm| **slurm != SlurmSettings::default())
+        {
+            let mut table = slurm_options(&slurm.options);
+            table.extend([("pack".into(), json!(slurm.pack)), ("max_jobs".into(), json!(slurm.max_jobs))]);
+            self.key("slurm")?;
+            self.value(&Value::Object(table))?;
         }
         let renamed = whole.map_or(&[][..], |pipeline| &pipeline.tasks);
         let name =
@@ -169,6 +177,7 @@ fn with_command(mut entry: Value, task: Option<&TaskSpec>) -> Value {
         ("prefix", list(&extras.prefix)),
         ("check", json!(check)),
         ("resources", json!(table(&extras.resources))),
+        ("slurm", json!(extras.slurm.as_ref().map(slurm_options))),
         ("env", json!(table(&task.env))),
         ("cwd", json!(task.cwd)),
         ("timeout", json!(task.timeout)),
@@ -202,4 +211,27 @@ fn table(entries: &[(String, impl Serialize)]) -> Option<Value> {
 fn paths(paths: &[String], names: &[(String, Range<usize>)]) -> Value {
     let named: Vec<_> = names.iter().map(|(name, at)| (name.clone(), paths.get(at.clone()))).collect();
     table(&named).unwrap_or_else(|| list(paths))
+}
+
+fn slurm_options(options: &SlurmOptions) -> serde_json::Map<String, Value> {
+    fn by_kind<T: serde::Serialize>(value: Option<&PerKind<T>>) -> Value {
+        match value {
+            None => Value::Null,
+            Some(PerKind::Plain(value)) => json!(value),
+            Some(PerKind::Table(entries)) => {
+                entries.iter().map(|(kind, value)| (kind, json!(value))).collect()
+            }
+        }
+    }
+    let entries = [
+        ("account", json!(options.account)),
+        ("partition", by_kind(options.partition.as_ref())),
+        ("flags", by_kind(options.flags.as_ref())),
+        ("time", json!(options.time)),
+    ];
+    entries
+        .into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(key, value)| (key.into(), value))
+        .collect()
 }

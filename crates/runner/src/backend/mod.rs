@@ -15,9 +15,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 pub use formats::pipeline::Command;
+use formats::pipeline::TaskSpec;
 use taskgraph::{DeviceId, Machine, Needs};
 
 pub use self::local::local;
+pub(crate) use self::local::passing_gpus;
 use crate::error::Result;
 use crate::workflow::TaskIndex;
 
@@ -49,6 +51,34 @@ pub struct Assignment<'a> {
     pub cpu_cores: u32,
     /// When the plan has it start, in seconds of the run.
     pub planned_start: f64,
+    /// For a backend that [has a queue](Backend::has_queue).
+    pub briefing: Option<&'a Briefing<'a>>,
+}
+
+/// What a batch system must know of a task, to ask for its share and to put it in line.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Briefing<'a> {
+    /// Its name, by which a later run knows it too.
+    pub name: &'a str,
+    /// The name under which it shares learned costs.
+    pub task_type: &'a str,
+    /// What the file says of it.
+    pub spec: &'a TaskSpec,
+    /// The kind of device that the plan has chosen.
+    pub kind: &'a str,
+    /// Its share of CPU cores.
+    pub cpu_cores: u32,
+    /// How many GPUs it holds.
+    pub gpus: u32,
+    /// Its time there, if that was measured or stated.
+    pub expected_seconds: Option<f64>,
+    /// The most bytes of RAM that it, or else a task of its type, has been seen to need.
+    pub learned_bytes: Option<f64>,
+    /// The seconds of the longest chain of work that it begins.
+    pub urgency: f64,
+    /// What [`Backend::adopt`] is to give a later run.
+    pub receipt: String,
 }
 
 /// How an assignment ended.
@@ -65,6 +95,10 @@ pub enum Exit {
     Error(String),
     /// The place where it ran has gone, through no known fault of its own.
     Lost(String),
+    /// The batch system ended it, and it is to go again at no cost to its retries.
+    Displaced(String),
+    /// The backend stopped it for its timeout.
+    TimedOut,
     /// It was stopped or taken back before it began.
     Withdrawn,
 }
@@ -94,7 +128,8 @@ impl fmt::Display for Exit {
                 write!(f, "killed by signal {number} ({name})")
             }
             Self::Signal(number) => write!(f, "killed by signal {number}"),
-            Self::Error(cause) | Self::Lost(cause) => f.write_str(cause),
+            Self::Error(cause) | Self::Lost(cause) | Self::Displaced(cause) => f.write_str(cause),
+            Self::TimedOut => f.write_str("it timed out"),
             Self::Withdrawn => f.write_str("it never began"),
         }
     }
@@ -153,6 +188,18 @@ pub trait Backend {
         false
     }
 
+    /// Whether assignments wait in a batch system's queue, and go on if the run is killed. Such a
+    /// backend is given a [`Briefing`], and enforces timeouts itself.
+    fn has_queue(&self) -> bool {
+        false
+    }
+
+    /// Takes up an attempt at the task that an earlier run left, as if it had just been started, and
+    /// gives the receipt that it came with.
+    fn adopt(&mut self, _task: TaskIndex, _briefing: &Briefing<'_>) -> Option<String> {
+        None
+    }
+
     /// Ends an assignment as [`Exit::Withdrawn`], unless it has begun.
     fn withdraw(&mut self, _task: TaskIndex) {}
 
@@ -180,6 +227,8 @@ pub enum News {
         /// Those that are gone.
         absent: Vec<DeviceId>,
     },
+    /// The seconds that an assignment now waits in the queue, for each kind of device.
+    QueueWaits(Vec<(String, f64)>),
     /// Something that the user should hear.
     Warning(String),
 }

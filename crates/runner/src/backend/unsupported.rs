@@ -13,3 +13,7 @@ use crate::machine::Host;
 pub fn local(_: &Host, _: &Machine, _: Bind, _: Option<&File>) -> Result<Box<dyn Backend>> {
     Err(Error::Unsupported)
 }
+
+pub(crate) fn passing_gpus(_: &Host) -> Result<Box<dyn Backend>> {
+    Err(Error::Unsupported)
+}

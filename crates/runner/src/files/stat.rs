@@ -66,7 +66,7 @@ pub(crate) struct Stamp {
 }
 
 /// A path as an attempt found or left it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Observed {
     pub stat: Stat,
     /// When anything about it last changed. Unlike the modification time, `cp -p` cannot set this.

@@ -107,6 +107,8 @@ pub(crate) struct Model {
     core_cap: u32,
     /// The bytes to book for tasks that have run out of memory, by their keys.
     shortages: FxHashMap<u64, u64>,
+    /// As in [`Target`].
+    queue_waits: Option<Vec<(String, f64)>>,
 }
 
 impl Model {
@@ -117,7 +119,17 @@ impl Model {
             target.replaced.iter().map(|device| (device.name().into(), device.kind().into())).collect();
         let (core_cap, shortages) = (target.core_cap.unwrap_or(u32::MAX), history.shortages.clone());
         let (machine, absent, kinds, kind_keys) = Default::default();
-        let mut model = Self { machine, absent, kinds, kind_keys, learned, replaced, core_cap, shortages };
+        let mut model = Self {
+            machine,
+            absent,
+            kinds,
+            kind_keys,
+            learned,
+            replaced,
+            core_cap,
+            shortages,
+            queue_waits: target.queue_waits,
+        };
         model.set_devices(target.machine, Vec::new());
         model
     }
@@ -150,6 +162,38 @@ impl Model {
         let devices =
             self.machine.devices().iter().enumerate().map(|(id, device)| (DeviceId::new(id), device));
         devices.filter(|&(id, _)| self.is_present(id))
+    }
+
+    pub fn set_queue_waits(&mut self, waits: Vec<(String, f64)>) {
+        self.queue_waits = Some(waits);
+    }
+
+    /// The seconds before a command can begin on a kind of device, or under a key of a cost table.
+    fn queue_wait(&self, key: &str) -> f64 {
+        let Some(waits) = &self.queue_waits else { return 0.0 };
+        let kind = self.device(key).map_or(self.label(key), Device::kind);
+        waits.iter().find(|(known, _)| known == kind).map_or(0.0, |(_, seconds)| *seconds)
+    }
+
+    /// A task's seconds and bytes of RAM on a kind of device, as far as they are more than guesses.
+    pub fn expectation(
+        &self,
+        workflow: &Workflow,
+        task: TaskIndex,
+        kind: &str,
+        input_bytes: Option<u64>,
+    ) -> (Option<f64>, Option<f64>) {
+        let (task_type, input_bytes) = (key(workflow.task_type(task)), input_bytes.map(|bytes| bytes as f64));
+        let subject = Subject { task: workflow[task].key, task_type, input_bytes };
+        let stated = || match workflow.spec(task).cost.as_ref()? {
+            PerKind::Plain(seconds) => Some(*seconds),
+            PerKind::Table(costs) => {
+                costs.iter().find(|(on, _)| self.label(on) == kind).map(|(_, seconds)| *seconds)
+            }
+        };
+        let shortage = self.shortages.get(&subject.task).map(|&bytes| bytes as f64);
+        let bytes = self.learned.memory(subject, kind_key(kind)).into_iter().chain(shortage).reduce(f64::max);
+        (self.learned.seconds(subject, kind_key(kind), &self.kind_keys).or_else(stated), bytes)
     }
 
     pub fn note_shortage(&mut self, task: u64, bytes: u64) {
@@ -290,11 +334,12 @@ impl Model {
                         let speed = self.device(on).map_or(1.0, Device::speed);
                         task.cost_on(
                             self.label(on),
-                            measured.map_or(stated.max(floor(kind)), |time| time / speed),
+                            measured.map_or(stated.max(floor(kind)), |time| time / speed)
+                                + self.queue_wait(on),
                         );
                     }
                 }
-                (_, Some(seconds)) => _ = task.cost_on(kind, seconds),
+                (_, Some(seconds)) => _ = task.cost_on(kind, seconds + self.queue_wait(kind)),
                 (stated, None) => {
                     let tried = spec.run.iter().filter_map(|(other, _)| measured(other)).reduce(f64::min);
                     let stated =
@@ -302,7 +347,7 @@ impl Model {
                     let guess =
                         DEFAULT_SECONDS - if kind != CPU && spec.run.len() > 1 { TIE_BREAK } else { 0.0 };
                     let seconds = tried.map(|seconds| seconds * OPTIMISM).or(stated).unwrap_or(guess);
-                    task.cost_on(kind, seconds.max(floor(kind)));
+                    task.cost_on(kind, seconds.max(floor(kind)) + self.queue_wait(kind));
                     informed &= (tried.is_none() && stated.is_some()) || self.kind(kind).is_none();
                 }
             }
@@ -337,7 +382,7 @@ impl Model {
                 held_cores = held_cores.map(|cores| cores.min(self.core_cap));
                 held_memory = ram(CPU);
             } else if has_command {
-                if held_memory.is_none_or(|bytes| bytes == 0.0) {
+                if self.queue_waits.is_none() && held_memory.is_none_or(|bytes| bytes == 0.0) {
                     held_cores = None;
                     task.exclusive_on(name);
                 }

@@ -1,6 +1,7 @@
 //! The loop that starts commands, records their ends and keeps the plan current.
 
 mod finish;
+mod queued;
 mod remote;
 mod start;
 
@@ -58,6 +59,31 @@ struct Active {
     begun: bool,
     /// Whether it was sent before its device had room, and has not been asked back.
     ahead: bool,
+    /// Whether it is an earlier run's, and is awaited only to be out of the way.
+    is_outdated: bool,
+    /// The seconds that it took, if the backend has told. It may have begun before this run.
+    measured: Option<f64>,
+}
+
+impl Active {
+    fn new(device: DeviceId) -> Self {
+        Self {
+            device,
+            start: 0.0,
+            due: 0.0,
+            booked_memory: 0.0,
+            inputs: Default::default(),
+            invocation: None,
+            preparation: Default::default(),
+            log_offset: 0,
+            stopped: None,
+            timed_out: false,
+            begun: false,
+            ahead: false,
+            is_outdated: false,
+            measured: None,
+        }
+    }
 }
 
 /// What the loop leaves.
@@ -65,6 +91,7 @@ struct Active {
 pub(super) struct Record {
     pub details: FxHashMap<TaskIndex, Details>,
     pub replans: usize,
+    pub sbatch_lines: Vec<String>,
     pub interrupted: bool,
     /// What ended the run early, if that was neither a signal nor a task.
     pub error: Option<Error>,
@@ -310,7 +337,9 @@ impl<'a> Engine<'a> {
                 _ if interrupts > 1 => (Stop::Kill, now),
                 (Some((Stop::Ask, asked)), _) => (Stop::Kill, asked + self.options.grace.as_secs_f64()),
                 (None, _) if interrupts > 0 => (Stop::Ask, now),
-                (None, Some(timeout)) if active.begun => (Stop::Ask, active.start + timeout),
+                (None, Some(timeout)) if active.begun && !self.backend.has_queue() => {
+                    (Stop::Ask, active.start + timeout)
+                }
                 (None, _) => continue,
             };
             if at <= now {

@@ -83,6 +83,11 @@ pub enum Event<'a> {
         /// Why it runs. An emulated task has no reason.
         reason: Option<&'a Reason>,
     },
+    /// An attempt waits in a batch system's queue. If it is short, it may end without being seen to start.
+    Queued {
+        /// The task's name.
+        task: &'a str,
+    },
     /// An attempt is over.
     Ended {
         /// The task's name.

@@ -1,13 +1,14 @@
 //! The current plan: a view of the open tasks, which is thrown away when the next is made.
 
 use rustc_hash::FxHashMap;
-use taskgraph::{Placement, Plan, Problem, Scheduler, TaskId};
+use taskgraph::{DeviceId, Placement, Plan, Problem, Scheduler, TaskId};
 
 use super::dispatch::Dispatcher;
 use super::options::Planner;
 use super::replan::{TIE, improve, plan_around};
+use crate::backend::Briefing;
 use crate::error::Result;
-use crate::model::{Described, Model, Underway};
+use crate::model::{CPU, Described, Model, Underway};
 use crate::workflow::{State, TaskIndex, Workflow};
 
 #[derive(Debug)]
@@ -21,6 +22,7 @@ pub(super) struct Guide {
     pub open: usize,
     /// Whether some open task is not in it.
     pub is_incomplete: bool,
+    ranks: std::cell::OnceCell<heft::Ranks>,
 }
 
 impl Guide {
@@ -74,7 +76,14 @@ impl Guide {
                 dispatcher.enqueue(id);
             }
         }
-        Self { dispatcher, open: tasks.len(), tasks, informed, is_incomplete: false }
+        Self {
+            dispatcher,
+            open: tasks.len(),
+            tasks,
+            informed,
+            is_incomplete: false,
+            ranks: Default::default(),
+        }
     }
 
     pub fn task(&self, id: TaskId) -> TaskIndex {
@@ -86,6 +95,33 @@ impl Guide {
         let (Placement { device, start, end, .. }, origin) =
             (self.dispatcher.plan[id], self.dispatcher.origin);
         Placement::new(device, origin + start, origin + end)
+    }
+
+    /// What a batch system is told of a task on a device, but for the receipt.
+    pub fn briefing<'a>(
+        &self,
+        workflow: &'a Workflow,
+        model: &'a Model,
+        id: TaskId,
+        device: DeviceId,
+        input_bytes: Option<u64>,
+    ) -> Briefing<'a> {
+        let (task, problem, kind) = (self.task(id), &self.dispatcher.problem, model.machine()[device].kind());
+        let (needs, (expected_seconds, learned_bytes)) =
+            (problem.needs(id, device), model.expectation(workflow, task, kind, input_bytes));
+        let (cpu_cores, gpus) = if kind == CPU { (needs.cores, 0) } else { (needs.host_cores, 1) };
+        Briefing {
+            name: workflow.name(task),
+            task_type: workflow.task_type(task),
+            spec: workflow.spec(task),
+            kind,
+            cpu_cores,
+            gpus,
+            expected_seconds,
+            learned_bytes,
+            urgency: self.ranks.get_or_init(|| heft::Ranks::new(problem)).rank(id),
+            receipt: String::new(),
+        }
     }
 
     /// Brings the dispatcher into line with a task's state.

@@ -34,6 +34,7 @@ use crate::error::{Error, Result};
 use crate::map::Mapping;
 use crate::model::Model;
 use crate::signals::Signals;
+use crate::site::{OpenSite, Site};
 use crate::state::record::Last;
 use crate::state::{Access, Stored};
 use crate::workflow::State;
@@ -50,11 +51,12 @@ const TICK: Duration = Duration::from_millis(50);
 /// written, or a task fits on no device. No command has been started.
 pub fn run(
     pipeline: Pipeline,
-    stored: Stored,
+    mut stored: Stored,
     options: &Options<'_>,
     signals: &Signals,
     observer: &mut dyn FnMut(Event<'_>),
 ) -> Result<Outcome> {
+    stored.adopts_jobs = matches!(options.site, Site::Slurm) && !options.touch;
     let access = Access::of(options.dry_run, options.no_lock);
     carry_out(
         Work::open(pipeline, stored, &options.overrides, access, None)?,
@@ -82,9 +84,7 @@ pub(crate) fn carry_out(
         work.tell(observer);
         return work.into_outcome(options, None, Record::default());
     }
-    let site = options
-        .site
-        .open(options.described.as_ref(), work.store.lock(), &mut |text| observer(Event::Warning(text)))?;
+    let site = OpenSite::for_run(&mut work, options, &mut |text| observer(Event::Warning(text)))?;
     let (mut model, start) = (Model::new(site.target(), &work.store.history), Instant::now());
     let mut guide = Guide::first(&mut work.workflow, &model, tasks, options.planner)?;
     let (effort, first) = (start.elapsed().as_secs_f64(), results::FirstPlan::of(&guide));
@@ -101,7 +101,15 @@ pub(crate) fn carry_out(
         for task in work.open_tasks() {
             record.details.extend(work.details(&guide, task, None).map(|details| (task, details)));
         }
+        if let Some(cluster) = site.slurm() {
+            let commands = problem.tasks().filter(|&id| !work.workflow.spec(guide.task(id)).run.is_empty());
+            let briefing = |id| guide.briefing(&work.workflow, &model, id, guide.placement(id).device, None);
+            record.sbatch_lines = cluster.sbatch_lines(commands.map(briefing));
+        }
     } else {
+        if site.slurm().is_some() {
+            signals.leave_commands_running();
+        }
         signals.defer();
         let mut backend = site.into_backend(problem, &guide.dispatcher.plan, work.store.lock())?;
         record = Engine::new(

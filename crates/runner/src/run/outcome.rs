@@ -43,6 +43,8 @@ pub struct Outcome {
     pub informed: bool,
     /// How often the rest of the run was planned anew.
     pub replans: usize,
+    /// For a dry run on Slurm: what would be submitted if all tasks were ready at once.
+    pub sbatch_lines: Vec<String>,
     /// If one was asked for.
     pub picture: Option<Picture>,
 }
@@ -108,6 +110,7 @@ impl Outcome {
             predicted_makespan: 0.0,
             informed: true,
             replans: 0,
+            sbatch_lines: Vec::new(),
             picture: None,
         }
     }

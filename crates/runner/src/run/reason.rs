@@ -38,6 +38,10 @@ pub enum Reason {
     TempNeededBy(String),
     /// It stands for items that are known once this task has ended.
     ItemsUnknown(String),
+    /// It waits for a Slurm job.
+    Queued,
+    /// A Slurm job has ended it, and no run has seen that.
+    NotAdopted,
 }
 
 impl fmt::Display for Reason {
@@ -59,6 +63,8 @@ impl fmt::Display for Reason {
             Self::PerhapsAfter(task) => write!(f, "`{task}` runs before it, and may change its inputs"),
             Self::OlderThan(task) => write!(f, "`{task}` has run since it did"),
             Self::TempNeededBy(task) => write!(f, "`{task}` needs its temporary output"),
+            Self::Queued => write!(f, "it waits in Slurm's queue"),
+            Self::NotAdopted => write!(f, "it has ended under Slurm; a run with --slurm takes its result"),
             Self::ItemsUnknown(task) => write!(f, "its items are not known yet; they come from `{task}`"),
         }
     }

@@ -89,8 +89,13 @@ impl Work {
             TaskResult { name, status, details: details.map(Box::new) }
         };
         let tasks = order.into_iter().map(result).collect();
-        let mut outcome =
-            Outcome { error: record.error, replans: record.replans, picture, ..Outcome::new(tasks, ending) };
+        let mut outcome = Outcome {
+            error: record.error,
+            replans: record.replans,
+            sbatch_lines: record.sbatch_lines,
+            picture,
+            ..Outcome::new(tasks, ending)
+        };
         if let Some((first, model)) = planned {
             (outcome.algorithm, outcome.machine) = (Some(first.algorithm), model.machine().clone());
             (outcome.lower_bound, outcome.predicted_makespan, outcome.informed) =

@@ -10,7 +10,8 @@ use super::options::{Overrides, Selection};
 use super::outputs::SetAside;
 use crate::error::{Error, Result};
 use crate::files::FileId;
-use crate::state::record::Last;
+use crate::slurm::EarlierJobs;
+use crate::state::record::{Last, key};
 use crate::state::{Access, Store, Stored};
 use crate::workflow::{Origin, State, TaskIndex, Workflow};
 
@@ -19,6 +20,8 @@ use crate::workflow::{Origin, State, TaskIndex, Workflow};
 pub(crate) struct Work {
     pub workflow: Workflow,
     pub store: Store,
+    /// The Slurm jobs of an earlier run, until the backend has them.
+    pub earlier_jobs: EarlierJobs,
     pub(super) set_aside: SetAside,
     /// Record due tasks as done, in place of running them.
     pub(super) is_touching: bool,
@@ -52,10 +55,17 @@ impl Work {
     ) -> Result<Self> {
         overrides.apply(&mut pipeline)?;
         let name = stored.file.file_name().map(|name| name.to_string_lossy().into_owned());
+        let (adopts_jobs, mut earlier_jobs) = (stored.adopts_jobs, EarlierJobs::default());
         let (mut store, mut files) = stored.open(access)?;
         let (mut set_aside, mut warnings) = (SetAside::new(&store), Default::default());
         if store.is_writable() {
-            super::outputs::recover(&mut store, &mut files, &mut set_aside, &mut warnings)?;
+            earlier_jobs = EarlierJobs::take(
+                &store.layout.folder,
+                adopts_jobs.then_some(&store.layout.name),
+                &store.history,
+            )?;
+            let adopted = earlier_jobs.tasks().map(key).collect();
+            super::outputs::recover(&mut store, &mut files, &adopted, &mut set_aside, &mut warnings)?;
         }
         let file = name.map(|name| files.path(&name));
         let origin =
@@ -70,6 +80,7 @@ impl Work {
         let mut work = Self {
             workflow,
             store,
+            earlier_jobs,
             set_aside,
             is_touching: false,
             force: false,

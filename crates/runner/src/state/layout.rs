@@ -18,6 +18,7 @@ const LONGEST_LOG_NAME: usize = 160;
 pub(crate) struct Layout {
     /// The key of the pipeline file's name.
     pub pipeline: u64,
+    pub name: String,
     pub folder: PathBuf,
     pub journal: PathBuf,
     pub ledger: PathBuf,
@@ -30,6 +31,7 @@ impl Layout {
     pub fn new(folder: PathBuf, name: &str) -> Self {
         Self {
             pipeline: key(name),
+            name: name.into(),
             journal: folder.join(format!("{name}.journal")),
             ledger: folder.join("ledger"),
             runs: folder.join(format!("{name}.runs")),

@@ -19,6 +19,8 @@ use crate::files::{Files, Made, Maker, Observed, Stat, nanoseconds};
 #[derive(Debug)]
 pub struct Stored {
     pub(crate) file: PathBuf,
+    /// Whether the run takes over the Slurm jobs that an earlier one left.
+    pub(crate) adopts_jobs: bool,
     place: Result<Place>,
     early: Option<JoinHandle<Result<Contents>>>,
 }
@@ -51,13 +53,18 @@ impl Stored {
         });
         let known = place.as_ref().ok().filter(|place| place.layout.journal.exists()).cloned();
         let early = known.and_then(|place| std::thread::Builder::new().spawn(move || place.read()).ok());
-        Self { file: file.into(), place, early }
+        Self { file: file.into(), adopts_jobs: false, place, early }
     }
 
     /// State that lies in `layout`, for commands that run in the current folder and have no file.
     pub(crate) fn without_file(layout: Layout) -> Self {
         let top = std::env::current_dir().map_err(Error::io("find the current folder"));
-        Self { file: PathBuf::new(), place: top.map(|top| Place { top, layout, file: None }), early: None }
+        Self {
+            file: PathBuf::new(),
+            adopts_jobs: false,
+            place: top.map(|top| Place { top, layout, file: None }),
+            early: None,
+        }
     }
 
     /// Takes the lock, if `access` calls for it, and gives the state as it is then.

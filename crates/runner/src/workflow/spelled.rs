@@ -17,6 +17,7 @@ impl Workflow {
     pub fn spelled_out(&mut self, tasks: &[TaskIndex]) -> Result<Pipeline> {
         let mut pipeline = Pipeline::default();
         (pipeline.version, pipeline.resources) = (self.pipeline.version, self.pipeline.resources.clone());
+        pipeline.slurm.clone_from(&self.pipeline.slurm);
         for &task in tasks {
             pipeline.tasks.push(self.spell_out(task).map_err(|cause| Error::task(self.name(task), cause))?);
         }

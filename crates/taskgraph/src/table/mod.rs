@@ -31,6 +31,13 @@ const ALL_CORES: u32 = 0;
 
 const ONE_CORE: Needs = Needs { cores: 1, memory: 0.0, resident: 0.0, host_cores: 0, host_memory: 0.0 };
 
+/// One core, and nothing else.
+impl Default for Needs {
+    fn default() -> Self {
+        ONE_CORE
+    }
+}
+
 /// Where a device's figures are.
 #[derive(Clone, Copy, Debug)]
 struct Lookup {

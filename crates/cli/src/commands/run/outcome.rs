@@ -20,6 +20,8 @@ struct Output<'a> {
     lower_bound: f64,
     predicted_makespan: f64,
     replans: usize,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    sbatch: &'a [String],
     tasks: Vec<Task<'a>>,
 }
 
@@ -74,6 +76,7 @@ fn print_json(outcome: &Outcome, is_dry_run: bool) -> Result<()> {
         lower_bound: outcome.lower_bound,
         predicted_makespan: outcome.predicted_makespan,
         replans: outcome.replans,
+        sbatch: &outcome.sbatch_lines,
         tasks: outcome.tasks.iter().map(|result| task(outcome, result, is_dry_run)).collect(),
     })
 }
@@ -91,6 +94,7 @@ pub fn print_intentions(outcome: &Outcome, json: bool) -> Result<()> {
         let reason = details.reason.as_ref().map(ToString::to_string).unwrap_or_default();
         writeln!(out, "{name}  {}", label(&reason, 400))?;
     }
+    outcome.sbatch_lines.iter().try_for_each(|line| writeln!(out, "{}", label(line, usize::MAX)))?;
     let (due, up_to_date) = (outcome.detailed().count(), outcome.having(Status::UpToDate));
     write!(out, "{} would run, {up_to_date} up to date", count(due, "task"))?;
     match (&outcome.algorithm, seconds(outcome.predicted_makespan)) {

@@ -41,6 +41,8 @@ pub struct Progress {
     failed: usize,
     /// Each with its device, oldest first.
     running: Vec<(String, String, Instant)>,
+    /// Those that wait in a batch system's queue.
+    queued: std::collections::HashSet<String>,
     time_left: Option<f64>,
     /// Lines to print at the next refresh. A write per task would slow a run of short ones.
     lines: String,
@@ -62,6 +64,7 @@ impl Progress {
             done: 0,
             failed: 0,
             running: Vec::new(),
+            queued: Default::default(),
             time_left: None,
             lines: String::new(),
             refreshed: Instant::now(),
@@ -70,7 +73,14 @@ impl Progress {
 
     pub fn show(&mut self, event: Event<'_>) {
         match event {
+            Event::Queued { task } => {
+                if self.plain {
+                    self.line(format!("queue {task}"));
+                }
+                self.queued.insert(task.into());
+            }
             Event::Started { task, device, reason } => {
+                self.queued.remove(task);
                 if self.bar.is_some() {
                     self.running.push((task.into(), device.into(), Instant::now()));
                 }
@@ -81,6 +91,7 @@ impl Progress {
                 }
             }
             Event::Ended { task, device, attempt } => {
+                self.queued.remove(task);
                 self.running.retain(|(name, ..)| name != task);
                 let took = seconds(attempt.end - attempt.start);
                 if let Some(failure) = &attempt.failure {
@@ -164,6 +175,9 @@ impl Progress {
         let mut text = String::new();
         if self.failed > 0 {
             let _ = write!(text, ", {}", style(format!("{} failed", self.failed)).red().for_stderr());
+        }
+        if !self.queued.is_empty() {
+            let _ = write!(text, ", {} queued", self.queued.len());
         }
         if let Some(left) = self.time_left {
             let _ = write!(text, ", {} left", seconds(left.ceil()));

@@ -5,6 +5,7 @@ mod describing;
 mod learning;
 mod placing;
 mod resuming;
+mod slurm;
 mod stopping;
 
 use std::fs;

@@ -59,6 +59,15 @@ pub fn local(host: &Host, machine: &Machine, bind: Bind, lock: Option<&File>) ->
         }
     };
     let places = machine.devices().iter().enumerate().map(place).collect();
+    with_places(host, places, bind, lock)
+}
+
+/// A backend with one device, whose commands see the GPUs that this process was given.
+pub(crate) fn passing_gpus(host: &Host) -> Result<Box<dyn Backend>> {
+    with_places(host, vec![Place::default()], Bind::None, None)
+}
+
+fn with_places(host: &Host, places: Vec<Place>, bind: Bind, lock: Option<&File>) -> Result<Box<dyn Backend>> {
     let prepare = || -> io::Result<Local> {
         nix::sys::prctl::set_child_subreaper(true)?;
         let (wakeups, waker) = UnixStream::pair()?;
@@ -80,6 +89,7 @@ pub fn local(host: &Host, machine: &Machine, bind: Bind, lock: Option<&File>) ->
 }
 
 /// What a device means for the commands on it.
+#[derive(Default)]
 struct Place {
     env: Vec<(String, String)>,
     near: Option<CpuSet>,

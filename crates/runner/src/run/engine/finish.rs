@@ -29,6 +29,8 @@ pub(super) struct Hashing {
 impl Engine<'_> {
     pub(super) fn finish(&mut self, Ended { task, exit, peak_memory, ran, .. }: Ended) {
         let Some(mut active) = self.running.remove(&task) else { return };
+        let exit = if active.is_outdated { Exit::Withdrawn } else { exit };
+        active.timed_out |= exit == Exit::TimedOut;
         let now = self.now();
         let mut attempt =
             Attempt { end: now, peak_memory, ..Attempt::new(active.device, active.start, Status::Succeeded) };
@@ -36,6 +38,7 @@ impl Engine<'_> {
             let seconds = (ran.end - ran.start).as_secs_f64();
             attempt.start = self.at(ran.start).max(active.start);
             attempt.end = now.min(attempt.start + seconds);
+            active.measured = Some(seconds);
             self.pace.ended(active.device, seconds, now);
         }
         let verdict = self.verdict(task, &active, &exit);
@@ -85,11 +88,17 @@ impl Engine<'_> {
     }
 
     fn succeed(&mut self, task: TaskIndex, active: Active, attempt: &Attempt) {
-        let Active { mut inputs, preparation, invocation, .. } = active;
+        let Active { mut inputs, preparation, invocation, measured, .. } = active;
         let serial = self.work.remade.get(&task).copied().unwrap_or_else(|| self.work.store.next_serial());
         let written = self.work.commit(task, serial, preparation);
         if invocation.is_some() {
-            self.learn(task, attempt, inputs.bytes, written.bytes);
+            self.learn(
+                task,
+                attempt,
+                measured.unwrap_or(attempt.end - attempt.start),
+                inputs.bytes,
+                written.bytes,
+            );
         }
         let workflow = &mut self.work.workflow;
         workflow[task].ready_since = workflow.files.tick();
@@ -132,7 +141,14 @@ impl Engine<'_> {
         }
     }
 
-    fn learn(&mut self, task: TaskIndex, attempt: &Attempt, input_bytes: u64, output_bytes: u64) {
+    fn learn(
+        &mut self,
+        task: TaskIndex,
+        attempt: &Attempt,
+        seconds: f64,
+        input_bytes: u64,
+        output_bytes: u64,
+    ) {
         let (workflow, device) = (&mut self.work.workflow, &self.model.machine()[attempt.device]);
         let peak = attempt.peak_memory.unwrap_or(0.0);
         let measurement = Measurement {
@@ -140,7 +156,7 @@ impl Engine<'_> {
             task_type: key(workflow.task_type(task)),
             kind: kind_key(device.kind()),
             command: workflow.fingerprint(task) as u32,
-            seconds: ((attempt.end - attempt.start) * device.speed()) as f32,
+            seconds: (seconds * device.speed()) as f32,
             peak_memory: peak as f32,
             input_bytes,
             output_bytes,
@@ -169,13 +185,14 @@ impl Engine<'_> {
         (cause, exit): (Cause, &Exit),
         peak_memory: Option<f64>,
     ) -> Failure {
-        let is_loss = |cause: &Cause| matches!(cause, Cause::Exit(Exit::Lost(_)));
+        let is_loss = |cause: &Cause| matches!(cause, Cause::Exit(Exit::Lost(_) | Exit::Displaced(_)));
         let earlier = self.record.details.get(&task).into_iter().flat_map(|details| &details.attempts);
         let alike = earlier
             .filter_map(|attempt| attempt.failure.as_ref())
             .filter(|old| is_loss(&old.cause) == is_loss(&cause));
         let retries = if is_loss(&cause) { MOST_LOSSES - 1 } else { self.work.workflow.spec(task).retries };
-        let retried = (alike.count() as u32) < retries && !self.halted;
+        let retried =
+            (matches!(exit, Exit::Displaced(_)) || (alike.count() as u32) < retries) && !self.halted;
         let key = self.work.workflow[task].key;
         self.work.store.set_last(key, Last::Failed);
         if cause == Cause::Exit(Exit::OutOfMemory) {

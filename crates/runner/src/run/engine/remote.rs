@@ -24,6 +24,12 @@ impl Engine<'_> {
                 }
             }
         }
+        if self.halted && self.backend.has_queue() {
+            self.running
+                .iter()
+                .filter(|(_, active)| !active.begun)
+                .for_each(|(&task, _)| self.backend.withdraw(task));
+        }
         if !self.may_start() {
             return Vec::new();
         }
@@ -50,6 +56,13 @@ impl Engine<'_> {
                         (active.start, active.due) = (active.start + delay, active.due + delay);
                         active.begun = true;
                     }
+                    if self.backend.has_queue() {
+                        self.tell_start(task);
+                    }
+                }
+                News::QueueWaits(waits) => {
+                    self.model.set_queue_waits(waits);
+                    self.drift.learned();
                 }
                 News::Warning(text) => (self.observer)(Event::Warning(&text)),
                 News::Devices { machine, absent } => {

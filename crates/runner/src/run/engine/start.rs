@@ -7,7 +7,7 @@ use std::path::Path;
 use taskgraph::{DeviceId, TaskId};
 
 use super::{Active, Engine};
-use crate::backend::{Assignment, Command, Ended, Exit};
+use crate::backend::{Assignment, Briefing, Command, Ended, Exit};
 use crate::error::{Error, Result};
 use crate::model::CPU;
 use crate::run::events::Event;
@@ -46,6 +46,9 @@ impl Engine<'_> {
     fn start(&mut self, id: TaskId, device: DeviceId, ahead: bool) -> Result<()> {
         let task = self.guide.task(id);
         self.note_plan(task, Some(device));
+        if self.backend.has_queue() && self.adopt(id, device) {
+            return Ok(());
+        }
         let number = 1 + self.record.details.get(&task).map_or(0, |details| details.attempts.len() as u32);
         let (dispatcher, workflow) = (&self.guide.dispatcher, &self.work.workflow);
         let (mut needs, seconds) =
@@ -68,20 +71,8 @@ impl Engine<'_> {
         }
         let log_offset = if number > 1 { fs::metadata(&log).map_or(0, |found| found.len()) } else { 0 };
         self.work.store.note(Record::Task(key, Entry { last: Last::Started, command, log_offset }));
-        let mut active = Active {
-            device,
-            start: 0.0,
-            due: 0.0,
-            booked_memory,
-            inputs: Default::default(),
-            invocation: None,
-            preparation: Default::default(),
-            log_offset,
-            stopped: None,
-            timed_out: false,
-            begun: !self.backend.is_remote(),
-            ahead,
-        };
+        let begun = !self.backend.is_remote();
+        let mut active = Active { booked_memory, log_offset, begun, ahead, ..Active::new(device) };
         let ready = self.make_ready(task, (&kind, cpu_cores.max(1), &log), previous, &mut active);
         if let Err(error) = self.work.flush() {
             self.work.roll_back(task, active.preparation);
@@ -89,6 +80,7 @@ impl Engine<'_> {
         }
         active.start = self.now();
         active.due = active.start + seconds.unwrap_or(0.0);
+        let receipt = self.backend.has_queue().then(|| self.receipt(task, &active));
         let (workflow, device_name) = (&self.work.workflow, self.model.machine()[device].name());
         match (ready, &active.invocation) {
             (Err(cause), _) => self.over.push(Ended::new(task, Exit::Error(cause))),
@@ -102,7 +94,12 @@ impl Engine<'_> {
                 ];
                 let env: Vec<_> =
                     ours.into_iter().map(|(k, v)| (k.into(), v)).chain(invocation.env.clone()).collect();
+                let briefing = receipt.map(|receipt| Briefing {
+                    receipt,
+                    ..self.guide.briefing(workflow, self.model, id, device, Some(active.inputs.bytes))
+                });
                 self.backend.start(Assignment {
+                    briefing: briefing.as_ref(),
                     task,
                     command: &invocation.command,
                     line: match &invocation.written {
@@ -121,8 +118,11 @@ impl Engine<'_> {
                 });
             }
         }
-        let reason = workflow[task].reason.as_deref();
-        (self.observer)(Event::Started { task: workflow.name(task), device: device_name, reason });
+        let (name, reason) = (workflow.name(task), workflow[task].reason.as_deref());
+        (self.observer)(match self.backend.has_queue() {
+            true => Event::Queued { task: name },
+            false => Event::Started { task: name, device: device_name, reason },
+        });
         if workflow.checks_content(task) {
             active.inputs.request_hashes(&mut self.work.workflow.files);
         }

@@ -6,6 +6,7 @@
 mod after;
 mod before;
 mod clean;
+mod portable;
 mod recovery;
 mod set_aside;
 mod temp;
@@ -16,6 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use walkdir::WalkDir;
 
 pub use self::clean::Cleaned;
+pub(super) use self::portable::PortablePreparation;
 pub(super) use self::recovery::recover;
 pub(super) use self::set_aside::SetAside;
 use crate::files::{FileId, Files, Kind, Observed, PathId, Stat, is_ours, join};
@@ -43,7 +45,7 @@ pub(crate) struct Preparation {
 }
 
 /// An old output, or a part of one, that is out of the way for now.
-#[derive(Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 struct Moved {
     path: String,
     aside: String,

@@ -9,13 +9,18 @@ use crate::state::ledger::Claim;
 use crate::workflow::Warnings;
 
 /// Settles the claims of every attempt that was not seen to end, whichever pipeline it belongs to.
+/// Those of this pipeline's `adopted` tasks may yet be.
 pub(crate) fn recover(
     store: &mut Store,
     files: &mut Files,
+    adopted: &rustc_hash::FxHashSet<u64>,
     set_aside: &mut SetAside,
     warnings: &mut Warnings,
 ) -> Result<()> {
     for (maker, claims) in store.open_claims() {
+        if maker.pipeline == store.layout.pipeline && adopted.contains(&maker.task) {
+            continue;
+        }
         for Claim { path, aside, .. } in &claims {
             if let Some(aside) = aside.as_ref().filter(|aside| Stat::at(&files.location(aside)).is_some()) {
                 set_aside.bring_back(files, warnings, path, aside).map_err(Error::Invalid)?;

@@ -1,0 +1,116 @@
+//! Jobs that outlive the run that submitted them.
+
+use nix::sys::signal::Signal;
+
+use super::cluster::Cluster;
+use super::pipeline;
+use crate::run::{Folder, Ran, Started};
+
+/// `slow` writes half its output, and the rest when `go` exists.
+const TASKS: &str = r#"
+    { name = "slow", inputs = ["in"], outputs = ["slow"], run = """
+        cat in >> slow; echo waiting; echo x >> starts
+        until test -e go; do sleep 0.1; done
+        echo whole >> slow""" },
+    { name = "last", run = "cp slow last", inputs = ["slow"], outputs = ["last"] },"#;
+
+/// Starts a run, and ends it with `signal` once `slow` has begun.
+fn abandon(cluster: &Cluster, folder: &Folder, signal: Signal) {
+    folder.write("starts", "");
+    let _ = std::fs::remove_file(folder.path("go"));
+    let run = cluster.run(folder, &[]);
+    folder.await_line("starts");
+    run.signal(signal);
+    run.wait();
+}
+
+fn ask(cluster: &Cluster, folder: &Folder, subcommand: &str, args: &[&str]) -> Ran {
+    Started::new(&mut cluster.command(folder, subcommand, args)).wait()
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn the_next_run_adopts_a_running_job_and_others_are_refused_meanwhile() {
+    let cluster = Cluster::start();
+    for (version, signal) in [(1, Signal::SIGKILL), (2, Signal::SIGHUP)] {
+        let folder = pipeline(&format!("version = {version}"), TASKS);
+        folder.write("in", "half\n");
+        abandon(&cluster, &folder, signal);
+        ask(&cluster, &folder, "run", &[]).exits(2).says("still has Slurm jobs").says("--slurm");
+        ask(&cluster, &folder, "clean", &[]).exits(2).says("still has Slurm jobs");
+        assert_eq!(ask(&cluster, &folder, "status", &[]).exits(0).with("running"), "slow");
+        let mut logs = std::process::Command::new(env!("CARGO_BIN_EXE_hetsched"));
+        assert_eq!(
+            logs.arg("logs").arg(folder.path("p.toml")).arg("slow").output().unwrap().stdout,
+            b"waiting\n"
+        );
+
+        let run = cluster.run(&folder, &[]);
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        folder.write("go", "");
+        assert_eq!(run.wait().exits(0).with("succeeded"), "slow last");
+        assert_eq!([folder.read("starts"), folder.read("last")], ["x\n", "half\nwhole\n"]);
+        assert_eq!(ask(&cluster, &folder, "run", &[]).exits(0).with("succeeded"), "");
+    }
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_result_that_came_with_no_run_watching_replaces_the_old_output() {
+    let (cluster, folder) = (Cluster::start(), pipeline("version = 2", TASKS));
+    folder.write("in", "old\n");
+    folder.write("go", "");
+    folder.run(&[]).exits(0);
+    folder.write("in", "half\n");
+    abandon(&cluster, &folder, Signal::SIGTERM);
+    folder.write("go", "");
+    cluster.await_empty_queue();
+    let ran = cluster.run(&folder, &[]).wait().exits(0);
+    assert!(!ran.stderr.contains("set-aside"), "{}", ran.stderr);
+    assert_eq!([folder.read("starts"), folder.read("last")], ["x\n", "half\nwhole\n"]);
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_job_whose_input_has_changed_is_stopped_and_not_trusted() {
+    let (cluster, folder) = (Cluster::start(), pipeline("version = 2", TASKS));
+    folder.write("in", "old\n");
+    abandon(&cluster, &folder, Signal::SIGKILL);
+    folder.write("in", "newer\n");
+    folder.write("starts", "");
+    let run = cluster.run(&folder, &[]);
+    folder.await_line("starts");
+    folder.write("go", "");
+    run.wait().exits(0);
+    assert_eq!(folder.read("last"), "newer\nwhole\n");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_local_run_after_the_jobs_have_ended_does_the_work_itself() {
+    let (cluster, folder) = (Cluster::start(), pipeline("version = 2", TASKS));
+    folder.write("in", "half\n");
+    abandon(&cluster, &folder, Signal::SIGKILL);
+    cluster.ask("scancel --me");
+    cluster.await_empty_queue();
+    folder.write("go", "");
+    assert_eq!(ask(&cluster, &folder, "run", &[]).exits(0).with("succeeded"), "slow last");
+    assert_eq!(folder.read("last"), "half\nwhole\n");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn however_often_the_run_is_killed_each_task_runs_once() {
+    let tasks = r#"
+        { name = "a", each = { from = 1, to = 40 }, outputs = ["a/{item}"], run = "echo a{item} >> ran; sleep 0.1; echo {item} >> {outputs}" },
+        { name = "b", each = { from = 1, to = 40 }, inputs = ["a/{item}"], outputs = ["b/{item}"], run = "echo b{item} >> ran; cat {inputs} >> {outputs}" },"#;
+    // Content would be hashed after an end is taken, and a kill meanwhile costs the attempt.
+    let (cluster, folder) = (Cluster::start(), pipeline("version = 2\ncheck = 'time'", tasks));
+    for step in 1..=12 {
+        let _killed_when_dropped = cluster.run(&folder, &[]);
+        std::thread::sleep(std::time::Duration::from_millis(step * 53));
+    }
+    cluster.run(&folder, &[]).wait().exits(0);
+    assert_eq!(folder.read("ran").lines().count(), 80);
+    (1..=40).for_each(|item| assert_eq!(folder.read(&format!("b/{item}")), format!("{item}\n")));
+}

@@ -1,0 +1,357 @@
+//! The run's side: tasks go into pools, and what the pools report comes back as ends and news.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::caller::Caller;
+use super::earlier::{EarlierJobs, Orphan};
+use super::pool::{Outcome, Over, Pool, Update};
+use super::request::Request;
+use super::setbacks::{CutOff, Setbacks};
+use super::store::{Line, Store, Task, TaskExit, now};
+use super::{CPU, Cluster, GPU, summary};
+use crate::backend::{Assignment, Backend, Briefing, Command, Ended, Exit, News, Stop};
+use crate::error::{Error, Result};
+use crate::model::stated_memory;
+use crate::workflow::TaskIndex;
+
+/// The seconds between looks at the jobs' files: from the first while things happen, to the second when they do not.
+const LOOK_SECONDS: [f64; 2] = [0.02, 1.0];
+const LOOK_GROWTH: f64 = 1.1;
+/// On a slow file system, looking takes at most this share of the time.
+const LOOK_SHARE: f64 = 0.1;
+/// For how many seconds a job is waited for after its task should have been killed, and Slurm at the end of a run.
+const KILL_PATIENCE: f64 = 30.0;
+const LAST_CALLS_PATIENCE: Duration = Duration::from_secs(15);
+/// A change in a queue's wait is news if it is by this factor, and this many seconds.
+const NOTABLE_WAIT: (f64, f64) = (1.5, 5.0);
+
+/// A task that has been handed over, and has not been reported.
+#[derive(Debug)]
+struct Tracked {
+    task: TaskIndex,
+    states_memory: bool,
+}
+
+/// The backend. Tasks go by name, which a later run knows too.
+#[derive(Debug)]
+pub(crate) struct SlurmBackend {
+    cluster: Cluster,
+    caller: Caller,
+    pools: Vec<Pool>,
+    tracked: FxHashMap<String, Tracked>,
+    names: FxHashMap<TaskIndex, String>,
+    orphans: FxHashMap<String, Orphan>,
+    setbacks: FxHashMap<String, Setbacks>,
+    to_withdraw: FxHashSet<String>,
+    to_stop: FxHashSet<String>,
+    give_up_at: Option<f64>,
+    /// By pool, the tasks that were last reported. By the next call, the run has recorded them.
+    reported: FxHashMap<usize, Vec<u64>>,
+    reported_waits: Vec<(String, f64)>,
+    next_look: f64,
+    look_interval: f64,
+    ended: Vec<(Ended, Option<(usize, u64)>)>,
+    news: Vec<News>,
+}
+
+impl SlurmBackend {
+    pub fn new(cluster: Cluster, EarlierJobs { pools, orphans }: EarlierJobs) -> Self {
+        let mut caller = Caller::new(&cluster.rules, now());
+        if !pools.is_empty() {
+            caller.list_soon();
+        }
+        let (tracked, names, setbacks, to_withdraw, to_stop, reported, ended, news) = Default::default();
+        Self {
+            reported_waits: cluster.queue_waits(),
+            cluster,
+            caller,
+            pools,
+            tracked,
+            names,
+            orphans,
+            setbacks,
+            to_withdraw,
+            to_stop,
+            give_up_at: None,
+            reported,
+            next_look: 0.0,
+            look_interval: LOOK_SECONDS[0],
+            ended,
+            news,
+        }
+    }
+
+    fn track(&mut self, task: TaskIndex, briefing: &Briefing<'_>) {
+        self.tracked.insert(
+            briefing.name.into(),
+            Tracked { task, states_memory: stated_memory(briefing.spec, briefing.kind).is_some() },
+        );
+        self.names.insert(task, briefing.name.into());
+        self.look_soon();
+    }
+
+    fn look_soon(&mut self) {
+        self.look_interval = LOOK_SECONDS[0];
+        self.next_look = self.next_look.min(now() + self.look_interval);
+    }
+
+    /// A pool that has a job for the task at once, or else the one that is just right.
+    fn pool_for(&mut self, request: Request) -> io::Result<usize> {
+        let ready =
+            || self.pools.iter().position(|pool| pool.request.serves(&request) && pool.has_takers(now()));
+        if let Some(index) = ready().or_else(|| self.pools.iter().position(|pool| pool.request == request)) {
+            return Ok(index);
+        }
+        // It ends up in the jobs' names, which must differ from those of all the user's other jobs.
+        let seed = format!("{} {} {}", self.cluster.folder.display(), now(), self.pools.len());
+        let pool = Pool::new(
+            self.cluster.folder.join(format!("{:012x}", xxhash_rust::xxh3::xxh3_64(seed.as_bytes()) >> 16)),
+            request,
+        );
+        pool.create()?;
+        self.pools.push(pool);
+        Ok(self.pools.len() - 1)
+    }
+
+    fn settle(&mut self) -> io::Result<()> {
+        self.reported.drain().try_for_each(|(pool, offsets)| self.pools[pool].settle(&offsets))
+    }
+
+    fn step(&mut self, timeout: Duration) -> io::Result<()> {
+        self.settle()?;
+        let (withdrawn, stopped) = (std::mem::take(&mut self.to_withdraw), std::mem::take(&mut self.to_stop));
+        for pool in self.pools.iter_mut().filter(|_| !withdrawn.is_empty()) {
+            pool.withdraw(|name| withdrawn.contains(name))?;
+            pool.stop(&stopped);
+        }
+        self.take_updates();
+        let until_look = Duration::from_secs_f64((self.next_look - now()).clamp(0.0, LOOK_SECONDS[1]));
+        self.caller.hear(
+            &mut self.pools,
+            if self.ended.is_empty() { timeout.min(until_look) } else { Duration::ZERO },
+        )?;
+        if now() >= self.next_look {
+            self.look()?;
+        }
+        self.take_updates();
+        Ok(())
+    }
+
+    /// Reads what the jobs have written, and does what follows.
+    fn look(&mut self) -> io::Result<()> {
+        let (start, rules) = (now(), &self.cluster.rules);
+        let gives_up = self.give_up_at.take_if(|at| start > *at).is_some();
+        for pool in &mut self.pools {
+            pool.read_events();
+            pool.release(rules.pack, start)?;
+            pool.cancel_spare(start);
+            if gives_up {
+                pool.give_up_cancelled();
+            }
+        }
+        self.caller.call(&mut self.pools, rules, start)?;
+        self.report_waits();
+        self.look_interval = (self.look_interval * LOOK_GROWTH).min(LOOK_SECONDS[1]);
+        self.next_look = start + self.look_interval.max((now() - start) / LOOK_SHARE);
+        Ok(())
+    }
+
+    fn report_waits(&mut self) {
+        let mut waits = self.cluster.queue_waits();
+        for pool in self.pools.iter().filter(|pool| pool.has_tasks()) {
+            let of_kind = waits.iter_mut().filter(|(kind, _)| kind == kind_of(pool));
+            of_kind.for_each(|(_, seconds)| *seconds = seconds.max(pool.wait_so_far(now())));
+        }
+        let (factor, seconds) = NOTABLE_WAIT;
+        let differs = |(old, new): (&(String, f64), &(String, f64))| {
+            old.1.max(new.1) > old.1.min(new.1) * factor + seconds
+        };
+        if self.reported_waits.iter().zip(&waits).any(differs) {
+            self.reported_waits.clone_from(&waits);
+            self.news.push(News::QueueWaits(waits));
+        }
+    }
+
+    fn take_updates(&mut self) {
+        for index in 0..self.pools.len() {
+            for update in self.pools[index].take_updates() {
+                self.look_interval = LOOK_SECONDS[0];
+                match update {
+                    Update::Began { name, at } => self.began(&name, at),
+                    Update::Ended(over) => self.end(index, over),
+                    Update::Waited(seconds) => {
+                        self.cluster.waits.add(kind_of(&self.pools[index]), now(), seconds)
+                    }
+                }
+            }
+        }
+    }
+
+    fn began(&mut self, name: &str, at: f64) {
+        self.news.extend(
+            self.tracked.get(name).map(|tracked| News::Began { task: tracked.task, at: instant(at) }),
+        );
+        self.orphans.get_mut(name).into_iter().for_each(|orphan| orphan.began = Some(at));
+    }
+
+    fn end(&mut self, pool: usize, over: Over) {
+        let Some(Tracked { task, states_memory }) = self.tracked.remove(&over.task.name) else {
+            if let Some(orphan) = self.orphans.get_mut(&over.task.name) {
+                orphan.over = Some(over);
+            }
+            return;
+        };
+        self.names.remove(&task);
+        let ended = match over.outcome {
+            Outcome::Ran { began, result } => {
+                let exit = match result.exit {
+                    TaskExit::Code(code) => Exit::Code(code),
+                    TaskExit::Signal(number) => Exit::Signal(number),
+                    TaskExit::TimedOut => Exit::TimedOut,
+                    TaskExit::OutOfMemory => unreachable!("the pool reports it as cut off"),
+                    TaskExit::Error(cause) => Exit::Error(cause),
+                };
+                let end = instant(began + result.seconds);
+                let start = Duration::try_from_secs_f64(result.seconds)
+                    .ok()
+                    .and_then(|length| end.checked_sub(length));
+                Ended {
+                    peak_memory: result.peak_memory,
+                    ran: Some(start.unwrap_or(end)..end),
+                    ..Ended::new(task, exit)
+                }
+            }
+            Outcome::CutOff { ending, job, mebibytes } => {
+                let job = CutOff {
+                    ending: &ending,
+                    id: &job,
+                    request: &self.pools[pool].request,
+                    mebibytes,
+                    states_memory,
+                };
+                Ended::new(
+                    task,
+                    self.setbacks.entry(over.task.name).or_default().add(job, &self.cluster.rules.partitions),
+                )
+            }
+            // It may have been claimed just as its job was cancelled for another's sake.
+            Outcome::Stopped => Ended::new(task, Exit::Displaced("its Slurm job was cancelled".into())),
+            Outcome::Refused(why) => Ended::new(task, Exit::Error(why)),
+            Outcome::NeverBegan => Ended::new(task, Exit::Withdrawn),
+        };
+        self.ended.push((ended, over.offset.map(|offset| (pool, offset))));
+    }
+}
+
+fn kind_of(pool: &Pool) -> &'static str {
+    if pool.request.gpus > 0 { GPU } else { CPU }
+}
+
+/// A time on a node's clock, which may be a little ahead of ours.
+fn instant(time: f64) -> Instant {
+    let (present, age) = (Instant::now(), Duration::try_from_secs_f64(now() - time).unwrap_or_default());
+    present.checked_sub(age).unwrap_or(present)
+}
+
+impl Backend for SlurmBackend {
+    fn start(&mut self, assignment: Assignment<'_>) {
+        let briefing = assignment.briefing.expect("a backend with a queue is briefed");
+        let minimum = self.setbacks.get(briefing.name).map(|setbacks| setbacks.minimum).unwrap_or_default();
+        let pool = match self.pool_for(self.cluster.request(briefing, minimum)) {
+            Ok(pool) => pool,
+            Err(cause) => {
+                let cause = format!("cannot write to {}: {cause}", self.cluster.folder.display());
+                return self.ended.push((Ended::new(assignment.task, Exit::Error(cause)), None));
+            }
+        };
+        let task = Task {
+            summary: summary(briefing),
+            command: match assignment.command.clone() {
+                Command::Shell(line) => Line::Shell(line),
+                Command::Args(args) => Line::Args(args),
+            },
+            plain_line: assignment.line.map(Into::into),
+            cwd: assignment.cwd.into(),
+            env: assignment.env.into(),
+            log: assignment.log.into(),
+            attempt: assignment.attempt,
+            timeout: briefing.spec.timeout,
+            grace: self.cluster.grace.as_secs_f64(),
+        };
+        self.pools[pool].add(briefing.urgency, task);
+        self.track(assignment.task, briefing);
+    }
+
+    /// The job's own supervisor kills what does not end when asked.
+    fn stop(&mut self, task: TaskIndex, how: Stop) {
+        self.withdraw(task);
+        self.to_stop.extend(self.names.get(&task).cloned());
+        if how == Stop::Kill {
+            self.give_up_at.get_or_insert(now() + KILL_PATIENCE);
+        }
+    }
+
+    fn wait(&mut self, timeout: Duration) -> Result<Vec<Ended>> {
+        self.step(timeout).map_err(Error::file("write to", &self.cluster.folder))?;
+        let (ended, places): (_, Vec<_>) = self.ended.drain(..).unzip();
+        places
+            .into_iter()
+            .flatten()
+            .for_each(|(pool, offset)| self.reported.entry(pool).or_default().push(offset));
+        Ok(ended)
+    }
+
+    fn is_remote(&self) -> bool {
+        true
+    }
+
+    fn has_queue(&self) -> bool {
+        true
+    }
+
+    fn withdraw(&mut self, task: TaskIndex) {
+        self.to_withdraw.extend(self.names.get(&task).cloned());
+        self.look_soon();
+    }
+
+    fn adopt(&mut self, task: TaskIndex, briefing: &Briefing<'_>) -> Option<String> {
+        let Orphan { pool, receipt, began, over } = self.orphans.remove(briefing.name)?;
+        self.track(task, briefing);
+        began.into_iter().for_each(|at| self.began(briefing.name, at));
+        over.into_iter().for_each(|over| self.end(pool, over));
+        Some(receipt)
+    }
+
+    fn news(&mut self) -> Vec<News> {
+        self.news.extend(self.caller.warnings.drain(..).map(News::Warning));
+        std::mem::take(&mut self.news)
+    }
+}
+
+/// Pools that hold an earlier run's tasks, which this one did not want, stay for the next.
+impl Drop for SlurmBackend {
+    fn drop(&mut self) {
+        // Like a kill, this leaves the jobs to the next run.
+        if std::thread::panicking() {
+            return;
+        }
+        let _ = self.settle();
+        self.cluster.waits.write(&self.cluster.folder);
+        let kept = FxHashSet::from_iter(self.orphans.values().map(|orphan| orphan.pool));
+        for (index, pool) in self.pools.iter_mut().enumerate() {
+            pool.read_events();
+            if pool.has_tasks() && !kept.contains(&index) { pool.cancel_all() } else { pool.cancel_pending() }
+        }
+        self.caller.cancel(&mut self.pools, now());
+        let start = Instant::now();
+        while !self.caller.is_idle() && start.elapsed() < LAST_CALLS_PATIENCE {
+            let _ = self.caller.hear(&mut self.pools, LAST_CALLS_PATIENCE.saturating_sub(start.elapsed()));
+        }
+        let done =
+            self.pools.iter().enumerate().filter(|(index, pool)| !kept.contains(index) && !pool.has_tasks());
+        done.for_each(|(_, pool)| Store::remove(pool.folder()));
+    }
+}
