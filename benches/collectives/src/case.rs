@@ -32,7 +32,7 @@ impl Case {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Job {
+pub struct Measurement {
     pub cases: Vec<Case>,
     /// Rank r is bound to CPU r of these, wrapping round.
     pub cpus: Vec<u32>,

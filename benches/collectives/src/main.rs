@@ -13,10 +13,10 @@ use bench_support::{Row, Sample, method, missing};
 use topo::{CpuSet, Topology};
 
 use case::Collective::{Allreduce, Barrier, Bcast, Reduce};
-use case::{Case, Collective, Job, Times};
+use case::{Case, Collective, Measurement, Times};
 use peers::{Peer, RECIPES, Tuning};
 
-/// Makes this program one rank of the job that follows, in JSON.
+/// Makes this program one rank of the measurement that follows, in JSON.
 const RANK_FLAG: &str = "--rank-of";
 /// Lists the numbers of ranks to measure, such as `2,6,48`.
 const RANKS_VARIABLE: &str = "HETSCHED_BENCH_RANKS";
@@ -25,10 +25,10 @@ const MIB: f64 = (1 << 20) as f64;
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    if let [flag, job] = &arguments[..]
+    if let [flag, measurement] = &arguments[..]
         && flag == RANK_FLAG
     {
-        return rank::main(&serde_json::from_str(job)?);
+        return rank::main(&serde_json::from_str(measurement)?);
     }
     let filter = arguments.first().cloned().unwrap_or_default();
     method(include_str!("method.md"));
@@ -84,9 +84,15 @@ struct Suite {
 }
 
 impl Suite {
-    fn job(&self, mut cases: Vec<Case>, rounds: usize, batch_seconds: f64) -> Option<Job> {
+    fn measurement(&self, mut cases: Vec<Case>, rounds: usize, batch_seconds: f64) -> Option<Measurement> {
         cases.retain(|case| case.name.contains(&self.filter));
-        (!cases.is_empty()).then(|| Job { cases, cpus: self.cpus.clone(), shim: None, rounds, batch_seconds })
+        (!cases.is_empty()).then(|| Measurement {
+            cases,
+            cpus: self.cpus.clone(),
+            shim: None,
+            rounds,
+            batch_seconds,
+        })
     }
 
     fn a_core_each(&self, ranks: usize) -> Result<()> {
@@ -96,15 +102,15 @@ impl Suite {
         cases.push(Case::new(&prefix, Barrier, 0));
         let rotating = grid(&format!("{prefix}rotating/"), &[Bcast, Reduce], sizes().step_by(3).take(7));
         cases.extend(rotating.into_iter().map(|case| Case { rotate: true, ..case }));
-        let Some(job) = self.job(cases, 21, 0.0005) else { return Ok(()) };
+        let Some(measurement) = self.measurement(cases, 21, 0.0005) else { return Ok(()) };
 
         // For each case, our time over the faster MPI's.
-        let mut ratios = vec![0.0_f64; job.cases.len()];
+        let mut ratios = vec![0.0_f64; measurement.cases.len()];
         let mut segment_bytes = 0;
         for peer in &self.peers {
             let rows;
-            (rows, segment_bytes) = best_rows(peer, &job, ranks, peer.recipe.tunings)?;
-            for ((row, ratio), case) in rows.into_iter().zip(&mut ratios).zip(&job.cases) {
+            (rows, segment_bytes) = best_rows(peer, &measurement, ranks, peer.recipe.tunings)?;
+            for ((row, ratio), case) in rows.into_iter().zip(&mut ratios).zip(&measurement.cases) {
                 *ratio = ratio.max(row.ours / row.theirs);
                 if case.rotate { row } else { row.target(1.03) }.print();
             }
@@ -117,7 +123,7 @@ impl Suite {
                 let counts = |case: &Case| {
                     case.collective == collective && !case.rotate && (case.bytes <= SMALL) == small
                 };
-                let logs: Vec<f64> = job
+                let logs: Vec<f64> = measurement
                     .cases
                     .iter()
                     .zip(&ratios)
@@ -144,8 +150,8 @@ impl Suite {
             &[Bcast, Reduce, Allreduce],
             (21..=24).map(|power| 1 << power),
         );
-        let Some(job) = self.job(cases, 9, 0.002) else { return Ok(()) };
-        for (case, times) in job.cases.iter().zip(peers::measure_alone(&job, ranks)?.times) {
+        let Some(measurement) = self.measurement(cases, 9, 0.002) else { return Ok(()) };
+        for (case, times) in measurement.cases.iter().zip(peers::measure_alone(&measurement, ranks)?.times) {
             row(case, "ordinary slices", times).print();
         }
         Ok(())
@@ -156,9 +162,9 @@ impl Suite {
         let mut cases = grid(&prefix, &[Bcast, Reduce, Allreduce], [8, 256 << 10].into_iter());
         cases.push(Case::new(&prefix, Barrier, 0));
         // A batch spans several of the scheduler's time slices.
-        let Some(job) = self.job(cases, 5, 0.01) else { return Ok(()) };
+        let Some(measurement) = self.measurement(cases, 5, 0.01) else { return Ok(()) };
         for peer in &self.peers {
-            best_rows(peer, &job, ranks, peer.recipe.crowded)?
+            best_rows(peer, &measurement, ranks, peer.recipe.crowded)?
                 .0
                 .into_iter()
                 .for_each(|row| row.target(1.0).print());
@@ -184,13 +190,18 @@ fn row(case: &Case, peer: &str, times: Times) -> Row {
 }
 
 /// For each case, the row of the tuning that does best against us; and the size of our segment.
-fn best_rows(peer: &Peer, job: &Job, ranks: usize, tunings: &[Tuning]) -> Result<(Vec<Row>, u64)> {
-    let mut rows: Vec<Vec<Row>> = job.cases.iter().map(|_| Vec::new()).collect();
+fn best_rows(
+    peer: &Peer,
+    measurement: &Measurement,
+    ranks: usize,
+    tunings: &[Tuning],
+) -> Result<(Vec<Row>, u64)> {
+    let mut rows: Vec<Vec<Row>> = measurement.cases.iter().map(|_| Vec::new()).collect();
     let mut segment_bytes = 0;
     for &tuning in tunings {
-        let answer = peer.measure(job, ranks, tuning)?;
+        let answer = peer.measure(measurement, ranks, tuning)?;
         segment_bytes = answer.segment_bytes;
-        for ((rows, case), times) in rows.iter_mut().zip(&job.cases).zip(answer.times) {
+        for ((rows, case), times) in rows.iter_mut().zip(&measurement.cases).zip(answer.times) {
             rows.push(row(case, peer.recipe.name, times).note(tuning.0));
         }
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use bench_support::{peers, workspace};
 use topo::LocalRank;
 
-use crate::case::{Answer, Job};
+use crate::case::{Answer, Measurement};
 
 /// A name, and the environment variables that it stands for.
 pub type Tuning = (&'static str, &'static [(&'static str, &'static str)]);
@@ -88,20 +88,20 @@ impl Peer {
         Ok(Self { recipe, prefix, shim })
     }
 
-    pub fn measure(&self, job: &Job, ranks: usize, (_, variables): Tuning) -> Result<Answer> {
-        let job = Job { shim: Some(self.shim.clone()), ..job.clone() };
+    pub fn measure(&self, measurement: &Measurement, ranks: usize, (_, variables): Tuning) -> Result<Answer> {
+        let measurement = Measurement { shim: Some(self.shim.clone()), ..measurement.clone() };
         let mut launch = Command::new(self.prefix.join("bin/mpiexec"));
         launch.args(self.recipe.flags).args(["-n", &ranks.to_string()]).arg(std::env::current_exe()?);
-        launch.args([crate::RANK_FLAG, &serde_json::to_string(&job)?]).stdin(Stdio::null());
+        launch.args([crate::RANK_FLAG, &serde_json::to_string(&measurement)?]).stdin(Stdio::null());
         parse(&workspace::output(launch.envs(self.recipe.local.iter().chain(variables).copied()))?)
     }
 }
 
-/// Runs a job that needs no MPI.
-pub fn measure_alone(job: &Job, ranks: usize) -> Result<Answer> {
+/// Runs a measurement that needs no MPI.
+pub fn measure_alone(measurement: &Measurement, ranks: usize) -> Result<Answer> {
     let rank = |rank: usize| -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args([crate::RANK_FLAG, &serde_json::to_string(job)?]);
+        command.args([crate::RANK_FLAG, &serde_json::to_string(measurement)?]);
         LocalRank::announce(&mut command, rank, ranks, Some(&format!("bench-{}", std::process::id())));
         Ok(command)
     };

@@ -8,25 +8,25 @@ use anyhow::{Context, Result, ensure};
 use shm_trees::{Group, Max};
 use topo::{CpuId, LocalRank};
 
-use crate::case::{Answer, Case, Collective, Job, Times};
+use crate::case::{Answer, Case, Collective, Measurement, Times};
 use crate::contenders::{Aligned, Contender, InPlace, Mpi, Slices};
 
-pub fn main(job: &Job) -> Result<()> {
+pub fn main(measurement: &Measurement) -> Result<()> {
     let rank = LocalRank::from_env()?.context("no launcher started this rank")?.rank();
-    affinity::bind(&CpuId(job.cpus[rank % job.cpus.len()]).into())?;
-    let mpi = job.shim.as_deref().map(Mpi::init).transpose()?;
+    affinity::bind(&CpuId(measurement.cpus[rank % measurement.cpus.len()]).into())?;
+    let mpi = measurement.shim.as_deref().map(Mpi::init).transpose()?;
     let mut group = Group::from_env()?;
     let mut times = Vec::new();
-    for case in &job.cases {
+    for case in &measurement.cases {
         let len = case.bytes / size_of::<f32>();
         times.push(match &mpi {
             Some(mpi) => {
                 let slices = |mpi| Slices { input: Aligned::new(len), output: Aligned::new(len), mpi };
-                compare(&mut group, job, case, [slices(None), slices(Some(mpi))])?
+                compare(&mut group, measurement, case, [slices(None), slices(Some(mpi))])?
             }
             None => {
                 let pair = [InPlace::Shared(group.shared_buffer(len)?), InPlace::Private(Aligned::new(len))];
-                compare(&mut group, job, case, pair)?
+                compare(&mut group, measurement, case, pair)?
             }
         });
     }
@@ -37,17 +37,22 @@ pub fn main(job: &Job) -> Result<()> {
     Ok(())
 }
 
-fn compare(group: &mut Group, job: &Job, case: &Case, mut pair: [impl Contender; 2]) -> Result<Times> {
+fn compare(
+    group: &mut Group,
+    measurement: &Measurement,
+    case: &Case,
+    mut pair: [impl Contender; 2],
+) -> Result<Times> {
     // Finding the length of a batch also warms up. MPICH turns to shared memory after 5 calls.
     let mut calls = [2; 2];
     for (contender, calls) in pair.iter_mut().zip(&mut calls) {
         batch(group, case, contender, 6)?;
-        while batch(group, case, contender, *calls)? < job.batch_seconds {
+        while batch(group, case, contender, *calls)? < measurement.batch_seconds {
             *calls *= 2;
         }
     }
     let mut micros = [Vec::new(), Vec::new()];
-    for round in 0..job.rounds {
+    for round in 0..measurement.rounds {
         for who in [round % 2, 1 - round % 2] {
             // Otherwise whoever ran last would find its buffers in the cache, and the other not.
             batch(group, case, &mut pair[who], 1)?;

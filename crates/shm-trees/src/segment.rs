@@ -23,7 +23,7 @@ const _: () = {
     assert!(Segment::bytes(1) <= 2 << 20);
 };
 
-/// The byte of the file that `rank` keeps locked while it is attached. Byte 0 is the gate's.
+/// The byte of the file that `rank` keeps locked while it is attached. Byte 0 is the join lock's.
 pub(crate) const fn lock_of(rank: usize) -> usize {
     1 + rank
 }

@@ -15,7 +15,7 @@ const LOCATION: usize = Level::ALL.len();
 const MASK: usize = 32;
 
 /// Returns every rank's location, and tells the endpoint whether it, and the group, have CPUs enough.
-pub(super) fn take(
+pub(super) fn exchange_locations(
     endpoint: &mut Endpoint<Segment>,
     trees: &TreeSettings,
     location: Location,

@@ -1,7 +1,7 @@
 //! Forming a group.
 
+mod first_call;
 mod rendezvous;
-mod roll_call;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -111,7 +111,7 @@ impl Builder {
 
         let mut endpoint = rendezvous::meet(&path, rank, size, self.join_timeout)?;
         endpoint.timeout = self.timeout;
-        let locations = roll_call::take(&mut endpoint, &self.trees, location, &cpus)?;
+        let locations = first_call::exchange_locations(&mut endpoint, &self.trees, location, &cpus)?;
         Ok(Group::new(endpoint, Routes::new(self.trees.clone(), locations, rank)))
     }
 
@@ -129,7 +129,7 @@ impl Builder {
                     .map_err(|error| Error::invalid(format!("{error}; use `join` with a name")))?;
                 self.join(&job, place.rank(), place.size())
             }
-            // A group of one forms while its rank holds the gate, so all can use the same name.
+            // A group of one forms while its rank holds the join lock, so all can use the same name.
             None => self.join("alone", 0, 1),
         }
     }

@@ -1,6 +1,6 @@
 //! How ranks that share only a name come to share a segment.
 //!
-//! The name is a file's, and only the holder of that file's *gate*, a lock on its first byte, may
+//! The name is a file's, and only the holder of that file's *join lock*, a lock on its first byte, may
 //! lay it out, join it or unlink it. Each member also locks a byte of its own, which the kernel
 //! unlocks when the member dies. So a file without such locks was abandoned, and is replaced. The
 //! last rank to arrive unlinks the file, and so does any rank that gives up.
@@ -20,9 +20,9 @@ use crate::sys::{self, Mapping};
 
 /// The header: this, whose number changes with the layout or the algorithms, and the group's size.
 const MAGIC: [u8; 12] = *b"shm-trees 1\n";
-const GATE: usize = 0;
-/// The gate is held for a moment only, so even a caller who will not wait for ranks waits this long.
-const GATE_PATIENCE: Duration = Duration::from_secs(1);
+const JOIN_LOCK_BYTE: usize = 0;
+/// The join lock is held for a moment only, so even a caller who will not wait for ranks waits this long.
+const JOIN_LOCK_PATIENCE: Duration = Duration::from_secs(1);
 const MAX_NAME: usize = 200;
 
 fn prefix() -> String {
@@ -47,19 +47,19 @@ pub(super) fn meet(
     timeout: Duration,
 ) -> Result<Endpoint<Segment>, Error> {
     let segment = loop {
-        let gate = Gate::open(path, timeout).map_err(|cause| Error::Io { path: path.into(), cause })?;
-        if let Some(segment) = enter(&gate, rank, size)? {
+        let lock = JoinLock::open(path, timeout).map_err(|cause| Error::Io { path: path.into(), cause })?;
+        if let Some(segment) = enter(&lock, rank, size)? {
             break segment;
         }
     };
     segment.populate_outbox(rank);
-    // SAFETY: `enter` found this rank absent and marked it present, while holding the gate.
+    // SAFETY: `enter` found this rank absent and marked it present, while holding the join lock.
     let endpoint = unsafe { Endpoint::new(segment, rank, timeout) };
     match endpoint.wait_for_arrivals() {
         Ok(()) => Ok(endpoint),
         Err(Broken) => {
-            if let Ok(Some(gate)) = Gate::take(endpoint.memory.backing.clone(), GATE_PATIENCE) {
-                let _ = gate.unlink();
+            if let Ok(Some(lock)) = JoinLock::take(endpoint.memory.backing.clone(), JOIN_LOCK_PATIENCE) {
+                let _ = lock.unlink();
             }
             Err(endpoint.memory.error())
         }
@@ -67,21 +67,21 @@ pub(super) fn meet(
 }
 
 /// `None` if the caller replaces a rank that died while joining: that group ends, and a new one starts.
-fn enter(gate: &Gate, rank: usize, size: usize) -> Result<Option<Segment>, Error> {
-    let (backing, bytes) = (&gate.0, Segment::bytes(size) as u64);
+fn enter(lock: &JoinLock, rank: usize, size: usize) -> Result<Option<Segment>, Error> {
+    let (backing, bytes) = (&lock.0, Segment::bytes(size) as u64);
     let explain = |cause| backing.explain(cause, bytes);
     let laid_out_for = match read_header(&backing.file).map_err(explain)? {
         Some(size) => size,
         None => {
             sweep(&backing.path);
-            lay_out(&backing.file, size).inspect_err(|_| drop(gate.unlink())).map_err(explain)?;
+            lay_out(&backing.file, size).inspect_err(|_| drop(lock.unlink())).map_err(explain)?;
             size
         }
     };
     let mut segment = Segment::map(backing.clone(), laid_out_for).map_err(explain)?;
     let fail = |segment: &Segment, fault: Fault| {
         fault.raise(segment, rank);
-        let _ = gate.unlink();
+        let _ = lock.unlink();
         segment.error()
     };
     // A newcomer that does not fit may be from another job. Then so may the next one, which
@@ -94,10 +94,10 @@ fn enter(gate: &Gate, rank: usize, size: usize) -> Result<Option<Segment>, Error
         _ if segment.is_alive(rank) => return Err(fail(&segment, Fault::Duplicate { rank })),
         _ => {
             Fault::Died { rank }.raise(&segment, rank);
-            return gate.unlink().map(|()| None).map_err(explain);
+            return lock.unlink().map(|()| None).map_err(explain);
         }
     }
-    match admit(gate, &mut segment, rank) {
+    match admit(lock, &mut segment, rank) {
         Ok(()) => Ok(Some(segment)),
         Err(cause) => {
             let error = explain(cause);
@@ -107,20 +107,20 @@ fn enter(gate: &Gate, rank: usize, size: usize) -> Result<Option<Segment>, Error
     }
 }
 
-fn admit(gate: &Gate, segment: &mut Segment, rank: usize) -> io::Result<()> {
+fn admit(lock: &JoinLock, segment: &mut Segment, rank: usize) -> io::Result<()> {
     segment.reserve_outbox(rank)?;
-    let file = sys::open_private(&gate.0.path, false)?;
+    let file = sys::open_private(&lock.0.path, false)?;
     if !sys::try_lock(&file, lock_of(rank))? {
         return Err(io::ErrorKind::ResourceBusy.into());
     }
     segment.membership = Some(Mapping::holding_locks(file)?);
     let is_last = segment.absent().eq([rank]);
     if is_last {
-        gate.unlink()?;
+        lock.unlink()?;
     }
     segment.control(rank).status.presence.store(presence::JOINED, Release);
     if is_last {
-        segment.control(0).bell.ring();
+        segment.control(0).wakeups.notify();
     }
     Ok(())
 }
@@ -159,25 +159,25 @@ fn sweep(own: &Path) {
         if path != own
             && entry.file_name().to_string_lossy().starts_with(&prefix)
             && let Ok(file) = sys::open_private(&path, false)
-            && let Ok(Some(gate)) = Gate::take(Backing::new(file, &path), Duration::ZERO)
-            && let Ok(true) = gate.is_abandoned()
+            && let Ok(Some(lock)) = JoinLock::take(Backing::new(file, &path), Duration::ZERO)
+            && let Ok(true) = lock.is_abandoned()
         {
-            let _ = gate.unlink();
+            let _ = lock.unlink();
         }
     }
 }
 
 /// The right to change a file that still has its name.
-struct Gate(Arc<Backing>);
+struct JoinLock(Arc<Backing>);
 
-impl Gate {
-    /// The gate of a file that is new or has living members.
+impl JoinLock {
+    /// The join lock of a file that is new or has living members.
     fn open(path: &Path, timeout: Duration) -> io::Result<Self> {
         loop {
             let backing = Backing::new(sys::open_private(path, true)?, path);
-            match Self::take(backing, timeout.max(GATE_PATIENCE))? {
-                Some(gate) if gate.is_abandoned()? => gate.unlink()?,
-                Some(gate) => return Ok(gate),
+            match Self::take(backing, timeout.max(JOIN_LOCK_PATIENCE))? {
+                Some(lock) if lock.is_abandoned()? => lock.unlink()?,
+                Some(lock) => return Ok(lock),
                 None => {}
             }
         }
@@ -186,7 +186,7 @@ impl Gate {
     /// `None` if the file was unlinked meanwhile.
     fn take(backing: Arc<Backing>, patience: Duration) -> io::Result<Option<Self>> {
         let start = Instant::now();
-        while !sys::try_lock(&backing.file, GATE)? {
+        while !sys::try_lock(&backing.file, JOIN_LOCK_BYTE)? {
             if start.elapsed() >= patience {
                 return Err(io::Error::new(
                     io::ErrorKind::TimedOut,
@@ -195,8 +195,8 @@ impl Gate {
             }
             std::thread::sleep(Duration::from_millis(1));
         }
-        let gate = Self(backing);
-        Ok(sys::is_linked(&gate.0.file)?.then_some(gate))
+        let lock = Self(backing);
+        Ok(sys::is_linked(&lock.0.file)?.then_some(lock))
     }
 
     fn is_abandoned(&self) -> io::Result<bool> {
@@ -209,8 +209,8 @@ impl Gate {
     }
 }
 
-impl Drop for Gate {
+impl Drop for JoinLock {
     fn drop(&mut self) {
-        let _ = sys::unlock(&self.0.file, GATE);
+        let _ = sys::unlock(&self.0.file, JOIN_LOCK_BYTE);
     }
 }

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 /// The head start that a stream's sender is given.
-const SLIP: Duration = Duration::from_micros(2);
+const HEAD_START: Duration = Duration::from_micros(2);
 /// The same, from a reader that may neither spin nor yield.
-const NAP: Duration = Duration::from_micros(20);
+const HEAD_START_ASLEEP: Duration = Duration::from_micros(20);
 /// How long a rank with a CPU of its own spins. It outlasts a wake-up, or else two ranks could
 /// each fall asleep waiting for the other to wake, call after call.
 const SPIN: Duration = Duration::from_micros(200);
@@ -38,9 +38,9 @@ impl Backoff {
     pub(super) fn fall_behind(&self) {
         let start = Instant::now();
         if !self.crowded {
-            while start.elapsed() < SLIP {}
+            while start.elapsed() < HEAD_START {}
         } else if start < self.bans[0].ends.get() {
-            std::thread::sleep(NAP);
+            std::thread::sleep(HEAD_START_ASLEEP);
         }
     }
 

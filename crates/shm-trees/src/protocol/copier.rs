@@ -43,7 +43,7 @@ pub(crate) fn copy(to: &mut [u8], from: &[u8]) {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Courier {
+pub(super) struct Copier {
     classes: [Class; CLASSES],
 }
 
@@ -55,7 +55,7 @@ struct Class {
     costs: [Cell<[f32; 2]>; 2],
 }
 
-impl Courier {
+impl Copier {
     #[inline(always)]
     pub(super) fn copy(&self, to: &mut [u8], from: &[u8]) {
         if from.len() < SHORTEST || !cpu::CAN_STREAM {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use super::backoff::Backoff;
-use super::courier::Courier;
+use super::copier::Copier;
 use super::cursor::Cursor;
 use super::layout::{BLOCKS, Memory, Status, presence};
 use super::step::Step;
@@ -29,7 +29,7 @@ pub(crate) struct Endpoint<M: Memory> {
     pub(super) call: Signature,
     pub(super) call_began: u64,
     cursor: Cursor,
-    pub(super) courier: Courier,
+    pub(super) copier: Copier,
     /// Every other rank is known to have released the steps before this one.
     pub(super) released: Cell<u64>,
     /// The step after the last in which this rank sent.
@@ -49,7 +49,7 @@ impl<M: Memory> Endpoint<M> {
             call: Signature::default(),
             call_began: 0,
             cursor: Cursor::default(),
-            courier: Courier::default(),
+            copier: Copier::default(),
             released: Cell::new(0),
             silent_since: Cell::new(0),
         }
@@ -113,7 +113,7 @@ impl<M: Memory> Endpoint<M> {
         if place.opens_block {
             let control = self.memory.control(self.rank);
             control.released.store(place.step, Edge::Release.needs(Release));
-            control.bell.ring();
+            control.wakeups.notify();
         }
         Step { endpoint: self, place }
     }
@@ -132,7 +132,7 @@ impl<M: Memory> Endpoint<M> {
     pub(crate) fn leave(&self) {
         self.status().presence.store(presence::LEFT, Release);
         self.memory.common().health.shrunk.store(1, Release);
-        self.memory.control(self.rank).bell.ring();
+        self.memory.control(self.rank).wakeups.notify();
     }
 
     #[inline(always)]

@@ -5,30 +5,30 @@ use std::time::Duration;
 
 use super::sync::{Edge, Futex, fence, futex_wait, futex_wake};
 
-/// An event count. The low bit says that someone may be asleep; ringing clears it by adding 1.
+/// An event count. The low bit says that someone may be asleep; a notification clears it by adding 1.
 #[repr(transparent)]
 #[cfg_attr(all(test, loom), derive(Default))]
-pub(crate) struct Bell(Futex);
+pub(crate) struct EventCount(Futex);
 
-/// Proof that [`Bell::arm`] came before the sleeper's last look at its condition.
-pub(crate) struct Ticket(u32);
+/// Proof that [`EventCount::prepare_wait`] came before the sleeper's last look at its condition.
+pub(crate) struct WaitKey(u32);
 
-impl Bell {
-    pub(crate) fn arm(&self) -> Ticket {
-        let ticket = Ticket(self.0.fetch_or(1, Relaxed) | 1);
-        fence(Edge::Arm.needs(SeqCst));
-        ticket
+impl EventCount {
+    pub(crate) fn prepare_wait(&self) -> WaitKey {
+        let key = WaitKey(self.0.fetch_or(1, Relaxed) | 1);
+        fence(Edge::PrepareWait.needs(SeqCst));
+        key
     }
 
-    /// Returns once the bell has rung since the ticket was issued, or sooner.
-    pub(crate) fn sleep(&self, ticket: Ticket, at_most: Duration) {
-        futex_wait(&self.0, ticket.0, at_most);
+    /// Returns once there has been a notification since the key was made, or sooner.
+    pub(crate) fn sleep(&self, key: WaitKey, at_most: Duration) {
+        futex_wait(&self.0, key.0, at_most);
     }
 
     /// Wakes every sleeper that has not seen the caller's earlier stores.
     #[inline]
-    pub(crate) fn ring(&self) {
-        fence(Edge::Ring.needs(SeqCst));
+    pub(crate) fn notify(&self) {
+        fence(Edge::Notify.needs(SeqCst));
         let count = self.0.load(Relaxed);
         // Whoever wins the exchange wakes them all.
         if count & 1 == 1 && self.0.compare_exchange(count, count.wrapping_add(1), Relaxed, Relaxed).is_ok() {

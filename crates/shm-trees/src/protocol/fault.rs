@@ -60,7 +60,7 @@ impl Fault {
         }
         let packed = [kind, a, b, reporter].into_iter().fold(0, |word, field| word << 16 | field as u64);
         let _ = word.compare_exchange(0, packed, Release, Relaxed);
-        (0..memory.size()).for_each(|rank| memory.control(rank).bell.ring());
+        (0..memory.size()).for_each(|rank| memory.control(rank).wakeups.notify());
         Broken
     }
 

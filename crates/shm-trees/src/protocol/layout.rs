@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 use crossbeam_utils::CachePadded;
 
-use super::bell::Bell;
+use super::event_count::EventCount;
 use super::sync::{AtomicU32, AtomicU64, Bytes};
 
 /// The models shrink the rings, so that a few steps go round them.
@@ -37,7 +37,7 @@ pub(crate) struct Health {
     /// The group's first [`Fault`](super::Fault).
     pub(crate) fault: AtomicU64,
     /// When some rank last checked that the others are alive, in milliseconds.
-    pub(crate) patrolled: AtomicU64,
+    pub(crate) locks_tested_at: AtomicU64,
     /// Nonzero once any rank has left or died.
     pub(crate) shrunk: AtomicU32,
 }
@@ -53,8 +53,8 @@ pub(crate) mod presence {
 /// What a rank tells the others about itself.
 #[repr(C)]
 pub(crate) struct Control {
-    /// Rung after every post and release.
-    pub(crate) bell: CachePadded<Bell>,
+    /// Notified after every post and release.
+    pub(crate) wakeups: CachePadded<EventCount>,
     /// This rank reads no more from the steps before this one. Moves once a block.
     pub(crate) released: CachePadded<AtomicU64>,
     pub(crate) status: CachePadded<Status>,

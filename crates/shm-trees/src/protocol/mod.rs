@@ -1,11 +1,11 @@
 #![doc = include_str!("README.md")]
 
 mod backoff;
-mod bell;
-mod courier;
+mod copier;
 mod cpu;
 mod cursor;
 mod endpoint;
+mod event_count;
 mod fault;
 pub(crate) mod layout;
 #[cfg(all(test, loom))]
@@ -15,7 +15,7 @@ mod step;
 mod sync;
 mod wait;
 
-pub(crate) use courier::copy;
+pub(crate) use copier::copy;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use fault::{Broken, Fault};
 pub(crate) use signature::{Kind, Signature};

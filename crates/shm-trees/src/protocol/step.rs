@@ -38,7 +38,7 @@ impl<M: Memory> Step<'_, M> {
         })?;
         slot.signature.store(call.0, Relaxed);
         slot.flag.store(self.place.step + 1, Edge::Post.needs(Release));
-        memory.control(*rank).bell.ring();
+        memory.control(*rank).wakeups.notify();
         // A slot is still in its last readers' caches. Taking it back now saves that trip later.
         let (start, bytes) = self.upcoming(outbox);
         cpu::prefetch_to_write(start, bytes);
@@ -48,7 +48,7 @@ impl<M: Memory> Step<'_, M> {
     /// Copies into a message by the fastest way.
     #[inline(always)]
     pub(crate) fn copy(&self, message: &mut [u8], data: &[u8]) {
-        self.endpoint.courier.copy(message, data);
+        self.endpoint.copier.copy(message, data);
     }
 
     /// Sends `data`, which may be shorter than the step's messages.
@@ -67,7 +67,7 @@ impl<M: Memory> Step<'_, M> {
     #[inline(always)]
     pub(crate) fn originate(&self, data: &[u8]) -> Result<(), Broken> {
         if self.place.step == self.endpoint.call_began {
-            self.endpoint.check_attendance(self.place.step)?;
+            self.endpoint.check_presence(self.place.step)?;
             self.wait_for_room()?;
             self.claim()?;
         }

@@ -15,8 +15,8 @@ pub(crate) enum Edge {
     SeeRelease,
     Claim,
     SeeClaim,
-    Arm,
-    Ring,
+    PrepareWait,
+    Notify,
 }
 
 #[cfg(not(all(test, loom)))]

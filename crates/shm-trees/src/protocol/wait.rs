@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
-use super::bell::{Bell, Ticket};
 use super::cursor::slot_of;
+use super::event_count::{EventCount, WaitKey};
 use super::layout::{MAX_RANKS, Memory, presence};
 use super::sync::{Edge, millis};
 use super::{Broken, Endpoint, Fault, Signature};
@@ -43,9 +43,9 @@ impl Wait {
 }
 
 /// Sleeps for at most a tick, and takes the time off `patience`.
-fn doze(bell: &Bell, ticket: Ticket, patience: &mut Duration) {
+fn sleep_one_tick(wakeups: &EventCount, key: WaitKey, patience: &mut Duration) {
     let start = Instant::now();
-    bell.sleep(ticket, TICK.min(*patience));
+    wakeups.sleep(key, TICK.min(*patience));
     // Time for which the whole job was suspended is nobody's fault.
     *patience = patience.saturating_sub(start.elapsed().min(4 * TICK));
 }
@@ -90,10 +90,10 @@ impl<M: Memory> Endpoint<M> {
     }
 
     fn sleep(&self, wait: Wait, current: u64) -> Result<(), Broken> {
-        let bell = &self.memory.control(wait.peer).bell;
+        let wakeups = &self.memory.control(wait.peer).wakeups;
         let mut patience = self.timeout;
         loop {
-            let ticket = bell.arm();
+            let key = wakeups.prepare_wait();
             // Diagnosing first means that a peer which posted and then moved on is not blamed.
             let disagreement = self.disagreement(wait);
             if self.is_over(wait) {
@@ -103,32 +103,32 @@ impl<M: Memory> Endpoint<M> {
             if let Some(fault) = disagreement {
                 return Err(self.raise(fault));
             }
-            self.check_attendance(current)?;
+            self.check_presence(current)?;
             if patience.is_zero() {
                 let millis = self.timeout.as_millis() as u64;
                 return Err(self.raise(Fault::Timeout { rank: self.culprit(wait), millis }));
             }
-            doze(bell, ticket, &mut patience);
-            // Arming again would cost the peer a needless system call.
+            sleep_one_tick(wakeups, key, &mut patience);
+            // Preparing to wait again would cost the peer a needless system call.
             if self.is_over(wait) {
                 return Ok(());
             }
         }
     }
 
-    /// Waits until every rank has joined. The last to do so rings the bell of rank 0.
+    /// Waits until every rank has joined. The last to do so notifies those who wait on rank 0.
     pub(crate) fn wait_for_arrivals(&self) -> Result<(), Broken> {
-        let bell = &self.memory.control(0).bell;
+        let wakeups = &self.memory.control(0).wakeups;
         let mut patience = self.timeout;
         loop {
-            let ticket = bell.arm();
+            let key = wakeups.prepare_wait();
             self.check()?;
             let Some(rank) = self.memory.absent().next() else { return Ok(()) };
-            self.check_attendance(0)?;
+            self.check_presence(0)?;
             if patience.is_zero() {
                 return Err(self.raise(Fault::Absent { rank, millis: self.timeout.as_millis() as u64 }));
             }
-            doze(bell, ticket, &mut patience);
+            sleep_one_tick(wakeups, key, &mut patience);
         }
     }
 
@@ -161,12 +161,12 @@ impl<M: Memory> Endpoint<M> {
 
     /// Fails if a rank that has not finished step `current` is gone.
     #[inline]
-    pub(super) fn check_attendance(&self, current: u64) -> Result<(), Broken> {
+    pub(super) fn check_presence(&self, current: u64) -> Result<(), Broken> {
         let health = &self.memory.common().health;
-        let (last, now) = (health.patrolled.load(Relaxed), millis());
+        let (last, now) = (health.locks_tested_at.load(Relaxed), millis());
         // One rank a tick tests the locks for all.
         if now.abs_diff(last) >= TICK.as_millis() as u64
-            && health.patrolled.compare_exchange(last, now, Relaxed, Relaxed).is_ok()
+            && health.locks_tested_at.compare_exchange(last, now, Relaxed, Relaxed).is_ok()
         {
             self.mark_the_dead();
         }

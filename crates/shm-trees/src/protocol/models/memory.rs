@@ -28,7 +28,7 @@ impl Heap {
                 evidence: Default::default(),
             };
             let control = Control {
-                bell: Default::default(),
+                wakeups: Default::default(),
                 released: Default::default(),
                 status: status.into(),
                 claimed: Default::default(),
@@ -36,7 +36,7 @@ impl Heap {
             let slots = from_fn(|_| Slot { flag: word(), signature: word(), payload: Bytes::new() });
             (control, Outbox { slots, ring: Bytes::new() })
         };
-        let health = Health { fault: word(), patrolled: word(), shrunk: AtomicU32::default() };
+        let health = Health { fault: word(), locks_tested_at: word(), shrunk: AtomicU32::default() };
         Self {
             common: Common { health: health.into(), claims: Default::default() },
             ranks: (0..size).map(rank).collect(),

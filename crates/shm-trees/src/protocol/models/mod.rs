@@ -166,6 +166,6 @@ needed! {
     a_relaxed_look_at_a_release_is_caught: lap_the_ring without SeeRelease => "Causality violation";
     a_relaxed_claim_is_caught: two_leaves without Claim => "Broken";
     a_relaxed_look_at_a_claim_is_caught: two_leaves without SeeClaim => "Broken";
-    a_sleeper_without_its_fence_is_caught: sleep_for_a_message without Arm => "deadlock";
-    a_ringer_without_its_fence_is_caught: sleep_for_a_message without Ring => "deadlock";
+    a_sleeper_without_its_fence_is_caught: sleep_for_a_message without PrepareWait => "deadlock";
+    a_notifier_without_its_fence_is_caught: sleep_for_a_message without Notify => "deadlock";
 }

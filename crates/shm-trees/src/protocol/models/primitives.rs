@@ -30,14 +30,14 @@ pub(crate) fn poll(is_over: impl Fn() -> bool) -> bool {
     POLLING.get()
 }
 
-/// Only bells fence. Where nobody sleeps they are left out, lest they hide a missing ordering.
+/// Only event counts fence. Where nobody sleeps they are left out, lest they hide a missing ordering.
 pub(crate) fn fence(ordering: Ordering) {
     if ordering != Ordering::Relaxed && !POLLING.get() {
         loom::sync::atomic::fence(ordering);
     }
 }
 
-/// Time stands still, so there are no patrols.
+/// Time stands still, so no lock is tested.
 pub(crate) fn millis() -> u64 {
     0
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use shm_trees::{Element, Group, Level, Location, Max, Min, Product, Shape, Sum, Tree};
 use topo::Topology;
 
-use super::support::{Job, group, on_package, say, threads};
+use super::support::{Copies, group, on_package, say, threads};
 
 /// Differs with each of its arguments, so that a stale or misplaced chunk shows.
 fn numbers(rank: usize, len: usize, salt: usize) -> Vec<u64> {
@@ -116,11 +116,11 @@ fn buffers_long_enough_to_be_read_in_place() {
 
 #[test]
 fn separate_processes() {
-    let job = Job::new("collectives::separate_processes", |rank, builder| {
+    let copies = Copies::new("collectives::separate_processes", |rank, builder| {
         exercise_lengths(&mut builder.join("test", rank, 3).unwrap());
         say("right");
     });
-    for rank in [0, 1, 2].map(|rank| job.start(rank)) {
+    for rank in [0, 1, 2].map(|rank| copies.start(rank)) {
         assert_eq!(rank.hear(), "right");
     }
 }

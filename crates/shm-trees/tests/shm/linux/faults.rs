@@ -8,11 +8,11 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal;
 use shm_trees::{Error, Shape, Sum};
 
-use super::support::{Job, files, group, linger, say, threads};
+use super::support::{Copies, files, group, linger, say, threads};
 
 #[test]
 fn a_rank_killed_in_mid_broadcast_is_named_by_all() {
-    let job = Job::new("faults::a_rank_killed_in_mid_broadcast_is_named_by_all", |rank, builder| {
+    let copies = Copies::new("faults::a_rank_killed_in_mid_broadcast_is_named_by_all", |rank, builder| {
         let mut group = builder.broadcast_shape(Shape::KAry(2)).join("test", rank, 4).unwrap();
         let mut data = vec![0_u8; 4 << 20];
         group.broadcast(&mut data, 0).and_then(|()| group.barrier()).unwrap();
@@ -21,7 +21,7 @@ fn a_rank_killed_in_mid_broadcast_is_named_by_all() {
     });
     // The root, an inner node and a leaf.
     for victim in [0, 1, 3] {
-        let mut ranks = Vec::from([0, 1, 2, 3].map(|rank| job.start(rank)));
+        let mut ranks = Vec::from([0, 1, 2, 3].map(|rank| copies.start(rank)));
         ranks.iter().for_each(|rank| assert_eq!(rank.hear(), "running"));
         ranks.remove(victim).kill();
         ranks.iter().for_each(|rank| assert_eq!(rank.hear(), format!("rank {victim} died")));
@@ -30,12 +30,12 @@ fn a_rank_killed_in_mid_broadcast_is_named_by_all() {
 
 #[test]
 fn a_sender_that_never_waits_still_learns_of_a_death() {
-    let job = Job::new("faults::a_sender_that_never_waits_still_learns_of_a_death", |rank, builder| {
+    let copies = Copies::new("faults::a_sender_that_never_waits_still_learns_of_a_death", |rank, builder| {
         let _group = builder.join("test", rank, 2).unwrap();
         linger();
     });
-    let mut peer = job.start(1);
-    let mut group = job.builder().join("test", 0, 2).unwrap();
+    let mut peer = copies.start(1);
+    let mut group = copies.builder().join("test", 0, 2).unwrap();
     peer.kill();
     std::thread::sleep(Duration::from_millis(200));
     assert_eq!(group.broadcast(&mut [1], 0).unwrap_err().to_string(), "rank 1 died");
@@ -45,7 +45,7 @@ fn a_sender_that_never_waits_still_learns_of_a_death() {
 #[test]
 fn a_forked_child_neither_hides_a_death_nor_leaves_for_its_parent() {
     let name = "faults::a_forked_child_neither_hides_a_death_nor_leaves_for_its_parent";
-    let job = Job::new(name, |rank, builder| {
+    let copies = Copies::new(name, |rank, builder| {
         let mut group = builder.join("test", rank, 2).unwrap();
         let mut buffer = group.shared_buffer::<u8>(1).unwrap();
         buffer[0] = 7;
@@ -62,8 +62,8 @@ fn a_forked_child_neither_hides_a_death_nor_leaves_for_its_parent() {
         }
         linger();
     });
-    let mut peer = job.start(1);
-    let mut group = job.builder().join("test", 0, 2).unwrap();
+    let mut peer = copies.start(1);
+    let mut group = copies.builder().join("test", 0, 2).unwrap();
     let _buffer = group.shared_buffer::<u8>(1).unwrap();
     assert_eq!(peer.hear(), "7");
     group.barrier().unwrap();
@@ -73,26 +73,26 @@ fn a_forked_child_neither_hides_a_death_nor_leaves_for_its_parent() {
 
 #[test]
 fn nothing_is_left_when_all_ranks_are_killed() {
-    let job = Job::new("faults::nothing_is_left_when_all_ranks_are_killed", |rank, builder| {
+    let copies = Copies::new("faults::nothing_is_left_when_all_ranks_are_killed", |rank, builder| {
         let mut group = builder.join("test", rank, 2).unwrap();
         let _buffer = group.shared_buffer::<u8>(1000).unwrap();
         say("joined");
         linger();
     });
-    let ranks = [0, 1].map(|rank| job.start(rank));
+    let ranks = [0, 1].map(|rank| copies.start(rank));
     ranks.iter().for_each(|rank| assert_eq!(rank.hear(), "joined"));
     drop(ranks);
-    assert!(files(job.directory.path()).is_empty());
+    assert!(files(copies.directory.path()).is_empty());
 }
 
 #[test]
 fn a_stopped_rank_is_named_at_the_deadline() {
-    let job = Job::new("faults::a_stopped_rank_is_named_at_the_deadline", |rank, builder| {
+    let copies = Copies::new("faults::a_stopped_rank_is_named_at_the_deadline", |rank, builder| {
         let mut group = builder.join("test", rank, 2).unwrap();
         while group.barrier().is_ok() {}
     });
-    let peer = job.start(1);
-    let mut group = job.builder().timeout(Duration::from_millis(300)).join("test", 0, 2).unwrap();
+    let peer = copies.start(1);
+    let mut group = copies.builder().timeout(Duration::from_millis(300)).join("test", 0, 2).unwrap();
     peer.signal(Signal::SIGSTOP);
     let error = std::iter::repeat_with(|| group.barrier()).find_map(Result::err).unwrap();
     assert!(error.to_string().starts_with("rank 1 did not respond within 300ms"), "{error}");

@@ -8,7 +8,7 @@ use shm_trees::{Builder, Error, Group, Location, Shape, Sum};
 use tempfile::TempDir;
 use topo::Topology;
 
-use super::support::{Job, Process, builder_in, files, group, has_arrived, say, threads, wait_until};
+use super::support::{Copies, Process, builder_in, files, group, has_arrived, say, threads, wait_until};
 
 fn count_ranks(builder: &Builder, name: &str, rank: usize, size: usize) -> Result<usize, Error> {
     let mut count = [1];
@@ -87,20 +87,20 @@ fn bad_arguments_are_explained() {
 #[test]
 fn ranks_killed_while_joining_do_not_hinder_the_next_group() {
     let name = "joining::ranks_killed_while_joining_do_not_hinder_the_next_group";
-    let job = Job::new(name, |rank, builder| say(builder.join("test", rank, 3).unwrap_err()));
-    let directory = job.directory.path();
-    let start = |rank| (job.start(rank), wait_until(|| has_arrived(directory, rank))).0;
+    let copies = Copies::new(name, |rank, builder| say(builder.join("test", rank, 3).unwrap_err()));
+    let directory = copies.directory.path();
+    let start = |rank| (copies.start(rank), wait_until(|| has_arrived(directory, rank))).0;
 
     // The next group of that name replaces what is left, and a group of any name removes it.
     for next in ["test", "another"] {
         drop(start(0));
         assert_eq!(files(directory).len(), 1);
-        pair_forms(&job.builder(), next);
+        pair_forms(&copies.builder(), next);
         assert!(files(directory).is_empty());
     }
 
     let (survivor, victim) = (start(0), start(1));
-    pair_forms(&job.builder(), "another");
+    pair_forms(&copies.builder(), "another");
     drop(victim);
     assert_eq!(survivor.hear(), "rank 1 died");
     assert!(files(directory).is_empty());
@@ -144,7 +144,7 @@ fn a_buffer_larger_than_the_file_system_fails_on_every_rank() {
 #[test]
 #[ignore = "needs user namespaces, to mount a small tmpfs"]
 fn a_small_file_system_is_an_error_for_every_rank() {
-    let job = Job::new("joining::a_small_file_system_is_an_error_for_every_rank", |_, builder| {
+    let copies = Copies::new("joining::a_small_file_system_is_an_error_for_every_rank", |_, builder| {
         let directory = std::path::PathBuf::from(std::env::var_os("SHM_TEST_DIRECTORY").unwrap());
         let join = |rank, size| say(builder.join("test", rank, size).unwrap_err());
         join(0, 3);
@@ -158,7 +158,7 @@ fn a_small_file_system_is_an_error_for_every_rank() {
         say(files(&directory).len());
     });
     let mount = r#"mount -t tmpfs -o size=5m none "$SHM_TEST_DIRECTORY" && exec "$@""#;
-    let process = Process::start(&mut job.command(&["unshare", "-rm", "sh", "-c", mount, "sh"], 0));
+    let process = Process::start(&mut copies.command(&["unshare", "-rm", "sh", "-c", mount, "sh"], 0));
     for needed in [6, 4, 4] {
         let error = process.hear();
         assert!(

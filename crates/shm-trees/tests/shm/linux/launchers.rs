@@ -2,7 +2,7 @@
 
 use shm_trees::{Builder, Sum};
 
-use super::support::{Job, Process, say};
+use super::support::{Copies, Process, say};
 
 /// Says the sum of the group's `WEIGHT` variables, which tells jobs apart.
 fn weigh(_: usize, builder: Builder) {
@@ -15,7 +15,7 @@ fn weigh(_: usize, builder: Builder) {
 
 #[test]
 fn two_jobs_of_one_launcher_stay_apart() {
-    let job = Job::new("launchers::two_jobs_of_one_launcher_stay_apart", weigh);
+    let copies = Copies::new("launchers::two_jobs_of_one_launcher_stay_apart", weigh);
     for variables in [
         "HETSCHED_RANK={rank} HETSCHED_SIZE=2 HETSCHED_JOB={job}",
         "LOCAL_RANK={rank} LOCAL_WORLD_SIZE=2 TORCHELASTIC_RUN_ID=none MASTER_PORT=2950{job}",
@@ -30,7 +30,7 @@ fn two_jobs_of_one_launcher_stay_apart() {
     ] {
         let ranks = [("1", "0"), ("5", "1"), ("5", "0"), ("1", "1")].map(|(weight, rank)| {
             let variables = variables.replace("{rank}", rank).replace("{job}", weight);
-            Process::start(job.command(&variables.split(' ').collect::<Vec<_>>(), 0).env("WEIGHT", weight))
+            Process::start(copies.command(&variables.split(' ').collect::<Vec<_>>(), 0).env("WEIGHT", weight))
         });
         assert_eq!(ranks.each_ref().map(Process::hear), ["2", "10", "10", "2"], "{variables}");
     }
@@ -38,8 +38,9 @@ fn two_jobs_of_one_launcher_stay_apart() {
 
 #[test]
 fn no_launcher_is_a_group_of_one_and_half_a_launcher_is_an_error() {
-    let job = Job::new("launchers::no_launcher_is_a_group_of_one_and_half_a_launcher_is_an_error", weigh);
-    let hear = |variables: &[&str]| Process::start(job.command(variables, 0).env("WEIGHT", "3")).hear();
+    let copies =
+        Copies::new("launchers::no_launcher_is_a_group_of_one_and_half_a_launcher_is_an_error", weigh);
+    let hear = |variables: &[&str]| Process::start(copies.command(variables, 0).env("WEIGHT", "3")).hear();
     assert_eq!(hear(&[]), "3");
     assert!(hear(&["HETSCHED_RANK=0", "HETSCHED_SIZE=2"]).contains("did not set HETSCHED_JOB"));
     assert!(hear(&["HETSCHED_RANK=x", "HETSCHED_SIZE=2"]).contains("HETSCHED_RANK"));
@@ -47,14 +48,14 @@ fn no_launcher_is_a_group_of_one_and_half_a_launcher_is_an_error() {
 
 #[test]
 fn hydras_ranks_find_their_proxy_through_a_wrapper() {
-    let job = Job::new("launchers::hydras_ranks_find_their_proxy_through_a_wrapper", weigh);
+    let copies = Copies::new("launchers::hydras_ranks_find_their_proxy_through_a_wrapper", weigh);
     // A shell under the proxy's name, which starts each rank through another shell.
-    let proxy = job.directory.path().join("hydra_pmi_proxy");
+    let proxy = copies.directory.path().join("hydra_pmi_proxy");
     std::os::unix::fs::symlink("/bin/sh", &proxy).unwrap();
     let script = r#"export MPI_LOCALNRANKS=2
         for rank in 0 1; do MPI_LOCALRANKID=$rank sh -c '"$@"; exit' sh "$@" & done; wait"#;
     let wrapper = [proxy.to_str().unwrap(), "-c", script, "sh"];
-    let jobs = ["1", "5"].map(|weight| Process::start(job.command(&wrapper, 0).env("WEIGHT", weight)));
+    let jobs = ["1", "5"].map(|weight| Process::start(copies.command(&wrapper, 0).env("WEIGHT", weight)));
     assert_eq!(jobs.each_ref().map(|job| [job.hear(), job.hear()]), [["2"; 2], ["10"; 2]]);
 }
 
@@ -62,7 +63,7 @@ fn hydras_ranks_find_their_proxy_through_a_wrapper() {
 #[test]
 fn a_launch_of_130_ranks_is_one_group() {
     const SIZE: usize = 130;
-    let job = Job::new("launchers::a_launch_of_130_ranks_is_one_group", |_, builder| {
+    let copies = Copies::new("launchers::a_launch_of_130_ranks_is_one_group", |_, builder| {
         let mut group = builder.join_from_env().unwrap();
         let (own, mut all, mut sum) = ([group.rank() as u32], [0; SIZE], [0]);
         group.allgather(&own, &mut all).unwrap();
@@ -74,7 +75,7 @@ fn a_launch_of_130_ranks_is_one_group() {
     });
     let start = |rank| {
         let rank = format!("HETSCHED_RANK={rank}");
-        Process::start(&mut job.command(&[&rank, "HETSCHED_SIZE=130", "HETSCHED_JOB=many"], 0))
+        Process::start(&mut copies.command(&[&rank, "HETSCHED_SIZE=130", "HETSCHED_JOB=many"], 0))
     };
     for rank in Vec::from_iter((0..SIZE).map(start)) {
         assert_eq!(rank.hear(), "true 8385 129");

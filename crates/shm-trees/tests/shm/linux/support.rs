@@ -61,8 +61,8 @@ pub fn has_arrived(directory: &Path, rank: usize) -> bool {
     files(directory).iter().any(|path| is_locked(path, 1 + rank) && !is_locked(path, 0))
 }
 
-/// Runs the test `name` in copies of this program, in which [`Job::new`] runs `role` instead.
-pub struct Job {
+/// Runs the test `name` in copies of this program, in which [`Copies::new`] runs `role` instead.
+pub struct Copies {
     name: &'static str,
     pub directory: TempDir,
 }
@@ -71,7 +71,7 @@ const DIRECTORY: &str = "SHM_TEST_DIRECTORY";
 const RANK: &str = "SHM_TEST_RANK";
 const SAID: &str = "rank says: ";
 
-impl Job {
+impl Copies {
     pub fn new(name: &'static str, role: impl FnOnce(usize, Builder)) -> Self {
         if let Some(directory) = std::env::var_os(DIRECTORY) {
             role(std::env::var(RANK).unwrap().parse().unwrap(), builder_in(directory.as_ref()));
