@@ -2,6 +2,8 @@
 
 mod dask;
 mod describing;
+mod everywhere;
+mod examples;
 mod learning;
 mod placing;
 mod resuming;

@@ -242,3 +242,10 @@ fn what_a_nanny_sets_for_its_worker_does_not_reach_commands() {
         assert_eq!(given, std::env::var_os(name).is_some(), "{name}");
     }
 }
+
+#[test]
+#[ignore = "needs Python with distributed"]
+fn version_2_works_on_a_cluster() {
+    let cluster = Cluster::start();
+    super::everywhere::check(|folder, args| folder.run(&cluster.args(args)));
+}

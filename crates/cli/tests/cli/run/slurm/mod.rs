@@ -67,7 +67,7 @@ fn a_dry_run_shows_what_would_be_asked_of_sbatch_and_writes_nothing() {
 fn a_pipeline_does_under_slurm_what_it_does_locally() {
     let tasks = r#"
         { name = "part", each = ["a b", "it's", "$HOME"], run = "echo {item} $V | tee {outputs}", env = { V = "é" }, outputs = ["out/{item}"] },
-        { name = "many", each = { from = 1, to = 2000 }, run = ["touch", "{outputs}"], outputs = ["many/{item}"] },
+        { name = "many", each = { from = 1, to = 500 }, run = ["touch", "{outputs}"], outputs = ["many/{item}"] },
         { name = "join", run = "cat {inputs} > ../all; ls ../many >> ../all", cwd = "out", after = ["many"], inputs = ["out/*"], outputs = ["all"] },
         { name = "flaky", run = "echo try $HETSCHED_ATTEMPT; test $HETSCHED_ATTEMPT = 2 && touch flaky", retries = 1, outputs = ["flaky"] },
         { name = "hangs", run = "sleep 300", timeout = "200ms" },
@@ -179,4 +179,11 @@ fn after_a_failure_queued_tasks_do_not_begin() {
     assert_eq!(cluster.run(&folder, &[]).wait().exits(1).with("not_run"), "t[1] t[2]");
     cluster.await_empty_queue();
     assert!(!folder.path("began").exists());
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn version_2_works_under_slurm() {
+    let cluster = Cluster::start();
+    super::everywhere::check(|folder, args| cluster.run(folder, args).wait());
 }

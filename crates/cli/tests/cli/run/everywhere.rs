@@ -1,0 +1,98 @@
+//! One version 2 pipeline that must do the same on this machine, on Dask and under Slurm.
+
+use super::{Folder, Ran};
+
+const PIPELINE: &str = r#"
+version = 2
+params = { word = "one" }
+resources = { net = 1 }
+items.rows = { csv = "rows.csv" }
+
+[[tasks]]
+name = "split"
+inputs = ["source"]
+outputs = ["parts/"]
+run = "for part in $(cat {inputs}); do echo $part > parts/$part.txt; done"
+
+[[tasks]]
+name = "upper-{item.part}"
+each = { match = "parts/{part}.txt" }
+inputs = { text = "parts/{item.part}.txt" }
+outputs = { text = "upper/{item.part}" }
+temp = ["upper/{item.part}"]
+run = "tr a-z A-Z < {inputs.text} > {outputs.text}"
+
+[[tasks]]
+name = "join"
+inputs = ["upper/{item.part}"]
+outputs = ["joined"]
+run = "xargs cat < {inputs_file} >> joined; echo {params.word} >> joined"
+
+[[tasks]]
+name = "fetch-{item.id}"
+each = { items = "rows" }
+cores = 0
+resources = { net = 1 }
+outputs = ["fetched/{item.id}"]
+run = "mkdir line; sleep 0.2; rmdir line; echo {item.text} > {outputs}"
+
+[[tasks]]
+name = "wrapped"
+prefix = ["env", "WRAPPER=it's {params.word}"]
+shell = ["sh", "-c"]
+outputs = ["wrapped"]
+run = 'echo "$0 $WRAPPER" > wrapped'
+
+[[tasks]]
+name = "train"
+retries = 1
+keep = ["checkpoint"]
+outputs = ["model"]
+run = "echo step >> checkpoint; echo half >> model; test $HETSCHED_ATTEMPT = 2"
+
+[[tasks]]
+name = "strict"
+inputs = ["setting"]
+outputs = ["strict"]
+run = "grep good setting | cat >> strict"
+"#;
+
+/// `run` is `hetsched run` with more arguments.
+pub fn check(run: impl Fn(&Folder, &[&str]) -> Ran) {
+    let folder = Folder::new("");
+    let sheet = "id,text\n007,a  b\n8,$HOME\n9,\"x, y\"\n";
+    for (file, text) in [("p.toml", PIPELINE), ("rows.csv", sheet), ("source", "a b"), ("setting", "good\n")]
+    {
+        folder.write(file, text);
+    }
+    run(&folder, &[]).exits(0);
+    assert_eq!(folder.read("joined"), "A\nB\none\n");
+    assert!(!folder.path("upper/a").exists(), "temporary outputs are deleted");
+    assert_eq!(
+        ["007", "8", "9"].map(|id| folder.read(&format!("fetched/{id}"))),
+        ["a  b\n", "$HOME\n", "x, y\n"]
+    );
+    assert_eq!(folder.read("wrapped"), "sh it's one\n");
+    assert_eq!([folder.read("checkpoint"), folder.read("model")], ["step\nstep\n", "half\n"]);
+    assert_eq!(run(&folder, &[]).exits(0).with("succeeded"), "");
+
+    assert_eq!(
+        run(&folder, &["--set", "word=two"]).exits(0).with("succeeded"),
+        "upper-a upper-b join wrapped"
+    );
+    assert_eq!(folder.read("joined"), "A\nB\ntwo\n");
+
+    folder.write("source", "a c");
+    assert_eq!(run(&folder, &["join"]).exits(0).with("succeeded"), "split upper-a upper-c join");
+    assert_eq!(folder.read("joined"), "A\nC\none\n");
+
+    // The pipe fails only under `pipefail`, and then the old output comes back.
+    folder.write("setting", "bad\n");
+    assert_eq!(run(&folder, &["strict"]).exits(1).task("strict")["exit_code"], 1);
+    assert_eq!(folder.read("strict"), "good\n");
+}
+
+#[test]
+fn version_2_works_on_this_machine() {
+    check(Folder::run);
+}

@@ -1,0 +1,117 @@
+//! The pipelines in `examples/`, with the real programs.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use super::{Folder, Started};
+
+/// A copy of an example's own files, without anything that a run in the checkout has made.
+fn example(name: &str, files: &[&str]) -> Folder {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(name);
+    let folder = Folder::new("");
+    fs::copy(source.join("pipeline.toml"), folder.path("p.toml")).unwrap();
+    for file in files {
+        fs::copy(source.join(file), folder.path(file)).unwrap();
+    }
+    folder
+}
+
+/// The names of the tasks that a run runs. `HETSCHED_TEST_PYTHON`'s folder comes first on its `PATH`.
+fn ran(folder: &Folder, args: &[&str]) -> String {
+    let mut command = folder.command("run", args);
+    if let Some(python) = std::env::var_os("HETSCHED_TEST_PYTHON") {
+        let programs = Path::new(&python).parent().unwrap().display();
+        command.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));
+    }
+    Started::new(&mut command).wait().exits(0).with("succeeded")
+}
+
+fn replace(folder: &Folder, file: &str, old: &str, new: &str) {
+    let text = folder.read(file);
+    assert!(text.contains(old), "no `{old}` in {file}");
+    folder.write(file, &text.replace(old, new));
+}
+
+fn make_reads(folder: &Folder) {
+    assert!(Command::new("bash").arg(folder.path("make-data.sh")).status().unwrap().success());
+}
+
+#[track_caller]
+fn assert_the_table_has_just_what_was_planted(folder: &Folder, conditions: &[&str]) {
+    let mut planted = BTreeSet::new();
+    for condition in conditions {
+        let list = folder.read(&format!("data/planted/{condition}.tsv"));
+        planted.extend(list.lines().map(|variant| format!("{condition}\t{variant}")));
+    }
+    assert_eq!(planted.len(), 10 * conditions.len());
+    let without_depth = |row: &str| row.rsplit_once('\t').unwrap().0.to_owned();
+    assert_eq!(BTreeSet::from_iter(folder.read("variants.tsv").lines().skip(1).map(without_depth)), planted);
+    for scratch in ["mapped", "deduped"] {
+        assert_eq!(fs::read_dir(folder.path(scratch)).map_or(0, Iterator::count), 0, "{scratch} has files");
+    }
+}
+
+#[test]
+#[ignore = "needs bwa, samtools and bcftools"]
+fn variants_are_found_and_a_change_runs_only_what_it_affects() {
+    let folder = example("variants", &["samples.csv", "make-data.sh", "tabulate.sh"]);
+    let add_row = |sample: &str, condition: &str| {
+        let row = format!("{sample},{condition},data/{sample}_R1.fq,data/{sample}_R2.fq\n");
+        folder.write("samples.csv", &(folder.read("samples.csv") + &row));
+        make_reads(&folder);
+    };
+    let bams = "map-c1 map-c2 map-t1 map-t2 dedup-c1 dedup-c2 dedup-t1 dedup-t2";
+    make_reads(&folder);
+    assert_eq!(ran(&folder, &[]), format!("index {bams} call-control call-treated table"));
+    assert_the_table_has_just_what_was_planted(&folder, &["control", "treated"]);
+    assert_eq!(ran(&folder, &[]), "");
+
+    assert_eq!(ran(&folder, &["--set", "quality=100000"]), "table");
+    assert_eq!(folder.read("variants.tsv").lines().count(), 1);
+    assert_eq!(ran(&folder, &[]), "table");
+    replace(&folder, "tabulate.sh", "depth", "reads");
+    assert_eq!(ran(&folder, &[]), "table");
+
+    // The calls need their temporary inputs again. No read maps as surely as this.
+    assert_eq!(ran(&folder, &["--set", "mapq=61"]), format!("{bams} call-control call-treated table"));
+    assert_eq!(folder.read("variants.tsv").lines().count(), 1);
+    assert_eq!(ran(&folder, &[]), format!("{bams} call-control call-treated table"));
+    // These calls come out the same, so the table stays.
+    assert_eq!(ran(&folder, &["--set", "mapq=21"]), format!("{bams} call-control call-treated"));
+    replace(&folder, "p.toml", "mapq = 20", "mapq = 21");
+
+    add_row("t3", "treated");
+    assert_eq!(ran(&folder, &[]), "map-t1 map-t2 map-t3 dedup-t1 dedup-t2 dedup-t3 call-treated table");
+    add_row("r1", "recovered");
+    assert_eq!(ran(&folder, &[]), "map-r1 dedup-r1 call-recovered table");
+    assert_the_table_has_just_what_was_planted(&folder, &["control", "treated", "recovered"]);
+    assert_eq!(ran(&folder, &[]), "");
+}
+
+#[test]
+#[ignore = "needs Python with scikit-learn"]
+fn a_sweep_retrains_only_when_other_settings_win() {
+    let folder = example("sweep", &["make_data.py", "model.py"]);
+    let trials = |settings: [&str; 2]| {
+        let scores = settings.map(|both| format!("score-{both}-1 score-{both}-2 score-{both}-3")).join(" ");
+        format!("{scores} mean-{} mean-{} pick", settings[0], settings[1])
+    };
+    replace(&folder, "p.toml", "C = [0.1, 10]", "C = [0.1]");
+    assert_eq!(ran(&folder, &[]), format!("data {} retrain", trials(["0.1-0.01", "0.1-1"])));
+    assert_eq!(folder.read("best.txt"), "0.1 1\n");
+    let score = |seed| folder.read(&format!("scores/0.1-1-{seed}.txt")).trim().parse::<f64>().unwrap();
+    let mean: f64 = folder.read("ranking.txt").split(' ').next().unwrap().parse().unwrap();
+    assert!((mean - (1..=3).map(score).sum::<f64>() / 3.0).abs() < 1e-5);
+    let first_model = fs::read(folder.path("model.pickle")).unwrap();
+
+    replace(&folder, "p.toml", "C = [0.1]", "C = [0.1, 10]");
+    assert_eq!(ran(&folder, &[]), format!("{} retrain", trials(["10-0.01", "10-1"])));
+    assert_eq!(folder.read("best.txt"), "10 1\n");
+    assert_ne!(fs::read(folder.path("model.pickle")).unwrap(), first_model);
+
+    replace(&folder, "p.toml", "C = [0.1, 10]", "C = [0.1, 10, 1e-3]");
+    assert_eq!(ran(&folder, &[]), trials(["1e-3-0.01", "1e-3-1"]));
+    assert_eq!(folder.read("ranking.txt").lines().count(), 6);
+}
