@@ -12,9 +12,8 @@ const DRIFT: f64 = 0.1;
 const RESTRAINT: f64 = 50.0;
 /// Commands never repeat their times to within this share, so plans that close are as good as each other.
 pub(super) const TIE: f64 = 0.01;
-/// How many readers of temporary files for each core may be left to the end of a plan, where they
-/// fill the gaps. More are tried only if fewer cost time.
-const LATE_READERS: [usize; 4] = [0, 1, 4, 16];
+/// A plan that keeps fewer temporary files may always be this many seconds longer: one task whose time is a guess.
+const THRIFT_SECONDS: f64 = 1.0;
 
 /// Decides when the plan is no longer worth following.
 #[derive(Debug)]
@@ -83,12 +82,12 @@ pub(crate) fn improve(problem: &Problem, plan: Plan, running: &Running, hints: &
     }
     let (readers, step) = depth_first(problem, &hints.temp_readers);
     let cores: usize = problem.machine().devices().iter().map(|device| device.cores() as usize).sum();
-    for early in
-        LATE_READERS.map(|late| readers.len().saturating_sub(late * cores)).into_iter().filter(|&n| n > 1)
-    {
+    let longest = best.makespan() + (TIE * best.makespan()).max(THRIFT_SECONDS);
+    // Readers that are left to the end of a plan fill its gaps. Twice as many are left while that saves time.
+    let late_readers = std::iter::successors(Some(0), |&late| Some(cores.max(2 * late)));
+    for early in late_readers.map(|late| readers.len().saturating_sub(late)).take_while(|&early| early > 1) {
         let tails: Vec<_> = (0..early).map(|turn| (readers[turn], (early - turn) as f64 * step)).collect();
-        if let Some(thriftier) = tried(&tails).filter(|plan| plan.makespan() <= (1.0 + TIE) * best.makespan())
-        {
+        if let Some(thriftier) = tried(&tails).filter(|plan| plan.makespan() <= longest) {
             best = thriftier;
             break;
         }

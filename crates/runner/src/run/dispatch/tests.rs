@@ -161,3 +161,29 @@ fn temporary_files_are_read_before_more_are_made_if_that_costs_no_time() {
     assert_eq!(most_files(&plain), 100);
     assert!(most_files(&plan) <= 12, "{}", most_files(&plan));
 }
+
+#[test]
+fn temporary_files_stay_few_when_a_long_task_gathers_each_group_of_them() {
+    // In the first, `call` is still a guess.
+    for (map, call, cores, most) in [(0.07, 1.0, 2, 30), (60.0, 3000.0, 2, 80), (60.0, 300.0, 8, 140)] {
+        let (mut graph, mut hints) = (Graph::new(), Hints::default());
+        for group in 0..20 {
+            let gatherer = graph.task(format!("call{group}")).cost(call).id();
+            for sample in 0..10 {
+                let maker = graph.task(format!("map{group}-{sample}")).cost(map).id();
+                graph.edge(maker, gatherer, 0.0);
+            }
+            hints.temp_readers.push(gatherer);
+        }
+        let problem = Problem::new(graph, cpu(cores)).unwrap();
+        let plain = heft::Heft.plan(&problem).unwrap();
+        let plan = improve(&problem, plain.clone(), &[], &hints);
+        let groups = plan.placements().chunks(11);
+        let lives: Vec<_> =
+            groups.flat_map(|group| group[1..].iter().map(|map| map.start..group[0].end)).collect();
+        let files =
+            lives.iter().map(|a| lives.iter().filter(|b| b.contains(&a.start)).count()).max().unwrap();
+        assert!(files <= most, "{files} files with calls of {call} s");
+        assert!(plan.makespan() <= (1.01 * plain.makespan()).max(plain.makespan() + 1.0));
+    }
+}
