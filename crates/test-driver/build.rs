@@ -6,10 +6,12 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=libcuda");
+    println!("cargo::rerun-if-changed=libnvml");
     if var("CARGO_CFG_TARGET_OS").unwrap() == "linux" {
         compile("libcuda/lib.rs", "driver.so");
         compile("libcuda/empty.rs", "empty.so");
         compile("libcuda/stub.rs", "stub.so");
+        compile("libnvml/lib.rs", "nvml.so");
     }
 }
 

@@ -95,6 +95,10 @@ pub struct Extras {
     pub check: Option<Check>,
     /// What its batch jobs have in place of `[slurm]`'s options, or beside them.
     pub slurm: Option<SlurmOptions>,
+    /// How many whole cards of one host it holds; 0 if it does not say.
+    pub gpus: u32,
+    /// Whether its command on a GPU shares the card as far as measurements allow: `memory = { gpu = "auto" }`.
+    pub auto_gpu_memory: bool,
     /// The units that it holds of each limit.
     pub resources: Vec<(String, u32)>,
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use formats::pipeline::Pipeline;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use taskgraph::{Plan, Problem};
+use taskgraph::{DeviceId, Plan, Problem, TaskId};
 
 use crate::error::{Error, Result};
+use crate::gpu::{GPU, GpuHistory, SHARED_GPU, StoredProfiles};
 use crate::model::{Model, kind_key};
 use crate::run::replan::{Hints, improve, within_limits};
 use crate::run::work::Work;
@@ -86,7 +87,7 @@ pub struct TypeHistory {
     /// The type.
     #[serde(rename = "type")]
     pub task_type: String,
-    /// The kind of device.
+    /// The kind of device; `gpu shared` for a card that held other tasks too.
     pub kind: String,
     /// How many successes are remembered.
     pub runs: usize,
@@ -96,6 +97,9 @@ pub struct TypeHistory {
     pub max_seconds: f64,
     /// The most bytes of RAM that any held, if any held enough to measure.
     pub peak_memory: Option<f64>,
+    /// What was measured on the card.
+    #[serde(flatten)]
+    pub gpu: Option<GpuHistory>,
 }
 
 impl Log {
@@ -118,7 +122,12 @@ impl Description {
             return improve(problem, plan, &[], &self.hints);
         }
         let bound = if self.hints.limits.has_coreless() { 0.0 } else { plan.lower_bound() };
-        within_limits(problem, plan, &[], &self.hints).with_lower_bound(bound)
+        self.with_cards(problem, within_limits(problem, plan, &[], &self.hints).with_lower_bound(bound)).0
+    }
+
+    /// A plan in which each task with `gpus` above 1 has all its cards to itself, and which those are.
+    pub fn with_cards(&self, problem: &Problem, plan: Plan) -> (Plan, FxHashMap<TaskId, Vec<DeviceId>>) {
+        self.hints.wide.make_room(problem, plan, &[], &self.hints.limits)
     }
 }
 
@@ -151,8 +160,9 @@ impl Inspection {
             workflow.warnings.add("entries whose items are not known yet", text);
         }
         let tasks: Vec<_> = workflow.in_file_order().collect();
-        let described =
-            Model::new(target, &self.work.store.history).describe(workflow, &tasks, &FxHashMap::default())?;
+        let mut model = Model::new(target, &self.work.store.history);
+        model.cards.expect(&StoredProfiles::read(&self.work.store.layout, &workflow.pipeline).profiles);
+        let described = model.describe(workflow, &tasks, &FxHashMap::default())?;
         Ok((described.problem, Description { hints: described.hints, informed: described.informed }))
     }
 
@@ -286,12 +296,22 @@ impl Inspection {
             .tasks
             .iter()
             .flat_map(|spec| spec.run.iter().map(move |run| (spec, &run.0)));
+        let commands = commands.flat_map(|(spec, kind)| {
+            [kind.as_str()]
+                .into_iter()
+                .chain((kind == GPU).then_some(SHARED_GPU))
+                .map(move |kind| (spec, kind))
+        });
+        let learned = StoredProfiles::read(&self.work.store.layout, &self.work.workflow.pipeline);
         let history = commands.filter_map(|(spec, kind)| {
             let mut all = measured.remove(&(key(type_of(spec)), kind_key(kind)))?;
             all.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
             Some(TypeHistory {
                 task_type: type_of(spec).into(),
-                kind: kind.clone(),
+                kind: kind.into(),
+                gpu: learned
+                    .history(key(type_of(spec)), kind == SHARED_GPU)
+                    .filter(|_| [GPU, SHARED_GPU].contains(&kind)),
                 runs: all.len(),
                 median_seconds: all[(all.len() - 1) / 2].seconds.into(),
                 max_seconds: all.last()?.seconds.into(),

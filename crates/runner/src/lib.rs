@@ -4,6 +4,7 @@ pub mod backend;
 pub mod dask;
 mod error;
 mod files;
+pub mod gpu;
 mod inspect;
 pub mod launch;
 pub mod machine;

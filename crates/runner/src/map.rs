@@ -202,6 +202,14 @@ impl Mapping {
         (output, Some(errors))
     }
 
+    /// Drops what a task has printed so far, since its attempt is not to count.
+    pub fn discard(&mut self, task: TaskIndex) {
+        for path in self.pairs.get(&task).into_iter().flat_map(|&pair| paths(self.folder.path(), pair)) {
+            // At worst it is printed after all.
+            let _ = std::fs::write(path, "");
+        }
+    }
+
     /// Prints what a task that has ended for good printed, if its turn has come.
     pub fn ended(&mut self, task: TaskIndex, work: &Work, observer: &mut dyn FnMut(Event<'_>)) {
         if self.turn.is_none() && !work.workflow[task].state.is_open() {

@@ -6,13 +6,15 @@ use std::fs::File;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use formats::pipeline::Pipeline;
 use taskgraph::{Device, Link, Machine, Plan, Problem};
 
 use self::described::{of_kind, within};
 use crate::backend::{self, Backend, Bind};
 use crate::dask::Cluster;
 use crate::error::Result;
-use crate::machine::{GpuChoice, Host, Request};
+use crate::gpu::{Gate, Setting, StoredProfiles, cards_of_enclosing_task};
+use crate::machine::{Gpu, GpuChoice, Host, Request};
 use crate::model::CPU;
 use crate::run::Options;
 use crate::run::work::Work;
@@ -54,6 +56,8 @@ pub struct Hardware {
     pub split: topo::Split,
     /// How commands are bound. By default each has CPUs of its own if the work can fill the machine.
     pub bind: Option<Bind>,
+    /// Book cores and RAM in the machine's queue of runs, as GPUs are.
+    pub share: bool,
 }
 
 /// The machine that a workflow is planned for.
@@ -67,11 +71,13 @@ pub struct Target {
     pub(crate) core_cap: Option<u32>,
     /// For a batch system, whose GPU device stands for all its cards: the seconds of waiting for each kind.
     pub(crate) queue_waits: Option<Vec<(String, f64)>>,
+    /// The cards behind its GPUs, if it is this machine.
+    pub(crate) gpus: Vec<Gpu>,
 }
 
 impl From<Machine> for Target {
     fn from(machine: Machine) -> Self {
-        Self { machine, replaced: Vec::new(), core_cap: None, queue_waits: None }
+        Self { machine, replaced: Vec::new(), core_cap: None, queue_waits: None, gpus: Vec::new() }
     }
 }
 
@@ -82,7 +88,7 @@ pub(crate) struct OpenSite {
 }
 
 enum Place {
-    Here(Box<Host>, Option<Bind>),
+    Here { host: Box<Host>, bind: Option<Bind>, shares: bool },
     Cluster(Box<Cluster>),
     Slurm(Box<slurm::Cluster>, slurm::EarlierJobs),
 }
@@ -132,13 +138,11 @@ impl Hardware {
     /// The devices that were described, if this machine has them, and otherwise its own.
     fn open(&self, described: Option<&Machine>, warn: &mut dyn FnMut(&str)) -> Result<OpenSite> {
         let (jobs, gpus) = (self.jobs.map(usize::from), self.gpus.clone());
-        let host = Host::discover(&Request {
-            jobs,
-            gpus,
-            memory: self.memory,
-            split: self.split,
-            ..Request::default()
-        })?;
+        let request = Request { jobs, gpus, memory: self.memory, split: self.split, ..Request::default() };
+        let mut host = Host::discover(&request)?;
+        if let Some(gpus) = cards_of_enclosing_task(&host) {
+            host = Host::discover(&Request { gpus, ..request })?;
+        }
         host.warnings().iter().for_each(|warning| warn(warning));
         let cpus = host.topology().parallelism();
         if jobs.is_some_and(|jobs| jobs > cpus) {
@@ -157,7 +161,10 @@ impl Hardware {
             None => {}
         }
         target.core_cap = jobs.and_then(|_| of_kind(&target.machine, CPU).map(Device::cores).max());
-        Ok(OpenSite { target, place: Place::Here(host.into(), self.bind) })
+        target.gpus = host.gpus().into();
+        // Runs that share the cores would each bind to the same ones.
+        let bind = self.bind.or(self.share.then_some(Bind::Near));
+        Ok(OpenSite { target, place: Place::Here { host: host.into(), bind, shares: self.share } })
     }
 }
 
@@ -197,6 +204,21 @@ impl OpenSite {
         self.target.clone()
     }
 
+    /// What its tasks must pass to start, if any need to.
+    pub fn gate(&self, stored: StoredProfiles, pipeline: &Pipeline) -> Option<Gate> {
+        let has_wide_tasks = pipeline.tasks.iter().any(|spec| spec.extras().gpus > 1);
+        let setting = match &self.place {
+            Place::Here { host, shares, .. }
+                if *shares || (stored.has_commands() && !host.gpus().is_empty()) =>
+            {
+                Setting::Here { host: host.clone(), shares: *shares }
+            }
+            Place::Cluster(_) if stored.has_commands() => Setting::Workers,
+            _ => return None,
+        };
+        Some(Gate::open(setting, &self.target.machine, stored, has_wide_tasks))
+    }
+
     /// Call it after signal handlers are installed.
     pub fn into_backend(
         self,
@@ -209,7 +231,7 @@ impl OpenSite {
             Place::Slurm(cluster, earlier_jobs) => {
                 Ok(Box::new(slurm::SlurmBackend::new(*cluster, earlier_jobs)))
             }
-            Place::Here(host, bind) => {
+            Place::Here { host, bind, .. } => {
                 // Two small runs that each took the first CPUs would share them while the rest idle.
                 let fills = || peak_cores(problem, plan) >= topo::process_cpus().len() as i64;
                 let bind = bind.unwrap_or_else(|| if fills() { Bind::Core } else { Bind::Near });

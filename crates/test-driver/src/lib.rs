@@ -21,8 +21,10 @@
 
 mod control;
 mod kernels;
+mod nvml;
 mod setup;
 
 pub use control::Driver;
 pub use kernels::{Kernels, mix};
+pub use nvml::Nvml;
 pub use setup::{Installed, Setup};

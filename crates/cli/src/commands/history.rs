@@ -72,22 +72,31 @@ fn print_runs(out: &mut impl Write, runs: &[PastRun]) -> Result<()> {
 
 fn print_types(out: &mut impl Write, types: &[TypeHistory]) -> Result<()> {
     let width = widest(types.iter().map(|it| &*it.task_type).chain(["type"]), 40);
+    let has_gpu = types.iter().any(|it| it.gpu.is_some());
+    let gpu = if has_gpu { "   GPU memory  GPU busy  per card" } else { "" };
     if !types.is_empty() {
         writeln!(
             out,
             "{}",
-            style(format!("{:width$}  on     runs     median    longest  peak memory", "type")).dim()
+            style(format!("{:width$}  on           runs     median    longest  peak memory{gpu}", "type"))
+                .dim()
         )?;
     }
-    for TypeHistory { task_type, kind, runs, median_seconds, max_seconds, peak_memory, .. } in types {
+    for TypeHistory { task_type, kind, runs, median_seconds, max_seconds, peak_memory, gpu, .. } in types {
+        let gpu = gpu.map_or(String::new(), |gpu| {
+            let memory =
+                gpu.peak_gpu_memory.map_or("-".into(), |bytes| format!("{} MiB", bytes.div_ceil(1 << 20)));
+            let busy = gpu.gpu_busy.map_or("-".into(), |busy| format!("{:.0}%", busy * 100.0));
+            format!(" {memory:>12} {busy:>9} {:>9.1}", gpu.tasks_per_gpu)
+        });
         let [median, longest] = [median_seconds, max_seconds].map(|time| seconds(*time));
         let memory =
             peak_memory.map_or("-".into(), |bytes| format!("{} MiB", (bytes / f64::from(1 << 20)).ceil()));
         writeln!(
             out,
-            "{}  {} {runs:>6} {median:>10} {longest:>10} {memory:>12}",
+            "{}  {} {runs:>6} {median:>10} {longest:>10} {memory:>12}{gpu}",
             padded(task_type, width),
-            padded(kind, 4)
+            padded(kind, 10)
         )?;
     }
     Ok(())

@@ -31,7 +31,7 @@ pub struct Args {
     /// The command, and then ::: before each list of items. Options go before it
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
     words: Vec<String>,
-    /// Run each command on a GPU
+    /// Run each command on a GPU, with as many on each card as are measured to fit and to pay
     #[arg(long)]
     gpu: bool,
     /// Print the items in the order that they were given, and not as they end
@@ -79,6 +79,9 @@ pub fn main(args: Args, json: bool) -> Outcome {
     let (mut task, kind, feeder) =
         (TaskSpec::default(), if args.gpu { "gpu" } else { "cpu" }, if args.gpu { "host" } else { "cpu" });
     task.run.push((kind.into(), Command::Shell(line)));
+    if args.gpu {
+        task.extras.get_or_insert_default().auto_gpu_memory = true;
+    }
     task.cores = args.cores.map(|cores| PerKind::Table(vec![(feeder.into(), cores)]));
     (task.retries, task.timeout) = (args.retries, args.timeout.filter(|&seconds| seconds > 0.0));
     let options = Options {

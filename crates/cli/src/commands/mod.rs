@@ -11,6 +11,7 @@ pub mod launch;
 pub mod logs;
 pub mod map;
 pub mod plan;
+pub mod queue;
 pub mod run;
 pub mod schema;
 pub mod slurm_job;

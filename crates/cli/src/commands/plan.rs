@@ -1,5 +1,7 @@
 //! `hetsched plan`.
 
+use std::collections::BTreeMap;
+use std::io::Write;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -36,6 +38,9 @@ struct Output<'a> {
     plan: NamedPlan<'a>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     costs_are_assumed: bool,
+    /// For each task that holds several cards, all of them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    gpus: BTreeMap<&'a str, Vec<&'a str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     timings: Option<Timings>,
 }
@@ -58,16 +63,26 @@ pub fn main(args: Args, json: bool) -> Outcome {
     let (plan, planning) = (args.planning.search(problem, &interrupt)?, lap());
     let (plan, bound) = (args.planning.bounded(problem, plan), lap());
     let plan = loaded.refine(plan, args.planning.searches());
+    let (plan, cards) = match loaded.description() {
+        Some(description) => description.with_cards(problem, plan),
+        None => (plan, Default::default()),
+    };
+    let names = |cards: &Vec<_>| Vec::from_iter(cards.iter().map(|&card| problem.machine()[card].name()));
+    let gpus: BTreeMap<_, _> =
+        cards.iter().map(|(&task, cards)| (problem.task_name(task), names(cards))).collect();
     let timings = args.timings.then_some(Timings { read, plan: planning, bound });
     args.report.write(&args.input, Subject { commands: &commands, ..Subject::new(problem, &plan) })?;
 
     if json {
         let costs_are_assumed = plan.costs_are_assumed();
-        terminal::print_json(&Output { plan: plan.named(problem), costs_are_assumed, timings })?;
+        terminal::print_json(&Output { plan: plan.named(problem), costs_are_assumed, gpus, timings })?;
     } else {
         let out = &mut std::io::stdout().lock();
         terminal::summary(out, problem, &plan)?;
         terminal::gantt(out, problem, &plan)?;
+        for (task, cards) in &gpus {
+            writeln!(out, "{} holds {}", terminal::label(task, 60), terminal::label(&cards.join(", "), 200))?;
+        }
         if args.timings {
             let [read, planning, bound] = [read, planning, bound].map(terminal::seconds);
             eprintln!("read in {read}, planned in {planning}, bounded in {bound}");

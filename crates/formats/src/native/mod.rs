@@ -1,6 +1,7 @@
 //! hetsched's own files. JSON and TOML share one reader, which hands each task to the graph as it ends.
 
 mod as_typed;
+mod gpus;
 mod items;
 mod machine;
 mod pieces;

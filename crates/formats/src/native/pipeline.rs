@@ -52,7 +52,9 @@ impl<'de> Sink<'de> for PipelineSink<'de> {
     fn finish(mut self, version: Version) -> Result<Work, Fault> {
         let (stated, defaults) = (self.defaults.0.given, TaskSpec::from(self.defaults.0));
         for (task, given) in self.pipeline.tasks.iter_mut().zip(self.given) {
+            let states_auto = task.extras().auto_gpu_memory;
             stated.beyond(given).for_each(|key| inherit(task, &defaults, key));
+            super::gpus::spell_out(task, states_auto, version);
             for (name, value) in &defaults.env {
                 if task.env.iter().all(|(own, _)| own != name) {
                     task.env.push((name.clone(), value.clone()));
@@ -70,7 +72,8 @@ fn inherit(task: &mut TaskSpec, defaults: &TaskSpec, key: &str) {
         "cost" => task.cost.clone_from(&defaults.cost),
         "after" => task.after.clone_from(&defaults.after),
         "cores" => task.cores.clone_from(&defaults.cores),
-        "memory" => task.memory.clone_from(&defaults.memory),
+        "memory" => (task.memory, extras.auto_gpu_memory) = (defaults.memory.clone(), from.auto_gpu_memory),
+        "gpus" => extras.gpus = from.gpus,
         "resident" => task.resident = defaults.resident,
         "type" => task.task_type.clone_from(&defaults.task_type),
         "run" => task.run.clone_from(&defaults.run),

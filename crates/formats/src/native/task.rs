@@ -34,6 +34,7 @@ const KEYS: &[&str] = &[
     "check",
     "resources",
     "slurm",
+    "gpus",
 ];
 
 /// Which of a task's keys were given.
@@ -77,7 +78,14 @@ impl<'de> Fields<'de> for TaskRow<'de> {
             "cost" => self.cost = Some(map.next_value()?),
             "after" => self.after = map.next_value::<Strings<'de>>()?.into_vec(),
             "cores" => self.cores = Some(map.next_value()?),
-            "memory" => self.memory = Some(map.next_value()?),
+            "memory" => {
+                let (stated, is_auto) = map.next_value_seed(Checked(super::gpus::memory))?;
+                self.memory = Some(stated);
+                if is_auto {
+                    self.pipeline.get_or_insert_default().extras.get_or_insert_default().auto_gpu_memory =
+                        true;
+                }
+            }
             "resident" => self.resident = map.next_value()?,
             "type" => self.task_type = map.next_value()?,
             _ => read_pipeline_key(self.pipeline.get_or_insert_default(), key, map)?,
@@ -211,6 +219,7 @@ fn read_pipeline_key<'de, A: MapAccess<'de>>(
         _ => {
             let extras = task.extras.get_or_insert_default();
             match key {
+                "gpus" => extras.gpus = map.next_value::<Count>()?.0,
                 "deps" => extras.deps = map.next_value::<Strings<'de>>()?.into(),
                 "temp" => extras.temp = map.next_value::<Strings<'de>>()?.into(),
                 "keep" => extras.keep = map.next_value::<Strings<'de>>()?.into(),

@@ -176,6 +176,7 @@ fn with_command(mut entry: Value, task: Option<&TaskSpec>) -> Value {
         ("shell", list(&extras.shell)),
         ("prefix", list(&extras.prefix)),
         ("check", json!(check)),
+        ("gpus", json!((extras.gpus > 0).then_some(extras.gpus))),
         ("resources", json!(table(&extras.resources))),
         ("slurm", json!(extras.slurm.as_ref().map(slurm_options))),
         ("env", json!(table(&task.env))),
@@ -184,6 +185,14 @@ fn with_command(mut entry: Value, task: Option<&TaskSpec>) -> Value {
         ("retries", json!((task.retries > 0).then_some(task.retries))),
     ];
     keys.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| entry[key] = value);
+
+    // The problem has what the plan expects such a task to hold, which is not to be frozen.
+    if extras.auto_gpu_memory {
+        if entry["memory"].is_number() {
+            entry["memory"] = json!({ "cpu": entry["memory"] });
+        }
+        entry["memory"]["gpu"] = json!("auto");
+    }
 
     // A command takes a core unless it says otherwise, so a stated 0 must stay.
     let none_on = match &task.cores {

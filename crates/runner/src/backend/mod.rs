@@ -21,6 +21,7 @@ use taskgraph::{DeviceId, Machine, Needs};
 pub use self::local::local;
 pub(crate) use self::local::passing_gpus;
 use crate::error::Result;
+use crate::gpu::policy::Reading;
 use crate::workflow::TaskIndex;
 
 /// One attempt at a task.
@@ -45,6 +46,8 @@ pub struct Assignment<'a> {
     pub attempt: u32,
     /// The device that has room for it. On a remote backend it may have to wait there for a core.
     pub device: DeviceId,
+    /// All the GPUs that it holds, if the run has chosen them; the first is `device`.
+    pub cards: &'a [DeviceId],
     /// What it holds there.
     pub needs: Needs,
     /// Its share of CPU cores: on its device, or on the host of its GPU.
@@ -178,6 +181,16 @@ pub trait Backend {
     /// # Errors
     /// The backend itself has failed. The run ends, and its running tasks count as unfinished.
     fn wait(&mut self, timeout: Duration) -> Result<Vec<Ended>>;
+
+    /// The id of a running command's first process, if that is on this machine.
+    fn first_process(&self, _task: TaskIndex) -> Option<u32> {
+        None
+    }
+
+    /// The readings of its cards that have come since the last call, if they are not on this machine.
+    fn read_cards(&mut self) -> Vec<(DeviceId, Reading)> {
+        Vec::new()
+    }
 
     /// Suspends every running command, or lets them go on. Commands elsewhere just go on.
     fn suspend(&mut self, _is_suspended: bool) {}

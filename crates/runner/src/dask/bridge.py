@@ -263,14 +263,20 @@ def spawn(job: Json, environment: dict[str, str]) -> subprocess.Popen[bytes]:
         os.close(log)
 
 
+def query_cards(sizes: str) -> list[list[str | float]]:
+    """For each card that `nvidia-smi` lists, its UUID and then these sizes in bytes."""
+    cards: list[list[str | float]] = []
+    with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
+        query = ["nvidia-smi", f"--query-gpu=uuid,{sizes}", "--format=csv,noheader,nounits"]
+        for line in subprocess.check_output(query, text=True, timeout=10).splitlines():
+            name, *mebibytes = line.split(",")
+            cards.append([name, *(float(size) * 2**20 for size in mebibytes)])
+    return cards
+
+
 def find_gpus() -> Json:
     """What this worker may use, and what `nvidia-smi` lists."""
-    cards = []
-    with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
-        query = ["nvidia-smi", "--query-gpu=uuid,memory.total", "--format=csv,noheader,nounits"]
-        for line in subprocess.check_output(query, text=True, timeout=10).splitlines():
-            name, mebibytes = line.split(",")
-            cards.append([name, float(mebibytes) * 2**20])
+    cards = query_cards("memory.total")
     in_bus_order = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
     return {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "in_bus_order": in_bus_order, "cards": cards}
 
@@ -314,11 +320,14 @@ class Bridge:
         self.jobs: dict[int, tuple[str, Any]] = {}
         self.next_listing = 0.0
         self.stopping: set[asyncio.Task[None]] = set()
+        self.reading: asyncio.Task[None] | None = None
         client.subscribe_topic(self.name, self.on_event)
 
-    async def call(self, expression: str, workers: list[str], seconds: float) -> Json:
+    async def call(self, expression: str, workers: list[str], seconds: float, is_slow: bool = False) -> Json:
         """The value of an expression in the module on each worker, or the exception in its place."""
-        request = self.client.run(eval, f"{self.module}.{expression}", {}, workers=workers, on_error="return")
+        # On a thread, so that a slow program does not hold up the worker's event loop.
+        call = [asyncio.to_thread] * is_slow + [eval, f"{self.module}.{expression}", {}]
+        request = self.client.run(*call, workers=workers, on_error="return")
         try:
             return dict(await asyncio.wait_for(request, seconds))
         except NO_ANSWER:
@@ -362,7 +371,17 @@ class Bridge:
             for job in jobs:
                 self.end(job, {"lost": f"its worker could not be told to stop it: {answer}"})
 
+    async def read_cards(self, workers: list[str]) -> None:
+        if workers:
+            expression = "query_cards('memory.used,memory.free')"
+            answers = await self.call(expression, workers, ANSWER_SECONDS, is_slow=True)
+            listed = (cards for cards in answers.values() if isinstance(cards, list))
+            say({"card_memory": [card for cards in listed for card in cards]})
+
     def on_requests(self, requests: list[Json]) -> None:
+        if any("read_cards" in request for request in requests) and (not self.reading or self.reading.done()):
+            with_cards = [address for address, w in self.workers.items() if (w.get("gpus") or {}).get("cards")]
+            self.reading = asyncio.create_task(self.read_cards(with_cards))
         self.start([request["start"] for request in requests if "start" in request])
         stops: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         for stop in (request["stop"] for request in requests if "stop" in request):
@@ -395,6 +414,7 @@ class Bridge:
         failures = await self.client.run(exec, INSTALL, names, workers=new, on_error="return") if new else {}
         with_gpus = [address for address in new if listed[address]["resources"].get("GPU")]
         gpus = await self.call("find_gpus()", with_gpus, ANSWER_SECONDS) if with_gpus else {}
+        await self.read_cards(with_gpus)
         for address in new:
             worker = {key: listed[address][key] for key in ("host", "nthreads", "memory_limit", "resources")}
             worker |= {"address": address, "name": str(listed[address]["name"])}

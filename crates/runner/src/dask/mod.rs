@@ -12,16 +12,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::{DeviceId, Machine};
 
 use self::bridge::Bridge;
-use self::protocol::{JobId, Line, Outcome, Reply, Request};
+use self::protocol::{CardMemory, JobId, Line, Outcome, Reply, Request};
 use self::roster::Roster;
 use crate::backend::{Assignment, Backend, Command, Ended, Exit, News, Stop};
 use crate::error::{Error, Result};
+use crate::gpu::policy::Reading;
 use crate::workflow::TaskIndex;
 
 /// The bridge gives up on a scheduler much sooner. This is for a Python that never gets that far.
 const STARTUP: Duration = Duration::from_secs(60);
 /// How long a scheduler may be without workers when the run begins.
 const FIRST_WORKER: Duration = Duration::from_secs(5);
+/// The time between two readings of the workers' cards.
+const READING_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A connection to a Dask scheduler.
 #[derive(Debug)]
@@ -35,6 +38,9 @@ pub struct Cluster {
     clocks: FxHashMap<String, (Instant, f64)>,
     ended: Vec<Ended>,
     news: Vec<News>,
+    /// The readings that the run has yet to take, and when more were last asked for.
+    card_memory: Vec<CardMemory>,
+    cards_asked_for: Instant,
 }
 
 impl Cluster {
@@ -54,12 +60,13 @@ impl Cluster {
             return Err(Error::Dask("the Dask scheduler's address is empty".into()));
         }
         let (mut bridge, mut roster) = (Bridge::start(python, address, lock)?, Roster::default());
-        let mut patience = STARTUP;
+        let (mut patience, mut card_memory) = (STARTUP, Vec::new());
         while roster.seats.is_empty() {
             match bridge.receive(patience)? {
                 Some((_, Reply::Workers(workers))) => {
                     roster.update(workers).iter().for_each(|text| warn(text))
                 }
+                Some((_, Reply::CardMemory(cards))) => card_memory = cards,
                 Some(_) => {}
                 None if patience == STARTUP => {
                     let (python, seconds) = (python.display(), STARTUP.as_secs());
@@ -73,7 +80,19 @@ impl Cluster {
             patience = FIRST_WORKER;
         }
         let (jobs, job_of, clocks, ended, news) = Default::default();
-        Ok(Self { bridge, roster, next_job: 0, jobs, job_of, clocks, ended, news })
+        let cards_asked_for = Instant::now();
+        Ok(Self {
+            bridge,
+            roster,
+            next_job: 0,
+            jobs,
+            job_of,
+            clocks,
+            ended,
+            news,
+            card_memory,
+            cards_asked_for,
+        })
     }
 
     /// A device for each worker, and for each of its GPUs.
@@ -130,6 +149,7 @@ impl Cluster {
                 });
                 self.ended.push(Ended { task, exit, peak_memory, ran });
             }
+            Reply::CardMemory(cards) => self.card_memory = cards,
             Reply::Failed(_) => unreachable!("the bridge makes it an error"),
         }
     }
@@ -153,17 +173,21 @@ impl Backend for Cluster {
         let (seat, id) = (&self.roster.seats[job.device.index()], self.next_job);
         self.next_job += 1;
         let own = job.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let others = job.cards.iter().skip(1).map(|card| self.roster.seats[card.index()].card.as_str());
+        let cards = Vec::from_iter([seat.card.as_str()].into_iter().chain(others)).join(",");
+        let mut resources = seat.resources(job.needs);
+        resources.entry("GPU").and_modify(|share| *share *= job.cards.len().max(1) as f64);
         let request = Request::Start {
             job: id,
             worker: &seat.worker.address,
-            resources: seat.resources(job.needs),
+            resources,
             priority: -job.planned_start,
             command: match job.command {
                 Command::Shell(line) => Line::Shell(line),
                 Command::Args(args) => Line::Args(args),
             },
             cwd: job.cwd,
-            env: [("CUDA_VISIBLE_DEVICES", seat.card.as_str())].into_iter().chain(own).collect(),
+            env: [("CUDA_VISIBLE_DEVICES", cards.as_str())].into_iter().chain(own).collect(),
             log: job.log,
             attempt: job.attempt,
         };
@@ -188,6 +212,23 @@ impl Backend for Cluster {
             self.hear(at, reply);
         }
         Ok(std::mem::take(&mut self.ended))
+    }
+
+    fn read_cards(&mut self) -> Vec<(DeviceId, Reading)> {
+        if self.cards_asked_for.elapsed() >= READING_INTERVAL {
+            self.cards_asked_for = Instant::now();
+            self.bridge.send(&Request::ReadCards {}).expect("it holds no path");
+        }
+        if self.card_memory.is_empty() {
+            return Vec::new();
+        }
+        let seats = self.roster.seats.iter().enumerate();
+        let devices: FxHashMap<_, _> = seats.map(|(at, seat)| (&seat.card, DeviceId::new(at))).collect();
+        let reading = |(uuid, used, free): CardMemory| {
+            let reading = Reading { memory: (used + free) as u64, used: used as u64, ..Reading::default() };
+            Some((*devices.get(&uuid)?, reading))
+        };
+        self.card_memory.drain(..).filter_map(reading).collect()
     }
 
     fn is_remote(&self) -> bool {

@@ -22,6 +22,8 @@ pub(super) enum Request<'a> {
         log: &'a Path,
         attempt: u32,
     },
+    /// Asks for a [`Reply::CardMemory`].
+    ReadCards {},
     /// `how` is `withdraw`, `ask` or `kill`.
     Stop { job: JobId, how: &'static str },
 }
@@ -47,6 +49,8 @@ pub(super) enum Reply {
         ran: Option<[f64; 2]>,
         peak_memory: Option<f64>,
     },
+    /// The memory of the cards that workers can read. It also comes before new workers are listed.
+    CardMemory(Vec<CardMemory>),
     /// The bridge's last words.
     Failed(String),
 }
@@ -60,6 +64,9 @@ pub(super) enum Outcome {
     Lost(String),
     Withdrawn,
 }
+
+/// A card's UUID, its bytes in use, and those that are free.
+pub(super) type CardMemory = (String, f64, f64);
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub(super) struct Worker {

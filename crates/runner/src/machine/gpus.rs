@@ -82,6 +82,17 @@ impl Gpu {
         }
     }
 
+    /// What every process on the machine knows it by, whichever cards that process may see.
+    pub fn identity(&self) -> String {
+        match (&self.uuid, self.pci) {
+            // An NVIDIA card's id may be only the start of its UUID. Another maker's is a number
+            // where UUIDs repeat.
+            (Some(uuid), _) if self.driver.is_some() && !self.id.starts_with("MIG-") => uuid.clone(),
+            (_, Some(pci)) if self.id.parse::<u32>().is_ok() => format!("{pci}/{}", self.id),
+            _ => self.id.clone(),
+        }
+    }
+
     /// Whether its UUID begins with `start`, in either case.
     fn has_uuid(&self, start: &str) -> bool {
         let begins =

@@ -10,6 +10,7 @@ use taskgraph::{Device, DeviceId, Graph, Machine, Problem, TaskBuilder, TaskId};
 use self::learn::{Learned, Subject};
 use self::sizes::Sizes;
 use crate::error::{Error, Result};
+use crate::gpu::{Cards, GPU, SHARED_GPU};
 use crate::run::dispatch::Limits;
 use crate::run::replan::Hints;
 use crate::site::Target;
@@ -105,6 +106,7 @@ pub(crate) struct Model {
     replaced: FxHashMap<String, String>,
     /// The most CPU cores that any task gets.
     core_cap: u32,
+    pub cards: Cards,
     /// The bytes to book for tasks that have run out of memory, by their keys.
     shortages: FxHashMap<u64, u64>,
     /// As in [`Target`].
@@ -127,6 +129,7 @@ impl Model {
             learned,
             replaced,
             core_cap,
+            cards: Cards::new(target.gpus),
             shortages,
             queue_waits: target.queue_waits,
         };
@@ -225,10 +228,21 @@ impl Model {
             let most = cpus.map(|(_, device)| device.cores()).max();
             let spec =
                 tasks.iter().find(|&&task| workflow.name(task) == name).map(|&task| workflow.spec(task));
+            if let Some(spec) = spec.filter(|spec| !self.has_cards_for(spec)) {
+                let (wanted, most) = (spec.extras().gpus, self.cards.most_on_a_host(&self.machine));
+                return Error::task(
+                    name,
+                    format!("it has `gpus = {wanted}`, and no host has more than {most}"),
+                );
+            }
             let wanted = spec.and_then(|spec| cores_under(spec, CPU).max(cores_under(spec, HOST)));
             Error::Unfit { lacks_cores: self.core_cap == u32::MAX && most.is_some() && wanted > most, cause }
         })?;
-        Ok(Described { problem, hints: hints(workflow, tasks), informed: guesses <= tasks.len() / 20 })
+        let counts = (0..).map(TaskId::new).zip(tasks.iter().map(|&task| workflow.spec(task).extras().gpus));
+        let counts = counts.filter(|&(_, count)| count > 1 && self.queue_waits.is_none()).collect();
+        let hints =
+            Hints { wide: self.cards.wide_tasks(problem.machine(), counts), ..hints(workflow, tasks) };
+        Ok(Described { problem, hints, informed: guesses <= tasks.len() / 20 })
     }
 
     fn problem(&self, graph: Graph) -> Result<Problem, taskgraph::Error> {
@@ -307,7 +321,8 @@ impl Model {
         floor: impl Fn(&str) -> f64,
     ) -> bool {
         if spec.run.is_empty() {
-            task.only_on(self.kinds.iter().map(|kind| &kind.name));
+            let suits = |kind: &str| spec.extras().gpus == 0 || (kind == GPU && self.has_cards_for(spec));
+            task.only_on(self.kinds.iter().map(|kind| &kind.name).filter(|kind| suits(kind)));
             // It only gathers other tasks, so it takes no time unless it says so.
             match &spec.cost {
                 Some(PerKind::Table(costs)) => {
@@ -318,8 +333,16 @@ impl Model {
             }
             return true;
         }
-        task.only_on(spec.run.iter().map(|(kind, _)| kind));
-        let measured = |kind: &str| self.learned.seconds(subject, kind_key(kind), &self.kind_keys);
+        task.only_on(
+            spec.run.iter().map(|(kind, _)| kind).filter(|&kind| kind != GPU || self.has_cards_for(spec)),
+        );
+        let measured = |kind: &str| {
+            let under = |kind| self.learned.seconds(subject, kind_key(kind), &self.kind_keys);
+            match self.cards.level(spec, subject.task_type, kind) {
+                Some(_) => under(SHARED_GPU).or_else(|| under(kind)),
+                None => under(kind).or_else(|| (kind == GPU).then(|| under(SHARED_GPU))?),
+            }
+        };
         if let Some(PerKind::Table(costs)) = &spec.cost {
             costs.iter().for_each(|(on, cost)| _ = task.cost_on(self.label(on), *cost));
         }
@@ -364,7 +387,11 @@ impl Model {
             let stated = stated_memory(spec, kind);
             let is_notable =
                 |&used: &f64| stated.map_or(used >= NOTABLE_BYTES, |stated| is_far_above(used, stated));
-            let used = self.learned.memory(subject, kind_key(kind)).filter(is_notable);
+            let kinds = [kind].into_iter().chain((kind == GPU).then_some(SHARED_GPU));
+            let used = kinds
+                .filter_map(|kind| self.learned.memory(subject, kind_key(kind)))
+                .reduce(f64::max)
+                .filter(is_notable);
             let wanted = used.into_iter().chain(self.shortages.get(&subject.task).map(|&bytes| bytes as f64));
             wanted.filter(|_| most > 0.0).map(|bytes| bytes.min(most)).chain(stated).reduce(f64::max)
         };
@@ -381,8 +408,12 @@ impl Model {
             if name == CPU {
                 held_cores = held_cores.map(|cores| cores.min(self.core_cap));
                 held_memory = ram(CPU);
-            } else if has_command {
-                if self.queue_waits.is_none() && held_memory.is_none_or(|bytes| bytes == 0.0) {
+            } else if has_command || spec.extras().gpus > 0 {
+                if let Some(level) = self.cards.level(spec, subject.task_type, name) {
+                    (held_cores, held_memory) = (None, Some((kind.least_memory / f64::from(level)).floor()));
+                } else if self.queue_waits.is_none()
+                    && (spec.extras().gpus > 0 || held_memory.is_none_or(|bytes| bytes == 0.0))
+                {
                     held_cores = None;
                     task.exclusive_on(name);
                 }
@@ -392,6 +423,12 @@ impl Model {
             held_cores.map(|cores| task.cores_on(name, cores));
             held_memory.map(|bytes| task.memory_on(name, bytes));
         }
+    }
+
+    /// Whether some host has as many cards as a task wants. A batch system judges that itself.
+    fn has_cards_for(&self, spec: &TaskSpec) -> bool {
+        let wanted = spec.extras().gpus as usize;
+        wanted <= 1 || self.queue_waits.is_some() || wanted <= self.cards.most_on_a_host(&self.machine)
     }
 
     fn kind(&self, name: &str) -> Option<&Kind> {
@@ -414,7 +451,7 @@ impl Model {
 fn hints(workflow: &Workflow, tasks: &[TaskIndex]) -> Hints {
     let limits = &workflow.pipeline.resources;
     let sizes: Vec<_> = limits.iter().map(|&(_, size)| size).collect();
-    let mut hints = Hints { limits: Limits::new(&sizes), temp_readers: Vec::new() };
+    let mut hints = Hints { limits: Limits::new(&sizes), ..Hints::default() };
     for (id, &task) in (0..).map(TaskId::new).zip(tasks) {
         let (spec, position) =
             (workflow.spec(task), |name| limits.iter().position(|(known, _)| known == name));

@@ -9,6 +9,7 @@
 //!
 //! Its caller says when a task is ready: only the table of tasks knows that.
 
+mod gated;
 mod limits;
 mod queue;
 
@@ -17,6 +18,7 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use taskgraph::{DeviceId, Plan, Problem, TaskId};
 
+pub(crate) use self::gated::{Gatekeeper, NoGate};
 pub(crate) use self::limits::Limits;
 use self::queue::{Amount, Holder, Queue, Reservation, claims};
 use super::pace::SHORT;
@@ -102,7 +104,7 @@ impl Dispatcher {
     }
 
     /// Hands out units of limits, and books the tasks that need nothing else but memory.
-    fn dispatch_limited(&mut self, now: f64) -> Vec<(TaskId, DeviceId)> {
+    fn dispatch_limited(&mut self, now: f64, gate: &mut impl Gatekeeper) -> Vec<(TaskId, DeviceId)> {
         while let Some((position, task)) = self.limits.grant() {
             match self.is_coreless(task) {
                 true => self.coreless.insert(position),
@@ -111,8 +113,10 @@ impl Dispatcher {
         }
         let mut started = Vec::new();
         for task in Vec::from_iter(self.coreless.iter().map(|&position| self.order[position])) {
-            let device = self.plan[task].device;
-            if self.admits(task, device, now) {
+            let planned = self.plan[task].device;
+            if self.admits(task, planned, now, gate)
+                && let Some(device) = self.offer(task, planned, now, gate)
+            {
                 self.book(task, device, now);
                 started.push((task, device));
             }
@@ -121,31 +125,40 @@ impl Dispatcher {
     }
 
     /// As [`Self::dispatch`], when nothing runs: no room is kept for a task that is not ready.
-    pub fn dispatch_idle(&mut self, now: f64) -> Vec<(TaskId, DeviceId)> {
+    pub fn dispatch_idle(&mut self, now: f64, gate: &mut impl Gatekeeper) -> Vec<(TaskId, DeviceId)> {
         let informed = std::mem::replace(&mut self.informed, false);
-        let started = self.dispatch(now);
+        let started = self.dispatch_through(now, gate);
         self.informed = informed;
         started
     }
 
     /// Books the tasks that should start now, and returns them with their devices.
     pub fn dispatch(&mut self, now: f64) -> Vec<(TaskId, DeviceId)> {
-        let mut started = self.dispatch_limited(now);
+        self.dispatch_through(now, &mut NoGate)
+    }
+
+    /// The same, for those that a gate lets through.
+    pub fn dispatch_through(&mut self, now: f64, gate: &mut impl Gatekeeper) -> Vec<(TaskId, DeviceId)> {
+        let mut started = self.dispatch_limited(now, gate);
         let mut heads = BinaryHeap::new();
         for (index, queue) in self.queues.iter_mut().enumerate() {
             queue.reservation = None;
             heads.extend(queue.ready.first().map(|&position| Reverse((position, index, 0))));
         }
         while let Some(Reverse((position, queue, mut passed))) = heads.pop() {
-            if self.queues[queue].free.cores <= 0 || passed > BACKFILL_DEPTH {
+            if (self.queues[queue].free.cores <= 0 && !gate.keeps(DeviceId::new(queue)))
+                || passed > BACKFILL_DEPTH
+            {
                 continue;
             }
             let (task, device) = (self.order[position], DeviceId::new(queue));
-            if self.admits(task, device, now) {
+            if !self.admits(task, device, now, gate) {
+                self.reserve(task, device, now);
+                passed += 1;
+            } else if let Some(device) = self.offer(task, device, now, gate) {
                 self.book(task, device, now);
                 started.push((task, device));
             } else {
-                self.reserve(task, device, now);
                 passed += 1;
             }
             heads.extend(
@@ -159,7 +172,9 @@ impl Dispatcher {
         let queued: Vec<_> =
             (0..self.queues.len()).filter(|&queue| !self.queues[queue].ready.is_empty()).collect();
         for thief in self.problem.devices().filter(|_| !queued.is_empty()) {
-            while let Some(task) = self.worth_taking(thief, &queued, now) {
+            while let Some(task) = self.worth_taking(thief, &queued, now, gate)
+                && gate.admit(&self.problem, task, &[thief]).is_some()
+            {
                 self.book(task, thief, now);
                 started.push((task, thief));
             }
@@ -198,11 +213,16 @@ impl Dispatcher {
         booked
     }
 
-    fn admits(&self, task: TaskId, device: DeviceId, now: f64) -> bool {
+    fn admits(&self, task: TaskId, device: DeviceId, now: f64, gate: &impl Gatekeeper) -> bool {
         let Some(cost) = self.problem.cost(task, device) else { return false };
         let mut upcoming = self.upcoming(device, now);
         self.claims(task, device).all(|(queue, amount)| {
-            let queue = &self.queues[queue];
+            let (is_gated, queue) = (gate.keeps(DeviceId::new(queue)), &self.queues[queue]);
+            if is_gated {
+                let is_spared =
+                    |reserved| !queue.free.holds(amount) || queue.spares(reserved, amount, now, now + cost);
+                return upcoming.take().is_none_or(is_spared);
+            }
             let mut reservations = queue.reservation.into_iter().chain(upcoming.take());
             queue.free.holds(amount)
                 && reservations.all(|reserved| queue.spares(reserved, amount, now, now + cost))
@@ -228,7 +248,13 @@ impl Dispatcher {
         }
     }
 
-    fn worth_taking(&self, thief: DeviceId, queued: &[usize], now: f64) -> Option<TaskId> {
+    fn worth_taking(
+        &self,
+        thief: DeviceId,
+        queued: &[usize],
+        now: f64,
+        gate: &impl Gatekeeper,
+    ) -> Option<TaskId> {
         if self.queues[thief.index()].free.cores <= 0 {
             return None;
         }
@@ -247,7 +273,8 @@ impl Dispatcher {
                 room.fold(self.origin + planned.start, f64::max) + (planned.end - planned.start)
             };
             self.problem.needs(task, thief).resident == 0.0
-                && self.admits(task, thief, now)
+                && !(gate.keeps(thief) && gate.is_wide(task))
+                && self.admits(task, thief, now, gate)
                 && self.problem.cost(task, thief).is_some_and(|cost| {
                     now + cost < end_there() && now + self.transfer_time(task, thief) + cost < end_there()
                 })

@@ -9,6 +9,7 @@ use super::dispatch::{Dispatcher, Limits};
 use super::events::{Attempt, Event};
 use super::outcome::{Details, Ending, Outcome, TaskResult};
 use super::rehearsal::{Rehearsal, Step};
+use crate::gpu::PlannedCards;
 use crate::inspect::Description;
 use crate::signals::Signals;
 
@@ -29,8 +30,13 @@ pub fn emulate(
 ) -> Outcome {
     let spin = std::thread::available_parallelism().is_ok_and(|cpus| problem.device_count() <= cpus.get());
     let limits = pipeline.map_or_else(Limits::default, |pipeline| pipeline.hints.limits.clone());
+    let (plan, wide) = &match pipeline {
+        Some(pipeline) => pipeline.with_cards(problem, plan.clone()),
+        None => (plan.clone(), Default::default()),
+    };
     let mut rehearsal =
         Rehearsal::new(Dispatcher::new(problem.clone(), plan.clone(), limits, 0.0, true), &[], &|_| 1.0);
+    rehearsal.cards = PlannedCards::new(problem, plan, wide);
     let mut attempts: Vec<Option<Attempt>> = vec![None; problem.task_count()];
     let (clock, total) = (Instant::now(), problem.task_count());
     signals.defer();

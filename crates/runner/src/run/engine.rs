@@ -1,6 +1,7 @@
 //! The loop that starts commands, records their ends and keeps the plan current.
 
 mod finish;
+mod gated;
 mod queued;
 mod remote;
 mod start;
@@ -22,6 +23,7 @@ use super::work::Work;
 use super::{Reason, TICK};
 use crate::backend::{Backend, Ended, Exit, Stop};
 use crate::error::{Error, Result};
+use crate::gpu::Gate;
 use crate::map::Mapping;
 use crate::model::{Model, Underway};
 use crate::signals::Signals;
@@ -105,6 +107,9 @@ pub(super) struct Engine<'a> {
     options: &'a Options<'a>,
     observer: &'a mut dyn FnMut(Event<'_>),
     mapping: Option<&'a mut Mapping>,
+    gate: Option<Gate>,
+    /// Whether the gate keeps a ready task waiting.
+    is_held_back: bool,
     clock: Instant,
     drift: Drift,
     next_judging: Instant,
@@ -143,6 +148,8 @@ impl<'a> Engine<'a> {
             observer,
             mapping,
             drift: Drift::new(0.0, if is_fixed { f64::INFINITY } else { effort }),
+            gate: None,
+            is_held_back: false,
             next_judging: Instant::now(),
             running: FxHashMap::default(),
             hashing: Vec::new(),
@@ -156,7 +163,8 @@ impl<'a> Engine<'a> {
         }
     }
 
-    pub fn run(mut self, signals: &Signals) -> Record {
+    pub fn run(mut self, gate: Option<Gate>, signals: &Signals) -> Record {
+        self.gate = gate;
         let noted = self.note_fleeting_reasons();
         self.halt_on(noted);
         self.clock = Instant::now();
@@ -198,6 +206,7 @@ impl<'a> Engine<'a> {
     /// Whether, with nothing running, anything is left to wait for.
     fn has_more(&self) -> bool {
         self.stranded.is_some()
+            || self.is_held_back
             || self.work.has_ready()
             || self.mapping.as_ref().is_some_and(|map| map.is_open())
     }

@@ -7,6 +7,7 @@ use taskgraph::{DeviceId, Status};
 
 use super::Reason;
 use crate::backend::Exit;
+use crate::gpu::policy::Usage;
 
 /// Why an attempt failed.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +45,8 @@ pub struct Failure {
     pub log: Option<(PathBuf, u64)>,
     /// Whether another attempt follows.
     pub retried: bool,
+    /// Whether it shared its card, so that the next attempt has one to itself and uses none of its retries.
+    pub had_shared: bool,
 }
 
 /// One start of a task's command.
@@ -60,13 +63,26 @@ pub struct Attempt {
     pub status: Status,
     /// The most bytes of RAM it held, where that was measured.
     pub peak_memory: Option<f64>,
+    /// What it did on its GPU, if it had one of this machine's.
+    pub gpu: Option<Usage>,
+    /// The cards that it held there.
+    pub cards: Vec<DeviceId>,
     /// Why it failed, if it did.
     pub failure: Option<Failure>,
 }
 
 impl Attempt {
     pub(super) fn new(device: DeviceId, start: f64, status: Status) -> Self {
-        Self { device, start, end: start, status, peak_memory: None, failure: None }
+        Self {
+            device,
+            start,
+            end: start,
+            status,
+            peak_memory: None,
+            gpu: None,
+            cards: Vec::new(),
+            failure: None,
+        }
     }
 }
 

@@ -86,6 +86,11 @@ impl Guide {
         }
     }
 
+    /// The dispatcher, and the task behind each of its ids.
+    pub fn parts(&mut self) -> (&mut Dispatcher, &[TaskIndex]) {
+        (&mut self.dispatcher, &self.tasks)
+    }
+
     pub fn task(&self, id: TaskId) -> TaskIndex {
         self.tasks[id.index()]
     }
@@ -109,7 +114,11 @@ impl Guide {
         let (task, problem, kind) = (self.task(id), &self.dispatcher.problem, model.machine()[device].kind());
         let (needs, (expected_seconds, learned_bytes)) =
             (problem.needs(id, device), model.expectation(workflow, task, kind, input_bytes));
-        let (cpu_cores, gpus) = if kind == CPU { (needs.cores, 0) } else { (needs.host_cores, 1) };
+        let (cpu_cores, gpus) = if kind == CPU {
+            (needs.cores, 0)
+        } else {
+            (needs.host_cores, workflow.spec(task).extras().gpus.max(1))
+        };
         Briefing {
             name: workflow.name(task),
             task_type: workflow.task_type(task),

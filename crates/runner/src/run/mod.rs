@@ -31,6 +31,7 @@ pub use self::outputs::Cleaned;
 pub use self::reason::Reason;
 use self::work::Work;
 use crate::error::{Error, Result};
+use crate::gpu::StoredProfiles;
 use crate::map::Mapping;
 use crate::model::Model;
 use crate::signals::Signals;
@@ -86,6 +87,8 @@ pub(crate) fn carry_out(
     }
     let site = OpenSite::for_run(&mut work, options, &mut |text| observer(Event::Warning(text)))?;
     let (mut model, start) = (Model::new(site.target(), &work.store.history), Instant::now());
+    let gpu_use = StoredProfiles::read(&work.store.layout, &work.workflow.pipeline);
+    model.cards.expect(&gpu_use.profiles);
     let mut guide = Guide::first(&mut work.workflow, &model, tasks, options.planner)?;
     let (effort, first) = (start.elapsed().as_secs_f64(), results::FirstPlan::of(&guide));
     let problem = &guide.dispatcher.problem;
@@ -111,6 +114,7 @@ pub(crate) fn carry_out(
             signals.leave_commands_running();
         }
         signals.defer();
+        let gate = site.gate(gpu_use, &work.workflow.pipeline);
         let mut backend = site.into_backend(problem, &guide.dispatcher.plan, work.store.lock())?;
         record = Engine::new(
             (&mut work, &mut model, &mut guide),
@@ -120,7 +124,7 @@ pub(crate) fn carry_out(
             mapping.as_deref_mut(),
             effort,
         )
-        .run(signals);
+        .run(gate, signals);
         drop(backend);
         work.note_files_beside();
         let is_complete = record.error.is_none() && work.is_complete();

@@ -5,8 +5,9 @@ use std::collections::BinaryHeap;
 
 use taskgraph::{DeviceId, Placement, Plan, TaskId};
 
-use super::dispatch::Dispatcher;
+use super::dispatch::{Dispatcher, Gatekeeper};
 use super::replan::Running;
+use crate::gpu::PlannedCards;
 
 /// Things that happen at one time happen in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +27,7 @@ pub(crate) struct Rehearsal<'a> {
     coming: BinaryHeap<Reverse<(u64, Step, TaskId)>>,
     pub placements: Vec<Option<Placement>>,
     busy: usize,
+    pub cards: PlannedCards,
 }
 
 impl<'a> Rehearsal<'a> {
@@ -35,7 +37,8 @@ impl<'a> Rehearsal<'a> {
         let (first, placements) =
             (problem.tasks().filter(|task| unmet[task.index()] == 0), vec![None; unmet.len()]);
         let coming = first.map(|task| Reverse((0, Step::Ready, task))).collect();
-        let mut rehearsal = Self { dispatcher, actual, unmet, coming, placements, busy: 0 };
+        let mut rehearsal =
+            Self { dispatcher, actual, unmet, coming, placements, busy: 0, cards: PlannedCards::default() };
         for &(task, device) in running {
             rehearsal.dispatcher.book(task, device, 0.0);
             rehearsal.place(task, device, 0.0);
@@ -73,9 +76,9 @@ impl<'a> Rehearsal<'a> {
             }
             observe(step, task, device);
         }
-        let mut booked = self.dispatcher.dispatch(now);
+        let mut booked = self.dispatcher.dispatch_through(now, &mut self.cards);
         if booked.is_empty() && self.busy == 0 && self.coming.is_empty() {
-            booked = self.dispatcher.dispatch_idle(now);
+            booked = self.dispatcher.dispatch_idle(now, &mut self.cards);
         }
         booked.into_iter().for_each(|(task, device)| self.place(task, device, now));
     }
@@ -102,6 +105,7 @@ impl<'a> Rehearsal<'a> {
 
     fn end(&mut self, task: TaskId) {
         self.dispatcher.remove(task);
+        self.cards.release(task);
         self.busy -= 1;
         for (next, _) in Vec::from_iter(self.dispatcher.problem.successors(task)) {
             self.unmet[next.index()] -= 1;

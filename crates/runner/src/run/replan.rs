@@ -59,6 +59,7 @@ pub(crate) struct Hints {
     pub limits: Limits,
     /// The tasks that read temporary files.
     pub temp_readers: Vec<TaskId>,
+    pub wide: crate::gpu::WideTasks,
 }
 
 /// Tasks that are running, each on the only device where it has a cost: the time that it has left.
@@ -95,6 +96,7 @@ pub(crate) fn improve(problem: &Problem, plan: Plan, running: &Running, hints: &
     // The bound took each task to hold a core.
     let bound =
         if hints.limits.has_coreless() { critical_path::CriticalPath::new(problem).length() } else { bound };
+    let (best, _) = hints.wide.make_room(problem, best, running, &hints.limits);
     Plan::new(name, best.placements().into()).with_lower_bound(bound)
 }
 

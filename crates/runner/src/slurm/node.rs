@@ -151,6 +151,7 @@ impl Supervisor {
             log: &task.log,
             attempt: task.attempt,
             device: DeviceId::new(0),
+            cards: &[],
             needs: Needs::default(),
             cpu_cores: self.cores,
             planned_start: 0.0,

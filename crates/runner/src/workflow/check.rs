@@ -91,6 +91,9 @@ impl Workflow {
         {
             return Err(format!("{name:?} cannot be the name of an environment variable"));
         }
+        if let Some(warning) = crate::gpu::cores_warning(spec) {
+            self.warnings.add("tasks with several `cores` of a GPU", warning);
+        }
         self.check_resources(spec)
     }
 

@@ -28,6 +28,9 @@ pub struct Args {
     /// Book at most this much RAM at a time, such as 32GiB
     #[arg(long, value_name = "SIZE", value_parser = formats::units::bytes)]
     memory: Option<f64>,
+    /// Take turns with your other runs for cores and RAM too, as for GPUs; see `hetsched queue`
+    #[arg(long)]
+    share: bool,
     /// How commands are bound to CPUs
     #[arg(long, value_enum, default_value_t = Binding::Auto)]
     bind: Binding,
@@ -37,6 +40,7 @@ impl Args {
     pub fn hardware(&self, split: topo::Split) -> Hardware {
         Hardware {
             jobs: self.jobs,
+            share: self.share,
             gpus: self.gpus.clone().unwrap_or_default(),
             memory: self.memory.map(|bytes| bytes as u64),
             split,

@@ -37,6 +37,13 @@ struct Task<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     peak_memory: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    peak_gpu_memory: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gpu_busy: Option<f64>,
+    /// All its cards, if it held several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gpus: Option<Vec<&'a str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     log: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     attempts: Option<usize>,
@@ -60,6 +67,10 @@ fn task<'a>(outcome: &'a Outcome, result: &'a TaskResult, is_dry_run: bool) -> T
         end,
         reason: details.reason.as_ref().map(ToString::to_string),
         peak_memory: last.and_then(|attempt| attempt.peak_memory),
+        peak_gpu_memory: last.and_then(|attempt| attempt.gpu?.peak),
+        gpu_busy: last.and_then(|attempt| attempt.gpu?.busy),
+        gpus: (last.filter(|attempt| attempt.cards.len() > 1))
+            .map(|attempt| attempt.cards.iter().map(|&card| outcome.machine[card].name()).collect()),
         log: details.log.as_ref().map(|log| log.display().to_string()),
         attempts: last.map(|_| details.attempts.len()),
         error: failure.map(|failure| failure.cause.to_string()),

@@ -148,7 +148,12 @@ impl Progress {
     fn show_failure(&mut self, what: &str, failure: &Failure) {
         let verdict = if failure.retried { style("retrying").yellow() } else { style("failed").red().bold() };
         let _ = write!(self.lines, "{}: ", verdict.for_stderr());
-        self.line(format!("{what}: {}", failure.cause));
+        let alone = if failure.had_shared && failure.retried {
+            "; it shared its GPU, and gets one to itself"
+        } else {
+            ""
+        };
+        self.line(format!("{what}: {}{alone}", failure.cause));
         self.failed += usize::from(!failure.retried);
         if let Some(command) = failure.command.as_ref().filter(|_| !failure.retried) {
             for (number, line) in command.lines().take(TAIL_LINES).enumerate() {

@@ -4,6 +4,7 @@ mod dask;
 mod describing;
 mod everywhere;
 mod examples;
+mod gpu;
 mod learning;
 mod placing;
 mod resuming;

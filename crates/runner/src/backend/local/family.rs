@@ -19,7 +19,7 @@ use crate::backend::{Exit, Stop};
 const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) struct Family {
-    leader: pid_t,
+    pub leader: pid_t,
     /// The leader's group, then any made by programs such as `timeout`; each with its watchdog entry.
     groups: Vec<(pid_t, usize)>,
     exit: Option<(Exit, Instant)>,

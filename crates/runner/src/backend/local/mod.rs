@@ -162,6 +162,10 @@ impl Backend for Local {
         }
     }
 
+    fn first_process(&self, task: TaskIndex) -> Option<u32> {
+        self.running.iter().find(|running| running.task == task).map(|running| running.family.leader as u32)
+    }
+
     fn suspend(&mut self, is_suspended: bool) {
         self.running.iter_mut().for_each(|running| running.family.suspend(is_suspended, &mut self.watchdog));
     }

@@ -5,6 +5,7 @@ use taskgraph::Status;
 use super::{Active, Engine};
 use crate::backend::{Ended, Exit};
 use crate::files::FileId;
+use crate::gpu::SHARED_GPU;
 use crate::model::{is_far_above, kind_key, stated_memory};
 use crate::run::events::{Attempt, Cause, Event, Failure};
 use crate::state::record::{Last, Measurement, Record, Success, key};
@@ -42,6 +43,11 @@ impl Engine<'_> {
             self.pace.ended(active.device, seconds, now);
         }
         let verdict = self.verdict(task, &active, &exit);
+        let mut is_owed_attempt = false;
+        if let Some((outcome, cards)) = self.leave_gate(task, verdict.is_ok() && active.stopped.is_none()) {
+            (attempt.gpu, attempt.cards, is_owed_attempt) =
+                (Some(outcome.usage), cards, outcome.is_owed_attempt);
+        }
         if verdict.is_err() || active.stopped.is_some() {
             self.work.roll_back(task, std::mem::take(&mut active.preparation));
         }
@@ -60,13 +66,17 @@ impl Engine<'_> {
             Ok(()) => self.succeed(task, active, &attempt),
             Err(cause) => {
                 attempt.status = Status::Failed;
-                attempt.failure = Some(self.fail(task, &active, (cause, &exit), peak_memory));
+                attempt.failure =
+                    Some(self.fail(task, &active, (cause, &exit), peak_memory, is_owed_attempt));
             }
         }
         self.work.release_held();
         self.follow_changes();
         let (name, device) = (self.work.workflow.name(task), self.model.machine()[attempt.device].name());
         if let Some(mapping) = &mut self.mapping {
+            if attempt.failure.as_ref().is_some_and(|failure| failure.had_shared && failure.retried) {
+                mapping.discard(task);
+            }
             mapping.ended(task, self.work, self.observer);
         }
         (self.observer)(Event::Ended { task: name, device, attempt: &attempt });
@@ -154,7 +164,11 @@ impl Engine<'_> {
         let measurement = Measurement {
             task: workflow[task].key,
             task_type: key(workflow.task_type(task)),
-            kind: kind_key(device.kind()),
+            kind: kind_key(if attempt.gpu.is_some_and(|usage| usage.is_shared()) {
+                SHARED_GPU
+            } else {
+                device.kind()
+            }),
             command: workflow.fingerprint(task) as u32,
             seconds: (seconds * device.speed()) as f32,
             peak_memory: peak as f32,
@@ -184,15 +198,16 @@ impl Engine<'_> {
         active: &Active,
         (cause, exit): (Cause, &Exit),
         peak_memory: Option<f64>,
+        had_shared: bool,
     ) -> Failure {
         let is_loss = |cause: &Cause| matches!(cause, Cause::Exit(Exit::Lost(_) | Exit::Displaced(_)));
         let earlier = self.record.details.get(&task).into_iter().flat_map(|details| &details.attempts);
         let alike = earlier
             .filter_map(|attempt| attempt.failure.as_ref())
-            .filter(|old| is_loss(&old.cause) == is_loss(&cause));
+            .filter(|old| !old.had_shared && is_loss(&old.cause) == is_loss(&cause));
         let retries = if is_loss(&cause) { MOST_LOSSES - 1 } else { self.work.workflow.spec(task).retries };
-        let retried =
-            (matches!(exit, Exit::Displaced(_)) || (alike.count() as u32) < retries) && !self.halted;
+        let is_free = had_shared || matches!(exit, Exit::Displaced(_));
+        let retried = (is_free || (alike.count() as u32) < retries) && !self.halted;
         let key = self.work.workflow[task].key;
         self.work.store.set_last(key, Last::Failed);
         if cause == Cause::Exit(Exit::OutOfMemory) {
@@ -213,6 +228,6 @@ impl Engine<'_> {
         let has_log = command.is_some() && self.mapping.is_none();
         let log =
             has_log.then(|| (self.work.store.layout.log(self.work.workflow.name(task)), active.log_offset));
-        Failure { cause, exit_code: exit.code(), command, log, retried }
+        Failure { cause, exit_code: exit.code(), command, log, retried, had_shared }
     }
 }

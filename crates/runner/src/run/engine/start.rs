@@ -10,6 +10,7 @@ use super::{Active, Engine};
 use crate::backend::{Assignment, Briefing, Command, Ended, Exit};
 use crate::error::{Error, Result};
 use crate::model::CPU;
+use crate::run::dispatch::NoGate;
 use crate::run::events::Event;
 use crate::state::layout::{kept_log, kept_log_count};
 use crate::state::record::{Entry, Last, Record};
@@ -18,18 +19,15 @@ use crate::workflow::{State, TaskIndex};
 impl Engine<'_> {
     /// Starts whatever the dispatcher has room for.
     pub(super) fn start_fitting(&mut self) {
-        let (now, may_start, dispatcher) = (self.now(), self.may_start(), &mut self.guide.dispatcher);
-        let mut fitting = if may_start { dispatcher.dispatch(now) } else { Vec::new() };
-        if may_start
-            && fitting.is_empty()
-            && self.running.is_empty()
-            && self.hashing.is_empty()
-            && dispatcher.has_ready()
-        {
-            fitting = dispatcher.dispatch_idle(now);
-            if fitting.is_empty() {
-                self.halt_on(Err(Error::Invalid("no task that is left fits in the memory that is".into())));
-            }
+        let (now, may_start) = (self.now(), self.may_start());
+        let is_idle = self.running.is_empty() && self.hashing.is_empty();
+        let (gated, dispatcher) = (self.dispatch_gated(is_idle), &mut self.guide.dispatcher);
+        let fitting = gated.unwrap_or_else(|| {
+            let fitting = if may_start { dispatcher.dispatch(now) } else { return Vec::new() };
+            if fitting.is_empty() && is_idle { dispatcher.dispatch_idle(now, &mut NoGate) } else { fitting }
+        });
+        if may_start && is_idle && fitting.is_empty() && dispatcher.has_ready() && !self.is_held_back {
+            self.halt_on(Err(Error::Invalid("no task that is left fits in the memory that is".into())));
         }
         self.start_all(fitting, false);
         let ahead = self.send_ahead();
@@ -92,8 +90,15 @@ impl Engine<'_> {
                     ("HETSCHED_DEVICE", device_name.into()),
                     ("HETSCHED_ATTEMPT", number.to_string()),
                 ];
-                let env: Vec<_> =
-                    ours.into_iter().map(|(k, v)| (k.into(), v)).chain(invocation.env.clone()).collect();
+                let gate = self.gate.as_ref();
+                let cards = gate.map(|gate| gate.cards_of(task.index())).unwrap_or_default();
+                let booked = gate.map(|gate| gate.environment(task.index())).unwrap_or_default();
+                let env: Vec<_> = ours
+                    .into_iter()
+                    .chain(booked)
+                    .map(|(k, v)| (k.into(), v))
+                    .chain(invocation.env.clone())
+                    .collect();
                 let briefing = receipt.map(|receipt| Briefing {
                     receipt,
                     ..self.guide.briefing(workflow, self.model, id, device, Some(active.inputs.bytes))
@@ -112,6 +117,7 @@ impl Engine<'_> {
                     errors: errors.as_deref(),
                     attempt: number,
                     device,
+                    cards: &cards,
                     needs,
                     cpu_cores,
                     planned_start: self.guide.placement(id).start,

@@ -1,0 +1,95 @@
+//! A seeded simulator of cards and jobs, which drives the runner's packing policy.
+
+mod card;
+mod sweeps;
+
+use std::collections::VecDeque;
+
+use runner::gpu::policy::{self, Links, Packer, Profiles, Request, Want};
+
+use self::card::{Card, Ending};
+pub use self::sweeps::{Sweep, sweeps};
+
+/// Seconds between two readings of a card, as in a real run.
+const STEP: f64 = 0.1;
+/// The most jobs per card that a fixed number is tried with.
+const MOST_JOBS: usize = 32;
+
+/// How a sweep went.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Simulated {
+    /// When the last job ended.
+    pub seconds: f64,
+    /// Jobs that ran out of memory and were not run again.
+    pub lost: usize,
+    /// Attempts that ran out of memory and were.
+    pub repeated: usize,
+}
+
+impl Sweep {
+    /// Runs it with the packing policy, from no history.
+    pub fn packed(&self) -> Simulated {
+        let described = vec![policy::Card::new(0, card::MEMORY); self.cards];
+        let mut packer = Packer::new(described, Links::default(), Profiles::new());
+        let (mut cards, all) = (self.new_cards(), Vec::from_iter(0..self.cards));
+        let (mut ready, mut result) = (VecDeque::from_iter(0..self.jobs.len()), Simulated::default());
+        while !ready.is_empty() || cards.iter().any(|card| card.jobs() > 0) {
+            let now = result.seconds;
+            for (at, card) in cards.iter_mut().enumerate() {
+                packer.observe(at, Some(&card.read(self.names_processes, now)), now);
+            }
+            ready.retain(|&task| {
+                let request = Request { task, task_type: self.jobs[task].task_type, want: Want::Auto };
+                let has_core = cards.iter().map(Card::jobs).sum::<usize>() < self.host_cores;
+                let Some(given) = has_core.then(|| packer.place(&request, &all)).flatten() else {
+                    return true;
+                };
+                packer.start(&request, &given, now);
+                cards[given[0]].start(task, self.jobs[task]);
+                false
+            });
+            packer.end_round();
+            result.seconds += STEP;
+            for (task, ending) in cards.iter_mut().flat_map(|card| card.step(now)) {
+                let outcome = packer.end(task, ending == Ending::Done, result.seconds);
+                if outcome.is_some_and(|outcome| outcome.is_owed_attempt) {
+                    result.repeated += 1;
+                    ready.insert(ready.partition_point(|&other| other < task), task);
+                } else if ending == Ending::OutOfMemory {
+                    result.lost += 1;
+                }
+            }
+        }
+        result
+    }
+
+    /// Runs it with so many jobs on each card, as a user would who guessed that number.
+    pub fn fixed(&self, per_card: usize) -> Simulated {
+        let (mut cards, mut ready, mut result) = (self.new_cards(), 0..self.jobs.len(), Simulated::default());
+        while !ready.is_empty() || cards.iter().any(|card| card.jobs() > 0) {
+            while cards.iter().map(Card::jobs).sum::<usize>() < self.host_cores
+                && let Some(card) = cards.iter_mut().filter(|c| c.jobs() < per_card).min_by_key(|c| c.jobs())
+                && let Some(task) = ready.next()
+            {
+                card.start(task, self.jobs[task]);
+            }
+            let endings = cards.iter_mut().flat_map(|card| card.step(result.seconds));
+            result.lost += endings.filter(|&(_, ending)| ending == Ending::OutOfMemory).count();
+            result.seconds += STEP;
+        }
+        result
+    }
+
+    /// The fastest fixed number of jobs per card that loses none, and its seconds.
+    pub fn best_fixed(&self) -> (usize, f64) {
+        let most = MOST_JOBS.min(self.host_cores.div_ceil(self.cards));
+        let tried = (1..=most).map(|per_card| (per_card, self.fixed(per_card)));
+        let safe =
+            tried.filter(|(_, result)| result.lost == 0).map(|(count, result)| (count, result.seconds));
+        safe.min_by(|a, b| a.1.total_cmp(&b.1)).expect("one job per card always fits")
+    }
+
+    fn new_cards(&self) -> Vec<Card> {
+        (0..self.cards).map(|at| Card::new(self.foreign.filter(|_| at == 0), self.seed + at as u64)).collect()
+    }
+}

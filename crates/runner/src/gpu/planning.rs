@@ -1,0 +1,101 @@
+//! What the planner is told of commands on GPUs.
+
+use std::sync::OnceLock;
+
+use formats::pipeline::TaskSpec;
+use rustc_hash::FxHashMap;
+use taskgraph::{Device, DeviceId, Machine, Needs, TaskId};
+
+use super::meter::{self, Meter};
+use super::policy::{Links, Profiles, Want};
+use super::{GPU, WideTasks};
+use crate::machine::Gpu;
+
+/// What a task asks of a card that it has these needs on.
+pub(crate) fn want(spec: &TaskSpec, needs: Needs, card: &Device) -> Want {
+    match spec.extras() {
+        extras if extras.gpus > 0 => Want::Whole(extras.gpus),
+        extras if extras.auto_gpu_memory => Want::Auto,
+        _ if needs.cores >= card.cores() && !spec.run.is_empty() => Want::Whole(1),
+        _ => {
+            Want::Part { bytes: needs.memory as u64, load: f64::from(needs.cores) / f64::from(card.cores()) }
+        }
+    }
+}
+
+/// The warning for a task that seems to ask for several cards with `cores`.
+pub(crate) fn cores_warning(spec: &TaskSpec) -> Option<String> {
+    /// What `convert` writes, beside `host`, for a task that has a whole card.
+    const ALL_SLOTS: u32 = 8;
+    let cores = spec.cores.as_ref()?;
+    let slots = *cores.entry(GPU)?;
+    let is_converted = slots == ALL_SLOTS && cores.entry("host").is_some();
+    (slots > 1 && spec.extras().gpus == 0 && !is_converted).then(|| {
+        let name = &spec.name;
+        format!("task `{name}`: `cores.gpu` counts slots of one card; for {slots} whole cards, write `gpus = {slots}`")
+    })
+}
+
+/// A machine's cards, as far as plans need them.
+#[derive(Debug, Default)]
+pub(crate) struct Cards {
+    /// The real ones behind its GPUs, in order, if it is this machine.
+    here: Vec<Gpu>,
+    links: OnceLock<Links>,
+    /// For each type that is expected to share a card, how many of its tasks will.
+    levels: FxHashMap<u64, u32>,
+}
+
+impl Cards {
+    pub fn new(here: Vec<Gpu>) -> Self {
+        Self { here, ..Self::default() }
+    }
+
+    /// Takes in what has been learned, and tells whether that changes what plans should expect.
+    pub fn expect(&mut self, profiles: &Profiles) -> bool {
+        let memory = self.here.iter().filter_map(|gpu| gpu.memory).min().unwrap_or(0);
+        let levels = profiles.iter().filter_map(|(&(task_type, _), profile)| {
+            let level = u64::from(profile.limit()).min(memory / profile.booking()?.max(1));
+            (level > 1).then_some((task_type, level as u32))
+        });
+        let levels = levels.collect();
+        std::mem::replace(&mut self.levels, levels) != self.levels
+    }
+
+    /// How many tasks like this one are expected on a card at once, if more than one.
+    pub fn level(&self, spec: &TaskSpec, task_type: u64, kind: &str) -> Option<u32> {
+        self.levels.get(&task_type).copied().filter(|_| kind == GPU && spec.extras().auto_gpu_memory)
+    }
+
+    /// The most cards that one host has.
+    pub fn most_on_a_host(&self, machine: &Machine) -> usize {
+        groups(machine, !self.here.is_empty()).iter().map(Vec::len).max().unwrap_or(0)
+    }
+
+    /// `counts` are the tasks that want several cards, with how many.
+    pub fn wide_tasks(&self, machine: &Machine, counts: FxHashMap<TaskId, u32>) -> WideTasks {
+        if counts.is_empty() {
+            return WideTasks::default();
+        }
+        let links = self.links.get_or_init(|| match self.here.is_empty() {
+            true => Links::default(),
+            false => meter::links(Meter::open().ok().as_ref(), &self.here),
+        });
+        WideTasks { counts, groups: groups(machine, !self.here.is_empty()), links: links.clone() }
+    }
+}
+
+/// A machine's GPUs. A card is a position in this list.
+pub(super) fn devices(machine: &Machine) -> Vec<DeviceId> {
+    let devices = machine.devices().iter().enumerate();
+    devices.filter(|(_, device)| device.kind() == GPU).map(|(at, _)| DeviceId::new(at)).collect()
+}
+
+/// The cards of each host. One computer is one host, however its CPUs are divided into devices.
+pub(super) fn groups(machine: &Machine, is_one_computer: bool) -> Vec<Vec<usize>> {
+    let mut groups = indexmap::IndexMap::<_, Vec<usize>>::new();
+    for (card, device) in devices(machine).into_iter().enumerate() {
+        groups.entry(machine[device].host().filter(|_| !is_one_computer)).or_default().push(card);
+    }
+    groups.into_values().collect()
+}
