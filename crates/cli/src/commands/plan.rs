@@ -67,6 +67,7 @@ pub fn main(args: Args, json: bool) -> Outcome {
         Some(description) => description.with_cards(problem, plan),
         None => (plan, Default::default()),
     };
+    let plan = loaded.mark_assumed(plan);
     let names = |cards: &Vec<_>| Vec::from_iter(cards.iter().map(|&card| problem.machine()[card].name()));
     let gpus: BTreeMap<_, _> =
         cards.iter().map(|(&task, cards)| (problem.task_name(task), names(cards))).collect();

@@ -179,6 +179,7 @@ impl Args {
         let (failures, error) = (report::failures(ended), ended.error.as_ref().map(ToString::to_string));
         let subject = Subject {
             failures: &failures,
+            gpu_use: &report::gpu_use(ended),
             stopped_by: error.as_deref(),
             commands: &picture.commands,
             trace: trace.as_ref(),

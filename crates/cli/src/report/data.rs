@@ -10,7 +10,7 @@ use taskgraph::{Device, Problem, Span, Status};
 use super::attempts::Attempts;
 use super::schedule::Schedule;
 use super::usage::{self, Steps};
-use super::{Subject, tables};
+use super::{GpuUse, Subject, tables};
 
 /// With more devices than this, the usage charts sum over each kind.
 const CHARTED_DEVICES: usize = 4;
@@ -38,6 +38,7 @@ pub struct Data<'a> {
     estimates: Vec<Option<f32>>,
     /// For tasks that failed or were tried again: the attempt's number, and the cause and log of its failure.
     attempts: BTreeMap<usize, (u32, Option<&'a str>, Option<String>)>,
+    gpu_use: &'a [GpuUse],
 }
 
 #[derive(Serialize)]
@@ -128,6 +129,7 @@ impl<'a> Data<'a> {
             status,
             estimates,
             attempts,
+            gpu_use: subject.gpu_use,
         }
     }
 }

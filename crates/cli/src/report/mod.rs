@@ -3,6 +3,7 @@
 mod attempts;
 mod bottleneck;
 mod data;
+mod gpu;
 mod outcome;
 mod page;
 mod schedule;
@@ -23,6 +24,7 @@ use taskgraph::{Plan, Problem, Span, Trace};
 
 use self::attempts::Attempts;
 pub use self::attempts::{Failure, failures};
+pub use self::gpu::{GpuUse, gpu_use};
 use self::schedule::Schedule;
 use crate::input::{self, Loaded};
 
@@ -68,6 +70,8 @@ pub struct Subject<'a> {
     pub trace: Option<&'a Trace>,
     /// Every attempt that failed, each task's oldest first.
     pub failures: &'a [Failure],
+    /// What was measured on GPUs.
+    pub gpu_use: &'a [GpuUse],
     /// What ended the run early, if that was not a task.
     pub stopped_by: Option<&'a str>,
     /// In an emulation, the trace's seconds per second of the plan.
@@ -86,6 +90,7 @@ impl<'a> Subject<'a> {
             commands: &[],
             trace: None,
             failures: &[],
+            gpu_use: &[],
             stopped_by: None,
             time_scale: None,
             up_to_date: 0,

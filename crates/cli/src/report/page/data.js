@@ -34,6 +34,7 @@
  * @property {string[]} status
  * @property {(number | null)[]} estimates
  * @property {Record<number, [number: number, cause: string | null, log: string | null]>} attempts
+ * @property {{task: number, peak: number | null, busy: number | null, level: number, cards: number[]}[]} gpuUse
  */
 /**
  * @typedef {object} Bars Rectangles in columns: across in seconds, down in pixels.

@@ -25,6 +25,19 @@ function waitText(step) {
   return `waited for ${what} ${withoutPrefix(DATA.names[before])}${gap}`;
 }
 
+/** What a run measured on a task's cards. @param {number} task */
+function gpuFacts(task) {
+  const used = DATA.gpuUse.find((entry) => entry.task === task);
+  if (!used) return [];
+  const { peak, busy, level, cards } = used;
+  return [
+    ["GPUs", cards.length > 1 ? cards.map((card) => DATA.devices[card][0]).join(", ") : ""],
+    ["peak GPU memory", peak === null ? "" : bytesText(peak)],
+    ["card busy", busy === null ? "" : `${Math.round(busy * 100)}%`],
+    ["tasks on the card", level < 1.05 ? "" : level.toFixed(1)],
+  ];
+}
+
 /** @param {number} task @returns {Note} */
 function taskNote(task) {
   const { view, stepOf } = state.layout;
@@ -59,6 +72,7 @@ function taskNote(task) {
     ["time", when(view)],
     ["planned", isUnplanned ? "" : `${when(PLAN)}${plannedOn === name ? "" : `, on ${plannedOn}`}`],
     ["peak RAM", peak === null ? "" : bytesText(peak)],
+    ...(view === PLAN ? [] : gpuFacts(task)),
     stepOf[task] < 0 ? ["slack", timeText(view.slack[task])] : ["critical chain", waitText(stepOf[task])],
   ];
   return { title, facts: facts.filter(([, value]) => value) };

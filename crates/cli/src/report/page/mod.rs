@@ -12,7 +12,7 @@ use super::data::Data;
 use super::outcome::Outcome;
 use super::schedule::Schedule;
 use super::tables::{self, Table};
-use super::{Subject, bottleneck, usage};
+use super::{Subject, bottleneck, gpu, usage};
 use crate::terminal::{count, seconds};
 
 /// They share one scope, and run in this order.
@@ -65,7 +65,11 @@ pub fn write(
     let (legend, chart) = (&Legend::new(problem), &schedules[0].chart);
     let usage = usage::by_device(problem, chart);
     let has_rows = |table: &Table| !table.rows.is_empty();
-    let tables = [tables::devices(planned, chart, &usage), tables::types(planned, chart, legend)];
+    let tables = [
+        tables::devices(planned, chart, &usage),
+        tables::types(planned, chart, legend),
+        gpu::table(planned, subject.gpu_use),
+    ];
     let outcome = run.map(|run| Outcome::new(run, legend));
     let page = Page {
         file: file.file_name().unwrap_or_default().to_string_lossy().into(),

@@ -22,11 +22,11 @@ fn others_join_the_first_task_before_it_ends_as_far_as_free_memory_allows() {
 }
 
 #[test]
-fn a_commands_children_count_and_history_shows_what_was_measured() {
+fn a_commands_children_count_and_history_and_the_report_show_what_was_measured() {
     let server = Server::with_cards(1);
     let line = "(allocate 100 20; await end) & (allocate 150 30; await end) & wait";
     server.describe(&format!("{{name='t', run={{gpu='{line}'}}}}"));
-    let run = server.start(&["run", "p.toml", "--json"]);
+    let run = server.start(&["run", "p.toml", "--json", "--report", "page.html"]);
     eventually("a reading", || server.queue()["runs"][0]["tasks"][0]["cards"][0]["used"] == 250 * MIB);
     server.folder.write("end", "");
     let ran = run.wait().exits(0);
@@ -37,6 +37,8 @@ fn a_commands_children_count_and_history_shows_what_was_measured() {
     assert_eq!(history["types"][0]["peak_gpu_memory"], 250 * MIB);
     assert_eq!(history["types"][0]["gpu_busy"], ran.task("t")["gpu_busy"]);
     assert!(server.start(&["history", "p.toml"]).output().contains("250 MiB"));
+    let page = server.folder.read("page.html");
+    assert!(page.split_once("GPU use</h2>").unwrap().1.contains(">250 MiB<"));
 }
 
 #[test]
