@@ -8,9 +8,10 @@ pub const GIB: f64 = (1u64 << 30) as f64;
 pub const MEMORY: u64 = 24 << 30;
 /// What a process holds once it has a context, and until it has loaded its data.
 const CONTEXT: f64 = 0.4 * GIB;
-/// The driver's figure for busy time follows the truth with this delay, in seconds...
-const BUSY_DELAY: f64 = 0.3;
-/// ...and is off by up to this share of itself.
+/// NVML's figure for busy time is that of the last whole sample period, which it documents as 1/6 s to
+/// 1 s. The seed chooses one of these numbers of steps.
+const SAMPLE_PERIODS: [usize; 3] = [2, 5, 10];
+/// The figure is off by up to this share of itself.
 const BUSY_NOISE: f64 = 0.1;
 
 /// Enough for the length of the queue of kernels to converge.
@@ -112,6 +113,9 @@ pub struct Card {
     processes: Vec<Process>,
     foreign: Option<Foreign>,
     foreign_holds: f64,
+    /// The busy share of each step of this sample period, and the figure from the last.
+    period: Vec<f64>,
+    period_steps: usize,
     busy: f64,
     noise: fastrand::Rng,
 }
@@ -124,6 +128,8 @@ impl Card {
             processes: Vec::new(),
             foreign,
             foreign_holds: 0.0,
+            period: Vec::new(),
+            period_steps: SAMPLE_PERIODS[seed as usize % SAMPLE_PERIODS.len()],
             busy: 0.0,
             noise,
         }
@@ -152,13 +158,21 @@ impl Card {
     pub fn read(&mut self, names_processes: bool, now: f64) -> Reading {
         self.let_foreign_in(now);
         let named = self.processes.iter().filter(|process| names_processes && process.holds > 0.0);
-        let busy = self.busy * (1.0 + BUSY_NOISE * (2.0 * self.noise.f64() - 1.0));
         Reading {
             memory: MEMORY,
             used: MEMORY - self.free() as u64,
-            busy: Some((busy.min(1.0) * 100.0).round() / 100.0),
+            busy: Some(self.busy),
             by_task: named.map(|process| (process.task, process.holds as u64)).collect(),
             ..Reading::default()
+        }
+    }
+
+    fn sample_busy_time(&mut self) {
+        self.period.push(self.sharing.busy);
+        if self.period.len() == self.period_steps {
+            let mean = self.period.drain(..).sum::<f64>() / self.period_steps as f64;
+            let figure = mean * (1.0 + BUSY_NOISE * (2.0 * self.noise.f64() - 1.0));
+            self.busy = (figure.min(1.0) * 100.0).round() / 100.0;
         }
     }
 
@@ -169,9 +183,8 @@ impl Card {
         if !working.clone().map(|process| process.task).eq(self.sharing.tasks.iter().copied()) {
             self.sharing = Sharing::of(&working.collect::<Vec<_>>());
         }
+        self.sample_busy_time();
         let sharing = &self.sharing;
-        self.busy += (sharing.busy - self.busy) * STEP / BUSY_DELAY;
-
         let (mut free, mut ended) = (self.free(), Vec::new());
         self.processes.retain_mut(|process| {
             if process.works() {

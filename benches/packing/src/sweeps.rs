@@ -33,6 +33,23 @@ const BOUND_BY_LAUNCHES: Job = Job {
 const BOUND_BY_COMPUTE: Job =
     Job { task_type: 1, busy: 0.98, interference: 0.08, memory: [5.0 * GIB; 2], ..BOUND_BY_LAUNCHES };
 
+/// A job of any kind: every figure is drawn from a wide range.
+fn random_job(seed: u64) -> Job {
+    let mut random = fastrand::Rng::with_seed(!seed);
+    let mut between = |low: f64, high: f64| low * (high / low).powf(random.f64());
+    let last = between(0.5, 12.0) * GIB;
+    Job {
+        task_type: 0,
+        start_up: between(1.0, 15.0),
+        work: between(20.0, 300.0),
+        busy: between(0.05, 1.0),
+        width: between(0.3, 3.0).min(1.0),
+        interference: between(0.003, 0.3),
+        memory: [last / between(0.5, 2.0).max(1.0), last],
+        growth: [0.0, between(0.01, 0.5)],
+    }
+}
+
 /// Each kind of sweep by name, with `jobs_per_card` jobs for each of its cards.
 pub fn sweeps(jobs_per_card: usize, seed: u64) -> Vec<(&'static str, Sweep)> {
     let of = |cards: usize, kinds: &[Job]| {
@@ -64,5 +81,6 @@ pub fn sweeps(jobs_per_card: usize, seed: u64) -> Vec<(&'static str, Sweep)> {
         ("mixed", of(2, &[small, BOUND_BY_COMPUTE, Job { task_type: 2, busy: 0.4, ..medium }])),
         ("foreign", beside(0.0, 10.0)),
         ("foreign-arriving", beside(100.0, 10.0)),
+        ("random", of(1 + seed as usize % 2, &[random_job(seed)])),
     ]
 }
