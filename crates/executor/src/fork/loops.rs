@@ -15,9 +15,9 @@ use crate::Error;
 use crate::pool::Here;
 use crate::stop::Stop;
 
-/// A batch that takes less than this is followed by a longer one, and one that takes more by a shorter.
-const BATCH_TIME: Range<Duration> = Duration::from_micros(10)..Duration::from_micros(80);
-const BATCH_GROWTH: usize = 4;
+/// A batch that takes less than this is followed by one that is this many times as long.
+const QUICK: Duration = Duration::from_micros(10);
+const BATCH_GROWTH: usize = 8;
 /// There are at least this many batches for each worker, in case later items take longer.
 const BATCHES_A_WORKER: usize = 8;
 
@@ -119,15 +119,12 @@ where
             return (self.identity)();
         }
         if length <= batch.load(Relaxed) {
-            let start = Instant::now();
+            // Batches that have grown as far as they may need no clock.
+            let start = (batch.load(Relaxed) < self.longest_batch).then(Instant::now);
             let total =
                 stopping_on_panic(self.stop, || fold_batch(part, (self.identity)(), self.map, self.combine));
-            match start.elapsed() {
-                took if took < BATCH_TIME.start => {
-                    batch.store(self.longest_batch.min(length.saturating_mul(BATCH_GROWTH)), Relaxed)
-                }
-                took if took > BATCH_TIME.end => batch.store(length.div_ceil(BATCH_GROWTH), Relaxed),
-                _ => {}
+            if start.is_some_and(|start| start.elapsed() < QUICK) {
+                batch.store(self.longest_batch.min(length.saturating_mul(BATCH_GROWTH)), Relaxed);
             }
             return total;
         }

@@ -22,7 +22,6 @@ pub(crate) struct Region {
 
 /// Where a value is between runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(not(feature = "cuda-unpinned"), expect(dead_code, reason = "only GPUs give a choice"))]
 pub(crate) enum Residence {
     Host,
     /// Wherever it was last written.

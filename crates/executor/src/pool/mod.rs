@@ -3,6 +3,7 @@
 
 mod admission;
 mod cpu;
+mod fence;
 mod frame;
 mod job;
 mod listing;

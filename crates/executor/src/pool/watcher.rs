@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
+use super::fence::FencePair;
 use super::listing::spread_by_thread;
 use super::signal::Signal;
 use crate::sync::atomic::AtomicBool;
@@ -29,6 +30,8 @@ struct Watched(NonNull<Check<'static>>);
 unsafe impl Send for Watched {}
 
 pub(crate) struct Watcher {
+    /// The light one is for callers, and the heavy one for their checks.
+    pub fences: FencePair,
     slots: Box<[CachePadded<Mutex<Option<Watched>>>]>,
     awake: CachePadded<AtomicBool>,
     call: Signal,
@@ -39,6 +42,7 @@ impl Watcher {
     pub fn new(slots: usize) -> Self {
         let slots = (0..slots).map(|_| CachePadded::new(Mutex::new(None))).collect();
         Self {
+            fences: FencePair::new(),
             slots,
             awake: CachePadded::default(),
             call: Signal::default(),

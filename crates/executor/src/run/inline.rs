@@ -1,12 +1,13 @@
 //! Running tasks on the calling thread, one by one, for as long as that is the better way.
 //!
-//! The caller claims each task by adding one to a cursor. The rest of the graph goes to the workers
-//! when it or the watcher sets the cursor's `SHARED` bit, which one of them does at most once. Both
-//! are read-modify-write steps on one word, so every task is either claimed or shared. A claim
-//! releases what the tasks before it wrote. The last task claimed may still be running, so its
-//! successors are left for the caller to release.
+//! The caller stores its claim on a task, fences, and reads whether the rest is wanted. The watcher
+//! says that it is, fences, and reads the claims. So the caller stops, or the watcher sees its
+//! claim, or both. The watcher then lists the run with the tasks that it saw unclaimed, and the
+//! caller learns how many those were once it has left the watcher's slot. A claim releases what
+//! the tasks before it wrote. The last one claimed may still be running, so its successors are left
+//! for the caller to release.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use taskgraph::TaskId;
 
@@ -18,8 +19,8 @@ use crate::plan::{Schedule, is_plain};
 use crate::pool::Here;
 use crate::runtime::Runtime;
 use crate::sync::MODELLED;
-use crate::sync::atomic::AtomicUsize;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// About what it takes to wake a worker and be woken by it, in seconds.
 const HAND_OVER: f64 = 30e-6;
@@ -29,7 +30,6 @@ const SHARING: f64 = 100e-9;
 const STRETCH: usize = 64;
 /// From this many tasks on, planning takes long enough to find out first whether it is needed.
 const LARGE: usize = 4096;
-const SHARED: usize = 1 << 31;
 
 /// Whether workers would be done with this much work sooner than the caller alone.
 pub(super) fn worth_sharing(seconds: f64, tasks: usize) -> bool {
@@ -94,60 +94,73 @@ impl Run<'_, '_> {
     ///
     /// As for [`Run::start`].
     pub(super) unsafe fn run_inline(&self, here: &Here<'_>, Inline { sampling }: Inline) {
-        let (count, cursor) = (self.tasks.len(), AtomicUsize::new(0));
+        let (count, fences) = (self.tasks.len(), here.pool.watcher.fences);
+        let (claims, is_wanted, claims_seen) =
+            (AtomicUsize::new(0), AtomicBool::new(false), AtomicUsize::new(0));
         // The margin of two keeps a graph near the limit from changing sides in every run.
-        let is_slow = |done| worth_sharing(self.began.elapsed().as_secs_f64() / 2.0, done);
-        let share = |worker| {
-            let mark = |claimed| (claimed < count).then_some(claimed | SHARED);
-            // SAFETY: passed on to the caller. The bit makes the cursor too large to be marked twice.
-            _ = cursor
-                .fetch_update(Acquire, Relaxed, mark)
-                .inspect(|&claimed| unsafe { self.start_uniform(worker, claimed) });
-        };
+        let is_slow = |time: Duration, done| worth_sharing(time.as_secs_f64() / 2.0, done);
         let take_over = || {
-            if MODELLED || is_slow(cursor.load(Relaxed)) {
-                share(None);
+            let claimed = claims.load(Relaxed);
+            if claimed > 0
+                && (MODELLED || is_slow(self.began.elapsed(), claimed))
+                && !is_wanted.swap(true, Relaxed)
+                && fences.heavy()
+            {
+                let claimed = claims.load(Acquire);
+                claims_seen.store(claimed, Relaxed);
+                if claimed < count {
+                    // SAFETY: passed on to the caller. The swap lets this happen once.
+                    unsafe { self.start_uniform(None, claimed) };
+                }
             }
         };
 
         let context = self.context(here.worker_index());
+        // SAFETY: the order holds each task once and after its predecessors, and this thread
+        // executes a step only if it has claimed it and all before it have succeeded.
+        let execute = |step| unsafe { self.execute(self.inline_task(step), &context, sampling) }.is_ok();
         let (mut done, mut stretch_began) = (0, self.began);
-        let is_over = here.pool.watcher.watch(&take_over, || {
-            here.serving(&self.listing, |_| {
-                let mut look_at = 1;
-                while done < count && !self.is_stopping() {
-                    if cursor.fetch_add(1, Release) >= SHARED {
-                        return false;
-                    }
-                    // SAFETY: the order holds each task once and after its predecessors, which succeeded.
-                    if unsafe { self.execute(self.inline_task(done), &context, sampling) }.is_err() {
-                        break;
-                    }
-                    done += 1;
-                    if done == look_at && done < count && !MODELLED {
-                        stretch_began = Instant::now();
-                        if is_slow(done) {
-                            return false;
+        here.serving(&self.listing, |_| {
+            here.pool.watcher.watch(&take_over, || {
+                // Waking the watcher is not the tasks' time.
+                let (began, mut step) = (Instant::now(), 0);
+                'run: while step < count {
+                    for next in step..count.min(step + step.clamp(1, STRETCH)) {
+                        claims.store(next + 1, Release);
+                        fences.light();
+                        if is_wanted.load(Relaxed) || self.is_stopping() || !execute(next) {
+                            break 'run;
                         }
-                        look_at += done.min(STRETCH);
+                        step = next + 1;
+                    }
+                    if step < count && !MODELLED && !is_wanted.load(Relaxed) {
+                        stretch_began = Instant::now();
+                        if is_slow(stretch_began - began, step) {
+                            break;
+                        }
                     }
                 }
-                true
-            })
+                done = step;
+            });
+            if claims_seen.load(Relaxed) > done && !self.is_stopping() && execute(done) {
+                done += 1;
+            }
         });
         self.caller_ran_tasks.store(done > 0, Relaxed);
-        if is_over == Some(true) {
+        if done == count || self.is_stopping() {
             return;
         }
 
         let last = done.checked_sub(1).map(|step| self.inline_task(step));
-        if let Some(task) = last.filter(|&task| {
-            self.is_listed.load(Relaxed) && self.sampling.includes(task) && !sampling.includes(task)
-        }) {
+        if !self.is_listed.load(Relaxed) {
+            // SAFETY: passed on to the caller. The watcher has not listed the run, and no longer can.
+            unsafe { self.start_uniform(here.worker_index(), done) };
+        } else if let Some(task) =
+            last.filter(|&task| self.sampling.includes(task) && !sampling.includes(task))
+        {
             // The watcher found the caller in this task, so it is the one to blame.
             self.records.sample(task, 0, stretch_began.elapsed().as_secs_f32());
         }
-        share(here.worker_index());
         if let Some(task) = last {
             let compiled = self.compiled();
             let schedule = &compiled.plan.schedule;

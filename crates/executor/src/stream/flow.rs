@@ -23,7 +23,7 @@ use crate::sync::{Mutex, current_thread, lock};
 
 const INPUT: usize = 0;
 /// Stages are not timed. This many nanoseconds are assumed, which sets how often a worker looks around.
-const ASSUMED_COST: u64 = 5_000;
+const ASSUMED_COST: u64 = 2_000;
 
 struct Item {
     number: AtomicU64,
