@@ -111,13 +111,17 @@ pub(crate) fn join<A, B: Send>(
 ) -> (A, B) {
     let job = StackJob::new(here.frame, Waiter::Worker(worker.index), second);
     // SAFETY: every path below takes the job back or waits for it, and a panic is caught until then.
-    worker.push(here.pool, unsafe { job.job() });
+    let queued = unsafe { job.job() };
+    worker.push(here.pool, queued);
     let first = catch_unwind(AssertUnwindSafe(first));
-    // All that `first` queued has gone by now, so the newest job is this one, unless it was stolen.
-    if worker.pop().is_some() {
-        // SAFETY: it was just taken back.
-        let second = unsafe { job.take_body() };
-        return (first.unwrap_or_else(|payload| resume_unwind(payload)), second(here));
+    while let Some(newest) = worker.pop() {
+        if newest == queued {
+            // SAFETY: it was just taken back.
+            let second = unsafe { job.take_body() };
+            return (first.unwrap_or_else(|payload| resume_unwind(payload)), second(here));
+        }
+        // `first` has spawned into an enclosing scope, which a thread-local variable can give it.
+        newest.execute(here);
     }
     // SAFETY: it was stolen.
     match (first, unsafe { job.wait(here) }) {

@@ -41,8 +41,6 @@ pub struct Scope<'env> {
     pool: NonNull<Pool>,
     worker: NonNull<Worker>,
     credit: Cell<u64>,
-    /// At most this many of the newest jobs in the worker's deque are the scope's.
-    queued: Cell<usize>,
     invariant: PhantomData<Cell<&'env ()>>,
 }
 
@@ -76,7 +74,6 @@ impl<'env> Scope<'env> {
             self.credit.set(CREDIT);
         }
         self.credit.set(self.credit.get() - 1);
-        self.queued.set(self.queued.get() + 1);
         let job = Spawned { header: JobHeader(run_stolen), shared: self.shared, call: call::<F>, body };
         // SAFETY: the header comes first, the closure is `Send`, and the scope waits for the unit of
         // credit that goes with the job. The pool and the worker outlive this value.
@@ -100,6 +97,15 @@ impl<'env> Scope<'env> {
         catch_unwind(AssertUnwindSafe(body)).map_err(note).ok()
     }
 
+    /// Whether a job that the caller took from a queue is this scope's. If it wrongly says no, the job runs as a stolen one.
+    fn has_spawned(&self, job: Job) -> bool {
+        // SAFETY: a job is alive until it has run, and only a `Spawned` has this function in its header.
+        unsafe {
+            std::ptr::fn_addr_eq(job.cast::<JobHeader>().as_ref().0, run_stolen as unsafe fn(Job, &Here<'_>))
+                && job.cast::<Spawned<()>>().as_ref().shared == self.shared
+        }
+    }
+
     /// # Safety
     ///
     /// The job is this scope's, and the caller took it from a queue.
@@ -117,14 +123,15 @@ impl<'env> Scope<'env> {
     /// The caller owns one unit of the count.
     unsafe fn work(shared: NonNull<Shared<'static>>, here: &Here<'_>, first: impl FnOnce(&Self)) -> u64 {
         let worker = worker_of(here);
-        let (credit, queued, invariant) = (Cell::new(0), Cell::new(0), PhantomData);
-        let scope = Self { shared, pool: here.pool.into(), worker: worker.into(), credit, queued, invariant };
+        let (credit, invariant) = (Cell::new(0), PhantomData);
+        let scope = Self { shared, pool: here.pool.into(), worker: worker.into(), credit, invariant };
         first(&scope);
-        while let Some(left) = scope.queued.get().checked_sub(1)
-            && let Some(job) = worker.pop()
-        {
-            scope.queued.set(left);
-            // SAFETY: thieves take the oldest jobs first, so one that is left this high up is the scope's.
+        while let Some(job) = worker.pop() {
+            if !scope.has_spawned(job) {
+                worker.push(here.pool, job);
+                break;
+            }
+            // SAFETY: it is the scope's, and was just taken.
             unsafe { scope.run(job) };
             scope.credit.set(scope.credit.get() + 1);
         }
@@ -132,6 +139,7 @@ impl<'env> Scope<'env> {
     }
 }
 
+#[inline(never)]
 unsafe fn run_stolen(job: Job, here: &Here<'_>) {
     // SAFETY: the job's unit of the count keeps the scope alive up to the subtraction, and after it
     // if that was the last, since the scope then waits for the latch.

@@ -11,7 +11,7 @@ use crate::sync::{Steal, Thread};
 pub(crate) struct JobHeader(pub unsafe fn(Job, &Here<'_>));
 
 /// The right to run a closure once, on any worker.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Job(NonNull<JobHeader>);
 
 // SAFETY: `Job::new` demands it.
@@ -35,7 +35,7 @@ impl Job {
     }
 
     /// Runs a job that was taken from a queue.
-    pub(super) fn execute(self, here: &Here<'_>) {
+    pub fn execute(self, here: &Here<'_>) {
         // SAFETY: the promises of `new`, and a queue yields each entry once.
         unsafe { (self.0.as_ref().0)(self, here) }
     }

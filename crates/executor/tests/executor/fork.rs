@@ -147,3 +147,25 @@ fn a_panic_comes_out_only_after_the_others_have_ended_and_nothing_leaks() {
     assert!(catch_unwind(AssertUnwindSafe(|| alone.scope(abandon))).is_err());
     assert_eq!(Arc::strong_count(&counted), 1);
 }
+
+#[test]
+fn a_scope_that_is_passed_into_a_join_or_another_scope_still_waits_for_its_own_closures() {
+    within_deadline(|| {
+        for executor in [workers(1), workers(3)] {
+            let count = &AtomicUsize::new(0);
+            let add = move |_: &Scope<'_>| _ = count.fetch_add(1, SeqCst);
+            let outcome = executor.scope(|outer| {
+                // It allows use on this thread alone.
+                let outer = send_wrapper::SendWrapper::new(outer);
+                assert_eq!(executor.join(|| outer.spawn(add), || 7).1, 7);
+                let nested = executor.scope(|inner| {
+                    inner.spawn(add);
+                    outer.spawn(add);
+                    inner.spawn(add);
+                });
+                nested.unwrap();
+            });
+            assert_eq!((outcome.is_ok(), count.load(SeqCst)), (true, 4));
+        }
+    });
+}
