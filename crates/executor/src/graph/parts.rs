@@ -37,7 +37,7 @@ impl Split {
 pub(crate) struct Parts {
     /// By part: the whole buffer, and the part's elements in it.
     places: FxHashMap<HandleId, (HandleId, Range<usize>)>,
-    /// By whole buffer: the splits of it and of its parts.
+    /// By the buffer or part that was split.
     splits: FxHashMap<HandleId, Vec<Split>>,
 }
 
@@ -56,9 +56,18 @@ impl Parts {
     /// The other handles that share elements with this one.
     pub fn overlapping(&self, handle: HandleId) -> Vec<HandleId> {
         let (whole, elements) = self.place(handle);
-        let Some(splits) = self.splits.get(&whole) else { return Vec::new() };
-        let parts = splits.iter().flat_map(|split| split.parts_within(&elements));
-        parts.chain([whole]).filter(|&other| other != handle).collect()
+        if !self.splits.contains_key(&whole) {
+            return Vec::new();
+        }
+        // A part lies within what it was split from, so the search need enter only those that overlap.
+        let (mut found, mut searched) = (vec![whole], 0);
+        while let Some(outer) = found.get(searched) {
+            let splits = self.splits.get(outer).into_iter().flatten();
+            found.extend(splits.flat_map(|split| split.parts_within(&elements)));
+            searched += 1;
+        }
+        found.retain(|&other| other != handle);
+        found
     }
 
     /// A handle, and those that overlap it.
@@ -96,11 +105,9 @@ impl Graph<'_> {
         self.note_change();
         let (whole, Range { start: offset, .. }) = self.tasks.parts.place(buffer.key.index);
         let (total, next) = (buffer.value.len(), HandleId::from_index(self.users.len()));
-        let splits = self.tasks.parts.splits.entry(whole).or_default();
+        let splits = self.tasks.parts.splits.entry(buffer.key.index).or_default();
         // A loop that splits in each round gets the same handles, and so no more overlaps.
-        let same = splits
-            .iter()
-            .find(|split| split.elements == (offset..offset + total) && split.part_length == length);
+        let same = splits.iter().find(|split| split.part_length == length);
         let first = same.map_or(next, |split| split.first);
         if same.is_none() {
             splits.push(Split { elements: offset..offset + total, part_length: length, first });
