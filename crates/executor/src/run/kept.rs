@@ -144,11 +144,13 @@ impl Kept {
             plan.update_costs(tasks, layout, &model);
             drop(model);
             let outgrown = !plan.by_heft && plan.wants_heft(tasks, layout);
+            // A loop or a replay goes on with a stale plan, and must not be timed in full for ever.
+            let was_stale = *is_stale;
             // Tiny tasks are not worth a new plan, unless it could take them off a GPU.
             *is_stale = (plan.uses_gpus || worth_sharing(plan.costs.work, tasks.len()))
                 && (outgrown || plan.costs.have_moved(layout.workers()));
             // What moved the costs may have been an accident, which another survey would show.
-            self.surveys = self.surveys.saturating_sub(1).max((*is_stale || jumped).into());
+            self.surveys = self.surveys.saturating_sub(1).max(((*is_stale && !was_stale) || jumped).into());
             self.usual = Some(took);
         } else {
             // Two agreeing measurements are needed to raise an estimate.
