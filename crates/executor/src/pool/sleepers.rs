@@ -61,6 +61,11 @@ impl Sleepers {
         self.idle.iter().any(|word| word.load(Relaxed) != 0)
     }
 
+    /// Only a hint.
+    pub fn idle_count(&self) -> usize {
+        self.idle.iter().map(|word| word.load(Relaxed).count_ones() as usize).sum()
+    }
+
     pub fn is_idle(&self, worker: usize) -> bool {
         self.idle[worker / 64].load(Relaxed) >> (worker % 64) & 1 == 1
     }

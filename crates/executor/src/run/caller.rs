@@ -80,6 +80,9 @@ impl Run<'_, '_> {
             self.look_in(here);
         }
         self.release_first_hold(here);
+        while !self.listing.ended.is_set() && self.may_poll_gpus(self.began.elapsed()) {
+            std::hint::spin_loop();
+        }
         let mut patience = PATIENCE.start;
         while !self.listing.ended.is_set() {
             park_timeout(patience);

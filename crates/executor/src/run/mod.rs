@@ -31,6 +31,9 @@ use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::sync::{Mutex, lock};
 use crate::{CancelToken, Cause, Context, Error, Graph, Summary, gpu};
 
+/// After a longer wait, a sleeping thread's late start is lost in the total.
+const LONGEST_POLL: Duration = Duration::from_millis(5);
+
 /// Who asks for a run, and on what terms.
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
@@ -274,6 +277,16 @@ impl<'a, 'env> Run<'a, 'env> {
     #[inline]
     pub fn is_stopping(&self) -> bool {
         self.listing.stop.is_requested()
+    }
+
+    /// Whether a thread that has waited this long for a GPU should go on polling, as the driver's own waits do.
+    /// It should if the caller and each GPU's thread can have an idle worker's CPU.
+    pub fn may_poll_gpus(&self, waited: Duration) -> bool {
+        let pool = &self.request.runtime.pool;
+        self.gpus.is_some()
+            && waited < LONGEST_POLL
+            && !pool.spin.is_zero()
+            && pool.sleepers.idle_count() > self.layout.gpu_links.len()
     }
 
     /// Records when a task ran on a GPU, and its `share` of the GPU's seconds, or `None` if it failed.

@@ -17,7 +17,7 @@ use super::store::{Destination, Store};
 use super::streams::{DOWN, Mark, UP};
 use super::timer::Timer;
 
-/// The feeder polls without rest for this long after any progress...
+/// The feeder polls without rest for this long after any progress, or longer if no worker wants its CPU...
 const EAGER: Duration = Duration::from_micros(100);
 /// ...and then this often while it has work, leaving its CPU to the workers.
 const NAP: Duration = Duration::from_micros(50);
@@ -82,10 +82,12 @@ impl Feeder {
             if self.is_exiting && is_idle && !moved {
                 return mailbox.close();
             }
+            let waited = last_progress.elapsed();
+            let has_spare_cpu = || self.assignments.iter().any(|other| other.lent.run.may_poll_gpus(waited));
             patience = if moved {
                 last_progress = Instant::now();
                 Duration::ZERO
-            } else if last_progress.elapsed() < EAGER {
+            } else if waited < EAGER || (!is_idle && has_spare_cpu()) {
                 // Yielding would hand a busy worker a whole time slice.
                 std::hint::spin_loop();
                 Duration::ZERO
