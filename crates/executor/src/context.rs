@@ -27,7 +27,7 @@ pub struct Context<'a> {
     pub(crate) cpus: &'a CpuSet,
     pub(crate) stop: &'a Stop<'a>,
     pub(crate) owner: AssertUnwindSafe<Owner<'a>>,
-    /// The [`thread_mark`] of the thread that runs the task.
+    /// The [`thread_key`] of the thread that runs the task.
     pub(crate) thread: usize,
 }
 
@@ -66,7 +66,7 @@ impl std::fmt::Debug for Context<'_> {
 
 /// A number that no other live thread has.
 #[inline]
-pub(crate) fn thread_mark() -> usize {
+pub(crate) fn thread_key() -> usize {
     thread_local!(static MARK: u8 = const { 0 });
     MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }

@@ -9,7 +9,7 @@ use taskgraph::{CostModel, Machine, Problem};
 
 use crate::fork::{self, Items, Scope};
 use crate::pool::Threads;
-use crate::run::{self, Occasion, Request};
+use crate::run::{self, Request, RunMode};
 use crate::runtime::Runtime;
 use crate::{Builder, CancelToken, Context, Data, Error, Graph, Stream, Submitted, TaskMut, WithContext};
 
@@ -17,9 +17,9 @@ use crate::{Builder, CancelToken, Context, Data, Error, Graph, Stream, Submitted
 ///
 /// Any number of threads may use it at once, and so may its own tasks. Idle workers sleep.
 /// Dropping the executor ends them, once any [submitted](Self::submit) graphs have ended.
-pub struct Executor(Arc<Parts>);
+pub struct Executor(Arc<Inner>);
 
-struct Parts {
+struct Inner {
     _threads: Threads,
     runtime: Runtime,
 }
@@ -65,7 +65,7 @@ impl Executor {
     ///   or needs what the calling task holds.
     /// - [`Error::Cancelled`] if a task calls this, and that task's own run is cancelled or fails.
     pub fn run<'env>(&self, mut graph: impl BorrowMut<Graph<'env>>) -> Result<Summary, Error> {
-        self.request(None, Occasion::Alone).run(graph.borrow_mut())
+        self.request(None, RunMode::Alone).run(graph.borrow_mut())
     }
 
     /// Like [`run`](Self::run), until the token is cancelled.
@@ -78,7 +78,7 @@ impl Executor {
         mut graph: impl BorrowMut<Graph<'env>>,
         token: &CancelToken,
     ) -> Result<Summary, Error> {
-        self.request(Some(token), Occasion::Alone).run(graph.borrow_mut())
+        self.request(Some(token), RunMode::Alone).run(graph.borrow_mut())
     }
 
     /// Runs a graph again and again on one plan, until `is_done` accepts the value of a handle after a run.
@@ -111,7 +111,7 @@ impl Executor {
         graph.assert_present(tested);
         let mut runs = 0;
         loop {
-            self.request(None, Occasion::InLoop { tested: tested.key.index, is_first: runs == 0 })
+            self.request(None, RunMode::InLoop { tested: tested.key.index, is_first: runs == 0 })
                 .run(graph)?;
             runs += 1;
             if is_done(graph.get(tested)) {
@@ -219,7 +219,7 @@ impl Executor {
         map: impl Fn(I::Item) -> T + Sync,
         combine: impl Fn(T, T) -> T + Sync,
     ) -> Result<T, Error> {
-        let (items, identity, map, combine) = (items.into_part(), &identity, &map, &combine);
+        let (items, identity, map, combine) = (items.into_splittable(), &identity, &map, &combine);
         fork::on_worker(&self.runtime().pool, move |here, _| {
             fork::reduce(here, items, identity, map, combine)
         })
@@ -257,7 +257,7 @@ impl Executor {
     }
 
     pub(crate) fn from_parts(runtime: Runtime, threads: Threads) -> Self {
-        Self(Arc::new(Parts { _threads: threads, runtime }))
+        Self(Arc::new(Inner { _threads: threads, runtime }))
     }
 
     /// Another owner of the same workers.
@@ -270,8 +270,8 @@ impl Executor {
         &self.0.runtime
     }
 
-    pub(crate) fn request<'a>(&'a self, token: Option<&'a CancelToken>, occasion: Occasion) -> Request<'a> {
-        Request { runtime: self.runtime(), owner: self, token, occasion }
+    pub(crate) fn request<'a>(&'a self, token: Option<&'a CancelToken>, mode: RunMode) -> Request<'a> {
+        Request { runtime: self.runtime(), owner: self, token, mode }
     }
 }
 

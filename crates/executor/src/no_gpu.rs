@@ -16,7 +16,7 @@ use crate::index::HandleId;
 use crate::layout::Layout;
 use crate::plan::Plan;
 use crate::pool::Hold;
-use crate::run::{Occasion, Run};
+use crate::run::{Run, RunMode};
 use crate::{BoxError, Error};
 
 /// All that a graph has only for GPUs.
@@ -104,7 +104,7 @@ impl Session {
         _: &Tasks<'_>,
         _: &Layout,
         _: Option<&Plan>,
-        _: Occasion,
+        _: RunMode,
         _: &mut Cache,
     ) -> Result<Option<Self>, Error> {
         Ok(None)

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use crate::pool::{Here, Job, JobHeader, Waiter};
-use crate::run::{Occasion, Ran, Run};
+use crate::run::{FinishedRun, Run, RunMode};
 use crate::sync::{Mutex, lock};
 use crate::{CancelToken, Error, Executor, Graph, Summary};
 
@@ -91,7 +91,7 @@ unsafe fn begin(job: Job, here: &Here<'_>) {
     // Injected jobs run in the root frame, which is static.
     unsafe {
         (*this).header = JobHeader(conclude);
-        let request = (*this).executor.request(Some(&(*this).token), Occasion::Submitted);
+        let request = (*this).executor.request(Some(&(*this).token), RunMode::Submitted);
         let here = std::mem::transmute::<&Here<'_>, &Here<'static>>(here);
         match catch_unwind(AssertUnwindSafe(|| {
             Run::new(&mut (*this).graph, request, here, Waiter::Then(job))
@@ -113,23 +113,23 @@ unsafe fn conclude(job: Job, _: &Here<'_>) {
     // SAFETY: the listing has ended, and after `end` no other thread refers to the run.
     unsafe {
         (*this).run.iter().for_each(Run::end);
-        let ran = (*this).run.take().expect("`begin` made it").into_outcome();
-        deliver(this, Ok(Ok(ran)));
+        let finished = (*this).run.take().expect("`begin` made it").into_outcome();
+        deliver(this, Ok(Ok(finished)));
     }
 }
 
 /// # Safety
 ///
 /// Nothing else refers to the submission.
-unsafe fn deliver(submission: *mut Submission, ran: std::thread::Result<Result<Ran, Error>>) {
+unsafe fn deliver(submission: *mut Submission, finished: std::thread::Result<Result<FinishedRun, Error>>) {
     // SAFETY: `submit` leaked the box.
     let Submission { mut graph, executor, delivery, .. } = *unsafe { Box::from_raw(submission) };
     // What follows may run the user's destructors and the runtime's waker, and a worker must not unwind.
-    let conclude = move |ran: Result<Ran, Error>| {
-        let outcome = ran.and_then(|ran| ran.conclude(&mut graph, executor.runtime()));
+    let conclude = move |finished: Result<FinishedRun, Error>| {
+        let outcome = finished.and_then(|finished| finished.conclude(&mut graph, executor.runtime()));
         (graph, outcome)
     };
-    let output = ran.and_then(|ran| catch_unwind(AssertUnwindSafe(|| conclude(ran))));
+    let output = finished.and_then(|finished| catch_unwind(AssertUnwindSafe(|| conclude(finished))));
     std::mem::forget(catch_unwind(AssertUnwindSafe(move || {
         let mut slot = lock(&delivery);
         slot.output = Some(output);

@@ -23,18 +23,18 @@ const BATCHES_A_WORKER: usize = 8;
 
 /// What [`for_each`](crate::Executor::for_each) and [`reduce`](crate::Executor::reduce) can go over: a
 /// range of integers, or a shared or mutable reference to a slice, a `Vec` or an array.
-pub trait Items: IntoIterator + IntoPart<Self::Item> {}
+pub trait Items: IntoIterator + IntoSplittable<Self::Item> {}
 
-impl<I: IntoIterator + IntoPart<I::Item>> Items for I {}
+impl<I: IntoIterator + IntoSplittable<I::Item>> Items for I {}
 
 /// The sealed workings of [`Items`].
-pub trait IntoPart<Item> {
-    type Part: Part<Item = Item>;
+pub trait IntoSplittable<Item> {
+    type Splittable: Splittable<Item = Item>;
 
-    fn into_part(self) -> Self::Part;
+    fn into_splittable(self) -> Self::Splittable;
 }
 
-pub trait Part: IntoIterator + Send + Sized {
+pub trait Splittable: IntoIterator + Send + Sized {
     fn length(&self) -> usize;
 
     /// The first `count` items, of which there are at least that many, and the rest.
@@ -43,7 +43,7 @@ pub trait Part: IntoIterator + Send + Sized {
 
 macro_rules! ranges {
     ($($integer:ty)*) => {$(
-        impl Part for Range<$integer> {
+        impl Splittable for Range<$integer> {
             fn length(&self) -> usize {
                 self.size_hint().0
             }
@@ -57,20 +57,20 @@ macro_rules! ranges {
 }
 ranges!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
 
-impl<T> IntoPart<T> for Range<T>
+impl<T> IntoSplittable<T> for Range<T>
 where
-    Self: Part<Item = T>,
+    Self: Splittable<Item = T>,
 {
-    type Part = Self;
+    type Splittable = Self;
 
-    fn into_part(self) -> Self {
+    fn into_splittable(self) -> Self {
         self
     }
 }
 
 macro_rules! slices {
     ($bound:ident, $split:ident $(, $mutable:tt)?) => {
-        impl<T: $bound> Part for &$($mutable)? [T] {
+        impl<T: $bound> Splittable for &$($mutable)? [T] {
             fn length(&self) -> usize {
                 self.len()
             }
@@ -84,10 +84,10 @@ macro_rules! slices {
         slices!(@owner [const N: usize] [T; N], $bound $(, $mutable)?);
     };
     (@owner [$($generics:tt)*] $owner:ty, $bound:ident $(, $mutable:tt)?) => {
-        impl<'a, T: $bound, $($generics)*> IntoPart<&'a $($mutable)? T> for &'a $($mutable)? $owner {
-            type Part = &'a $($mutable)? [T];
+        impl<'a, T: $bound, $($generics)*> IntoSplittable<&'a $($mutable)? T> for &'a $($mutable)? $owner {
+            type Splittable = &'a $($mutable)? [T];
 
-            fn into_part(self) -> Self::Part {
+            fn into_splittable(self) -> Self::Splittable {
                 self
             }
         }
@@ -96,7 +96,7 @@ macro_rules! slices {
 slices!(Sync, split_at);
 slices!(Send, split_at_mut, mut);
 
-struct Reduction<'a, Identity, Map, Combine> {
+struct Fold<'a, Identity, Map, Combine> {
     identity: &'a Identity,
     map: &'a Map,
     combine: &'a Combine,
@@ -104,13 +104,13 @@ struct Reduction<'a, Identity, Map, Combine> {
     longest_batch: usize,
 }
 
-impl<T: Send, Identity, Map, Combine> Reduction<'_, Identity, Map, Combine>
+impl<T: Send, Identity, Map, Combine> Fold<'_, Identity, Map, Combine>
 where
     Identity: Fn() -> T + Sync,
     Combine: Fn(T, T) -> T + Sync,
 {
     /// `batch` is the present length of this worker's batches. No other worker uses it.
-    fn fold<P: Part>(&self, here: &Here<'_>, part: P, batch: &AtomicUsize) -> T
+    fn fold<P: Splittable>(&self, here: &Here<'_>, part: P, batch: &AtomicUsize) -> T
     where
         Map: Fn(P::Item) -> T + Sync,
     {
@@ -153,7 +153,7 @@ fn fold_batch<I: IntoIterator, T>(
     items.into_iter().map(map).fold(total, combine)
 }
 
-pub(crate) fn reduce<P: Part, T: Send>(
+pub(crate) fn reduce<P: Splittable, T: Send>(
     here: &Here<'_>,
     items: P,
     identity: &(impl Fn() -> T + Sync),
@@ -162,6 +162,6 @@ pub(crate) fn reduce<P: Part, T: Send>(
 ) -> Result<T, Error> {
     let longest_batch = items.length().div_ceil(BATCHES_A_WORKER * here.pool.layout.workers());
     cancellable(here, |here, stop| {
-        Reduction { identity, map, combine, stop, longest_batch }.fold(here, items, &AtomicUsize::new(1))
+        Fold { identity, map, combine, stop, longest_batch }.fold(here, items, &AtomicUsize::new(1))
     })
 }

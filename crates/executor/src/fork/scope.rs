@@ -1,6 +1,6 @@
 //! Spawning any number of closures that borrow from the stack.
 //!
-//! `Shared::unfinished` is never less than the number of jobs that have not ended. A thread that
+//! `ScopeState::unfinished` is never less than the number of jobs that have not ended. A thread that
 //! works in the scope has a share of it: one unit for being there, and a credit from which its
 //! spawns draw and to which its finished jobs return. It gives the share up when its deque has no
 //! more of the scope's jobs. So the count reaches zero once, after the last job, and a job that is
@@ -24,7 +24,7 @@ use crate::sync::{Mutex, lock};
 /// How many spawns one change of the shared count pays for.
 const CREDIT: u64 = 1 << 10;
 
-struct Shared<'a> {
+struct ScopeState<'a> {
     frame: &'a Frame<'a>,
     stop: &'a Stop<'a>,
     unfinished: AtomicU64,
@@ -37,7 +37,7 @@ struct Shared<'a> {
 /// It stays on its thread. Each spawned closure gets one of its own, to spawn more.
 pub struct Scope<'env> {
     // These three outlive every use, since closures see a scope only by reference.
-    shared: NonNull<Shared<'static>>,
+    shared: NonNull<ScopeState<'static>>,
     pool: NonNull<Pool>,
     worker: NonNull<Worker>,
     credit: Cell<u64>,
@@ -47,7 +47,7 @@ pub struct Scope<'env> {
 #[repr(C)]
 struct Spawned<F> {
     header: JobHeader,
-    shared: NonNull<Shared<'static>>,
+    shared: NonNull<ScopeState<'static>>,
     /// Frees the job, and calls its closure.
     call: unsafe fn(Job, &Scope<'static>),
     body: F,
@@ -82,7 +82,7 @@ impl<'env> Scope<'env> {
         };
     }
 
-    fn shared(&self) -> &Shared<'_> {
+    fn shared(&self) -> &ScopeState<'_> {
         // SAFETY: this thread's share keeps the scope from ending.
         unsafe { self.shared.as_ref() }
     }
@@ -121,7 +121,7 @@ impl<'env> Scope<'env> {
     /// # Safety
     ///
     /// The caller owns one unit of the count.
-    unsafe fn work(shared: NonNull<Shared<'static>>, here: &Here<'_>, first: impl FnOnce(&Self)) -> u64 {
+    unsafe fn work(shared: NonNull<ScopeState<'static>>, here: &Here<'_>, first: impl FnOnce(&Self)) -> u64 {
         let worker = worker_of(here);
         let (credit, invariant) = (Cell::new(0), PhantomData);
         let scope = Self { shared, pool: here.pool.into(), worker: worker.into(), credit, invariant };
@@ -156,7 +156,8 @@ unsafe fn run_stolen(job: Job, here: &Here<'_>) {
 pub(crate) fn scope<'env, R>(here: &Here<'_>, body: impl FnOnce(&Scope<'env>) -> R) -> Result<R, Error> {
     super::cancellable(here, |here, stop| {
         let done = Latch::new(Waiter::Worker(worker_of(here).index));
-        let shared = Shared { frame: here.frame, stop, unfinished: 1.into(), done, panic: Mutex::new(None) };
+        let shared =
+            ScopeState { frame: here.frame, stop, unfinished: 1.into(), done, panic: Mutex::new(None) };
         let mut result = None;
         // SAFETY: the count begins with this thread's unit, and nothing unwinds until it is zero.
         let share = unsafe {

@@ -25,9 +25,9 @@ impl Drop for Block {
 
 /// The last work of each stream that uses some memory.
 #[derive(Clone, Copy, Default)]
-pub struct Uses([u64; STREAMS]);
+pub struct LastUses([u64; STREAMS]);
 
-impl Uses {
+impl LastUses {
     pub fn add(&mut self, mark: Mark) {
         self.0[mark.stream] = self.0[mark.stream].max(mark.tick);
     }
@@ -40,7 +40,7 @@ impl Uses {
 /// A block that holds no handle. Queued work may still be using it.
 struct Spare {
     block: Block,
-    uses: Uses,
+    uses: LastUses,
     last_run: u64,
 }
 
@@ -57,7 +57,7 @@ impl Blocks {
     }
 
     /// A block that a copy can fill at once: an idle one or a new one. `None` if memory is full.
-    pub fn take_idle(&mut self, size: usize, streams: &Streams) -> Result<Option<(Block, Uses)>, Fault> {
+    pub fn take_idle(&mut self, size: usize, streams: &Streams) -> Result<Option<(Block, LastUses)>, Fault> {
         let oldest = self.spare.get(&size).and_then(VecDeque::front);
         if oldest.is_some_and(|spare| spare.uses.marks().all(|mark| streams.is_done(mark))) {
             return Ok(self.take_busy(size));
@@ -70,7 +70,7 @@ impl Blocks {
         match unsafe { result::malloc_sync(size) }.map_err(Fault::during("allocate GPU memory")) {
             Ok(address) => {
                 self.room -= size;
-                Ok(Some((Block { address, size, context: streams.context().clone() }, Uses::default())))
+                Ok(Some((Block { address, size, context: streams.context().clone() }, LastUses::default())))
             }
             // Another process, or a body, has taken some of the budget.
             Err(fault) if fault.is_out_of_memory() => Ok(None),
@@ -78,7 +78,7 @@ impl Blocks {
         }
     }
 
-    pub fn take_busy(&mut self, size: usize) -> Option<(Block, Uses)> {
+    pub fn take_busy(&mut self, size: usize) -> Option<(Block, LastUses)> {
         let blocks = self.spare.get_mut(&size)?;
         let spare = blocks.pop_front()?;
         if blocks.is_empty() {
@@ -96,7 +96,7 @@ impl Blocks {
         Ok(true)
     }
 
-    pub fn put(&mut self, block: Block, uses: Uses, last_run: u64) {
+    pub fn put(&mut self, block: Block, uses: LastUses, last_run: u64) {
         self.spare.entry(block.size).or_default().push_back(Spare { block, uses, last_run });
     }
 

@@ -77,7 +77,7 @@ impl<'env, A> TaskMut<'_, 'env, A> {
 
     /// Says how long the task takes on a GPU, without copies. Measurements replace it.
     pub fn gpu_cost(self, cost: Duration) -> Self {
-        self.graph.tasks.needs_mut(self.task).gpu_cost = cost.as_secs_f32();
+        self.graph.tasks.settings_mut(self.task).gpu_cost = cost.as_secs_f32();
         self
     }
 }

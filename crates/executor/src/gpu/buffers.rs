@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
 
-use super::home::{Buffer, SegmentRef};
+use super::location::{Buffer, SegmentRef};
 use super::mail::Message;
 use super::pinned::Pinned;
 use super::{Element, Gpus, lock};
@@ -56,14 +56,16 @@ impl Buffers {
 /// Puts the newest values of segments into their regions. No run of their graph is in progress.
 pub(super) fn bring_home(segments: impl Iterator<Item = SegmentRef>) -> Result<(), String> {
     let is_away = |segment: &SegmentRef| {
-        let home = segment.home();
-        home.source.is_some() || home.spill.is_some() || home.is_lost
+        let location = segment.location();
+        location.source.is_some() || location.spill.is_some() || location.is_lost
     };
     let segments: Vec<_> = segments.filter(is_away).collect();
     let mut outcome = Ok(());
     let mut asked = Vec::new();
     let (reply, replies) = mpsc::channel();
-    for feeder in segments.iter().filter_map(|segment| Some(segment.home().source.as_ref()?.feeder.clone())) {
+    for feeder in
+        segments.iter().filter_map(|segment| Some(segment.location().source.as_ref()?.feeder.clone()))
+    {
         if feeder.is_this_thread() {
             outcome = Err("a GPU body cannot wait for data from its own GPU".to_owned());
         } else if !asked.iter().any(|other| Arc::ptr_eq(other, &feeder)) {
@@ -75,13 +77,13 @@ pub(super) fn bring_home(segments: impl Iterator<Item = SegmentRef>) -> Result<(
     // Each feeder drops its sender when it has let go of the regions. One that is ending spills instead.
     outcome = replies.into_iter().fold(outcome, |_, fault| Err(fault.to_string()));
     for segment in &segments {
-        let mut home = segment.home();
-        if let Some(spill) = home.spill.take() {
+        let mut location = segment.location();
+        if let Some(spill) = location.spill.take() {
             // SAFETY: the spill is as long as the segment, and whoever has the graph is waiting for
             // this. They have no reference to the segment, since it was away.
             unsafe { segment.address().copy_from_nonoverlapping(spill.as_ptr(), spill.len()) };
         }
-        if std::mem::take(&mut home.is_lost) {
+        if std::mem::take(&mut location.is_lost) {
             outcome = Err("a fault has ruined the GPU that had it".to_owned());
         }
     }
@@ -145,11 +147,11 @@ impl Tasks<'_> {
     pub fn whereabouts(&self, handle: HandleId, gpus: &Gpus) -> (bool, Vec<bool>) {
         let (mut is_home, mut on_gpu) = (true, vec![false; gpus.mailboxes.len()]);
         if let Some(first) = Buffers::segments(self, handle).next() {
-            let (home, feeders) = (first.home(), lock(&first.buffer.feeders));
-            is_home = home.source.is_none();
+            let (location, feeders) = (first.location(), lock(&first.buffer.feeders));
+            is_home = location.source.is_none();
             let is_current = first.version_on_gpus.load(Relaxed) == first.version.load(Relaxed);
             for (on_gpu, feeder) in on_gpu.iter_mut().zip(gpus.mailboxes.iter()) {
-                *on_gpu = home.is_on(feeder)
+                *on_gpu = location.is_on(feeder)
                     || (is_home && is_current && feeders.iter().any(|other| Arc::ptr_eq(other, feeder)));
             }
         }

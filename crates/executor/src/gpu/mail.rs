@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use cudarc::driver::CudaEvent;
 
-use super::home::{BufferId, SegmentRef};
+use super::location::{BufferId, SegmentRef};
 use super::program::LaunchId;
 use super::session::{LentRun, RunId};
 use super::{Fault, lock};
@@ -17,9 +17,9 @@ use crate::pool::Hold;
 pub type Mailboxes = Arc<[Arc<Mailbox>]>;
 
 pub enum Message {
-    /// It comes before all news of the run, also that from other feeders.
+    /// It comes before all messages about the run, also those from other feeders.
     Begin(LentRun),
-    About(RunId, News),
+    About(RunId, RunMessage),
     /// Download those of the segments that are here. The sender is dropped afterwards.
     Fetch(Vec<SegmentRef>, mpsc::Sender<Fault>),
     /// The buffer's value is no longer wanted.
@@ -30,7 +30,7 @@ pub enum Message {
 }
 
 /// Launches are those of the receiving GPU.
-pub enum News {
+pub enum RunMessage {
     /// Every feeder has had `Begin`, and the launches with no predecessor on a CPU are ready.
     Start(Hold),
     /// One of the launch's tasks no longer waits for CPUs.
@@ -44,7 +44,7 @@ pub enum News {
 }
 
 #[derive(Default)]
-struct Contents {
+struct Inbox {
     messages: Vec<Message>,
     /// Whether the feeder sleeps. Waking it is a system call, which most messages can do without.
     asleep: bool,
@@ -53,7 +53,7 @@ struct Contents {
 
 #[derive(Default)]
 pub struct Mailbox {
-    contents: Mutex<Contents>,
+    contents: Mutex<Inbox>,
     arrived: Condvar,
     thread: OnceLock<ThreadId>,
     /// Whether the GPU can do no more work. It publishes nothing else.
@@ -86,10 +86,8 @@ impl Mailbox {
     }
 
     pub fn close(&self) {
-        let unread = std::mem::replace(
-            &mut *lock(&self.contents),
-            Contents { is_closed: true, ..Contents::default() },
-        );
+        let unread =
+            std::mem::replace(&mut *lock(&self.contents), Inbox { is_closed: true, ..Inbox::default() });
         drop(unread);
     }
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use taskgraph::TaskId;
 
 use super::buffers::Buffers;
-use super::home::{Buffer, BufferId, SegmentRef};
+use super::location::{Buffer, BufferId, SegmentRef};
 use super::replay::Recording;
 use super::stretch::{self, Member};
 use crate::graph::Tasks;
@@ -28,7 +28,7 @@ const TYPICAL: u32 = 4;
 
 /// A launch of any GPU.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Located {
+pub struct GpuLaunchId {
     pub gpu: u32,
     pub launch: LaunchId,
 }
@@ -39,7 +39,7 @@ pub struct Launch {
     pub tasks: Vec<TaskId>,
     pub stretch: Option<(Vec<Member>, Mutex<Recording>)>,
     pub buffers: Vec<BufferUse>,
-    pub needs: Vec<Need>,
+    pub needs: Vec<SegmentUse>,
     /// How many of its tasks wait for CPUs.
     pub cpu_waits: u32,
     /// Its tasks that CPUs wait for.
@@ -49,7 +49,7 @@ pub struct Launch {
     /// How many predecessors it has on all GPUs.
     pub predecessors: u32,
     /// Successors on any GPU.
-    pub followers: Vec<Located>,
+    pub followers: Vec<GpuLaunchId>,
     /// Whether a task on a CPU or another GPU waits for it.
     pub hands_over: bool,
     /// Whether it is among the first few of its type on this GPU.
@@ -64,7 +64,7 @@ pub struct BufferUse {
 }
 
 /// A launch's use of a segment. Versions count from the segment's at the start of the run.
-pub struct Need {
+pub struct SegmentUse {
     pub segment: SegmentRef,
     /// Its buffer's place among the launch's.
     pub buffer: usize,
@@ -100,7 +100,7 @@ pub enum Available {
 }
 
 /// What a run does to a segment.
-pub struct History {
+pub struct SegmentPlan {
     pub segment: SegmentRef,
     pub residence: Residence,
     pub writes: u32,
@@ -109,7 +109,7 @@ pub struct History {
     /// Whether the last to use it is a GPU.
     pub ends_on_gpu: bool,
     /// The need that wrote the latest version, if a GPU did.
-    writer: Option<(Located, usize)>,
+    writer: Option<(GpuLaunchId, usize)>,
     is_read: bool,
     /// By GPU: the last need that uses the latest version.
     last_needs: BTreeMap<u32, (LaunchId, usize)>,
@@ -118,8 +118,8 @@ pub struct History {
 pub struct Program {
     /// By GPU.
     pub launches: Vec<Table<LaunchId, Launch>>,
-    pub launch_of: Table<TaskId, Option<Located>>,
-    pub histories: Vec<History>,
+    pub launch_of: Table<TaskId, Option<GpuLaunchId>>,
+    pub segment_plans: Vec<SegmentPlan>,
     /// By handle that a GPU uses and that is not empty: its buffer, and its offset there.
     places: Table<HandleId, Option<(BufferId, usize)>>,
 }
@@ -129,7 +129,7 @@ impl Program {
         let mut program = Self {
             launches: (layout.hosts()..layout.devices().len()).map(|_| Table::default()).collect(),
             launch_of: Table::filled(tasks.len(), None),
-            histories: Vec::new(),
+            segment_plans: Vec::new(),
             places: Table::filled(tasks.regions.len(), None),
         };
         program.add_launches(tasks, layout, schedule);
@@ -143,7 +143,7 @@ impl Program {
         *self.places.get(handle)?
     }
 
-    fn launch(&mut self, at: Located) -> &mut Launch {
+    fn launch(&mut self, at: GpuLaunchId) -> &mut Launch {
         &mut self.launches[at.gpu as usize][at.launch]
     }
 
@@ -172,7 +172,8 @@ impl Program {
                     fits
                 };
             for members in group.chunks(if is_stretch { group.len() } else { 1 }) {
-                let at = Located { gpu: gpu as u32, launch: LaunchId::from_index(self.launches[gpu].len()) };
+                let at =
+                    GpuLaunchId { gpu: gpu as u32, launch: LaunchId::from_index(self.launches[gpu].len()) };
                 members.iter().for_each(|&task| self.launch_of[task] = Some(at));
                 let seen = &mut of_type[gpu][tasks.type_of[members[0]] as usize];
                 *seen += 1;
@@ -229,44 +230,45 @@ impl Program {
             }
         }
         // An earlier plan may have left other buffers on a GPU, which CPUs now use.
-        let mut first_history = FxHashMap::default();
+        let mut first_plan = FxHashMap::default();
         for (whole, buffer) in tasks.gpu.buffers.known() {
             let segments = SegmentRef::all(&buffer, 0..buffer.segments.len());
-            first_history.insert(whole, (self.histories.len(), buffer));
-            self.histories
-                .extend(segments.map(|segment| History::new(segment, tasks.regions[whole].residence)));
+            first_plan.insert(whole, (self.segment_plans.len(), buffer));
+            self.segment_plans
+                .extend(segments.map(|segment| SegmentPlan::new(segment, tasks.regions[whole].residence)));
         }
         let mut need_of = FxHashMap::default();
         for task in schedule.all().map(|position| schedule.task(position)) {
             for used in tasks.uses(task) {
-                let Some((first, buffer)) = first_history.get(&tasks.parts.whole_of(used.handle())) else {
+                let Some((first, buffer)) = first_plan.get(&tasks.parts.whole_of(used.handle())) else {
                     continue;
                 };
-                for history in buffer.segments_of(tasks.regions[used.handle()]).map(|segment| first + segment)
+                for segment_plan in
+                    buffer.segments_of(tasks.regions[used.handle()]).map(|segment| first + segment)
                 {
                     let need = self.launch_of[task].map(|at| {
                         (
                             at,
-                            *need_of.entry((at.gpu, at.launch, history)).or_insert_with(|| {
-                                self.add_need(at, history, used.needs_value(), used.writes())
+                            *need_of.entry((at.gpu, at.launch, segment_plan)).or_insert_with(|| {
+                                self.add_need(at, segment_plan, used.needs_value(), used.writes())
                             }),
                         )
                     });
-                    self.note_use(history, need, used.needs_value(), used.writes());
+                    self.note_use(segment_plan, need, used.needs_value(), used.writes());
                 }
             }
         }
-        for index in 0..self.histories.len() {
-            let history = &self.histories[index];
-            let (residence, starts_on_cpu) = (history.residence, history.starts_on_cpu);
-            let only_user = history
+        for index in 0..self.segment_plans.len() {
+            let segment_plan = &self.segment_plans[index];
+            let (residence, starts_on_cpu) = (segment_plan.residence, segment_plan.starts_on_cpu);
+            let only_user = segment_plan
                 .last_needs
                 .first_key_value()
-                .filter(|_| history.last_needs.len() == 1)
+                .filter(|_| segment_plan.last_needs.len() == 1)
                 .map(|(&gpu, &need)| (gpu, need));
-            match (residence, history.writer, only_user) {
+            match (residence, segment_plan.writer, only_user) {
                 (Residence::Scratch, _, Some((gpu, (launch, need)))) => {
-                    self.launch(Located { gpu, launch }).needs[need].ends_scratch = true
+                    self.launch(GpuLaunchId { gpu, launch }).needs[need].ends_scratch = true
                 }
                 (Residence::Host | Residence::Resident, Some((writer, need)), _) => {
                     let wanted = &mut self.launch(writer).needs[need].wanted;
@@ -279,22 +281,22 @@ impl Program {
     }
 
     /// Adds a launch's first use of a segment, and returns its place among the launch's needs.
-    fn add_need(&mut self, at: Located, history: usize, needs_value: bool, writes: bool) -> usize {
-        let history = &self.histories[history];
-        let available = match history {
-            History { writes: 0, .. } => Available::FromTheStart,
+    fn add_need(&mut self, at: GpuLaunchId, segment_plan: usize, needs_value: bool, writes: bool) -> usize {
+        let segment_plan = &self.segment_plans[segment_plan];
+        let available = match segment_plan {
+            SegmentPlan { writes: 0, .. } => Available::FromTheStart,
             // A write after reads follows the readers, and has no edge from the last writer. Nor need
             // the user of a part have one, if an overlapping handle stands between.
-            History { writer: None, is_read, segment, .. }
+            SegmentPlan { writer: None, is_read, segment, .. }
                 if !(writes && *is_read) && segment.buffer.segments.len() == 1 =>
             {
                 Available::AfterCpuPredecessors
             }
             _ => Available::AfterAllPredecessors,
         };
-        let (segment, reads) = (history.segment.clone(), needs_value.then_some(history.writes));
+        let (segment, reads) = (segment_plan.segment.clone(), needs_value.then_some(segment_plan.writes));
         let needs = &mut self.launch(at).needs;
-        needs.push(Need {
+        needs.push(SegmentUse {
             segment,
             buffer: 0,
             reads,
@@ -307,8 +309,14 @@ impl Program {
     }
 
     /// `need` is `None` for a CPU, which always gets the present value: its old one could otherwise land on top of the new.
-    fn note_use(&mut self, history: usize, need: Option<(Located, usize)>, needs_value: bool, writes: bool) {
-        if let Some((writer, written)) = self.histories[history].writer {
+    fn note_use(
+        &mut self,
+        segment_plan: usize,
+        need: Option<(GpuLaunchId, usize)>,
+        needs_value: bool,
+        writes: bool,
+    ) {
+        if let Some((writer, written)) = self.segment_plans[segment_plan].writer {
             let wanted = &mut self.launch(writer).needs[written].wanted;
             wanted.by_cpu |= need.is_none();
             let is_pulled = needs_value && need.is_some_and(|(at, _)| at.gpu != writer.gpu);
@@ -316,17 +324,17 @@ impl Program {
             // The user may follow it only through readers, and its copy needs an event all the same.
             self.launch(writer).hands_over |= is_pulled;
         }
-        let history = &mut self.histories[history];
-        history.starts_on_cpu |=
-            need.is_none() && history.writes == 0 && history.residence != Residence::Scratch;
-        (history.is_read, history.ends_on_gpu) = (!writes, need.is_some());
+        let segment_plan = &mut self.segment_plans[segment_plan];
+        segment_plan.starts_on_cpu |=
+            need.is_none() && segment_plan.writes == 0 && segment_plan.residence != Residence::Scratch;
+        (segment_plan.is_read, segment_plan.ends_on_gpu) = (!writes, need.is_some());
         if writes {
-            (history.writes, history.writer) = (history.writes + 1, need);
-            history.last_needs.clear();
+            (segment_plan.writes, segment_plan.writer) = (segment_plan.writes + 1, need);
+            segment_plan.last_needs.clear();
         }
         if let Some((at, need)) = need {
-            history.last_needs.insert(at.gpu, (at.launch, need));
-            let version = history.writes;
+            segment_plan.last_needs.insert(at.gpu, (at.launch, need));
+            let version = segment_plan.writes;
             if writes {
                 self.launch(at).needs[need].writes = Some(version);
             }
@@ -364,7 +372,7 @@ impl Program {
     }
 }
 
-impl History {
+impl SegmentPlan {
     fn new(segment: SegmentRef, residence: Residence) -> Self {
         Self {
             segment,

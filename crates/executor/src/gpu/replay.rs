@@ -26,16 +26,16 @@ pub const ORIGIN: usize = 0;
 /// What a stretch remembers from run to run.
 #[derive(Default)]
 pub struct Recording {
-    stage: Stage,
+    state: CaptureState,
     /// By the place of the member that it follows. Those past the last fork and join the streams.
     events: FxHashMap<usize, CudaEvent>,
 }
 
 #[derive(Default)]
-enum Stage {
+enum CaptureState {
     #[default]
     New,
-    Rehearsed,
+    CalledOnce,
     /// With the addresses of the stretch's buffers, which are part of the graph.
     Captured(Executable, Vec<u64>),
     Declined,
@@ -79,22 +79,22 @@ impl Stretch<'_, '_> {
     pub fn issue(&mut self, recording: &mut Recording) -> Result<(), Stopped> {
         let store = self.store;
         let addresses = || self.launch.buffers.iter().map(|used| store.address(used.buffer.id));
-        if let Stage::Captured(_, captured) = &recording.stage
+        if let CaptureState::Captured(_, captured) = &recording.state
             && !addresses().eq(captured.iter().copied())
         {
             self.log("its data has moved within the GPU's memory, and it will be captured again");
-            recording.stage = Stage::New;
+            recording.state = CaptureState::New;
         }
-        if let Stage::Rehearsed = recording.stage {
-            recording.stage = match self.capture(&mut recording.events) {
-                Ok(executable) => Stage::Captured(executable, addresses().collect()),
+        if let CaptureState::CalledOnce = recording.state {
+            recording.state = match self.capture(&mut recording.events) {
+                Ok(executable) => CaptureState::Captured(executable, addresses().collect()),
                 Err(why) => {
                     self.log(&why);
-                    Stage::Declined
+                    CaptureState::Declined
                 }
             };
         }
-        if let Stage::Captured(Executable(graph, _), _) = recording.stage {
+        if let CaptureState::Captured(Executable(graph, _), _) = recording.state {
             self.tasks.gpu.was_captured.store(true, std::sync::atomic::Ordering::Relaxed);
             // SAFETY: the graph touches the stretch's buffers, which are where they were, and the
             // feeder's kernels and per-stream values, which outlive the plan.
@@ -102,8 +102,8 @@ impl Stretch<'_, '_> {
             return Ok(launched.map_err(Fault::during("launch a CUDA Graph"))?);
         }
         self.call_bodies(&mut recording.events)?;
-        if let Stage::New = recording.stage {
-            recording.stage = Stage::Rehearsed;
+        if let CaptureState::New = recording.state {
+            recording.state = CaptureState::CalledOnce;
         }
         Ok(())
     }
@@ -139,7 +139,7 @@ impl Stretch<'_, '_> {
                 .iter()
                 .try_for_each(|earlier| streams.wait_for_event(member.stream, &events[earlier]))?;
             if self.bodies.capture.get().is_none() {
-                // As `Assignment::order` does between tasks.
+                // As `RunOnGpu::order` does between tasks.
                 let with_user_memory = self.bodies.streams_with_user_memory(self.store);
                 for owner in (0..COMPUTE).filter(|&owner| with_user_memory[owner]) {
                     (0..COMPUTE)

@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, mpsc};
 use taskgraph::TaskId;
 
 use super::buffers::{bring_home, cannot_fetch};
-use super::home::BufferId;
-use super::mail::{Mailbox, Mailboxes, Message, News};
-use super::program::{Need, Program};
+use super::location::BufferId;
+use super::mail::{Mailbox, Mailboxes, Message, RunMessage};
+use super::program::{Program, SegmentUse};
 use super::{Gpus, lock};
 use crate::Error;
 use crate::graph::Tasks;
@@ -18,7 +18,7 @@ use crate::graph::data::Residence;
 use crate::layout::Layout;
 use crate::plan::Plan;
 use crate::pool::Hold;
-use crate::run::{Occasion, Run};
+use crate::run::{Run, RunMode};
 
 /// What follows from a plan, and whether that was for replay. It is reset when the plan changes.
 #[derive(Default)]
@@ -29,14 +29,14 @@ pub(super) struct RunId(u64);
 
 /// Which of a run's last versions go home with it.
 #[derive(Clone)]
-pub(super) enum Results {
+pub(super) enum Downloads {
     Ordinary,
     /// Only those that the next run needs on a CPU, and these segments, which the loop tests.
     InLoop(Option<(BufferId, Range<usize>)>),
 }
 
-impl Results {
-    pub fn include(&self, need: &Need) -> bool {
+impl Downloads {
+    pub fn include(&self, need: &SegmentUse) -> bool {
         let is_tested = |(buffer, segments): &(BufferId, Range<usize>)| {
             *buffer == need.segment.buffer.id && segments.contains(&need.segment.index)
         };
@@ -54,7 +54,7 @@ impl Results {
 pub(super) struct LentRun {
     pub id: RunId,
     pub program: Arc<Program>,
-    pub results: Results,
+    pub downloads: Downloads,
     pub run: &'static Run<'static, 'static>,
     /// Nothing is sent. The session waits for all of these to go.
     _loan: mpsc::Sender<()>,
@@ -63,7 +63,7 @@ pub(super) struct LentRun {
 pub(crate) struct Session {
     id: RunId,
     program: Arc<Program>,
-    results: Results,
+    downloads: Downloads,
     mailboxes: Mailboxes,
     /// From `start` until `finish`.
     loans: Mutex<Option<mpsc::Receiver<()>>>,
@@ -76,7 +76,7 @@ impl Session {
         tasks: &Tasks<'_>,
         layout: &Layout,
         plan: Option<&Plan>,
-        occasion: Occasion,
+        mode: RunMode,
         cache: &mut Cache,
     ) -> Result<Option<Self>, Error> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
@@ -102,27 +102,27 @@ impl Session {
             (Arc::new(Program::new(tasks, layout, &plan.schedule)), tasks.gpu.replays)
         });
 
-        let wanted = program.histories.iter().filter(|history| {
-            let home = history.segment.home();
+        let wanted = program.segment_plans.iter().filter(|segment_plan| {
+            let location = segment_plan.segment.location();
             let is_foreign =
-                home.source.is_some() && !gpus.mailboxes.iter().any(|mailbox| home.is_on(mailbox));
-            home.is_lost
+                location.source.is_some() && !gpus.mailboxes.iter().any(|mailbox| location.is_on(mailbox));
+            location.is_lost
                 || is_foreign
-                || (history.starts_on_cpu && (home.source.is_some() || home.spill.is_some()))
+                || (segment_plan.starts_on_cpu && (location.source.is_some() || location.spill.is_some()))
         });
-        bring_home(wanted.map(|history| history.segment.clone())).map_err(cannot_fetch)?;
+        bring_home(wanted.map(|segment_plan| segment_plan.segment.clone())).map_err(cannot_fetch)?;
 
-        let results = match occasion {
-            Occasion::Alone | Occasion::Submitted => Results::Ordinary,
-            Occasion::InLoop { tested, .. } => {
+        let downloads = match mode {
+            RunMode::Alone | RunMode::Submitted => Downloads::Ordinary,
+            RunMode::InLoop { tested, .. } => {
                 let whole = tasks.parts.whole_of(tested);
                 let buffer = tasks.gpu.buffers.get(whole);
-                Results::InLoop(buffer.map(|buffer| (buffer.id, buffer.segments_of(tasks.regions[tested]))))
+                Downloads::InLoop(buffer.map(|buffer| (buffer.id, buffer.segments_of(tasks.regions[tested]))))
             }
         };
         let (id, program, mailboxes) =
             (RunId(NEXT_ID.fetch_add(1, Relaxed)), program.clone(), gpus.mailboxes.clone());
-        Ok(Some(Self { id, program, results, mailboxes, loans: Mutex::default() }))
+        Ok(Some(Self { id, program, downloads, mailboxes, loans: Mutex::default() }))
     }
 
     /// Comes before any `ready`, and starts the tasks that wait for no CPU.
@@ -135,24 +135,24 @@ impl Session {
         let lent = unsafe { std::mem::transmute::<&Run<'_, '_>, &'static Run<'static, 'static>>(run) };
         let (loan, loans) = mpsc::channel();
         *lock(&self.loans) = Some(loans);
-        let (id, program, results) = (self.id, &self.program, &self.results);
+        let (id, program, downloads) = (self.id, &self.program, &self.downloads);
         self.tell_all(|| {
             Message::Begin(LentRun {
                 id,
                 program: program.clone(),
-                results: results.clone(),
+                downloads: downloads.clone(),
                 run: lent,
                 _loan: loan.clone(),
             })
         });
         // SAFETY: the caller's hold.
-        self.tell_all(|| Message::About(id, News::Start(unsafe { Hold::another(run) })));
+        self.tell_all(|| Message::About(id, RunMessage::Start(unsafe { Hold::another(run) })));
     }
 
     /// The task's predecessors on CPUs have finished. The hold is released once it has ended or been given up.
     pub fn ready(&self, task: TaskId, hold: Hold) {
         let at = self.program.launch_of[task].expect("the task is planned on a GPU");
-        self.mailboxes[at.gpu as usize].post(Message::About(self.id, News::Ready(at.launch, hold)));
+        self.mailboxes[at.gpu as usize].post(Message::About(self.id, RunMessage::Ready(at.launch, hold)));
     }
 
     /// Has the feeders notice that the run is stopping.
@@ -164,27 +164,27 @@ impl Session {
     pub fn finish(&self, was_stopped: bool) {
         let Some(loans) = lock(&self.loans).take() else { return };
         if loans.try_recv() == Err(mpsc::TryRecvError::Empty) {
-            self.tell_all(|| Message::About(self.id, News::Finish));
+            self.tell_all(|| Message::About(self.id, RunMessage::Finish));
             _ = loans.recv();
         }
-        for history in &self.program.histories {
-            let (segment, mut home) = (&history.segment, history.segment.home());
-            let planned = segment.version.load(Relaxed) + u64::from(history.writes);
+        for segment_plan in &self.program.segment_plans {
+            let (segment, mut location) = (&segment_plan.segment, segment_plan.segment.location());
+            let planned = segment.version.load(Relaxed) + u64::from(segment_plan.writes);
             // After a stop, the host may have any version, or half of one. So it gets a number that no copy has.
-            let version = home
+            let version = location
                 .source
                 .as_ref()
-                .map_or(planned + u64::from(was_stopped && history.writes > 0), |source| source.version);
+                .map_or(planned + u64::from(was_stopped && segment_plan.writes > 0), |source| source.version);
             segment.version.store(version, Relaxed);
-            if history.ends_on_gpu && !was_stopped {
+            if segment_plan.ends_on_gpu && !was_stopped {
                 segment.version_on_gpus.store(version, Relaxed);
             }
             // The run's own failure has told of what it lost.
-            home.is_lost &= !was_stopped;
-            if history.residence == Residence::Scratch {
-                home.spill = None;
-                if !home.is_busy {
-                    home.source = None;
+            location.is_lost &= !was_stopped;
+            if segment_plan.residence == Residence::Scratch {
+                location.spill = None;
+                if !location.is_busy {
+                    location.source = None;
                 }
             }
         }

@@ -17,7 +17,7 @@ pub const DOWN: usize = COMPUTE + 1;
 pub const STREAMS: usize = COMPUTE + 2;
 
 /// The most work that goes without an event, so that its end is noticed in good time.
-const UNFENCED: u64 = 64;
+const MOST_WITHOUT_EVENT: u64 = 64;
 
 /// A point in a stream's work. The default one is always past.
 #[derive(Clone, Copy, Default)]
@@ -31,14 +31,14 @@ struct Timeline {
     issued: u64,
     done: u64,
     /// Recorded events that have not been seen to complete, by rising tick.
-    fences: VecDeque<(u64, Arc<CudaEvent>)>,
+    events: VecDeque<(u64, Arc<CudaEvent>)>,
     /// How far this stream already waits for each other one.
     awaited: [u64; STREAMS],
 }
 
 impl Timeline {
-    fn fenced(&self) -> u64 {
-        self.fences.back().map_or(self.done, |&(tick, _)| tick)
+    fn recorded(&self) -> u64 {
+        self.events.back().map_or(self.done, |&(tick, _)| tick)
     }
 }
 
@@ -104,7 +104,7 @@ impl Streams {
     }
 
     pub fn is_overdue(&self, mark: Mark) -> bool {
-        mark.tick >= self.timelines[mark.stream].fenced() + UNFENCED
+        mark.tick >= self.timelines[mark.stream].recorded() + MOST_WITHOUT_EVENT
     }
 
     /// A stream for work that follows `leaders`. Sharing a leader's stream saves an event, which is
@@ -118,23 +118,23 @@ impl Streams {
     }
 
     /// The earliest event that covers `mark`, which must not be done, and the tick that it stands for.
-    pub fn fence(&mut self, mark: Mark) -> Result<&(u64, Arc<CudaEvent>), Fault> {
+    pub fn event_for(&mut self, mark: Mark) -> Result<&(u64, Arc<CudaEvent>), Fault> {
         let (timeline, stream) = (&mut self.timelines[mark.stream], &self.pooled[mark.stream]);
-        if timeline.fenced() < mark.tick {
+        if timeline.recorded() < mark.tick {
             let event = self.spare.pop().map_or_else(|| stream.context().new_event(None).map(Arc::new), Ok);
             let event = event.map_err(Fault::during("create an event"))?;
             record(&event, stream)?;
-            timeline.fences.push_back((timeline.issued, event));
+            timeline.events.push_back((timeline.issued, event));
         }
-        Ok(&timeline.fences[timeline.fences.partition_point(|&(tick, _)| tick < mark.tick)])
+        Ok(&timeline.events[timeline.events.partition_point(|&(tick, _)| tick < mark.tick)])
     }
 
     /// Makes sure that polling will see the end of all work.
-    pub fn fence_all(&mut self) -> Result<(), Fault> {
+    pub fn record_ends(&mut self) -> Result<(), Fault> {
         for stream in 0..STREAMS {
             let end = self.end(stream);
             if !self.is_done(end) {
-                self.fence(end)?;
+                self.event_for(end)?;
             }
         }
         Ok(())
@@ -146,7 +146,7 @@ impl Streams {
             && !self.is_done(mark)
             && self.timelines[stream].awaited[mark.stream] < mark.tick
         {
-            let (tick, event) = self.fence(mark)?.clone();
+            let (tick, event) = self.event_for(mark)?.clone();
             self.wait_for_event(stream, &event)?;
             self.timelines[stream].awaited[mark.stream] = tick;
         }
@@ -166,19 +166,19 @@ impl Streams {
         if self.is_done(mark) {
             return Ok(());
         }
-        self.fence(mark)?.1.synchronize().map_err(Fault::during("wait for the GPU"))
+        self.event_for(mark)?.1.synchronize().map_err(Fault::during("wait for the GPU"))
     }
 
     /// Notes the events that have completed, and says whether there were any.
     pub fn poll(&mut self) -> Result<bool, Fault> {
         let mut moved = false;
         for timeline in &mut self.timelines {
-            while let Some(&(tick, ref event)) = timeline.fences.front()
+            while let Some(&(tick, ref event)) = timeline.events.front()
                 && event.try_is_complete().map_err(Fault::during("finish the work queued on its GPU"))?
             {
                 (timeline.done, moved) = (tick, true);
                 // Another GPU may have yet to wait for an event, which must then not be recorded again.
-                let finished = timeline.fences.pop_front().map(|(_, event)| event);
+                let finished = timeline.events.pop_front().map(|(_, event)| event);
                 self.spare.extend(finished.filter(|event| Arc::strong_count(event) == 1));
             }
         }
@@ -204,7 +204,7 @@ impl Streams {
         self.halt();
         for timeline in &mut self.timelines {
             timeline.done = timeline.issued;
-            timeline.fences.clear();
+            timeline.events.clear();
         }
     }
 }

@@ -14,8 +14,11 @@ use crate::plan::Schedule;
 pub fn phases(schedule: &Schedule) -> Table<Position, u32> {
     let mut phases = Table::filled(schedule.len(), 0);
     for position in schedule.all() {
-        for next in
-            schedule.successors(position).iter().copied().chain(schedule.seats[position].next_in_turn.some())
+        for next in schedule
+            .successors(position)
+            .iter()
+            .copied()
+            .chain(schedule.placements[position].next_in_turn.some())
         {
             let crosses = schedule.gpu_at(position) != schedule.gpu_at(next);
             phases[next] = phases[next].max(phases[position] + u32::from(crosses));

@@ -7,7 +7,7 @@ use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use cudarc::driver::{CudaEvent, CudaStream};
 
 /// A task that is being timed.
-pub struct Lap {
+pub struct Timing {
     issued: Instant,
     start: CudaEvent,
     end: Option<CudaEvent>,
@@ -32,29 +32,29 @@ impl Timer {
         self.origin = self.stamp(idle).map(|event| (event, Instant::now()));
     }
 
-    pub fn start(&mut self, stream: &CudaStream) -> Option<Lap> {
-        Some(Lap { issued: Instant::now(), start: self.stamp(stream)?, end: None })
+    pub fn start(&mut self, stream: &CudaStream) -> Option<Timing> {
+        Some(Timing { issued: Instant::now(), start: self.stamp(stream)?, end: None })
     }
 
-    pub fn stop(&mut self, lap: &mut Lap, stream: &CudaStream) {
-        lap.end = self.stamp(stream);
+    pub fn stop(&mut self, timing: &mut Timing, stream: &CudaStream) {
+        timing.end = self.stamp(stream);
     }
 
-    /// Reads a lap whose task has finished.
-    pub fn read(&mut self, lap: Lap) -> Option<Range<Instant>> {
+    /// Reads a timing whose task has finished.
+    pub fn read(&mut self, timing: Timing) -> Option<Range<Instant>> {
         let mut span = None;
         let between = |from: &CudaEvent, to| {
             from.elapsed_ms(to).ok().map(|ms| Duration::from_secs_f64(f64::from(ms.max(0.0)) / 1e3))
         };
-        if let (Some((origin, at)), Some(end)) = (&self.origin, &lap.end)
-            && let (Some(offset), Some(took)) = (between(origin, &lap.start), between(&lap.start, end))
+        if let (Some((origin, at)), Some(end)) = (&self.origin, &timing.end)
+            && let (Some(offset), Some(took)) = (between(origin, &timing.start), between(&timing.start, end))
         {
             // The clocks agree only roughly, but the task surely ran between its issue and now.
-            let took = took.min(lap.issued.elapsed());
-            let start = (*at + offset).max(lap.issued).min(Instant::now() - took);
+            let took = took.min(timing.issued.elapsed());
+            let start = (*at + offset).max(timing.issued).min(Instant::now() - took);
             span = Some(start..start + took);
         }
-        self.spare.extend([lap.start].into_iter().chain(lap.end));
+        self.spare.extend([timing.start].into_iter().chain(timing.end));
         span
     }
 }

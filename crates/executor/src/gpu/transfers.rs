@@ -242,7 +242,7 @@ impl<P> Transfers<P> {
             }
         }?;
         // An event of its own, so that nobody who waits for it waits for later copies too.
-        streams.fence(mark)?;
+        streams.event_for(mark)?;
         let transfer = self.transfer(number);
         transfer.queued += bytes;
         if route.direction == Direction::Up && transfer.queued == route.bytes {

@@ -43,7 +43,7 @@ pub struct Graph<'env> {
     /// The first `FnOnce` task that was called.
     spent: Option<Arc<OnceLock<TaskId>>>,
     /// Whatever an executor keeps from one run to the next. Any change to the graph discards it.
-    pub(crate) kept: Option<Box<dyn Any + Send>>,
+    pub(crate) history: Option<Box<dyn Any + Send>>,
     pub(crate) tracing: bool,
 }
 
@@ -60,7 +60,7 @@ impl<'env> Graph<'env> {
             reductions: per_worker::Reductions::default(),
             mistake: None,
             spent: None,
-            kept: None,
+            history: None,
             tracing: false,
         }
     }
@@ -228,8 +228,8 @@ impl<'env> Graph<'env> {
 
     #[inline]
     pub(crate) fn note_change(&mut self) {
-        if self.kept.is_some() {
-            self.kept = None;
+        if self.history.is_some() {
+            self.history = None;
         }
     }
 

@@ -11,7 +11,7 @@ use thread_local::ThreadLocal;
 use super::Graph;
 use super::access::{Access, Data, Key, Lend, Mode};
 use crate::Context;
-use crate::context::thread_mark;
+use crate::context::thread_key;
 use crate::index::HandleId;
 
 /// An [`Access`] that gives a task `&mut T`, a value of the thread that runs it. So such tasks can run at once.
@@ -54,7 +54,7 @@ impl<'a, T: Send> Lend<'a> for PerWorker<T> {
 
     unsafe fn lend(&'a self, context: &'a Context<'a>) -> &'a mut T {
         // The iterator over a `Vec` of accesses could be sent to another thread.
-        assert!(context.thread == thread_mark(), "a per-worker value must be taken on its task's own thread");
+        assert!(context.thread == thread_key(), "a per-worker value must be taken on its task's own thread");
         // SAFETY: the values live and nothing drains them. This thread's has no other user: a task
         // lists it once, and a thread that is inside a task starts no other of the same run.
         unsafe {

@@ -31,7 +31,7 @@ impl<A> TaskMut<'_, '_, A> {
 
     /// Names the task in errors, plans and traces.
     pub fn name(self, name: impl Into<Cow<'static, str>>) -> Self {
-        self.graph.tasks.needs_mut(self.task).name = Some(name.into());
+        self.graph.tasks.settings_mut(self.task).name = Some(name.into());
         self
     }
 
@@ -58,13 +58,13 @@ impl<A> TaskMut<'_, '_, A> {
         if cores == 0 {
             self.graph.reject_task(self.task, "asks for 0 cores; it needs at least 1");
         }
-        self.graph.tasks.needs_mut(self.task).cores = u32::try_from(cores).unwrap_or(u32::MAX);
+        self.graph.tasks.settings_mut(self.task).cores = u32::try_from(cores).unwrap_or(u32::MAX);
         self
     }
 
     /// Holds this many bytes of its device's memory while the task runs.
     pub fn memory(self, bytes: u64) -> Self {
-        self.graph.tasks.needs_mut(self.task).memory = bytes;
+        self.graph.tasks.settings_mut(self.task).memory = bytes;
         self
     }
 
@@ -73,7 +73,7 @@ impl<A> TaskMut<'_, '_, A> {
     /// Without it, a closure runs on devices of the kind `cpu`.
     pub fn on(self, kind_or_name: &str) -> Self {
         let place = self.graph.tasks.places.of_name(kind_or_name);
-        self.graph.tasks.needs_mut(self.task).place = Some(place);
+        self.graph.tasks.settings_mut(self.task).place = Some(place);
         self
     }
 }

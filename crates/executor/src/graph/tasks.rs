@@ -12,7 +12,7 @@ use crate::{BoxError, Context, TaskId, gpu};
 
 /// The settings that most tasks leave alone.
 #[derive(Clone)]
-pub(crate) struct Needs {
+pub(crate) struct Settings {
     pub name: Option<Cow<'static, str>>,
     pub memory: u64,
     pub cores: u32,
@@ -22,7 +22,8 @@ pub(crate) struct Needs {
     pub gpu_cost: f32,
 }
 
-static NO_NEEDS: Needs = Needs { name: None, memory: 0, cores: 1, place: None, gpu_cost: f32::NAN };
+static DEFAULT_SETTINGS: Settings =
+    Settings { name: None, memory: 0, cores: 1, place: None, gpu_cost: f32::NAN };
 
 /// The tables that are called short end at the last task that has an entry, so a plain task costs them nothing.
 pub(crate) struct Tasks<'env> {
@@ -35,8 +36,8 @@ pub(crate) struct Tasks<'env> {
     /// Short: where each task's part of `uses` ends.
     uses_end: Table<TaskId, u32>,
     /// Short: indices into `needs`, or `u32::MAX`.
-    needs_of: Table<TaskId, u32>,
-    needs: Vec<Needs>,
+    settings_of: Table<TaskId, u32>,
+    settings: Vec<Settings>,
     pub uses: Vec<Use>,
     /// Explicit and derived edges, which may repeat.
     pub edges: Vec<(TaskId, TaskId)>,
@@ -56,8 +57,8 @@ impl Tasks<'_> {
             type_of: Table::default(),
             costs: Table::default(),
             uses_end: Table::default(),
-            needs_of: Table::default(),
-            needs: Vec::new(),
+            settings_of: Table::default(),
+            settings: Vec::new(),
             uses: Vec::new(),
             edges: Vec::new(),
             forward: true,
@@ -111,22 +112,27 @@ impl Tasks<'_> {
     }
 
     #[inline]
-    pub fn needs(&self, task: TaskId) -> &Needs {
-        self.needs_of.get(task).and_then(|&index| self.needs.get(index as usize)).unwrap_or(&NO_NEEDS)
+    pub fn settings(&self, task: TaskId) -> &Settings {
+        self.settings_of
+            .get(task)
+            .and_then(|&index| self.settings.get(index as usize))
+            .unwrap_or(&DEFAULT_SETTINGS)
     }
 
-    pub fn needs_mut(&mut self, task: TaskId) -> &mut Needs {
-        let index = self.needs_of.reach(task, u32::MAX);
+    pub fn settings_mut(&mut self, task: TaskId) -> &mut Settings {
+        let index = self.settings_of.reach(task, u32::MAX);
         if *index == u32::MAX {
-            *index = self.needs.len() as u32;
-            push_frugally(&mut self.needs, NO_NEEDS.clone());
+            *index = self.settings.len() as u32;
+            push_frugally(&mut self.settings, DEFAULT_SETTINGS.clone());
         }
-        &mut self.needs[*index as usize]
+        &mut self.settings[*index as usize]
     }
 
     /// Whether any task asks for a place, several cores or memory.
     pub fn has_demands(&self) -> bool {
-        self.needs.iter().any(|needs| needs.place.is_some() || needs.cores > 1 || needs.memory > 0)
+        self.settings
+            .iter()
+            .any(|settings| settings.place.is_some() || settings.cores > 1 || settings.memory > 0)
     }
 
     /// What the handles of these tasks take on a GPU, where a part takes the room of its whole buffer.
@@ -144,7 +150,7 @@ impl Tasks<'_> {
 
     /// The name that the task was given, or else its index and type.
     pub fn name(&self, task: TaskId) -> String {
-        match &self.needs(task).name {
+        match &self.settings(task).name {
             Some(name) => name.to_string(),
             None => format!("#{} ({})", task.index(), self.type_name(task)),
         }

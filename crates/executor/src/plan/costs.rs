@@ -198,7 +198,7 @@ pub(crate) struct Measured<'a, 'env> {
 
 #[inline]
 fn declared(tasks: &Tasks<'_>, task: TaskId) -> [f32; 2] {
-    [tasks.cost(task), tasks.needs(task).gpu_cost]
+    [tasks.cost(task), tasks.settings(task).gpu_cost]
 }
 
 #[inline]

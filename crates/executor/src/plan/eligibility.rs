@@ -43,11 +43,13 @@ impl Eligibility {
     }
 
     pub fn can_run(&self, tasks: &Tasks<'_>, layout: &Layout, task: TaskId, device: usize) -> bool {
-        let (needs, offer) = (tasks.needs(task), &layout.devices()[device]);
+        let (settings, offer) = (tasks.settings(task), &layout.devices()[device]);
         if !self.allowed[row(tasks, task) * self.devices + device] {
             false
         } else if device < layout.hosts() {
-            tasks.has_cpu_body(task) && needs.cores <= offer.cores() && needs.memory as f64 <= offer.memory()
+            tasks.has_cpu_body(task)
+                && settings.cores <= offer.cores()
+                && settings.memory as f64 <= offer.memory()
         } else {
             tasks.gpu.has(task)
                 && gpu_bytes(tasks, task) <= offer.memory()
@@ -71,7 +73,7 @@ impl Eligibility {
     }
 
     fn why_nowhere(&self, tasks: &Tasks<'_>, layout: &Layout, task: TaskId) -> String {
-        let needs = tasks.needs(task);
+        let settings = tasks.settings(task);
         let allowed = &self.allowed[row(tasks, task) * self.devices..][..self.devices];
         let offers = |keep: &dyn Fn(usize) -> bool| {
             let described =
@@ -87,7 +89,7 @@ impl Eligibility {
         };
         let has_body =
             |device| if device < layout.hosts() { tasks.has_cpu_body(task) } else { tasks.gpu.has(task) };
-        let place = needs.place.map_or(CPU, |place| tasks.places.name(place));
+        let place = settings.place.map_or(CPU, |place| tasks.places.name(place));
         let mut lost = self.lost_gpus.iter().map(|gpu| layout.hosts() + gpu);
         if !tasks.has_cpu_body(task) && !layout.has_gpus() {
             "runs only on a GPU, and there is none; give it a CPU body".into()
@@ -100,9 +102,10 @@ impl Eligibility {
                 offers(&|_| true)
             )
         } else {
-            let bytes = if tasks.has_cpu_body(task) { needs.memory as f64 } else { gpu_bytes(tasks, task) };
+            let bytes =
+                if tasks.has_cpu_body(task) { settings.memory as f64 } else { gpu_bytes(tasks, task) };
             let offers = offers(&|device| allowed[device] && has_body(device));
-            format!("needs {} cores and {bytes} bytes, which is too much for {offers}", needs.cores)
+            format!("needs {} cores and {bytes} bytes, which is too much for {offers}", settings.cores)
         }
     }
 }
@@ -114,10 +117,10 @@ pub(crate) fn is_plain(tasks: &Tasks<'_>, layout: &Layout) -> bool {
 
 #[inline]
 fn row(tasks: &Tasks<'_>, task: TaskId) -> usize {
-    tasks.needs(task).place.map_or(0, |place| place as usize + 1)
+    tasks.settings(task).place.map_or(0, |place| place as usize + 1)
 }
 
 /// What a task needs on a GPU: its handles, and the memory that it declared.
 fn gpu_bytes(tasks: &Tasks<'_>, task: TaskId) -> f64 {
-    tasks.bytes_on_gpu([task].into_iter()) as f64 + tasks.needs(task).memory as f64
+    tasks.bytes_on_gpu([task].into_iter()) as f64 + tasks.settings(task).memory as f64
 }

@@ -23,7 +23,7 @@ pub(crate) struct Plan {
     pub eligibility: Eligibility,
     pub costs: Costs,
     pub schedule: Schedule,
-    /// Whether HEFT chose the devices. Otherwise a task's seat is merely one where it can run.
+    /// Whether HEFT chose the devices. Otherwise a task's placement is merely one where it can run.
     pub by_heft: bool,
     pub uses_gpus: bool,
     /// Whether any task may move to another device's workers.
@@ -65,7 +65,7 @@ impl Plan {
             let problem = self.problem(tasks, layout, gpus)?;
             let plan = heft_plan(&problem)?;
             self.schedule.arrange(tasks, plan.order(&problem));
-            self.seat(tasks, layout, |task| Some(plan[task].device.index()));
+            self.place(tasks, layout, |task| Some(plan[task].device.index()));
         } else {
             // Any greedy order ends within one critical path of the best (Graham's bound). Where that
             // is 2% and tasks are short, cache misses would cost more than a better order could gain.
@@ -75,7 +75,7 @@ impl Plan {
             let negligible = if self.costs.mean() < COARSE { 0.02 * share } else { 0.0 };
             self.schedule.order_by_rank(tasks, weight, negligible as f32);
             if !self.eligibility.uniform {
-                self.seat(tasks, layout, |_| None);
+                self.place(tasks, layout, |_| None);
             }
         }
         self.costs.mark_planned();
@@ -83,13 +83,13 @@ impl Plan {
     }
 
     /// A task without a `chosen` device gets the first that can run it.
-    fn seat(&mut self, tasks: &Tasks<'_>, layout: &Layout, chosen: impl Fn(TaskId) -> Option<usize>) {
-        self.schedule.seat(layout.hosts(), layout.strict, |task| {
+    fn place(&mut self, tasks: &Tasks<'_>, layout: &Layout, chosen: impl Fn(TaskId) -> Option<usize>) {
+        self.schedule.place(layout.hosts(), layout.strict, |task| {
             let mut able = self.eligibility.devices_for(tasks, layout, task);
             let (first, second) = (able.next().unwrap_or(0), able.next());
             (chosen(task).unwrap_or(first), second.is_some_and(|device| device < layout.hosts()))
         });
         self.uses_gpus = self.schedule.all().any(|position| self.schedule.gpu_at(position).is_some());
-        self.has_movable_tasks = self.schedule.seats.iter().any(|seat| seat.is_movable);
+        self.has_movable_tasks = self.schedule.placements.iter().any(|placement| placement.is_movable);
     }
 }

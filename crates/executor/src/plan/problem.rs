@@ -26,7 +26,7 @@ pub(crate) fn to_problem(
         while graph.task_id(&name).is_some() {
             name = format!("{name} #{}", task.index());
         }
-        let needs = tasks.needs(task);
+        let settings = tasks.settings(task);
         let mut added = graph.task(name);
         added.task_type(tasks.type_name(task));
         for index in eligibility.devices_for(tasks, layout, task) {
@@ -34,15 +34,15 @@ pub(crate) fn to_problem(
             let copies: f64 =
                 tasks.uses(task).iter().filter_map(|used| end_copies.get(used.handle())?.get(index)).sum();
             added.cost_on(device.name(), f64::from(costs.on(layout, task, index)) + copies);
-            if needs.cores > 1 && index < layout.hosts() {
-                added.cores_on(device.kind(), needs.cores);
+            if settings.cores > 1 && index < layout.hosts() {
+                added.cores_on(device.kind(), settings.cores);
             }
         }
-        if needs.memory > 0 {
-            added.memory(needs.memory as f64);
+        if settings.memory > 0 {
+            added.memory(settings.memory as f64);
         }
         // A device's name may be another's kind, under which a cost would also hold.
-        if needs.place.is_some() {
+        if settings.place.is_some() {
             let devices = eligibility.devices_for(tasks, layout, task);
             added.only_on(devices.map(|index| layout.devices()[index].name()));
         }

@@ -14,7 +14,7 @@ struct Node {
 
 /// Where a plan puts a task.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Seat {
+pub(crate) struct Placement {
     pub device: u32,
     /// Whether the workers of another device may take it.
     pub is_movable: bool,
@@ -32,7 +32,7 @@ pub(crate) struct Schedule {
     pub waits: Table<Position, u32>,
     positions: Table<TaskId, Position>,
     /// Empty if any worker may run any task.
-    pub seats: Table<Position, Seat>,
+    pub placements: Table<Position, Placement>,
     /// Devices from this index on are GPUs.
     hosts: usize,
     keys: Vec<u64>,
@@ -86,7 +86,7 @@ impl Schedule {
     /// The index, among the GPUs, of the one that runs the task at this position.
     #[inline]
     pub fn gpu_at(&self, position: Position) -> Option<usize> {
-        (self.seats.get(position)?.device as usize).checked_sub(self.hosts)
+        (self.placements.get(position)?.device as usize).checked_sub(self.hosts)
     }
 
     /// Puts first the tasks with the most work on a path ahead of them: HEFT's upward rank.
@@ -141,12 +141,16 @@ impl Schedule {
     }
 
     /// Gives every task a device, of which the first `hosts` have workers, and says whether it is movable.
-    pub fn seat(&mut self, hosts: usize, strict: bool, seat_of: impl Fn(TaskId) -> (usize, bool)) {
-        let seats = self.all().map(|position| {
-            let (device, is_movable) = seat_of(self.task(position));
-            Seat { device: device as u32, is_movable: is_movable && !strict, next_in_turn: Position::NONE }
+    pub fn place(&mut self, hosts: usize, strict: bool, placement_of: impl Fn(TaskId) -> (usize, bool)) {
+        let placements = self.all().map(|position| {
+            let (device, is_movable) = placement_of(self.task(position));
+            Placement {
+                device: device as u32,
+                is_movable: is_movable && !strict,
+                next_in_turn: Position::NONE,
+            }
         });
-        (self.seats, self.hosts) = (seats.collect(), hosts);
+        (self.placements, self.hosts) = (placements.collect(), hosts);
 
         // The GPU back end orders its own tasks, with events.
         let mut waits = Table::filled(self.len(), 0);
@@ -158,9 +162,9 @@ impl Schedule {
             counted.for_each(|&next| waits[next] += 1);
             if strict
                 && !on_gpu
-                && let Some(previous) = previous[self.seats[position].device as usize].replace(position)
+                && let Some(previous) = previous[self.placements[position].device as usize].replace(position)
             {
-                self.seats[previous].next_in_turn = position;
+                self.placements[previous].next_in_turn = position;
                 waits[position] += 1;
             }
         }

@@ -8,7 +8,7 @@ use std::sync::PoisonError;
 
 use crossbeam_utils::CachePadded;
 
-use super::{Frame, Hold, Holder, Pool, Source};
+use super::{Frame, Grantee, Hold, Pool, TaskSource};
 use crate::index::Position;
 use crate::layout::Layout;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
@@ -23,22 +23,25 @@ pub(crate) struct Demand {
 }
 
 impl Demand {
-    /// Whether a device could meet it while `holders` keep what they have.
-    pub fn fits_beside(self, holders: &[&Holder<'_>], layout: &Layout, device: usize) -> bool {
+    /// Whether a device could meet it while `grantees` keep what they have.
+    pub fn fits_beside(self, grantees: &[&Grantee<'_>], layout: &Layout, device: usize) -> bool {
         let held = || {
-            holders.iter().filter(|holder| holder.grant.device == device).map(|holder| holder.grant.demand)
+            grantees
+                .iter()
+                .filter(|grantee| grantee.grant.device == device)
+                .map(|grantee| grantee.grant.demand)
         };
         let offer = &layout.devices()[device];
         self.extra_cores + held().map(|held| held.extra_cores).sum::<u32>() < offer.cores()
             && self.memory.saturating_add(held().map(|held| held.memory).sum()) <= offer.memory() as u64
     }
 
-    /// Why it does not [fit beside](Self::fits_beside) `holders`.
-    pub fn explain(self, holders: &[&Holder<'_>], layout: &Layout, device: usize) -> String {
+    /// Why it does not [fit beside](Self::fits_beside) `grantees`.
+    pub fn explain(self, grantees: &[&Grantee<'_>], layout: &Layout, device: usize) -> String {
         let amounts = |demand: Self| format!("{} cores and {} bytes", demand.extra_cores + 1, demand.memory);
-        let held = holders.iter().filter(|holder| holder.grant.device == device);
+        let held = grantees.iter().filter(|grantee| grantee.grant.device == device);
         let held: Vec<_> = held
-            .map(|holder| format!("`{}` holds {}", (holder.name)(), amounts(holder.grant.demand)))
+            .map(|grantee| format!("`{}` holds {}", (grantee.name)(), amounts(grantee.grant.demand)))
             .collect();
         format!(
             "needs {} of `{}`, where {} while waiting for nested tasks; a parent must leave room for its children",
@@ -164,7 +167,7 @@ impl Admission {
 }
 
 impl Pool {
-    /// Meets a task's demand on the worker's device now, or else queues the task for a later [`Terms`](super::Terms).
+    /// Meets a task's demand on the worker's device now, or else queues the task for a later [`VisitOptions`](super::VisitOptions).
     ///
     /// # Safety
     ///
@@ -172,7 +175,7 @@ impl Pool {
     pub unsafe fn request(
         &self,
         worker: usize,
-        source: &dyn Source,
+        source: &dyn TaskSource,
         position: Position,
         demand: Demand,
     ) -> Option<Grant> {
@@ -351,12 +354,12 @@ impl Pool {
         let parent = |claim: &&'a Claim| claim.source.listing().parent;
         let mut stuck: Vec<_> = claims.iter().filter(|claim| parent(claim).keeps_resources).collect();
         loop {
-            let (holders, before) =
-                (Frame::holders_waiting_for(stuck.iter().map(parent).collect()), stuck.len());
-            stuck.retain(|claim| !claim.first().1.fits_beside(&holders, &self.layout, claim.device));
+            let (grantees, before) =
+                (Frame::grantees_waiting_for(stuck.iter().map(parent).collect()), stuck.len());
+            stuck.retain(|claim| !claim.first().1.fits_beside(&grantees, &self.layout, claim.device));
             let &last = stuck.last()?;
             if stuck.len() == before {
-                return Some((last, last.first().1.explain(&holders, &self.layout, last.device)));
+                return Some((last, last.first().1.explain(&grantees, &self.layout, last.device)));
             }
         }
     }

@@ -20,13 +20,13 @@ pub(crate) struct Frame<'a> {
     /// The frame that this one interrupted on its thread.
     beneath: Option<&'a Frame<'a>>,
     listing: Option<&'a Listing<'a>>,
-    holder: Option<&'a Holder<'a>>,
-    /// Whether this frame, or one that cannot end before it, has a holder.
+    grantee: Option<&'a Grantee<'a>>,
+    /// Whether this frame, or one that cannot end before it, has a grantee.
     pub(super) keeps_resources: bool,
 }
 
 /// A running task that holds memory or further cores.
-pub(crate) struct Holder<'a> {
+pub(crate) struct Grantee<'a> {
     pub grant: &'a Grant,
     pub name: &'a (dyn Fn() -> String + Sync),
 }
@@ -39,7 +39,7 @@ impl<'a> Frame<'a> {
         parent: None,
         beneath: None,
         listing: None,
-        holder: None,
+        grantee: None,
         keeps_resources: false,
     };
 
@@ -52,23 +52,23 @@ impl<'a> Frame<'a> {
         self.level < listing.depth || (listing.is_open_to_all() && !is_inside())
     }
 
-    /// The holders among the tasks that this frame descends from.
-    pub fn holding_ancestors(&self) -> impl Iterator<Item = &'a Holder<'a>> {
+    /// The grantees among the tasks that this frame descends from.
+    pub fn ancestor_grantees(&self) -> impl Iterator<Item = &'a Grantee<'a>> {
         let ancestors = std::iter::successors(Some(*self), |frame| frame.parent.copied());
-        ancestors.take_while(|frame| frame.keeps_resources).filter_map(|frame| frame.holder)
+        ancestors.take_while(|frame| frame.keeps_resources).filter_map(|frame| frame.grantee)
     }
 
-    /// Every holder that cannot end before all of `frames` have.
-    pub(super) fn holders_waiting_for(mut frames: Vec<&'a Frame<'a>>) -> Vec<&'a Holder<'a>> {
-        let (mut seen, mut holders) = (rustc_hash::FxHashSet::default(), Vec::new());
+    /// Every grantee that cannot end before all of `frames` have.
+    pub(super) fn grantees_waiting_for(mut frames: Vec<&'a Frame<'a>>) -> Vec<&'a Grantee<'a>> {
+        let (mut seen, mut grantees) = (rustc_hash::FxHashSet::default(), Vec::new());
         while let Some(frame) = frames.pop() {
             if frame.keeps_resources && seen.insert(ptr::from_ref(frame)) {
                 frames.extend(frame.parent.into_iter().chain(frame.beneath));
-                frames.extend(frame.holder.into_iter().flat_map(|holder| holder.grant.suspended_frames()));
-                holders.extend(frame.holder);
+                frames.extend(frame.grantee.into_iter().flat_map(|grantee| grantee.grant.suspended_frames()));
+                grantees.extend(frame.grantee);
             }
         }
-        holders
+        grantees
     }
 }
 
@@ -143,10 +143,10 @@ impl<'a> Here<'a> {
     }
 
     /// Runs a task that holds resources.
-    pub fn holding<R>(&self, holder: &Holder<'_>, body: impl FnOnce(&Here<'_>) -> R) -> R {
+    pub fn holding<R>(&self, grantee: &Grantee<'_>, body: impl FnOnce(&Here<'_>) -> R) -> R {
         let (stop, parent) = (self.frame.stop, Some(self.frame));
         self.enter(
-            Frame { stop, parent, holder: Some(holder), keeps_resources: true, ..Frame::default() },
+            Frame { stop, parent, grantee: Some(grantee), keeps_resources: true, ..Frame::default() },
             body,
         )
     }

@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 
 use super::admission::Grant;
 use super::{Frame, Here, Latch, Pool, Waiter};
-use crate::context::thread_mark;
+use crate::context::thread_key;
 use crate::index::Position;
 use crate::stop::{CancelToken, Stop};
 use crate::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
@@ -16,7 +16,7 @@ use crate::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::sync::{MODELLED, Mutex, lock};
 
 /// Something that has tasks for workers: a run of a graph, or a stream. No method may unwind.
-pub(crate) trait Source: Sync {
+pub(crate) trait TaskSource: Sync {
     fn listing(&self) -> &Listing<'_>;
 
     /// Whether `work` would find a task for this worker now.
@@ -26,7 +26,7 @@ pub(crate) trait Source: Sync {
     fn has_ready_tasks(&self) -> bool;
 
     /// Runs tasks until there are none for this thread, or it should be elsewhere.
-    fn work(&self, here: &Here<'_>, terms: Terms<'_>);
+    fn work(&self, here: &Here<'_>, options: VisitOptions<'_>);
 
     /// Fails a task that can never have the resources that it waits for.
     fn refuse(&self, _position: Position, _why: String) {}
@@ -34,7 +34,7 @@ pub(crate) trait Source: Sync {
 
 /// How a thread comes to work on a source.
 #[derive(Default)]
-pub(crate) struct Terms<'a> {
+pub(crate) struct VisitOptions<'a> {
     /// What the thread is waiting for, if anything. It leaves once that is set.
     pub awaited: Option<&'a Latch<'a>>,
     /// A task to begin with, and the resources that it had asked for.
@@ -43,7 +43,7 @@ pub(crate) struct Terms<'a> {
 
 /// Which workers can run a source's tasks.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Audience {
+pub(crate) enum EligibleWorkers {
     Everyone,
     /// Those on devices of this kind.
     Kind(usize),
@@ -58,7 +58,7 @@ pub(crate) struct Listing<'a> {
     pub depth: u32,
     pub stop: Stop<'a>,
     pub ended: Latch<'a>,
-    audience: Audience,
+    eligible: EligibleWorkers,
     shard: usize,
     counts: CachePadded<Counts>,
 }
@@ -74,7 +74,7 @@ impl<'a> Listing<'a> {
     /// It has one hold, which [`Pool::list`] returns.
     pub fn new(
         here: &Here<'a>,
-        audience: Audience,
+        eligible: EligibleWorkers,
         token: Option<&'a CancelToken>,
         waiter: Waiter<'a>,
     ) -> Self {
@@ -83,7 +83,7 @@ impl<'a> Listing<'a> {
             depth: here.frame.level + 1,
             stop: Stop::new(token, here.frame.stop),
             ended: Latch::new(waiter),
-            audience,
+            eligible,
             shard: here.worker_index().unwrap_or_else(spread_by_thread) % here.pool.layout.workers(),
             counts: CachePadded::new(Counts { holds: 1.into(), visitors: 0.into() }),
         }
@@ -95,7 +95,7 @@ impl<'a> Listing<'a> {
 
     /// Whether it may need a worker that is waiting at any level.
     pub(super) fn is_open_to_all(&self) -> bool {
-        self.is_nested() && self.audience == Audience::ByTask
+        self.is_nested() && self.eligible == EligibleWorkers::ByTask
     }
 
     pub fn visitors(&self) -> usize {
@@ -106,18 +106,18 @@ impl<'a> Listing<'a> {
 /// A number that tends to differ between threads.
 pub(super) fn spread_by_thread() -> usize {
     use std::hash::BuildHasher;
-    if MODELLED { 0 } else { rustc_hash::FxBuildHasher.hash_one(thread_mark()) as usize }
+    if MODELLED { 0 } else { rustc_hash::FxBuildHasher.hash_one(thread_key()) as usize }
 }
 
 /// A source that is alive because it is listed under a lock that we have, or because we have a hold.
 #[derive(Clone, Copy)]
-struct SourcePtr(NonNull<dyn Source>);
+struct SourcePtr(NonNull<dyn TaskSource>);
 
 // SAFETY: sources are `Sync`.
 unsafe impl Send for SourcePtr {}
 
 impl Deref for SourcePtr {
-    type Target = dyn Source;
+    type Target = dyn TaskSource;
 
     fn deref(&self) -> &Self::Target {
         // SAFETY: this type exists only in a shard and in a `Hold`, and a source ends after it has left both.
@@ -133,7 +133,7 @@ impl Hold {
     /// # Safety
     ///
     /// The source is listed, and has a hold that lasts through this call.
-    pub unsafe fn another(source: &dyn Source) -> Self {
+    pub unsafe fn another(source: &dyn TaskSource) -> Self {
         source.listing().counts.holds.fetch_add(1, Relaxed);
         // SAFETY: the hold that was just counted.
         unsafe { Self::counted(source) }
@@ -142,10 +142,10 @@ impl Hold {
     /// # Safety
     ///
     /// The source's count includes a hold that no other value stands for.
-    pub unsafe fn counted(source: &dyn Source) -> Self {
+    pub unsafe fn counted(source: &dyn TaskSource) -> Self {
         // SAFETY: only the lifetime changes, and the hold keeps the source alive.
         Self(SourcePtr(NonNull::from(unsafe {
-            std::mem::transmute::<&dyn Source, &'static dyn Source>(source)
+            std::mem::transmute::<&dyn TaskSource, &'static dyn TaskSource>(source)
         })))
     }
 
@@ -156,7 +156,7 @@ impl Hold {
 }
 
 impl Deref for Hold {
-    type Target = dyn Source;
+    type Target = dyn TaskSource;
 
     fn deref(&self) -> &Self::Target {
         &*self.0
@@ -189,7 +189,7 @@ impl Pool {
     /// # Safety
     ///
     /// A source is listed once. It stays alive and in place until its `ended` latch is set.
-    pub unsafe fn list(&self, source: &dyn Source) -> Hold {
+    pub unsafe fn list(&self, source: &dyn TaskSource) -> Hold {
         // SAFETY: a listing begins with this hold.
         let hold = unsafe { Hold::counted(source) };
         let shard = &self.shards[source.listing().shard];
@@ -219,7 +219,7 @@ impl Pool {
     }
 
     /// A hold on a source, unless it has ended.
-    pub fn hold_if_listed(&self, source: &dyn Source) -> Option<Hold> {
+    pub fn hold_if_listed(&self, source: &dyn TaskSource) -> Option<Hold> {
         let entries = lock(&self.shards[source.listing().shard].entries);
         entries.iter().find(|entry| ptr::addr_eq(entry.source.0.as_ptr(), source)).map(Entry::hold)
     }
@@ -231,14 +231,14 @@ impl Pool {
 
     /// Whether a worker is of the right kind for a listing, and not held back for a wide task.
     fn admits(&self, listing: &Listing<'_>, worker: usize) -> bool {
-        let right_kind = match listing.audience {
-            Audience::Kind(kind) => self.layout.kind_of_worker(worker) == kind,
-            Audience::Everyone | Audience::ByTask => true,
+        let right_kind = match listing.eligible {
+            EligibleWorkers::Kind(kind) => self.layout.kind_of_worker(worker) == kind,
+            EligibleWorkers::Everyone | EligibleWorkers::ByTask => true,
         };
         right_kind && (listing.is_nested() || !self.admission.is_draining(self.layout.device_of[worker]))
     }
 
-    fn has_work_in(&self, source: &dyn Source, worker: usize, frame: &Frame<'_>) -> bool {
+    fn has_work_in(&self, source: &dyn TaskSource, worker: usize, frame: &Frame<'_>) -> bool {
         frame.may_serve(source.listing()) && self.admits(source.listing(), worker) && source.has_work(worker)
     }
 
@@ -317,7 +317,7 @@ impl Pool {
     }
 
     /// Wakes a worker on each device for which the source has a task.
-    pub fn wake_for(&self, source: &dyn Source) {
+    pub fn wake_for(&self, source: &dyn TaskSource) {
         if self.sleepers.anyone_idle() {
             for workers in &self.layout.workers_of {
                 let mut has_work = None;
@@ -346,10 +346,10 @@ impl Entry {
 
 impl Here<'_> {
     /// Works on a source on which the caller has a hold.
-    pub fn visit(&self, source: &dyn Source, terms: Terms<'_>) {
+    pub fn visit(&self, source: &dyn TaskSource, options: VisitOptions<'_>) {
         let visitors = &source.listing().counts.visitors;
         visitors.fetch_add(1, Relaxed);
-        self.serving(source.listing(), |here| source.work(here, terms));
+        self.serving(source.listing(), |here| source.work(here, options));
         visitors.fetch_sub(1, Relaxed);
     }
 }

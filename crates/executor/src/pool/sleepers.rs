@@ -31,7 +31,7 @@ impl Sleepers {
         }
     }
 
-    /// The worker must look for work once more, and then either [`claim`](Self::claim) itself or wait for its call.
+    /// The worker must look for work once more, and then either [`clear_idle`](Self::clear_idle) itself or wait for its call.
     pub(super) fn announce(&self, worker: usize, level: u32) {
         self.workers[worker].level.store(level, Relaxed);
         self.idle[worker / 64].fetch_or(1 << (worker % 64), Release);
@@ -43,7 +43,7 @@ impl Sleepers {
     }
 
     /// Clears a worker's idle bit. True for exactly one of those who try.
-    pub(super) fn claim(&self, worker: usize) -> bool {
+    pub(super) fn clear_idle(&self, worker: usize) -> bool {
         let bit = 1 << (worker % 64);
         self.idle[worker / 64].fetch_and(!bit, Acquire) & bit != 0
     }
@@ -92,11 +92,11 @@ impl Sleepers {
 
     /// Wakes a worker if it is idle, and says whether it was.
     pub fn wake(&self, worker: usize) -> bool {
-        let claimed = self.is_idle(worker) && self.claim(worker);
-        if claimed {
+        let was_idle = self.is_idle(worker) && self.clear_idle(worker);
+        if was_idle {
             self.workers[worker].call.raise();
         }
-        claimed
+        was_idle
     }
 
     /// Wakes the first idle worker that suits, given its number and level.

@@ -1,7 +1,7 @@
 //! A worker's loop: looking for work, and resting when there is none. A task that waits runs the same loop.
 
 use super::admission::Grant;
-use super::{Here, Hold, Job, Latch, Pool, Terms, Worker};
+use super::{Here, Hold, Job, Latch, Pool, VisitOptions, Worker};
 use crate::index::Position;
 use crate::sync::atomic::Ordering::Acquire;
 use crate::sync::park;
@@ -102,7 +102,7 @@ impl Loop<'_> {
                 self.set_engaged(false);
             }
             Found::Source(source, admitted) => {
-                self.here.visit(&*source, Terms { awaited: self.awaited, admitted });
+                self.here.visit(&*source, VisitOptions { awaited: self.awaited, admitted });
                 self.set_engaged(false);
                 pool.wake_for(&*source);
                 pool.release(source);
@@ -151,7 +151,7 @@ impl Loop<'_> {
         let sees_work = offer.as_ref().is_some_and(|offer| offer.could_admit)
             || self.has_reason_to_wake()
             || (!pool.spin.is_zero() && !call.raised_within(pool.spin) && pool.has_jobs_for(worker));
-        let was_called = !(sees_work && pool.sleepers.claim(worker));
+        let was_called = !(sees_work && pool.sleepers.clear_idle(worker));
         if was_called {
             call.wait();
         }

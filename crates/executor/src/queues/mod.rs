@@ -6,7 +6,7 @@ mod visit;
 use crossbeam_utils::CachePadded;
 
 pub(crate) use self::ready::ReadySet;
-pub(crate) use self::visit::{Next, Released, Visit, Work};
+pub(crate) use self::visit::{Next, Released, TaskRunner, Visit};
 use crate::index::Position;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicBool, AtomicU32};

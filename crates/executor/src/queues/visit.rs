@@ -28,7 +28,7 @@ const LINGER: Duration = Duration::from_micros(10);
 const LINGER_STEP: Duration = Duration::from_micros(1);
 
 /// What to do with the tasks that a visit takes.
-pub(crate) trait Work {
+pub(crate) trait TaskRunner {
     /// Runs a task, and adds those that this makes ready.
     fn run(&mut self, position: Position, released: &mut Released<'_>) -> Next;
 
@@ -83,7 +83,7 @@ pub(crate) struct Visit<'a> {
 
 /// What a visit remembers between its looks around.
 #[derive(Default)]
-struct Looks {
+struct LookState {
     cpu: CpuShare,
     slice_began: Option<Instant>,
 }
@@ -91,19 +91,20 @@ struct Looks {
 impl Visit<'_> {
     /// Runs `first`, and then queued tasks, until there are none or the thread is needed elsewhere.
     #[inline]
-    pub fn run(&self, work: &mut impl Work, first: Option<Position>) {
+    pub fn run(&self, runner: &mut impl TaskRunner, first: Option<Position>) {
         let (own, stop) = (self.own(), &self.listing.stop);
         let mut released =
             Released { queue: own, most_urgent: Position::NONE, others: Default::default(), count: 0 };
         let device = self.here.worker.map(|worker| self.here.pool.layout.device_of[worker.index]);
         let drainable = device.filter(|_| !self.listing.is_nested());
-        let (mut since_look, mut looks) = (0, Looks::default());
+        let (mut since_look, mut looks) = (0, LookState::default());
         own.working.store(true, Relaxed);
         let mut next = first;
-        while let Some(position) = next.or_else(|| self.find_or_linger(work)).filter(|_| !stop.is_requested())
+        while let Some(position) =
+            next.or_else(|| self.find_or_linger(runner)).filter(|_| !stop.is_requested())
         {
-            let outcome = work.run(position, &mut released);
-            next = self.take_next(&mut released, work);
+            let outcome = runner.run(position, &mut released);
+            next = self.take_next(&mut released, runner);
             let is_called_away = self.awaited.is_some_and(Latch::is_set)
                 || drainable.is_some_and(|device| self.here.pool.admission.is_draining(device));
             match outcome {
@@ -117,7 +118,7 @@ impl Visit<'_> {
             }
             if since_look >= LOOK_EVERY {
                 since_look = 0;
-                if !self.look_around(&mut next, &mut looks, work) {
+                if !self.look_around(&mut next, &mut looks, runner) {
                     break;
                 }
             }
@@ -144,7 +145,7 @@ impl Visit<'_> {
 
     /// Queues the released tasks, and takes the most urgent of them and the own queue.
     #[inline(always)]
-    fn take_next(&self, released: &mut Released<'_>, work: &mut impl Work) -> Option<Position> {
+    fn take_next(&self, released: &mut Released<'_>, runner: &mut impl TaskRunner) -> Option<Position> {
         let best = std::mem::replace(&mut released.most_urgent, Position::NONE);
         let count = std::mem::take(&mut released.count);
         if count == 0 && best <= released.queue.first() {
@@ -158,16 +159,16 @@ impl Visit<'_> {
             best.some().inspect(|&best| ready.insert(best));
             (ready.pop(), ready.len())
         });
-        self.share(spare, work);
+        self.share(spare, runner);
         next
     }
 
     /// Wakes workers for tasks that were just left in a queue.
     #[inline]
-    fn share(&self, spare: u32, work: &mut impl Work) {
+    fn share(&self, spare: u32, runner: &mut impl TaskRunner) {
         if spare > 0 && self.here.pool.sleepers.anyone_idle() && !(0..spare.min(2)).all(|_| self.wake_peer())
         {
-            work.no_peer_is_idle();
+            runner.no_peer_is_idle();
         }
     }
 
@@ -184,7 +185,7 @@ impl Visit<'_> {
     }
 
     /// Takes the most urgent ready task. If tasks are short, takes half of its queue along.
-    fn find(&self, work: &mut impl Work) -> Option<Position> {
+    fn find(&self, runner: &mut impl TaskRunner) -> Option<Position> {
         while let Some((_, queue)) = self.best_queue() {
             let alone = std::ptr::eq(queue, self.own()) || self.mean >= LOOK_EVERY;
             let mut stolen = [Position::NONE; MOST_STOLEN];
@@ -203,15 +204,15 @@ impl Visit<'_> {
                 spare += count as u32;
             }
             // This worker may have been woken for another task than the one that it took.
-            self.share(if spare == 0 { self.best_queue().is_some().into() } else { spare }, work);
+            self.share(if spare == 0 { self.best_queue().is_some().into() } else { spare }, runner);
             return found;
         }
-        work.find_further()
+        runner.find_further()
     }
 
     #[inline(never)]
-    fn find_or_linger(&self, work: &mut impl Work) -> Option<Position> {
-        self.find(work).or_else(|| {
+    fn find_or_linger(&self, runner: &mut impl TaskRunner) -> Option<Position> {
+        self.find(runner).or_else(|| {
             let (pool, worker) = (self.here.pool, self.here.worker?.index);
             self.own().working.store(false, Relaxed);
             let more_may_come = || {
@@ -226,7 +227,7 @@ impl Visit<'_> {
                 while start.elapsed() < until {
                     std::hint::spin_loop();
                 }
-                if let Some(found) = self.find(work) {
+                if let Some(found) = self.find(runner) {
                     self.own().working.store(true, Relaxed);
                     return Some(found);
                 }
@@ -239,7 +240,12 @@ impl Visit<'_> {
 
     /// May swap `next` for a more urgent task. If it returns false, `next` is queued and the visit ends.
     #[inline(never)]
-    fn look_around(&self, next: &mut Option<Position>, looks: &mut Looks, work: &mut impl Work) -> bool {
+    fn look_around(
+        &self,
+        next: &mut Option<Position>,
+        looks: &mut LookState,
+        runner: &mut impl TaskRunner,
+    ) -> bool {
         if self.should_give_way(looks) {
             self.put_back(next.take());
             return false;
@@ -252,12 +258,12 @@ impl Visit<'_> {
             *next = None;
             return !self.step_aside(task);
         }
-        *next = Some(self.trade(task, work));
+        *next = Some(self.trade(task, runner));
         true
     }
 
     /// A caller from outside gives way to any worker, and a worker to other work after its time slice.
-    fn should_give_way(&self, looks: &mut Looks) -> bool {
+    fn should_give_way(&self, looks: &mut LookState) -> bool {
         let Some(worker) = self.here.worker else { return self.listing.visitors() > 1 };
         if self.awaited.is_some() || MODELLED {
             return false;
@@ -271,13 +277,13 @@ impl Visit<'_> {
     }
 
     /// Returns a more urgent task than `task` if one is waiting, and then queues `task`.
-    fn trade(&self, task: Position, work: &mut impl Work) -> Position {
+    fn trade(&self, task: Position, runner: &mut impl TaskRunner) -> Position {
         let better = self.best_queue().filter(|&(first, _)| first < task);
         let better = better
             .and_then(|(_, queue)| queue.change(|ready| (ready.first() < task).then(|| ready.pop())?));
         let Some(better) = better else { return task };
         self.put_back(Some(task));
-        self.share(1, work);
+        self.share(1, runner);
         better
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Request, Run};
-use crate::pool::{Here, Source, Terms, Waiter};
+use crate::pool::{Here, TaskSource, VisitOptions, Waiter};
 use crate::runtime::CallerRole;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{MODELLED, current_thread, park_timeout};
@@ -13,12 +13,12 @@ use crate::{Error, Graph, Summary};
 const PATIENCE: std::ops::Range<Duration> = Duration::from_millis(1)..Duration::from_millis(100);
 
 /// Ends a run however its caller leaves it, so that no worker or feeder is left with a dangling reference.
-struct SeeThrough<'a, 'env> {
+struct EndOnDrop<'a, 'env> {
     run: &'a Run<'a, 'env>,
     here: &'a Here<'a>,
 }
 
-impl Drop for SeeThrough<'_, '_> {
+impl Drop for EndOnDrop<'_, '_> {
     fn drop(&mut self) {
         let Self { run, here } = *self;
         if run.is_listed.load(Relaxed) {
@@ -36,7 +36,7 @@ impl Drop for SeeThrough<'_, '_> {
 impl Request<'_> {
     /// Runs every task of a graph once.
     pub fn run(self, graph: &mut Graph<'_>) -> Result<Summary, Error> {
-        let ran = Here::with(&self.runtime.pool, |here| {
+        let finished = Here::with(&self.runtime.pool, |here| {
             let thread = current_thread();
             let run = Run::new(
                 graph,
@@ -44,7 +44,7 @@ impl Request<'_> {
                 here,
                 here.worker_index().map_or(Waiter::Thread(&thread), Waiter::Worker),
             )?;
-            let guard = SeeThrough { run: &run, here };
+            let guard = EndOnDrop { run: &run, here };
             // SAFETY: the guard waits for the listing to end and then calls `end`, before the run moves.
             unsafe {
                 match run.inline {
@@ -58,7 +58,7 @@ impl Request<'_> {
             drop(guard);
             Ok(run.into_outcome())
         });
-        ran?.conclude(graph, self.runtime)
+        finished?.conclude(graph, self.runtime)
     }
 }
 
@@ -68,7 +68,7 @@ impl Run<'_, '_> {
     }
 
     fn help(&self, here: &Here<'_>) {
-        here.visit(self, Terms { awaited: Some(&self.listing.ended), admitted: None });
+        here.visit(self, VisitOptions { awaited: Some(&self.listing.ended), admitted: None });
         here.pool.wake_for(self);
         self.release_first_hold(here);
         here.wait_for(&self.listing.ended);
@@ -108,7 +108,7 @@ impl Run<'_, '_> {
             && (pool.sleepers.all_engaged() || pool.admission.is_draining(0))
             && self.has_ready_tasks();
         let stand_in = |here: &Here<'_>| {
-            here.visit(self, Terms::default());
+            here.visit(self, VisitOptions::default());
             pool.wake_for(self);
         };
         match self.request.runtime.caller {

@@ -1,11 +1,11 @@
 //! Running tasks on the calling thread, one by one, for as long as that is the better way.
 //!
-//! The caller stores its claim on a task, fences, and reads whether the rest is wanted. The watcher
-//! says that it is, fences, and reads the claims. So the caller stops, or the watcher sees its
-//! claim, or both. The watcher then lists the run with the tasks that it saw unclaimed, and the
-//! caller learns how many those were once it has left the watcher's slot. A claim releases what
-//! the tasks before it wrote. The last one claimed may still be running, so its successors are left
-//! for the caller to release.
+//! Before each task the caller stores how many it has taken, fences, and reads whether the rest is
+//! wanted. The watcher says that it is, fences, and reads that count. So the caller stops, or the
+//! watcher sees that the task is taken, or both. The watcher then lists the run with the other tasks,
+//! and the caller learns which those are once it has left the watcher's slot. Each store releases what
+//! the tasks before it wrote. The last task taken may still be running, so its successors are left for
+//! the caller to release.
 
 use std::time::{Duration, Instant};
 
@@ -27,7 +27,7 @@ const HAND_OVER: f64 = 30e-6;
 /// About what it takes for a task's inputs and counters to reach another core.
 const SHARING: f64 = 100e-9;
 /// The most tasks between two of the caller's looks at the clock.
-const STRETCH: usize = 64;
+const CLOCK_EVERY: usize = 64;
 /// From this many tasks on, planning takes long enough to find out first whether it is needed.
 const LARGE: usize = 4096;
 
@@ -95,38 +95,38 @@ impl Run<'_, '_> {
     /// As for [`Run::start`].
     pub(super) unsafe fn run_inline(&self, here: &Here<'_>, Inline { sampling }: Inline) {
         let (count, fences) = (self.tasks.len(), here.pool.watcher.fences);
-        let (claims, is_wanted, claims_seen) =
+        let (started, is_wanted, started_seen) =
             (AtomicUsize::new(0), AtomicBool::new(false), AtomicUsize::new(0));
         // The margin of two keeps a graph near the limit from changing sides in every run.
         let is_slow = |time: Duration, done| worth_sharing(time.as_secs_f64() / 2.0, done);
         let take_over = || {
-            let claimed = claims.load(Relaxed);
-            if claimed > 0
-                && (MODELLED || is_slow(self.began.elapsed(), claimed))
+            let taken = started.load(Relaxed);
+            if taken > 0
+                && (MODELLED || is_slow(self.began.elapsed(), taken))
                 && !is_wanted.swap(true, Relaxed)
                 && fences.heavy()
             {
-                let claimed = claims.load(Acquire);
-                claims_seen.store(claimed, Relaxed);
-                if claimed < count {
+                let taken = started.load(Acquire);
+                started_seen.store(taken, Relaxed);
+                if taken < count {
                     // SAFETY: passed on to the caller. The swap lets this happen once.
-                    unsafe { self.start_uniform(None, claimed) };
+                    unsafe { self.start_uniform(None, taken) };
                 }
             }
         };
 
         let context = self.context(here.worker_index());
         // SAFETY: the order holds each task once and after its predecessors, and this thread
-        // executes a step only if it has claimed it and all before it have succeeded.
+        // executes a step only if it has taken it and all before it have succeeded.
         let execute = |step| unsafe { self.execute(self.inline_task(step), &context, sampling) }.is_ok();
-        let (mut done, mut stretch_began) = (0, self.began);
+        let (mut done, mut clock_read) = (0, self.began);
         here.serving(&self.listing, |_| {
             here.pool.watcher.watch(&take_over, || {
                 // Waking the watcher is not the tasks' time.
                 let (began, mut step) = (Instant::now(), 0);
                 'run: while step < count {
-                    for next in step..count.min(step + step.clamp(1, STRETCH)) {
-                        claims.store(next + 1, Release);
+                    for next in step..count.min(step + step.clamp(1, CLOCK_EVERY)) {
+                        started.store(next + 1, Release);
                         fences.light();
                         if is_wanted.load(Relaxed) || self.is_stopping() || !execute(next) {
                             break 'run;
@@ -134,15 +134,15 @@ impl Run<'_, '_> {
                         step = next + 1;
                     }
                     if step < count && !MODELLED && !is_wanted.load(Relaxed) {
-                        stretch_began = Instant::now();
-                        if is_slow(stretch_began - began, step) {
+                        clock_read = Instant::now();
+                        if is_slow(clock_read - began, step) {
                             break;
                         }
                     }
                 }
                 done = step;
             });
-            if claims_seen.load(Relaxed) > done && !self.is_stopping() && execute(done) {
+            if started_seen.load(Relaxed) > done && !self.is_stopping() && execute(done) {
                 done += 1;
             }
         });
@@ -159,7 +159,7 @@ impl Run<'_, '_> {
             last.filter(|&task| self.sampling.includes(task) && !sampling.includes(task))
         {
             // The watcher found the caller in this task, so it is the one to blame.
-            self.records.sample(task, 0, stretch_began.elapsed().as_secs_f32());
+            self.records.sample(task, 0, clock_read.elapsed().as_secs_f32());
         }
         if let Some(task) = last {
             let compiled = self.compiled();

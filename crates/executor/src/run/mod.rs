@@ -1,8 +1,8 @@
 //! One run of a graph.
 
 mod caller;
+mod history;
 mod inline;
-mod kept;
 mod placed;
 mod records;
 mod uniform;
@@ -14,17 +14,17 @@ use std::time::{Duration, Instant};
 use affinity::CpuSet;
 use taskgraph::{Status, TaskId};
 
+use self::history::{Compiled, RunHistory};
+pub(crate) use self::history::{FinishedRun, problem};
 use self::inline::{Inline, worth_sharing};
-use self::kept::{Compiled, Kept};
-pub(crate) use self::kept::{Ran, problem};
 use self::records::{Records, Sampling};
-use crate::context::{Owner, thread_mark};
+use crate::context::{Owner, thread_key};
 use crate::failures::{Failures, attempt};
 use crate::graph::Tasks;
 use crate::index::{HandleId, Position};
 use crate::layout::Layout;
 use crate::plan::COARSE;
-use crate::pool::{Audience, Here, Hold, Holder, Listing, Source, Terms, Waiter};
+use crate::pool::{EligibleWorkers, Grantee, Here, Hold, Listing, TaskSource, VisitOptions, Waiter};
 use crate::runtime::{CallerRole, Runtime};
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -34,17 +34,17 @@ use crate::{CancelToken, Cause, Context, Error, Graph, Summary, gpu};
 /// After a longer wait, a sleeping thread's late start is lost in the total.
 const LONGEST_POLL: Duration = Duration::from_millis(5);
 
-/// Who asks for a run, and on what terms.
+/// Who asks for a run, and how.
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
     pub runtime: &'a Runtime,
     pub owner: Owner<'a>,
     pub token: Option<&'a CancelToken>,
-    pub occasion: Occasion,
+    pub mode: RunMode,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Occasion {
+pub(crate) enum RunMode {
     Alone,
     /// Nobody waits for it.
     Submitted,
@@ -69,7 +69,7 @@ pub(crate) struct Run<'a, 'env> {
     began: Instant,
     listing: Listing<'a>,
     /// Those of the tasks above this run that hold cores or memory.
-    holders: Vec<&'a Holder<'a>>,
+    grantees: Vec<&'a Grantee<'a>>,
     gpus: Option<gpu::Session>,
     failures: Failures,
     /// The hold with which the run was listed, until its caller takes it.
@@ -87,65 +87,67 @@ impl<'a, 'env> Run<'a, 'env> {
         waiter: Waiter<'a>,
     ) -> Result<Self, Error> {
         let (runtime, tracing) = (request.runtime, graph.tracing);
-        let (tasks, kept) = Kept::of(graph, runtime)?;
+        let (tasks, history) = RunHistory::of(graph, runtime)?;
         let layout = runtime.layout();
-        let may_inline = request.occasion != Occasion::Submitted
+        let may_inline = request.mode != RunMode::Submitted
             && match runtime.caller {
                 CallerRole::Waits => false,
                 CallerRole::RunsTasks => true,
                 CallerRole::StartsThread { .. } => here.worker.is_some(),
             };
 
-        let mut planned = !std::mem::replace(&mut kept.has_run, true);
-        let may_skip_plan = may_inline && planned && !tracing && request.occasion == Occasion::Alone;
-        let mut inline = (may_skip_plan && kept.compiled.get().is_none())
+        let mut planned = !std::mem::replace(&mut history.has_run, true);
+        let may_skip_plan = may_inline && planned && !tracing && request.mode == RunMode::Alone;
+        let mut inline = (may_skip_plan && history.compiled.get().is_none())
             .then(|| Inline::unplanned(tasks, runtime))
             .flatten();
         let mut sampling = Sampling::ALL;
         if inline.is_none() {
-            let had_plan = kept.compiled.get().is_some();
-            let compiled = kept.compile(tasks, runtime)?;
-            let is_later_in_loop = matches!(request.occasion, Occasion::InLoop { is_first: false, .. });
+            let had_plan = history.compiled.get().is_some();
+            let compiled = history.compile(tasks, runtime)?;
+            let is_later_in_loop = matches!(request.mode, RunMode::InLoop { is_first: false, .. });
             let keeps_plan = !planned && compiled.plan.by_heft && tasks.gpu.keeps_plan() || is_later_in_loop;
             if compiled.is_stale && !keeps_plan {
                 compiled.revise(tasks, runtime)?;
-                kept.gpu = gpu::Cache::default();
+                history.gpu = gpu::Cache::default();
                 planned |= had_plan;
             }
         }
-        let plan = kept.compiled.get().map(|compiled| &compiled.plan);
+        let plan = history.compiled.get().map(|compiled| &compiled.plan);
         if let Some(plan) = plan {
-            if kept.surveys == 0 && !tracing && plan.costs.mean() < COARSE {
-                sampling = Sampling::sparse(tasks.len(), kept.runs);
+            if history.surveys == 0 && !tracing && plan.costs.mean() < COARSE {
+                sampling = Sampling::sparse(tasks.len(), history.runs);
             }
             let is_tiny =
-                kept.runs > 0 && plan.eligibility.uniform && !worth_sharing(plan.costs.work, tasks.len());
+                history.runs > 0 && plan.eligibility.uniform && !worth_sharing(plan.costs.work, tasks.len());
             inline = (may_inline && is_tiny).then_some(Inline { sampling });
         }
 
-        let holders: Vec<_> = here.frame.holding_ancestors().collect();
-        plan.map_or(Ok(()), |plan| placed::check_room(tasks, plan, layout, &holders))?;
-        let seat = |task| plan.and_then(|plan| plan.schedule.seats.get(plan.schedule.position(task)));
-        kept.records.reset(tracing, |task| seat(task).map_or(0, |seat| seat.device as usize));
-        let gpus =
-            gpu::Session::prepare(&runtime.gpus, tasks, layout, plan, request.occasion, &mut kept.gpu)?;
-        let audience = if plan.is_none_or(|plan| plan.eligibility.uniform) {
-            Audience::Everyone
+        let grantees: Vec<_> = here.frame.ancestor_grantees().collect();
+        plan.map_or(Ok(()), |plan| placed::check_room(tasks, plan, layout, &grantees))?;
+        let placement =
+            |task| plan.and_then(|plan| plan.schedule.placements.get(plan.schedule.position(task)));
+        history
+            .records
+            .reset(tracing, |task| placement(task).map_or(0, |placement| placement.device as usize));
+        let gpus = gpu::Session::prepare(&runtime.gpus, tasks, layout, plan, request.mode, &mut history.gpu)?;
+        let eligible = if plan.is_none_or(|plan| plan.eligibility.uniform) {
+            EligibleWorkers::Everyone
         } else {
-            Audience::ByTask
+            EligibleWorkers::ByTask
         };
         Ok(Self {
             request,
             tasks,
             layout,
-            compiled: &kept.compiled,
-            records: &kept.records,
+            compiled: &history.compiled,
+            records: &history.records,
             sampling,
             inline,
             planned,
             began: Instant::now(),
-            listing: Listing::new(here, audience, request.token, waiter),
-            holders,
+            listing: Listing::new(here, eligible, request.token, waiter),
+            grantees,
             gpus,
             failures: Failures::default(),
             first_hold: Mutex::new(None),
@@ -204,7 +206,7 @@ impl<'a, 'env> Run<'a, 'env> {
         self.gpus.iter().for_each(|gpus| gpus.finish(self.is_stopping()));
     }
 
-    pub fn into_outcome(self) -> Ran {
+    pub fn into_outcome(self) -> FinishedRun {
         let summary = Summary {
             elapsed: self.began.elapsed(),
             workers: self.records.workers(),
@@ -215,7 +217,7 @@ impl<'a, 'env> Run<'a, 'env> {
             .inline
             .filter(|_| !self.is_listed.load(Relaxed))
             .map_or(self.sampling, |inline| inline.sampling);
-        Ran { outcome: self.failures.outcome(&self.listing.stop).map(|()| summary), sampling }
+        FinishedRun { outcome: self.failures.outcome(&self.listing.stop).map(|()| summary), sampling }
     }
 
     /// The context of a task that holds one core.
@@ -227,7 +229,7 @@ impl<'a, 'env> Run<'a, 'env> {
             cpus: worker.map_or(&NO_CPUS, |worker| &self.layout.cpus[worker]),
             stop: &self.listing.stop,
             owner: AssertUnwindSafe(self.request.owner),
-            thread: thread_mark(),
+            thread: thread_key(),
         }
     }
 
@@ -322,7 +324,7 @@ impl Compiled {
     }
 }
 
-impl Source for Run<'_, '_> {
+impl TaskSource for Run<'_, '_> {
     fn listing(&self) -> &Listing<'_> {
         &self.listing
     }
@@ -339,10 +341,10 @@ impl Source for Run<'_, '_> {
         !self.compiled().queues.are_empty()
     }
 
-    fn work(&self, here: &Here<'_>, terms: Terms<'_>) {
+    fn work(&self, here: &Here<'_>, options: VisitOptions<'_>) {
         match self.compiled().plan.eligibility.uniform {
-            true => self.work_uniform(here, terms),
-            false => self.work_placed(here, terms),
+            true => self.work_uniform(here, options),
+            false => self.work_placed(here, options),
         }
     }
 

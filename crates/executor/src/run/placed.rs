@@ -9,13 +9,13 @@ use affinity::CpuSet;
 use taskgraph::TaskId;
 
 use super::Run;
-use super::kept::Compiled;
+use super::history::Compiled;
 use crate::graph::Tasks;
 use crate::index::Position;
 use crate::layout::Layout;
 use crate::plan::Plan;
-use crate::pool::{Demand, Grant, Here, Hold, Holder, Terms};
-use crate::queues::{Next, ReadySet, Released, Visit, Work};
+use crate::pool::{Demand, Grant, Grantee, Here, Hold, VisitOptions};
+use crate::queues::{Next, ReadySet, Released, TaskRunner, Visit};
 use crate::{Cause, Context, Error};
 
 /// How far into a queue of another device a thief looks.
@@ -23,8 +23,8 @@ const LOOK_AHEAD: usize = 512;
 
 #[inline]
 fn demand(tasks: &Tasks<'_>, task: TaskId) -> Demand {
-    let needs = tasks.needs(task);
-    Demand { extra_cores: needs.cores - 1, memory: needs.memory }
+    let settings = tasks.settings(task);
+    Demand { extra_cores: settings.cores - 1, memory: settings.memory }
 }
 
 /// Fails if some task could run only with what the tasks above the run are holding.
@@ -32,9 +32,9 @@ pub(super) fn check_room(
     tasks: &Tasks<'_>,
     plan: &Plan,
     layout: &Layout,
-    holders: &[&Holder<'_>],
+    grantees: &[&Grantee<'_>],
 ) -> Result<(), Error> {
-    if holders.is_empty() || plan.eligibility.uniform {
+    if grantees.is_empty() || plan.eligibility.uniform {
         return Ok(());
     }
     for position in plan.schedule.all().filter(|&position| plan.schedule.gpu_at(position).is_none()) {
@@ -42,9 +42,9 @@ pub(super) fn check_room(
         let demand = demand(tasks, task);
         let mut hosts =
             plan.eligibility.devices_for(tasks, layout, task).filter(|&device| device < layout.hosts());
-        if !hosts.any(|device| demand.fits_beside(holders, layout, device)) {
-            let device = plan.schedule.seats[position].device as usize;
-            return Err(Error::about(&tasks.name(task), demand.explain(holders, layout, device)));
+        if !hosts.any(|device| demand.fits_beside(grantees, layout, device)) {
+            let device = plan.schedule.placements[position].device as usize;
+            return Err(Error::about(&tasks.name(task), demand.explain(grantees, layout, device)));
         }
     }
     Ok(())
@@ -75,8 +75,8 @@ impl Run<'_, '_> {
     fn can_run(&self, plan: &Plan, position: Position, device: usize) -> bool {
         let task = plan.schedule.task(position);
         plan.eligibility.can_run(self.tasks, self.layout, task, device)
-            && (self.holders.is_empty()
-                || demand(self.tasks, task).fits_beside(&self.holders, self.layout, device))
+            && (self.grantees.is_empty()
+                || demand(self.tasks, task).fits_beside(&self.grantees, self.layout, device))
     }
 
     /// The device for a task that a worker of the device `from` has made ready.
@@ -87,15 +87,15 @@ impl Run<'_, '_> {
         position: Position,
         from: Option<usize>,
     ) -> usize {
-        let seat = plan.schedule.seats[position];
-        let (planned, hosts) = (seat.device as usize, self.layout.hosts());
-        if planned < hosts && !self.holders.is_empty() && !self.can_run(plan, position, planned) {
+        let placement = plan.schedule.placements[position];
+        let (planned, hosts) = (placement.device as usize, self.layout.hosts());
+        if planned < hosts && !self.grantees.is_empty() && !self.can_run(plan, position, planned) {
             return (0..hosts)
                 .find(|&device| self.can_run(plan, position, device))
                 .expect("`check_room` found one");
         }
         let may_stay = |&from: &usize| from != planned && self.can_run(plan, position, from);
-        from.filter(|_| seat.is_movable && !plan.by_heft).filter(may_stay).unwrap_or(planned)
+        from.filter(|_| placement.is_movable && !plan.by_heft).filter(may_stay).unwrap_or(planned)
     }
 
     /// Queues a ready task on a device, and wakes no worker. Different senders use different queues.
@@ -167,7 +167,7 @@ impl Run<'_, '_> {
                     // What the victim is running is taken to last as long again as this task.
                     let ends_there = backlog + 2.0 * cost(victim);
                     backlog += cost(victim) / layout.workers_of[victim].len() as f32;
-                    plan.schedule.seats[position].is_movable
+                    plan.schedule.placements[position].is_movable
                         && self.can_run(plan, position, thief)
                         && cost(thief) <= ends_there
                 });
@@ -176,18 +176,25 @@ impl Run<'_, '_> {
         })
     }
 
-    pub(super) fn work_placed(&self, here: &Here<'_>, terms: Terms<'_>) {
+    pub(super) fn work_placed(&self, here: &Here<'_>, options: VisitOptions<'_>) {
         let (compiled, worker) =
             (self.compiled(), here.worker_index().expect("only workers run placed tasks"));
         let device = self.layout.device_of[worker];
-        let (first, grant) = terms.admitted.unzip();
+        let (first, grant) = options.admitted.unzip();
         let context = self.context(Some(worker));
         let may_interest_thieves = compiled.plan.has_movable_tasks;
         let mut work =
             Placed { run: self, compiled, here, worker, device, context, grant, may_interest_thieves };
         let (peers, mean) = (self.layout.workers_of[device].clone(), compiled.mean_nanoseconds());
-        Visit { here, listing: &self.listing, queues: &compiled.queues, peers, mean, awaited: terms.awaited }
-            .run(&mut work, first);
+        Visit {
+            here,
+            listing: &self.listing,
+            queues: &compiled.queues,
+            peers,
+            mean,
+            awaited: options.awaited,
+        }
+        .run(&mut work, first);
         if let Some(unused) = work.grant {
             here.pool.give_back(worker, unused);
         }
@@ -217,7 +224,7 @@ impl Placed<'_, '_> {
         if let Some(workers) = run.layout.workers_of.get(device)
             && pool.sleepers.anyone_idle()
             && !pool.wake_among(&run.listing, workers.start, |worker| workers.contains(&worker))
-            && self.compiled.plan.schedule.seats[position].is_movable
+            && self.compiled.plan.schedule.placements[position].is_movable
         {
             pool.wake_for(run);
         }
@@ -239,13 +246,13 @@ impl Placed<'_, '_> {
             cpus: wide.as_ref().unwrap_or(self.context.cpus),
             ..run.context(Some(self.worker))
         };
-        let holder = Holder { grant, name: &|| run.tasks.name(task) };
+        let grantee = Grantee { grant, name: &|| run.tasks.name(task) };
         // SAFETY: passed on to the caller.
-        self.here.holding(&holder, |_| unsafe { run.execute(task, &context, run.sampling) })
+        self.here.holding(&grantee, |_| unsafe { run.execute(task, &context, run.sampling) })
     }
 }
 
-impl Work for Placed<'_, '_> {
+impl TaskRunner for Placed<'_, '_> {
     fn run(&mut self, position: Position, released: &mut Released<'_>) -> Next {
         let (run, compiled, pool) = (self.run, self.compiled, self.here.pool);
         let schedule = &compiled.plan.schedule;
@@ -260,7 +267,7 @@ impl Work for Placed<'_, '_> {
             }
         }
         if let Some(next) =
-            schedule.seats[position].next_in_turn.some().filter(|&next| compiled.release(next))
+            schedule.placements[position].next_in_turn.some().filter(|&next| compiled.release(next))
         {
             self.send_and_wake(next, run.destination(compiled, next, None));
         }
@@ -278,7 +285,7 @@ impl Work for Placed<'_, '_> {
         for &next in schedule.successors(position).iter().filter(|&&next| compiled.release(next)) {
             match run.destination(compiled, next, Some(self.device)) {
                 device if device == self.device => {
-                    self.may_interest_thieves |= schedule.seats[next].is_movable;
+                    self.may_interest_thieves |= schedule.placements[next].is_movable;
                     released.add(next);
                 }
                 device => self.send_and_wake(next, device),

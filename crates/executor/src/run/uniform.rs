@@ -1,21 +1,21 @@
 //! Running a graph on workers when any of them can run any task.
 
 use super::Run;
-use super::kept::Compiled;
+use super::history::Compiled;
 use crate::Context;
 use crate::index::{Index, Position};
-use crate::pool::{Here, Terms, current_cpu};
-use crate::queues::{Next, Released, Visit, Work};
+use crate::pool::{Here, VisitOptions, current_cpu};
+use crate::queues::{Next, Released, TaskRunner, Visit};
 use crate::sync::atomic::Ordering::Relaxed;
 
 impl Run<'_, '_> {
-    /// Lists the run with all but the first `claimed` tasks of [`Run::run_inline`]. Of those, the
+    /// Lists the run with all but the first `taken` tasks of [`Run::run_inline`]. Of those, the
     /// last has yet to release its successors.
     ///
     /// # Safety
     ///
     /// As for [`Run::start`].
-    pub(super) unsafe fn start_uniform(&self, worker: Option<usize>, claimed: usize) {
+    pub(super) unsafe fn start_uniform(&self, worker: Option<usize>, taken: usize) {
         let (compiled, pool) = (self.compiled(), &self.request.runtime.pool);
         let (schedule, queues) = (&compiled.plan.schedule, &compiled.queues);
         let first = worker.unwrap_or_else(|| {
@@ -27,13 +27,13 @@ impl Run<'_, '_> {
         queues[first].change(|ready| {
             // Predecessors come first, so each count is final when it is reached.
             for position in schedule.all() {
-                let step = if claimed == 0 { 0 } else { self.inline_step(schedule, position) };
-                if step + 1 < claimed {
+                let step = if taken == 0 { 0 } else { self.inline_step(schedule, position) };
+                if step + 1 < taken {
                     schedule
                         .successors(position)
                         .iter()
                         .for_each(|&next| _ = compiled.pending[next].fetch_sub(1, Relaxed));
-                } else if step >= claimed && compiled.pending[position].load(Relaxed) == 0 {
+                } else if step >= taken && compiled.pending[position].load(Relaxed) == 0 {
                     ready.insert(position);
                 }
             }
@@ -52,12 +52,12 @@ impl Run<'_, '_> {
         here.and_then(|cpu| self.layout.cpus.iter().position(|cpus| cpus.contains(cpu.into()))).unwrap_or(0)
     }
 
-    pub(super) fn work_uniform(&self, here: &Here<'_>, terms: Terms<'_>) {
+    pub(super) fn work_uniform(&self, here: &Here<'_>, options: VisitOptions<'_>) {
         let compiled = self.compiled();
         let (queues, mean) = (&compiled.queues, compiled.mean_nanoseconds());
         let mut work =
             Uniform { run: self, compiled, context: self.context(here.worker_index()), ran_any: false };
-        Visit { here, listing: &self.listing, queues, peers: queues.all(), mean, awaited: terms.awaited }
+        Visit { here, listing: &self.listing, queues, peers: queues.all(), mean, awaited: options.awaited }
             .run(&mut work, None);
         match here.worker_index() {
             Some(worker) if work.ran_any => self.records.note_worker(worker),
@@ -74,7 +74,7 @@ struct Uniform<'a, 'env> {
     ran_any: bool,
 }
 
-impl Work for Uniform<'_, '_> {
+impl TaskRunner for Uniform<'_, '_> {
     #[inline(always)]
     fn run(&mut self, position: Position, released: &mut Released<'_>) -> Next {
         let (run, schedule) = (self.run, &self.compiled.plan.schedule);

@@ -15,8 +15,8 @@ use super::values::Slot;
 use crate::Error;
 use crate::failures::{Failures, attempt};
 use crate::index::{Index, Position};
-use crate::pool::{Audience, Here, Listing, Pool, Source, Terms, Waiter};
-use crate::queues::{Next, Queues, Released, Visit, Work};
+use crate::pool::{EligibleWorkers, Here, Listing, Pool, TaskSource, VisitOptions, Waiter};
+use crate::queues::{Next, Queues, Released, TaskRunner, Visit};
 use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
 use crate::sync::atomic::{AtomicU32, AtomicU64};
 use crate::sync::{Mutex, current_thread, lock};
@@ -25,7 +25,7 @@ const INPUT: usize = 0;
 /// Stages are not timed. This many nanoseconds are assumed, which sets how often a worker looks around.
 const ASSUMED_COST: u64 = 2_000;
 
-struct Item {
+struct ItemState {
     number: AtomicU64,
     /// By stage: how many of its waits are left.
     pending: Box<[AtomicU32]>,
@@ -55,7 +55,7 @@ struct Flow<'a, 'env> {
     urgency_of: Vec<usize>,
     final_stages: u32,
     /// By slot.
-    items: Vec<CachePadded<Item>>,
+    items: Vec<CachePadded<ItemState>>,
     /// By stage.
     gates: Vec<Option<CachePadded<Mutex<Gate>>>>,
     intake: CachePadded<Mutex<Intake>>,
@@ -70,7 +70,7 @@ pub(crate) fn run(pool: &Pool, stream: &Stream<'_>) -> Result<u64, Error> {
         let kind = worker.map_or(pool.layout.default_kind, |worker| pool.layout.kind_of_worker(worker));
         let listing = Listing::new(
             here,
-            Audience::Kind(kind),
+            EligibleWorkers::Kind(kind),
             None,
             worker.map_or(Waiter::Thread(&thread), Waiter::Worker),
         );
@@ -94,7 +94,7 @@ impl<'a, 'env> Flow<'a, 'env> {
         by_urgency.sort_by_key(|&stage| Reverse((stage != INPUT && stages[stage].is_serial, stage)));
         let mut urgency_of = vec![0; stages.len()];
         by_urgency.iter().enumerate().for_each(|(urgency, &stage)| urgency_of[stage] = urgency);
-        let item = |_| Item {
+        let item = |_| ItemState {
             number: 0.into(),
             pending: stages.iter().map(|_| 0.into()).collect(),
             unfinished: 0.into(),
@@ -183,7 +183,7 @@ impl<'a, 'env> Flow<'a, 'env> {
     }
 }
 
-impl Work for &Flow<'_, '_> {
+impl TaskRunner for &Flow<'_, '_> {
     fn run(&mut self, position: Position, released: &mut Released<'_>) -> Next {
         let slots = self.items.len();
         let (stage, slot) = (self.by_urgency[position.to_index() / slots], Slot(position.to_index() % slots));
@@ -213,7 +213,7 @@ impl Work for &Flow<'_, '_> {
     }
 }
 
-impl Source for Flow<'_, '_> {
+impl TaskSource for Flow<'_, '_> {
     fn listing(&self) -> &Listing<'_> {
         &self.listing
     }
@@ -226,9 +226,9 @@ impl Source for Flow<'_, '_> {
         !self.queues.are_empty()
     }
 
-    fn work(&self, here: &Here<'_>, terms: Terms<'_>) {
+    fn work(&self, here: &Here<'_>, options: VisitOptions<'_>) {
         let (listing, queues) = (&self.listing, &self.queues);
-        Visit { here, listing, queues, peers: queues.all(), mean: ASSUMED_COST, awaited: terms.awaited }
+        Visit { here, listing, queues, peers: queues.all(), mean: ASSUMED_COST, awaited: options.awaited }
             .run(&mut &*self, None);
     }
 }

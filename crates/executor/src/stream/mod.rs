@@ -85,9 +85,9 @@ impl<'env> Stream<'env> {
     #[track_caller]
     pub fn parallel<I, T, F>(&mut self, inputs: I, body: F) -> Stage<T>
     where
-        I: Inputs<Held: 'env>,
+        I: Inputs<Connection: 'env>,
         T: Send + 'env,
-        F: for<'a> Fn(Fetched<'a, I::Held>) -> Result<T, BoxError> + Send + Sync + 'env,
+        F: for<'a> Fn(Fetched<'a, I::Connection>) -> Result<T, BoxError> + Send + Sync + 'env,
     {
         self.add(inputs, false, body)
     }
@@ -96,9 +96,9 @@ impl<'env> Stream<'env> {
     #[track_caller]
     pub fn serial<I, T, F>(&mut self, inputs: I, body: F) -> Stage<T>
     where
-        I: Inputs<Held: 'env>,
+        I: Inputs<Connection: 'env>,
         T: Send + 'env,
-        F: for<'a> FnMut(Fetched<'a, I::Held>) -> Result<T, BoxError> + Send + 'env,
+        F: for<'a> FnMut(Fetched<'a, I::Connection>) -> Result<T, BoxError> + Send + 'env,
     {
         // Nobody ever waits for this lock.
         let body = Mutex::new(body);
@@ -106,11 +106,11 @@ impl<'env> Stream<'env> {
     }
 
     #[track_caller]
-    fn add<I: Inputs<Held: 'env>, T: Send + 'env>(
+    fn add<I: Inputs<Connection: 'env>, T: Send + 'env>(
         &mut self,
         inputs: I,
         is_serial: bool,
-        body: impl for<'a> Fn(Fetched<'a, I::Held>) -> Result<T, BoxError> + Send + Sync + 'env,
+        body: impl for<'a> Fn(Fetched<'a, I::Connection>) -> Result<T, BoxError> + Send + Sync + 'env,
     ) -> Stage<T> {
         let index = self.stages.len();
         let stage = Stage::new(self.id, index, self.in_flight);
@@ -118,12 +118,14 @@ impl<'env> Stream<'env> {
         if index > MAX_STAGES {
             self.mistake.get_or_insert(format!("a stream has at most {MAX_STAGES} stages"));
         }
-        let (held, results) =
-            (inputs.hold(&mut |stream, source, takes| self.connect(stream, source, takes)), stage.results());
+        let (connection, results) = (
+            inputs.connect(&mut |stream, source, takes| self.connect(stream, source, takes)),
+            stage.results(),
+        );
         // SAFETY: a body runs once for each item, in a stream with no mistake. `connect` has put it
         // after the stages that it names, and a stage that takes a result after all who borrow it.
         self.stages[index].body = Some(Box::new(move |slot| unsafe {
-            results.put(slot, body(values::Fetch::fetch(&held, slot))?);
+            results.put(slot, body(values::Fetch::fetch(&connection, slot))?);
             Ok(())
         }));
         stage

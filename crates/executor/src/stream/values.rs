@@ -12,12 +12,12 @@ pub struct Slot(pub(super) usize);
 
 /// A stage's result for the item in each slot.
 #[derive(Debug)]
-pub struct Results<T>(Box<[CachePadded<UnsafeCell<Option<T>>>]>);
+pub struct StageResults<T>(Box<[CachePadded<UnsafeCell<Option<T>>>]>);
 
 // SAFETY: the stream orders the uses of a slot, and only `Borrowed`, which needs `T: Sync`, shares a value.
-unsafe impl<T: Send> Sync for Results<T> {}
+unsafe impl<T: Send> Sync for StageResults<T> {}
 
-impl<T> Results<T> {
+impl<T> StageResults<T> {
     /// # Safety
     ///
     /// Nothing else uses the slot's result.
@@ -31,7 +31,7 @@ impl<T> Results<T> {
 pub struct Stage<T> {
     stream: u64,
     index: usize,
-    results: Arc<Results<T>>,
+    results: Arc<StageResults<T>>,
 }
 
 impl<T> Stage<T> {
@@ -39,11 +39,11 @@ impl<T> Stage<T> {
         Self {
             stream,
             index,
-            results: Arc::new(Results((0..slots).map(|_| CachePadded::default()).collect())),
+            results: Arc::new(StageResults((0..slots).map(|_| CachePadded::default()).collect())),
         }
     }
 
-    pub(super) fn results(&self) -> Arc<Results<T>> {
+    pub(super) fn results(&self) -> Arc<StageResults<T>> {
         self.results.clone()
     }
 }
@@ -56,16 +56,16 @@ impl<T> fmt::Debug for Stage<T> {
 
 /// What a stage may ask for: a `&Stage<T>`, for which it gets a `&T`; a [`Stage<T>`], for which it
 /// gets the `T`; or a tuple of up to four of these.
-pub trait Inputs: Hold {}
+pub trait Inputs: Connect {}
 
-impl<I: Hold> Inputs for I {}
+impl<I: Connect> Inputs for I {}
 
 /// The sealed workings of [`Inputs`].
-pub trait Hold {
-    type Held: for<'a> Fetch<'a> + Send + Sync;
+pub trait Connect {
+    type Connection: for<'a> Fetch<'a> + Send + Sync;
 
     /// Reports each stage as its stream, its index, and whether its result is taken.
-    fn hold(self, found: &mut impl FnMut(u64, usize, bool)) -> Self::Held;
+    fn connect(self, found: &mut impl FnMut(u64, usize, bool)) -> Self::Connection;
 }
 
 pub type Fetched<'a, H> = <H as Fetch<'a>>::Value;
@@ -81,16 +81,16 @@ pub trait Fetch<'a, Outlives = &'a Self> {
 }
 
 #[derive(Debug)]
-pub struct Borrowed<T>(Arc<Results<T>>);
+pub struct Borrowed<T>(Arc<StageResults<T>>);
 #[derive(Debug)]
-pub struct Taken<T>(Arc<Results<T>>);
+pub struct Taken<T>(Arc<StageResults<T>>);
 
 const PRODUCED: &str = "a stage follows those that it names";
 
-impl<T: Send + Sync> Hold for &Stage<T> {
-    type Held = Borrowed<T>;
+impl<T: Send + Sync> Connect for &Stage<T> {
+    type Connection = Borrowed<T>;
 
-    fn hold(self, found: &mut impl FnMut(u64, usize, bool)) -> Borrowed<T> {
+    fn connect(self, found: &mut impl FnMut(u64, usize, bool)) -> Borrowed<T> {
         found(self.stream, self.index, false);
         Borrowed(self.results())
     }
@@ -105,10 +105,10 @@ impl<'a, T> Fetch<'a> for Borrowed<T> {
     }
 }
 
-impl<T: Send> Hold for Stage<T> {
-    type Held = Taken<T>;
+impl<T: Send> Connect for Stage<T> {
+    type Connection = Taken<T>;
 
-    fn hold(self, found: &mut impl FnMut(u64, usize, bool)) -> Taken<T> {
+    fn connect(self, found: &mut impl FnMut(u64, usize, bool)) -> Taken<T> {
         found(self.stream, self.index, true);
         Taken(self.results)
     }
@@ -125,11 +125,11 @@ impl<'a, T> Fetch<'a> for Taken<T> {
 
 macro_rules! tuples {
     ($(($($name:ident $field:tt)*))*) => {$(
-        impl<$($name: Hold),*> Hold for ($($name,)*) {
-            type Held = ($($name::Held,)*);
+        impl<$($name: Connect),*> Connect for ($($name,)*) {
+            type Connection = ($($name::Connection,)*);
 
-            fn hold(self, found: &mut impl FnMut(u64, usize, bool)) -> Self::Held {
-                ($(self.$field.hold(found),)*)
+            fn connect(self, found: &mut impl FnMut(u64, usize, bool)) -> Self::Connection {
+                ($(self.$field.connect(found),)*)
             }
         }
 

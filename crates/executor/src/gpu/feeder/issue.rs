@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaEvent;
 
-use super::Card;
-use super::assignment::{Assignment, Flight, Stage};
-use crate::gpu::mail::{Message, News};
+use super::CardState;
+use super::run_on_gpu::{IssuedLaunch, LaunchState, RunOnGpu};
+use crate::gpu::mail::{Message, RunMessage};
 use crate::gpu::program::{Available, Launch, LaunchId, Program};
 use crate::gpu::replay::{ORIGIN, Stopped, Stretch};
 use crate::gpu::store::Destination;
@@ -26,24 +26,26 @@ const SAMPLED: u32 = 64;
 const BATCH: usize = 64;
 /// A launch that becomes ready cannot overtake issued ones, so only this many seconds are queued...
 const BACKLOG: f32 = 2e-3;
-/// ...within these numbers of flights.
-const FLIGHTS: std::ops::Range<usize> = 8..512;
+/// ...within these numbers of launches.
+const IN_FLIGHT: std::ops::Range<usize> = 8..512;
 /// How many upcoming launches have their data copied ahead, and how many may wait for theirs.
 const LOOK_AHEAD: usize = 16;
 
-impl Assignment {
+impl RunOnGpu {
     /// Issues launches in planned order, or else prepares for those to come. Says whether it issued any.
-    pub(super) fn issue_some(&mut self, card: &mut Card) -> Result<bool, Fault> {
+    pub(super) fn issue_some(&mut self, card: &mut CardState) -> Result<bool, Fault> {
         let program = self.lent.program.clone();
         for issued in 0..BATCH {
             let Some(id) = self.next_launch(card, &program)? else {
-                self.has_more_to_issue = self.flights() >= FLIGHTS.end;
+                self.has_more_to_issue = self.in_flight() >= IN_FLIGHT.end;
                 self.prefetch(card, &program)?;
                 return Ok(issued > 0);
             };
             let cost = self.issue(card, &program, id)?;
-            let is_unissued = |stage| matches!(stage, Stage::WaitingForCpus | Stage::Ready | Stage::Reserved);
-            while self.progress.get(self.first_unissued).is_some_and(|launch| !is_unissued(launch.stage)) {
+            let is_unissued = |state| {
+                matches!(state, LaunchState::WaitingForCpus | LaunchState::Ready | LaunchState::Reserved)
+            };
+            while self.progress.get(self.first_unissued).is_some_and(|launch| !is_unissued(launch.state)) {
                 self.first_unissued.0 += 1;
             }
             if cost >= LONG {
@@ -54,14 +56,14 @@ impl Assignment {
         Ok(true)
     }
 
-    fn flights(&self) -> usize {
-        self.flights.iter().map(VecDeque::len).sum()
+    fn in_flight(&self) -> usize {
+        self.in_flight.iter().map(VecDeque::len).sum()
     }
 
     /// A launch whose data is all queued, and which has begun its writes.
-    fn next_launch(&mut self, card: &mut Card, program: &Program) -> Result<Option<LaunchId>, Fault> {
-        let is_enough =
-            self.flights() >= FLIGHTS.end || (self.backlog >= BACKLOG && self.flights() >= FLIGHTS.start);
+    fn next_launch(&mut self, card: &mut CardState, program: &Program) -> Result<Option<LaunchId>, Fault> {
+        let is_enough = self.in_flight() >= IN_FLIGHT.end
+            || (self.backlog >= BACKLOG && self.in_flight() >= IN_FLIGHT.start);
         if is_enough || self.lent.run.is_stopping() {
             return Ok(None);
         }
@@ -77,7 +79,7 @@ impl Assignment {
         Ok(None)
     }
 
-    fn reserve_next(&mut self, card: &mut Card, program: &Program) -> Result<bool, Fault> {
+    fn reserve_next(&mut self, card: &mut CardState, program: &Program) -> Result<bool, Fault> {
         let Some(&Reverse(id)) = self.issuable.peek() else { return Ok(false) };
         let out_of_turn = self.lent.run.layout.strict && id != self.first_unissued;
         if out_of_turn
@@ -99,14 +101,14 @@ impl Assignment {
         card.making_room = (!has_room).then_some(self.lent.id);
         if has_room {
             self.issuable.pop();
-            self.progress[id].stage = Stage::Reserved;
+            self.progress[id].state = LaunchState::Reserved;
             self.reserved.push(id);
         }
         Ok(has_room)
     }
 
     /// Returns the launch's expected seconds.
-    fn issue(&mut self, card: &mut Card, program: &Program, id: LaunchId) -> Result<f32, Fault> {
+    fn issue(&mut self, card: &mut CardState, program: &Program, id: LaunchId) -> Result<f32, Fault> {
         let (launch, run) = (self.launch(program, id), self.lent.run);
         let cost = match launch.stretch {
             Some(_) => LONG,
@@ -127,7 +129,7 @@ impl Assignment {
         let is_wanted = launch.stretch.is_none()
             && run.sampling.includes(launch.tasks[0])
             && (cost >= LONG || is_sampled);
-        let mut lap = (is_wanted || run.records.is_tracing())
+        let mut timing = (is_wanted || run.records.is_tracing())
             .then(|| card.timer.start(card.store.streams.get(stream)))
             .flatten();
         let (tasks, store, bodies) = (run.tasks, &card.store, &mut card.bodies);
@@ -139,27 +141,28 @@ impl Assignment {
                 Stretch { launch, members, tasks, program, store, bodies }.issue(&mut lock(recording))
             }
         };
-        lap.iter_mut().for_each(|lap| card.timer.stop(lap, card.store.streams.get(stream)));
+        timing.iter_mut().for_each(|timing| card.timer.stop(timing, card.store.streams.get(stream)));
 
         // A body that failed may have queued work too.
         let mark = card.store.streams.advance(stream);
         if launch.stretch.is_some() {
             card.last_stretch = mark;
         }
-        let is_fenced = launch.hands_over
+        let needs_event = launch.hands_over
             || (cost >= LONG && launch.stretch.is_none())
             || card.store.streams.is_overdue(mark);
-        let end =
-            is_fenced.then(|| card.store.streams.fence(mark).map(|(_, event)| event.clone())).transpose();
+        let end = needs_event
+            .then(|| card.store.streams.event_for(mark).map(|(_, event)| event.clone()))
+            .transpose();
         card.store.commit(launch, mark, end.as_ref().ok().and_then(Option::as_ref));
         card.store.unreserve(launch);
-        (self.progress[id].stage, self.progress[id].mark) = (Stage::Issued, mark);
+        (self.progress[id].state, self.progress[id].mark) = (LaunchState::Issued, mark);
         self.backlog += cost;
-        self.flights[stream].push_back(Flight {
+        self.in_flight[stream].push_back(IssuedLaunch {
             launch: id,
             mark,
             cost,
-            lap: lap.filter(|_| outcome.is_ok()),
+            timing: timing.filter(|_| outcome.is_ok()),
         });
         match outcome {
             Ok(()) => self.pass_on(card, launch, id, mark, end?)?,
@@ -170,7 +173,13 @@ impl Assignment {
     }
 
     /// Makes a stream wait for all that a launch must follow.
-    fn order(&mut self, card: &mut Card, launch: &Launch, id: LaunchId, stream: usize) -> Result<(), Fault> {
+    fn order(
+        &mut self,
+        card: &mut CardState,
+        launch: &Launch,
+        id: LaunchId,
+        stream: usize,
+    ) -> Result<(), Fault> {
         card.store.wait_for_data(launch, stream)?;
         let with_user_memory = card.bodies.streams_with_user_memory(&card.store);
         let streams = &mut card.store.streams;
@@ -194,7 +203,7 @@ impl Assignment {
     /// Sends an issued launch's results where they are wanted, and lets its followers be issued.
     fn pass_on(
         &mut self,
-        card: &mut Card,
+        card: &mut CardState,
         launch: &Launch,
         id: LaunchId,
         mark: Mark,
@@ -203,7 +212,7 @@ impl Assignment {
         // Nothing runs beside a stretch, so its results need no event to reach another stream.
         let stream = if launch.stretch.is_some() { mark.stream } else { DOWN };
         for need in &launch.needs {
-            if need.writes.is_some() && self.lent.results.include(need) {
+            if need.writes.is_some() && self.lent.downloads.include(need) {
                 // SAFETY: the run waits for its transfers, and CPU users wait for the launch to be settled.
                 let is_sent = unsafe {
                     card.store.send_home(&need.segment, Destination::Run(self.lent.id, Some(id)), stream)
@@ -214,29 +223,29 @@ impl Assignment {
                 card.store.discard(&need.segment);
             }
         }
-        if launch.needs.iter().any(|need| self.lent.results.include(need)) {
+        if launch.needs.iter().any(|need| self.lent.downloads.include(need)) {
             card.store.advance()?;
         }
         for follower in &launch.followers {
             match end.as_ref().filter(|_| follower.gpu as usize != card.index) {
                 Some(end) => card.mailboxes[follower.gpu as usize]
-                    .post(Message::About(self.lent.id, News::Issued(follower.launch, end.clone()))),
+                    .post(Message::About(self.lent.id, RunMessage::Issued(follower.launch, end.clone()))),
                 None => self.unblock(follower.launch),
             }
         }
         Ok(())
     }
 
-    fn prefetch(&mut self, card: &mut Card, program: &Program) -> Result<(), Fault> {
+    fn prefetch(&mut self, card: &mut CardState, program: &Program) -> Result<(), Fault> {
         if self.lent.run.is_stopping() || card.making_room.is_some() {
             return Ok(());
         }
         for id in self.progress.indices().skip(self.first_unissued.to_index()).take(LOOK_AHEAD) {
             let (launch, progress) = (self.launch(program, id), &self.progress[id]);
-            let reached = match progress.stage {
-                Stage::WaitingForCpus => Available::FromTheStart,
-                Stage::Ready if progress.unissued > 0 => Available::AfterCpuPredecessors,
-                Stage::Ready => Available::AfterAllPredecessors,
+            let reached = match progress.state {
+                LaunchState::WaitingForCpus => Available::FromTheStart,
+                LaunchState::Ready if progress.unissued > 0 => Available::AfterCpuPredecessors,
+                LaunchState::Ready => Available::AfterAllPredecessors,
                 _ => continue,
             };
             for need in launch.needs.iter().filter(|need| need.reads.is_some() && need.available <= reached) {

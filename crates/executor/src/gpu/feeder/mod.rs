@@ -1,16 +1,16 @@
 //! The thread that feeds one GPU, for any number of runs.
 
-mod assignment;
 mod issue;
+mod run_on_gpu;
 
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use self::assignment::Assignment;
+use self::run_on_gpu::RunOnGpu;
 use super::Fault;
 use super::context::SharedContext;
 use super::handle::BodyState;
-use super::home::SegmentRef;
+use super::location::SegmentRef;
 use super::mail::{Mailboxes, Message};
 use super::session::RunId;
 use super::store::{Destination, Store};
@@ -24,7 +24,7 @@ const NAP: Duration = Duration::from_micros(50);
 const UNTIL_WOKEN: Duration = Duration::from_secs(3600);
 
 /// What all runs on one GPU share.
-struct Card {
+struct CardState {
     index: usize,
     mailboxes: Mailboxes,
     bodies: BodyState,
@@ -39,8 +39,8 @@ struct Card {
 }
 
 pub struct Feeder {
-    card: Card,
-    assignments: Vec<Assignment>,
+    card: CardState,
+    active: Vec<RunOnGpu>,
     fetches: Vec<(Vec<SegmentRef>, mpsc::Sender<Fault>)>,
     is_exiting: bool,
 }
@@ -48,7 +48,7 @@ pub struct Feeder {
 impl Feeder {
     pub fn new(index: usize, mailboxes: Mailboxes, context: &'static SharedContext, store: Store) -> Self {
         let (bodies, timer) = (BodyState::new(index, context), Timer::default());
-        let card = Card {
+        let card = CardState {
             index,
             mailboxes,
             bodies,
@@ -58,7 +58,7 @@ impl Feeder {
             last_stretch: Mark::default(),
             runs: 0,
         };
-        Self { card, assignments: Vec::new(), fetches: Vec::new(), is_exiting: false }
+        Self { card, active: Vec::new(), fetches: Vec::new(), is_exiting: false }
     }
 
     pub fn serve(mut self) {
@@ -72,8 +72,8 @@ impl Feeder {
                 self.give_up(fault);
                 true
             });
-            self.assignments
-                .extract_if(.., |assignment| assignment.is_over(&self.card.store))
+            self.active
+                .extract_if(.., |on_gpu| on_gpu.is_over(&self.card.store))
                 .collect::<Vec<_>>()
                 .into_iter()
                 .for_each(|over| over.end(&mut self.card));
@@ -83,7 +83,7 @@ impl Feeder {
                 return mailbox.close();
             }
             let waited = last_progress.elapsed();
-            let has_spare_cpu = || self.assignments.iter().any(|other| other.lent.run.may_poll_gpus(waited));
+            let has_spare_cpu = || self.active.iter().any(|other| other.lent.run.may_poll_gpus(waited));
             patience = if moved {
                 last_progress = Instant::now();
                 Duration::ZERO
@@ -91,7 +91,7 @@ impl Feeder {
                 // Yielding would hand a busy worker a whole time slice.
                 std::hint::spin_loop();
                 Duration::ZERO
-            } else if is_idle && self.assignments.iter().all(Assignment::waits_only_for_news) {
+            } else if is_idle && self.active.iter().all(RunOnGpu::waits_only_for_messages) {
                 UNTIL_WOKEN
             } else {
                 NAP
@@ -102,18 +102,16 @@ impl Feeder {
     fn read(&mut self, message: Message) {
         match message {
             Message::Begin(lent) => {
-                let assignment = Assignment::begin(lent, &mut self.card);
-                if self.assignments.is_empty() && assignment.may_time_tasks() {
+                let on_gpu = RunOnGpu::begin(lent, &mut self.card);
+                if self.active.is_empty() && on_gpu.may_time_tasks() {
                     self.card.timer.set_origin(self.card.store.streams.get(UP));
                 }
-                self.assignments.push(assignment);
+                self.active.push(on_gpu);
             }
-            // News of a run that is over here comes from a GPU that has yet to notice that it stopped.
-            Message::About(run, news) => {
-                if let Some(assignment) =
-                    self.assignments.iter_mut().find(|assignment| assignment.lent.id == run)
-                {
-                    assignment.hear(news);
+            // A message about a run that is over here comes from a GPU that has yet to notice that it stopped.
+            Message::About(run, message) => {
+                if let Some(on_gpu) = self.active.iter_mut().find(|on_gpu| on_gpu.lent.id == run) {
+                    on_gpu.hear(message);
                 }
             }
             Message::Fetch(segments, reply) => self.fetches.push((segments, reply)),
@@ -127,10 +125,10 @@ impl Feeder {
     fn step(&mut self) -> Result<bool, Fault> {
         let mut moved = false;
         // Runs take turns to go first.
-        let turn = self.assignments.len().min(1);
-        self.assignments.rotate_left(turn);
-        for assignment in &mut self.assignments {
-            moved |= assignment.issue_some(&mut self.card)?;
+        let turn = self.active.len().min(1);
+        self.active.rotate_left(turn);
+        for on_gpu in &mut self.active {
+            moved |= on_gpu.issue_some(&mut self.card)?;
         }
         let store = &mut self.card.store;
         for segment in self.fetches.iter().flat_map(|(segments, _)| segments) {
@@ -142,10 +140,8 @@ impl Feeder {
         }
         moved |= store.advance()?;
         // While more is to come, the events that are recorded anyway are enough.
-        if self.assignments.is_empty()
-            || !self.assignments.iter().all(|assignment| assignment.has_more_to_issue)
-        {
-            store.streams.fence_all()?;
+        if self.active.is_empty() || !self.active.iter().all(|on_gpu| on_gpu.has_more_to_issue) {
+            store.streams.record_ends()?;
         }
         if store.streams.poll()? {
             moved = true;
@@ -153,22 +149,22 @@ impl Feeder {
         }
         self.settle();
         let mailbox = &self.card.mailboxes[self.card.index];
-        self.fetches.retain(|(segments, _)| segments.iter().any(|segment| segment.home().is_on(mailbox)));
+        self.fetches.retain(|(segments, _)| segments.iter().any(|segment| segment.location().is_on(mailbox)));
         Ok(moved)
     }
 
     fn settle(&mut self) {
         for (run, launch) in self.card.store.downloaded.drain(..) {
-            let waiting = self.assignments.iter_mut().filter(|assignment| assignment.lent.id == run);
-            waiting.for_each(|assignment| assignment.settled_parts.push(launch));
+            let waiting = self.active.iter_mut().filter(|on_gpu| on_gpu.lent.id == run);
+            waiting.for_each(|on_gpu| on_gpu.settled_parts.push(launch));
         }
-        self.assignments.iter_mut().for_each(|assignment| assignment.settle(&mut self.card));
+        self.active.iter_mut().for_each(|on_gpu| on_gpu.settle(&mut self.card));
     }
 
     /// After a failed call, nothing in flight can be trusted to have happened.
     fn give_up(&mut self, fault: Fault) {
         self.card.store.abandon();
-        self.assignments.iter_mut().for_each(|assignment| assignment.fail_all(fault));
+        self.active.iter_mut().for_each(|on_gpu| on_gpu.fail_all(fault));
         self.fetches.drain(..).for_each(|(_, reply)| _ = reply.send(fault));
         if self.is_exiting {
             self.card.store.lose_all();

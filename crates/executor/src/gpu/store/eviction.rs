@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::movement::Destination;
 use super::{Replica, SegmentCopy, Store};
-use crate::gpu::blocks::{Block, Uses};
-use crate::gpu::home::{BufferId, SegmentRef};
+use crate::gpu::blocks::{Block, LastUses};
+use crate::gpu::location::{BufferId, SegmentRef};
 use crate::gpu::program::{BufferUse, LaunchId, NEVER};
 use crate::gpu::session::RunId;
 use crate::gpu::streams::DOWN;
@@ -53,7 +53,7 @@ impl Store {
         Ok(true)
     }
 
-    fn find_room(&mut self, size: usize, urgent: bool) -> Result<Option<(Block, Uses)>, Fault> {
+    fn find_room(&mut self, size: usize, urgent: bool) -> Result<Option<(Block, LastUses)>, Fault> {
         loop {
             if let Some(found) = self.blocks.take_idle(size, &self.streams)? {
                 return Ok(Some(found));
@@ -104,7 +104,7 @@ impl Store {
             match is_released {
                 true => self.discard(&segment),
                 // SAFETY: a value that is only here has no user on a CPU, or one that waits for its download.
-                // Any later version is written by a GPU first, which waits while the home is busy.
+                // Any later version is written by a GPU first, which waits while the location is busy.
                 false => _ = unsafe { self.send_home(&segment, to, DOWN) }?,
             }
         }
@@ -116,7 +116,7 @@ impl Store {
         let buffers: Vec<_> = self.replicas.keys().copied().collect();
         buffers.into_iter().try_for_each(|buffer| self.send_all_home(buffer))?;
         let is_here = |replica: &Replica| {
-            replica.buffer.segments.iter().any(|segment| segment.home().is_on(&self.mailbox))
+            replica.buffer.segments.iter().any(|segment| segment.location().is_on(&self.mailbox))
         };
         Ok(self.replicas.values().any(is_here))
     }

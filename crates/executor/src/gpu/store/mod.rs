@@ -13,10 +13,10 @@ use rustc_hash::FxHashMap;
 
 pub use self::movement::Destination;
 use self::movement::Purpose;
-use super::blocks::{Block, Blocks, Uses};
-use super::home::{Buffer, BufferId, SegmentRef, Source};
+use super::blocks::{Block, Blocks, LastUses};
+use super::location::{Buffer, BufferId, SegmentRef, ValueSource};
 use super::mail::Mailbox;
-use super::program::{BufferUse, Launch, LaunchId, NEVER, Need};
+use super::program::{BufferUse, Launch, LaunchId, NEVER, SegmentUse};
 use super::session::RunId;
 use super::streams::{Mark, Streams};
 use super::transfers::Transfers;
@@ -48,7 +48,7 @@ struct SegmentCopy {
     is_filling: bool,
     /// The copy or kernel that makes this version.
     written: Mark,
-    uses: Uses,
+    uses: LastUses,
 }
 
 pub struct Store {
@@ -58,7 +58,7 @@ pub struct Store {
     transfers: Transfers<Purpose>,
     replicas: FxHashMap<BufferId, Replica>,
     /// Other GPUs' blocks that copies are reading, oldest first.
-    peer_copies: VecDeque<(Mark, Source)>,
+    peer_copies: VecDeque<(Mark, ValueSource)>,
     /// Candidates for eviction with their ranks, the best last.
     victims: Vec<(eviction::Rank, BufferId)>,
     released: Vec<BufferId>,
@@ -184,11 +184,12 @@ impl Store {
     /// If it returns true, [`commit`](Self::commit) or [`cancel_writes`](Self::cancel_writes) must follow before anything else.
     pub fn begin_writes(&self, launch: &Launch) -> bool {
         let written = || launch.needs.iter().filter(|need| need.writes.is_some());
-        let taken =
-            written().take_while(|need| !std::mem::replace(&mut need.segment.home().is_busy, true)).count();
+        let taken = written()
+            .take_while(|need| !std::mem::replace(&mut need.segment.location().is_busy, true))
+            .count();
         let is_all = taken == written().count();
         if !is_all {
-            written().take(taken).for_each(|need| need.segment.home().is_busy = false);
+            written().take(taken).for_each(|need| need.segment.location().is_busy = false);
         }
         is_all
     }
@@ -198,7 +199,7 @@ impl Store {
             .needs
             .iter()
             .filter(|need| need.writes.is_some())
-            .for_each(|need| need.segment.home().is_busy = false);
+            .for_each(|need| need.segment.location().is_busy = false);
     }
 
     /// Notes that the work at `mark`, which ends at the event, used a launch's data, and has the newest of what it writes.
@@ -210,23 +211,23 @@ impl Store {
             if let Some(version) = need.writes.map(|offset| version(need, offset)) {
                 (copy.version, copy.written) = (Some(version), mark);
                 let written = end.filter(|_| need.wanted.by_other_gpu).cloned();
-                let mut home = need.segment.home();
-                home.source = Some(Source {
+                let mut location = need.segment.location();
+                location.source = Some(ValueSource {
                     version,
                     feeder: self.mailbox.clone(),
                     block: replica.block.clone(),
                     written,
                 });
-                (home.spill, home.is_busy) = (None, false);
+                (location.spill, location.is_busy) = (None, false);
             }
         }
     }
 
     /// Drops the value of scratch memory that has had its last use.
     pub fn discard(&self, segment: &SegmentRef) {
-        let mut home = segment.home();
-        if home.is_on(&self.mailbox) && !home.is_busy {
-            home.source = None;
+        let mut location = segment.location();
+        if location.is_on(&self.mailbox) && !location.is_busy {
+            location.source = None;
         }
     }
 
@@ -244,14 +245,14 @@ impl Store {
     pub fn lose_all(&mut self) {
         for replica in self.replicas.values_mut() {
             replica.segments.iter_mut().for_each(|copy| copy.version = None);
-            for mut home in replica
+            for mut location in replica
                 .buffer
                 .segments
                 .iter()
-                .map(|segment| segment.home())
-                .filter(|home| home.is_on(&self.mailbox))
+                .map(|segment| segment.location())
+                .filter(|location| location.is_on(&self.mailbox))
             {
-                (home.source, home.is_lost) = (None, true);
+                (location.source, location.is_lost) = (None, true);
             }
         }
     }
@@ -268,7 +269,7 @@ impl Store {
     fn remove(&mut self, buffer: BufferId) {
         let replica = self.replicas.remove(&buffer).expect("the buffer is on this GPU");
         lock(&replica.buffer.feeders).retain(|feeder| !Arc::ptr_eq(feeder, &self.mailbox));
-        let mut uses = Uses::default();
+        let mut uses = LastUses::default();
         replica.segments.iter().flat_map(|copy| copy.uses.marks()).for_each(|mark| uses.add(mark));
         let block = Arc::into_inner(replica.block).expect("only a source can be cloned, and there is none");
         self.blocks.put(block, uses, replica.last_run);
@@ -283,6 +284,6 @@ impl Replica {
 }
 
 /// The number of a version that a need gives as an offset.
-fn version(need: &Need, offset: u32) -> u64 {
+fn version(need: &SegmentUse, offset: u32) -> u64 {
     need.segment.version.load(Relaxed) + u64::from(offset)
 }

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Replica, Store, version};
 use crate::gpu::Fault;
-use crate::gpu::home::{BufferId, SegmentRef, Source};
-use crate::gpu::program::{LaunchId, Need};
+use crate::gpu::location::{BufferId, SegmentRef, ValueSource};
+use crate::gpu::program::{LaunchId, SegmentUse};
 use crate::gpu::session::RunId;
 use crate::gpu::streams::UP;
 use crate::gpu::transfers::{Direction, Outcome, Route};
@@ -45,16 +45,16 @@ pub enum Destination {
 
 impl Store {
     /// Starts to bring in the version that a need reads, which exists. Its buffer has a block.
-    pub fn request(&mut self, run: RunId, need: &Need) -> Result<(), Fault> {
+    pub fn request(&mut self, run: RunId, need: &SegmentUse) -> Result<(), Fault> {
         let Some(wanted) = need.reads.map(|offset| version(need, offset)) else { return Ok(()) };
         let (segment, copy) = (&need.segment, *self.copy(&need.segment));
         if copy.version == Some(wanted) || copy.is_filling {
             return Ok(());
         }
-        let home = segment.home();
+        let location = segment.location();
         let (source, spill) =
-            (home.source.clone().filter(|source| source.version == wanted), home.spill.clone());
-        drop(home);
+            (location.source.clone().filter(|source| source.version == wanted), location.spill.clone());
+        drop(location);
         copy.uses.marks().try_for_each(|mark| self.streams.wait(UP, mark))?;
         self.copy(segment).version = None;
         let device = self.address(segment.buffer.id) + segment.bytes.start as u64;
@@ -82,7 +82,7 @@ impl Store {
     }
 
     /// Requests all that these needs read, and says whether it is all queued.
-    pub fn gather(&mut self, run: RunId, needs: &[Need]) -> Result<bool, Fault> {
+    pub fn gather(&mut self, run: RunId, needs: &[SegmentUse]) -> Result<bool, Fault> {
         let is_queued = |store: &mut Self| {
             needs.iter().all(|need| {
                 need.reads
@@ -98,7 +98,12 @@ impl Store {
     }
 
     /// The driver copies directly where peer access is on, and otherwise through the host.
-    fn copy_from_peer(&mut self, segment: &SegmentRef, source: Source, device: u64) -> Result<(), Fault> {
+    fn copy_from_peer(
+        &mut self,
+        segment: &SegmentRef,
+        source: ValueSource,
+        device: u64,
+    ) -> Result<(), Fault> {
         source.written.iter().try_for_each(|event| self.streams.wait_for_event(UP, event))?;
         self.streams.bind()?;
         let (own, stream) = (self.streams.context().cu_ctx(), self.streams.get(UP).cu_stream());
@@ -115,7 +120,7 @@ impl Store {
         let copy = self.copy(segment);
         (copy.version, copy.written) = (Some(version), mark);
         copy.uses.add(mark);
-        self.streams.fence(mark).map(drop)
+        self.streams.event_for(mark).map(drop)
     }
 
     /// Starts to download a segment, if its newest value is here and nothing else is being done with that. Says whether it did.
@@ -129,14 +134,14 @@ impl Store {
         to: Destination,
         stream: usize,
     ) -> Result<bool, Fault> {
-        let mut home = segment.home();
-        if !home.is_on(&self.mailbox) || home.is_busy {
+        let mut location = segment.location();
+        if !location.is_on(&self.mailbox) || location.is_busy {
             return Ok(false);
         }
         let written = self.copy(segment).written;
         self.streams.wait(stream, written)?;
-        home.is_busy = true;
-        drop(home);
+        location.is_busy = true;
+        drop(location);
         let bytes = segment.bytes.len();
         let (mut spill, run, launch) = match to {
             Destination::Run(run, launch) => (None, Some(run), launch),
@@ -148,7 +153,7 @@ impl Store {
             .map_or((segment.address(), segment.buffer.is_pinned), |spill| (spill.as_mut_ptr(), false));
         let device = self.address(segment.buffer.id) + segment.bytes.start as u64;
         let route = Route { direction: Direction::Down, stream, host, host_is_pinned, device, bytes };
-        // SAFETY: the caller vouches for the host's end. While the home is busy, no GPU writes the segment.
+        // SAFETY: the caller vouches for the host's end. While the location is busy, no GPU writes the segment.
         unsafe {
             self.start(
                 route,
@@ -220,10 +225,10 @@ fn note(
         }
         Kind::Download { spill } => {
             replica.transfers -= 1;
-            let mut home = segment.home();
-            home.is_busy = false;
+            let mut location = segment.location();
+            location.is_busy = false;
             if has_arrived {
-                (home.source, home.spill) = (None, spill.map(Arc::new));
+                (location.source, location.spill) = (None, spill.map(Arc::new));
             }
         }
     }

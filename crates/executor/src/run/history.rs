@@ -52,7 +52,7 @@ impl Compiled {
 }
 
 /// One graph's history on one executor.
-pub(super) struct Kept {
+pub(super) struct RunHistory {
     executor: u64,
     /// The GPUs that were out of use when this was made.
     pub lost_gpus: Vec<usize>,
@@ -70,23 +70,23 @@ pub(super) struct Kept {
 }
 
 /// A run that got as far as starting tasks.
-pub(crate) struct Ran {
+pub(crate) struct FinishedRun {
     pub(super) outcome: Result<Summary, Error>,
     pub(super) sampling: Sampling,
 }
 
-impl Kept {
+impl RunHistory {
     /// Checks a graph, and finds or begins its history.
     pub fn of<'a, 'env>(
         graph: &'a mut Graph<'env>,
         runtime: &Runtime,
     ) -> Result<(&'a Tasks<'env>, &'a mut Self), Error> {
         graph.check()?;
-        let suits = |kept: &Self| {
-            kept.executor == runtime.id && runtime.gpus.lost().eq(kept.lost_gpus.iter().copied())
+        let suits = |history: &Self| {
+            history.executor == runtime.id && runtime.gpus.lost().eq(history.lost_gpus.iter().copied())
         };
-        if !graph.kept.as_ref().and_then(|kept| kept.downcast_ref()).is_some_and(suits) {
-            graph.kept = Some(Box::new(Self {
+        if !graph.history.as_ref().and_then(|history| history.downcast_ref()).is_some_and(suits) {
+            graph.history = Some(Box::new(Self {
                 executor: runtime.id,
                 lost_gpus: runtime.gpus.lost().collect(),
                 compiled: OnceLock::new(),
@@ -99,11 +99,11 @@ impl Kept {
                 usual: None,
             }));
         }
-        Ok((&graph.tasks, Self::within(&mut graph.kept)))
+        Ok((&graph.tasks, Self::within(&mut graph.history)))
     }
 
     fn within(slot: &mut Option<Box<dyn Any + Send>>) -> &mut Self {
-        slot.as_mut().and_then(|kept| kept.downcast_mut()).expect("the graph has been prepared")
+        slot.as_mut().and_then(|history| history.downcast_mut()).expect("the graph has been prepared")
     }
 
     pub fn compile(&mut self, tasks: &Tasks<'_>, runtime: &Runtime) -> Result<&mut Compiled, Error> {
@@ -159,15 +159,15 @@ impl Kept {
     }
 }
 
-impl Ran {
+impl FinishedRun {
     /// Makes the graph that ran ready for its next run.
     pub fn conclude(self, graph: &mut Graph<'_>, runtime: &Runtime) -> Result<Summary, Error> {
-        let kept = Kept::within(&mut graph.kept);
+        let history = RunHistory::within(&mut graph.history);
         match &self.outcome {
-            Ok(summary) => kept.learn(&graph.tasks, runtime, self.sampling, summary.elapsed),
+            Ok(summary) => history.learn(&graph.tasks, runtime, self.sampling, summary.elapsed),
             Err(_) => {
                 // Tasks that are told to stop may return early, which says nothing about their cost.
-                kept.records.drain(self.sampling).for_each(drop);
+                history.records.drain(self.sampling).for_each(drop);
                 graph.discard_partial_results();
                 // If a GPU has failed, the run's own error says so.
                 _ = graph.tasks.fetch_ordinary();
@@ -178,8 +178,8 @@ impl Ran {
 }
 
 pub(crate) fn problem(graph: &mut Graph<'_>, runtime: &Runtime) -> Result<Problem, Error> {
-    let (tasks, kept) = Kept::of(graph, runtime)?;
-    kept.compile(tasks, runtime)?.plan.problem(tasks, runtime.layout(), &runtime.gpus)
+    let (tasks, history) = RunHistory::of(graph, runtime)?;
+    history.compile(tasks, runtime)?.plan.problem(tasks, runtime.layout(), &runtime.gpus)
 }
 
 impl Graph<'_> {
@@ -187,6 +187,6 @@ impl Graph<'_> {
     ///
     /// A run that failed or was cancelled has a trace too. Changing the graph discards it.
     pub fn trace(&self) -> Option<Trace> {
-        self.kept.as_ref()?.downcast_ref::<Kept>()?.records.trace()
+        self.history.as_ref()?.downcast_ref::<RunHistory>()?.records.trace()
     }
 }

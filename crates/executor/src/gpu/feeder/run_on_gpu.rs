@@ -9,20 +9,20 @@ use std::time::Instant;
 use cudarc::driver::CudaEvent;
 use taskgraph::TaskId;
 
-use super::Card;
+use super::CardState;
 use crate::Cause;
 use crate::gpu::Fault;
-use crate::gpu::mail::{Message, News};
+use crate::gpu::mail::{Message, RunMessage};
 use crate::gpu::program::{Launch, LaunchId, Program};
 use crate::gpu::session::LentRun;
 use crate::gpu::store::Store;
 use crate::gpu::streams::{COMPUTE, Mark};
-use crate::gpu::timer::{Lap, shares};
+use crate::gpu::timer::{Timing, shares};
 use crate::index::Table;
 use crate::pool::Hold;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Stage {
+pub enum LaunchState {
     #[default]
     WaitingForCpus,
     /// The CPU side now waits for it to be completed.
@@ -36,7 +36,7 @@ pub enum Stage {
 /// A launch in the present run.
 #[derive(Default)]
 pub struct Progress {
-    pub stage: Stage,
+    pub state: LaunchState,
     /// Its tasks that wait for CPUs.
     cpu_waits: u32,
     /// What it waits for: the CPU side, and each GPU predecessor's issue.
@@ -49,14 +49,14 @@ pub struct Progress {
 }
 
 /// A launch's kernels.
-pub struct Flight {
+pub struct IssuedLaunch {
     pub launch: LaunchId,
     pub mark: Mark,
     pub cost: f32,
-    pub lap: Option<Lap>,
+    pub timing: Option<Timing>,
 }
 
-pub struct Assignment {
+pub struct RunOnGpu {
     pub lent: LentRun,
     gpu: usize,
     /// Kept while any launch is ready and not completed.
@@ -67,7 +67,7 @@ pub struct Assignment {
     pub progress: Table<LaunchId, Progress>,
     pub issuable: BinaryHeap<Reverse<LaunchId>>,
     pub reserved: Vec<LaunchId>,
-    pub flights: [VecDeque<Flight>; COMPUTE],
+    pub in_flight: [VecDeque<IssuedLaunch>; COMPUTE],
     /// The launches for which one more thing has happened that their settling waits for.
     pub settled_parts: Vec<LaunchId>,
     spans: Vec<(LaunchId, Range<Instant>)>,
@@ -83,8 +83,8 @@ pub struct Assignment {
     is_finishing: bool,
 }
 
-impl Assignment {
-    pub fn begin(lent: LentRun, card: &mut Card) -> Self {
+impl RunOnGpu {
+    pub fn begin(lent: LentRun, card: &mut CardState) -> Self {
         let launches = &lent.program.launches[card.index];
         card.store.begin_run(lent.id, launches);
         card.runs = card.runs.wrapping_add(1);
@@ -101,7 +101,7 @@ impl Assignment {
             completed: 0,
             issuable: BinaryHeap::new(),
             reserved: Vec::new(),
-            flights: Default::default(),
+            in_flight: Default::default(),
             settled_parts: Vec::new(),
             spans: Vec::new(),
             first_unissued: LaunchId(0),
@@ -122,9 +122,9 @@ impl Assignment {
             || self.lent.program.launches[self.gpu].iter().any(|launch| launch.stretch.is_none())
     }
 
-    pub fn hear(&mut self, news: News) {
-        match news {
-            News::Start(hold) => {
+    pub fn hear(&mut self, message: RunMessage) {
+        match message {
+            RunMessage::Start(hold) => {
                 self.keep(hold);
                 let program = self.lent.program.clone();
                 self.progress
@@ -134,19 +134,19 @@ impl Assignment {
                     .into_iter()
                     .for_each(|id| self.make_ready(id));
             }
-            News::Ready(id, hold) => {
+            RunMessage::Ready(id, hold) => {
                 self.keep(hold);
                 self.progress[id].cpu_waits -= 1;
                 if self.progress[id].cpu_waits == 0 {
                     self.make_ready(id);
                 }
             }
-            News::Issued(id, event) => {
+            RunMessage::Issued(id, event) => {
                 self.progress[id].foreign.push(event);
                 self.unblock(id);
             }
-            News::Settled(id) => self.settled_parts.push(id),
-            News::Finish => self.is_finishing = true,
+            RunMessage::Settled(id) => self.settled_parts.push(id),
+            RunMessage::Finish => self.is_finishing = true,
         }
     }
 
@@ -156,7 +156,7 @@ impl Assignment {
     }
 
     fn make_ready(&mut self, id: LaunchId) {
-        (self.progress[id].stage, self.owed) = (Stage::Ready, self.owed + 1);
+        (self.progress[id].state, self.owed) = (LaunchState::Ready, self.owed + 1);
         self.unblock(id);
     }
 
@@ -168,22 +168,25 @@ impl Assignment {
     }
 
     /// Completes all that can be, and releases the hold if the CPU side waits for nothing more.
-    pub fn settle(&mut self, card: &mut Card) {
+    pub fn settle(&mut self, card: &mut CardState) {
         let program = self.lent.program.clone();
-        for flights in &mut self.flights {
-            while flights.front().is_some_and(|next| card.store.streams.is_done(next.mark))
-                && let Some(flight) = flights.pop_front()
+        for in_flight in &mut self.in_flight {
+            while in_flight.front().is_some_and(|next| card.store.streams.is_done(next.mark))
+                && let Some(issued) = in_flight.pop_front()
             {
-                self.backlog -= flight.cost;
+                self.backlog -= issued.cost;
                 self.spans.extend(
-                    flight.lap.and_then(|lap| card.timer.read(lap)).map(|span| (flight.launch, span)),
+                    issued
+                        .timing
+                        .and_then(|timing| card.timer.read(timing))
+                        .map(|span| (issued.launch, span)),
                 );
-                self.settled_parts.push(flight.launch);
+                self.settled_parts.push(issued.launch);
             }
         }
         while let Some(id) = self.settled_parts.pop() {
             self.progress[id].unsettled -= 1;
-            if self.progress[id].unsettled > 0 || self.progress[id].stage != Stage::Issued {
+            if self.progress[id].unsettled > 0 || self.progress[id].state != LaunchState::Issued {
                 continue;
             }
             self.complete(id);
@@ -193,7 +196,7 @@ impl Assignment {
                 match follower.gpu as usize == self.gpu {
                     true => self.settled_parts.push(follower.launch),
                     false => card.mailboxes[follower.gpu as usize]
-                        .post(Message::About(self.lent.id, News::Settled(follower.launch))),
+                        .post(Message::About(self.lent.id, RunMessage::Settled(follower.launch))),
                 }
             }
         }
@@ -205,13 +208,13 @@ impl Assignment {
         }
     }
 
-    /// What is in flight is still waited for, before the assignment is over.
-    fn give_up_launches(&mut self, card: &mut Card, program: &Program) {
+    /// What is in flight is still waited for, before the run is over.
+    fn give_up_launches(&mut self, card: &mut CardState, program: &Program) {
         card.making_room.take_if(|run| *run == self.lent.id);
         self.reserved.drain(..).for_each(|id| card.store.unreserve(&program.launches[self.gpu][id]));
         self.issuable.clear();
         for id in self.progress.indices() {
-            if !matches!(self.progress[id].stage, Stage::WaitingForCpus | Stage::Completed) {
+            if !matches!(self.progress[id].state, LaunchState::WaitingForCpus | LaunchState::Completed) {
                 self.complete(id);
             }
         }
@@ -219,8 +222,8 @@ impl Assignment {
     }
 
     fn complete(&mut self, id: LaunchId) {
-        (self.progress[id].stage, self.owed, self.completed) =
-            (Stage::Completed, self.owed - 1, self.completed + 1);
+        (self.progress[id].state, self.owed, self.completed) =
+            (LaunchState::Completed, self.owed - 1, self.completed + 1);
     }
 
     fn release_hold(&mut self) {
@@ -237,8 +240,8 @@ impl Assignment {
     /// The driver does not say whose kernel faulted, so every launch in flight fails, under the name
     /// of its first task. If there are none, copies may have been lost, and the latest takes the blame.
     pub fn fail_all(&mut self, fault: Fault) {
-        self.flights.iter_mut().flatten().for_each(|flight| flight.lap = None);
-        let mut suspects: Vec<_> = self.flights.iter().flatten().map(|flight| flight.launch).collect();
+        self.in_flight.iter_mut().flatten().for_each(|issued| issued.timing = None);
+        let mut suspects: Vec<_> = self.in_flight.iter().flatten().map(|issued| issued.launch).collect();
         if suspects.is_empty() && !self.has_failed {
             suspects.push(self.latest);
         }
@@ -249,7 +252,7 @@ impl Assignment {
     }
 
     /// Whether nothing can happen to it without a message. A cancellation posts one when the CPU side notices it.
-    pub fn waits_only_for_news(&self) -> bool {
+    pub fn waits_only_for_messages(&self) -> bool {
         self.reserved.is_empty()
             && self.issuable.is_empty()
             && (self.owed == 0 || !self.lent.run.is_stopping())
@@ -257,12 +260,12 @@ impl Assignment {
 
     pub fn is_over(&self, store: &Store) -> bool {
         (self.is_finishing || self.completed == self.progress.len())
-            && self.flights.iter().all(VecDeque::is_empty)
+            && self.in_flight.iter().all(VecDeque::is_empty)
             && !store.has_transfers_of(self.lent.id)
     }
 
     /// Reports the measurements, and lets go of the run.
-    pub fn end(mut self, card: &mut Card) {
+    pub fn end(mut self, card: &mut CardState) {
         card.store.end_run(self.lent.id);
         let run = self.lent.run;
         for ((id, span), share) in self.spans.iter().zip(shares(self.spans.iter().map(|(_, span)| span))) {

@@ -35,14 +35,14 @@ pub struct Segment {
     pub version: AtomicU64,
     /// The version that a GPU used last. Only a hint, for the planner.
     pub version_on_gpus: AtomicU64,
-    home: Mutex<Home>,
+    location: Mutex<Location>,
 }
 
 /// Unless this says otherwise, the newest value is in the buffer's own region.
 #[derive(Default)]
-pub struct Home {
+pub struct Location {
     /// A GPU has it.
-    pub source: Option<Source>,
+    pub source: Option<ValueSource>,
     /// It was evicted while its graph was not running, when the region must not be touched.
     pub spill: Option<Arc<Vec<u8>>>,
     /// The source is being downloaded, or is about to be replaced.
@@ -52,7 +52,7 @@ pub struct Home {
 }
 
 #[derive(Clone)]
-pub struct Source {
+pub struct ValueSource {
     pub version: u64,
     pub feeder: Arc<Mailbox>,
     /// The feeder does not reuse a block that others refer to.
@@ -69,7 +69,7 @@ impl Buffer {
             bytes: ends[0]..ends[1],
             version: 0.into(),
             version_on_gpus: u64::MAX.into(),
-            home: Mutex::default(),
+            location: Mutex::default(),
         };
         let (id, segments) =
             (BufferId(NEXT_ID.fetch_add(1, Relaxed)), cuts.windows(2).map(segment).collect());
@@ -85,12 +85,12 @@ impl Buffer {
 }
 
 impl Segment {
-    pub fn home(&self) -> MutexGuard<'_, Home> {
-        lock(&self.home)
+    pub fn location(&self) -> MutexGuard<'_, Location> {
+        lock(&self.location)
     }
 }
 
-impl Home {
+impl Location {
     pub fn is_on(&self, feeder: &Arc<Mailbox>) -> bool {
         self.source.as_ref().is_some_and(|source| Arc::ptr_eq(&source.feeder, feeder))
     }
