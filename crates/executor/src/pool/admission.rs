@@ -38,7 +38,10 @@ impl Demand {
 
     /// Why it does not [fit beside](Self::fits_beside) `grantees`.
     pub fn explain(self, grantees: &[&Grantee<'_>], layout: &Layout, device: usize) -> String {
-        let amounts = |demand: Self| format!("{} cores and {} bytes", demand.extra_cores + 1, demand.memory);
+        let amounts = |Self { extra_cores, memory }| match extra_cores {
+            0 => format!("1 core and {memory} bytes"),
+            _ => format!("{} cores and {memory} bytes", extra_cores + 1),
+        };
         let held = grantees.iter().filter(|grantee| grantee.grant.device == device);
         let held: Vec<_> = held
             .map(|grantee| format!("`{}` holds {}", (grantee.name)(), amounts(grantee.grant.demand)))

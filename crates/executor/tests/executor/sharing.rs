@@ -184,7 +184,7 @@ fn a_waiting_parent_lends_its_own_core_to_a_wide_child() {
 #[test]
 fn a_child_that_needs_what_its_parent_holds_is_refused_by_name() {
     within_deadline(|| {
-        for (cores, memory) in [(2, 0), (1, 60)] {
+        for (cores, memory, amounts) in [(2, 0, "2 cores and 0 bytes"), (1, 60, "1 core and 60 bytes")] {
             let mut inner = Graph::new();
             inner.add(|| unreachable!()).name("child").cores(cores).memory(memory);
             let mut middle = Graph::new();
@@ -194,8 +194,8 @@ fn a_child_that_needs_what_its_parent_holds_is_refused_by_name() {
             assert_eq!(
                 small_device().run(outer).unwrap_err().to_string(),
                 format!(
-                    "task `parent` failed: task `middle` failed: task `child` needs {cores} cores and {memory} bytes \
-                     of `main`, where `parent` holds {cores} cores and {memory} bytes while waiting for nested tasks; \
+                    "task `parent` failed: task `middle` failed: task `child` needs {amounts} \
+                     of `main`, where `parent` holds {amounts} while waiting for nested tasks; \
                      a parent must leave room for its children"
                 )
             );
@@ -232,7 +232,7 @@ fn two_parents_that_together_leave_no_room_get_an_error_and_not_a_deadlock() {
         }
         let message = executor.run(outer).unwrap_err().to_string();
         assert!(
-            message.contains("`left` holds 1 cores and 40 bytes") && message.contains("`right` holds"),
+            message.contains("`left` holds 1 core and 40 bytes") && message.contains("`right` holds"),
             "{message}"
         );
 
