@@ -286,6 +286,26 @@ fn the_watcher_takes_over_from_a_caller_that_is_stuck_and_no_task_runs_twice() {
 }
 
 #[test]
+fn a_stream_stage_sees_both_of_its_inputs_for_each_item_in_a_slot() {
+    model(1, |executor| {
+        let total = Plain::default();
+        let (mut stream, item) = Stream::new(1..3, 1);
+        let [left, right] = [1, 10].map(|factor| {
+            stream.parallel(&item, move |item| {
+                let value = Plain::default();
+                value.add(factor * item);
+                Ok(value)
+            })
+        });
+        stream.serial((left, right), |(left, right)| {
+            total.add(left.get() + right.get());
+            Ok(())
+        });
+        assert_eq!((executor.stream(stream).unwrap(), total.get()), (2, 33));
+    });
+}
+
+#[test]
 fn a_stream_reuses_its_slots_and_keeps_its_order() {
     model(1, |executor| {
         let total = Plain::default();

@@ -1,20 +1,30 @@
 //! A set of ready tasks that yields the most critical first and never allocates.
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::index::Position;
 
-/// Positions in a schedule, as a bitmap under a summary of its non-zero words.
+/// A small set lies in one cache line with its queue's lock.
+const INLINE_WORDS: usize = 3;
+/// Unused words that keep larger sets, which are allocated one after another, out of each other's cache lines.
+const PADDING_WORDS: usize = 16;
+
+/// Positions in a schedule, as a bitmap and a summary of its non-zero words.
 #[derive(Debug)]
 pub(crate) struct ReadySet {
-    words: Vec<u64>,
-    summary: Vec<u64>,
+    /// The bitmap, and from `summary` on the summary.
+    words: SmallVec<[u64; INLINE_WORDS]>,
+    summary: u32,
     len: u32,
     first: Position,
 }
 
 impl ReadySet {
     pub fn new(positions: usize) -> Self {
-        let words = positions.div_ceil(64);
-        Self { words: vec![0; words], summary: vec![0; words.div_ceil(64)], len: 0, first: Position::NONE }
+        let summary = positions.div_ceil(64);
+        let used = summary + summary.div_ceil(64);
+        let words = smallvec![0; if used <= INLINE_WORDS { used } else { used + PADDING_WORDS }];
+        Self { words, summary: summary as u32, len: 0, first: Position::NONE }
     }
 
     pub fn len(&self) -> u32 {
@@ -29,8 +39,9 @@ impl ReadySet {
     #[inline]
     pub fn insert(&mut self, position: Position) {
         let word = position.0 as usize / 64;
-        self.words[word] |= 1 << (position.0 % 64);
-        self.summary[word / 64] |= 1 << (word % 64);
+        let (words, summary) = self.words.split_at_mut(self.summary as usize);
+        words[word] |= 1 << (position.0 % 64);
+        summary[word / 64] |= 1 << (word % 64);
         self.len += 1;
         self.first = self.first.min(position);
     }
@@ -39,9 +50,10 @@ impl ReadySet {
     #[inline]
     pub fn remove(&mut self, position: Position) {
         let word = position.0 as usize / 64;
-        self.words[word] &= !(1 << (position.0 % 64));
-        if self.words[word] == 0 {
-            self.summary[word / 64] &= !(1 << (word % 64));
+        let (words, summary) = self.words.split_at_mut(self.summary as usize);
+        words[word] &= !(1 << (position.0 % 64));
+        if words[word] == 0 {
+            summary[word / 64] &= !(1 << (word % 64));
         }
         self.len -= 1;
         if self.len == 0 {
@@ -69,16 +81,17 @@ impl ReadySet {
     fn after(&self, Position(position): Position) -> Option<Position> {
         let above = |bits: u64, index: usize| bits & (!1 << (index % 64));
         let mut word = position as usize / 64;
-        let mut bits = above(self.words[word], position as usize);
+        let (bitmap, summary) = self.words.split_at(self.summary as usize);
+        let mut bits = above(bitmap[word], position as usize);
         if bits == 0 {
             let mut group = word / 64;
-            let mut words = above(self.summary[group], word);
+            let mut words = above(summary[group], word);
             while words == 0 {
                 group += 1;
-                words = *self.summary.get(group)?;
+                words = *summary.get(group)?;
             }
             word = group * 64 + words.trailing_zeros() as usize;
-            bits = self.words[word];
+            bits = bitmap[word];
         }
         Some(Position(word as u32 * 64 + bits.trailing_zeros()))
     }

@@ -24,8 +24,10 @@ const TIME_SLICE: Duration = Duration::from_millis(1);
 const MOST_STOLEN: usize = 128;
 /// How long a worker with no task stays, so that short gaps need no lock of the pool and no wake-up...
 const LINGER: Duration = Duration::from_micros(10);
-/// ...and how often it looks meanwhile. Each look costs a working thread a cache miss.
+/// ...and how often it looks meanwhile. Each look costs a working thread a cache miss...
 const LINGER_STEP: Duration = Duration::from_micros(1);
+/// ...which tasks of at least that length can afford more often.
+const EAGER_STEP: Duration = Duration::from_nanos(100);
 
 /// What to do with the tasks that a visit takes.
 pub(crate) trait TaskRunner {
@@ -221,9 +223,10 @@ impl Visit<'_> {
                     && !pool.has_jobs_for(worker)
             };
             let start = (!pool.spin.is_zero() && more_may_come()).then(Instant::now)?;
+            let step = if Duration::from_nanos(self.mean) < LINGER_STEP { LINGER_STEP } else { EAGER_STEP };
             let mut until = Duration::ZERO;
             loop {
-                until += LINGER_STEP;
+                until += step;
                 while start.elapsed() < until {
                     std::hint::spin_loop();
                 }

@@ -1,12 +1,15 @@
 //! A graph of stages that each item of an input passes through.
 
 mod flow;
+mod gate;
 mod values;
 
 use std::fmt;
 use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crossbeam_utils::CachePadded;
 
 pub(crate) use self::flow::run;
 use self::values::{Fetched, Slot};
@@ -17,8 +20,21 @@ const MAX_IN_FLIGHT: usize = 65_536;
 const MAX_STAGES: usize = 1024;
 
 /// Reads the next item into a slot, and says whether there was one.
-type Reader<'env> = Box<dyn FnMut(Slot) -> bool + Send + 'env>;
+type Reader<'env> = Box<dyn Fn(Slot) -> bool + Send + Sync + 'env>;
 type Body<'env> = Box<dyn Fn(Slot) -> Result<(), BoxError> + Send + Sync + 'env>;
+
+/// The state of a serial stage. Nobody ever waits for its lock, and no other stage reads its cache lines.
+struct OneAtATime<T>(CachePadded<Mutex<T>>);
+
+impl<T> OneAtATime<T> {
+    fn new(state: T) -> Self {
+        Self(Mutex::new(state).into())
+    }
+
+    fn get(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 struct Definition<'env> {
     /// `None` for the input, which is the first stage.
@@ -52,7 +68,7 @@ struct Definition<'env> {
 pub struct Stream<'env> {
     id: u64,
     in_flight: usize,
-    reader: Mutex<Reader<'env>>,
+    reader: Reader<'env>,
     stages: Vec<Definition<'env>>,
     /// The first mistake in building.
     mistake: Option<String>,
@@ -73,12 +89,12 @@ impl<'env> Stream<'env> {
             .then(|| format!("a stream has 1 to {MAX_IN_FLIGHT} items in flight, not {in_flight}"));
         let (id, in_flight) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), if is_valid { in_flight } else { 1 });
         let input = Stage::new(id, 0, in_flight);
-        let (mut items, results) = (items.into_iter(), input.results());
+        let (items, results) = (OneAtATime::new(items.into_iter()), input.results());
         // SAFETY: the reader is given a slot that no item is using.
         let reader =
-            Box::new(move |slot| items.next().map(|item| unsafe { results.put(slot, item) }).is_some());
+            Box::new(move |slot| items.get().next().map(|item| unsafe { results.put(slot, item) }).is_some());
         let stages = vec![Definition::new(true)];
-        (Self { id, in_flight, reader: Mutex::new(reader), stages, mistake }, input)
+        (Self { id, in_flight, reader, stages, mistake }, input)
     }
 
     /// Adds a stage that may work on many items at once, in any order.
@@ -100,9 +116,8 @@ impl<'env> Stream<'env> {
         T: Send + 'env,
         F: for<'a> FnMut(Fetched<'a, I::Connection>) -> Result<T, BoxError> + Send + 'env,
     {
-        // Nobody ever waits for this lock.
-        let body = Mutex::new(body);
-        self.add(inputs, true, move |inputs| body.lock().unwrap_or_else(PoisonError::into_inner)(inputs))
+        let body = OneAtATime::new(body);
+        self.add(inputs, true, move |inputs| body.get()(inputs))
     }
 
     #[track_caller]
