@@ -108,6 +108,13 @@ fn main() -> Result<()> {
     let peers: Vec<_> = native::NAMES.into_iter().filter_map(compiled).collect();
     let pace = work::steps_per_microsecond();
 
+    // First, while no dropped graph has left its memory for the next.
+    for shape in shapes::EVEN {
+        let case = format!("memory/{shape}");
+        if case.contains(&filter) {
+            memory::report(&case, &Workload::even(shape, 0))?;
+        }
+    }
     for family in FAMILIES {
         let shapes = if family.microseconds.is_some() { &shapes::EVEN[..] } else { &shapes::UNEVEN };
         for shape in shapes {
@@ -123,12 +130,6 @@ fn main() -> Result<()> {
     }
     for case in dynamic::CASES.into_iter().filter(|case| case.contains(&filter)) {
         dynamic::compare(case, workers, pace)?;
-    }
-    for shape in shapes::EVEN {
-        let case = format!("memory/{shape}");
-        if case.contains(&filter) {
-            memory::report(&case, &Workload::even(shape, 0))?;
-        }
     }
     Ok(())
 }

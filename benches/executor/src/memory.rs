@@ -64,6 +64,8 @@ pub fn report(case: &str, load: &Workload) -> Result<()> {
     let mut graph = crate::rust::build(load, &slots);
     (0..3).try_for_each(|_| executor.run(&mut graph).map(drop))?;
     COUNTING.store(false, Relaxed);
+    // The next case would otherwise reuse its memory, unseen.
+    std::mem::forget(graph);
 
     let tasks = load.steps.len() as f64;
     let budget = 200.0 + 16.0 * load.edges.len() as f64 / tasks;

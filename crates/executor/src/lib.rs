@@ -21,6 +21,7 @@ mod pool;
 mod queues;
 mod run;
 mod runtime;
+mod spare;
 mod stop;
 mod stream;
 mod submit;

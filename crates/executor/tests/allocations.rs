@@ -55,5 +55,7 @@ fn graphs_keep_to_their_budget_and_later_runs_allocate_nothing() {
                 steady += 1;
             }
         }
+        // The next would otherwise reuse its memory, unseen.
+        std::mem::forget(graph);
     }
 }

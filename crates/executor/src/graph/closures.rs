@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 
 use bumpalo::Bump;
 
+use crate::spare::Spare;
 use crate::{BoxError, Context};
 
 /// A closure in some [`Closures`], without its type or its lifetime.
@@ -46,10 +47,14 @@ impl Drop for Destructor {
     }
 }
 
+static SPARE_ARENA: Spare<Bump> = Spare::new();
+
 #[derive(Default)]
 pub(super) struct Closures<'env> {
     destructors: Vec<Destructor>,
     arena: Bump,
+    /// In a large graph, that of the closures from before it took the spare one.
+    first_arena: Option<Bump>,
     /// Makes the compiler check what the closures borrow, as it would if they were boxed.
     owns: PhantomData<std::cell::UnsafeCell<Box<dyn Send + 'env>>>,
 }
@@ -69,9 +74,22 @@ impl<'env> Closures<'env> {
         // SAFETY: `state` holds an `F`, of which `Closure::call` demands exclusive use.
         Closure { state, call: |state, context| unsafe { state.cast::<F>().as_mut()(context) } }
     }
+
+    /// Called at most once.
+    pub fn take_spare_memory(&mut self) {
+        assert!(self.first_arena.is_none(), "its closures would be freed");
+        self.first_arena = Some(std::mem::replace(&mut self.arena, SPARE_ARENA.take().unwrap_or_default()));
+    }
 }
 
 /// The fields know nothing of `'env`, so without this a graph could be dropped after what it borrows.
 impl Drop for Closures<'_> {
-    fn drop(&mut self) {}
+    fn drop(&mut self) {
+        if self.first_arena.is_some() {
+            self.destructors.clear();
+            self.arena.reset();
+            let bytes = self.arena.allocated_bytes();
+            SPARE_ARENA.offer(std::mem::take(&mut self.arena), bytes);
+        }
+    }
 }

@@ -22,7 +22,7 @@ pub use self::per_worker::PerWorker;
 pub use self::task_mut::TaskMut;
 pub(crate) use self::tasks::Tasks;
 use crate::index::{HandleId, Table};
-use crate::{BoxError, Context, Error, TaskId};
+use crate::{BoxError, Context, Error, TaskId, spare};
 
 const MAX_TASKS: usize = 20_000_000;
 const MAX_EDGES: usize = 200_000_000;
@@ -67,6 +67,7 @@ impl<'env> Graph<'env> {
 
     /// Adds a task.
     #[track_caller]
+    #[inline]
     pub fn add<F>(&mut self, mut body: F) -> TaskMut<'_, 'env>
     where
         F: FnMut() + Send + 'env,
@@ -80,6 +81,7 @@ impl<'env> Graph<'env> {
 
     /// Adds a task that can fail.
     #[track_caller]
+    #[inline]
     pub fn try_add<F>(&mut self, mut body: F) -> TaskMut<'_, 'env>
     where
         F: FnMut() -> Result<(), BoxError> + Send + 'env,
@@ -204,8 +206,10 @@ impl<'env> Graph<'env> {
         self.note_change();
         self.close_reductions_of(&access);
         let task = TaskId::new(self.len());
-        if self.len() == MAX_TASKS {
-            self.reject_size();
+        match self.len() {
+            spare::LARGE => self.take_spare_memory(),
+            MAX_TASKS => self.reject_size(),
+            _ => {}
         }
         self.declare(task, &access);
         let task_type = self.tasks.types.of_type::<F>();
@@ -229,8 +233,19 @@ impl<'env> Graph<'env> {
     #[inline]
     pub(crate) fn note_change(&mut self) {
         if self.history.is_some() {
-            self.history = None;
+            self.discard_history();
         }
+    }
+
+    #[cold]
+    fn discard_history(&mut self) {
+        self.history = None;
+    }
+
+    #[cold]
+    fn take_spare_memory(&mut self) {
+        self.tasks.take_spare_memory();
+        self.closures.take_spare_memory();
     }
 
     #[cold]

@@ -8,6 +8,7 @@ use super::labels::Labels;
 use super::order::Use;
 use super::parts::Parts;
 use crate::index::{HandleId, Table};
+use crate::spare::{LARGE, Spare, emptied, move_into};
 use crate::{BoxError, Context, TaskId, gpu};
 
 /// The settings that most tasks leave alone.
@@ -24,6 +25,10 @@ pub(crate) struct Settings {
 
 static DEFAULT_SETTINGS: Settings =
     Settings { name: None, memory: 0, cores: 1, place: None, gpu_cost: f32::NAN };
+
+/// Empty `bodies`, `type_of` and `edges`.
+type SpareTables = (Vec<Option<Closure>>, Vec<u32>, Vec<(TaskId, TaskId)>);
+static SPARE_TABLES: Spare<SpareTables> = Spare::new();
 
 /// The tables that are called short end at the last task that has an entry, so a plain task costs them nothing.
 pub(crate) struct Tasks<'env> {
@@ -83,6 +88,13 @@ impl Tasks<'_> {
     pub(super) fn push(&mut self, body: Option<Closure>, task_type: u32) {
         self.bodies.push(body);
         self.type_of.push(task_type);
+    }
+
+    pub(super) fn take_spare_memory(&mut self) {
+        let (bodies, type_of, edges) = SPARE_TABLES.take().unwrap_or_default();
+        move_into(&mut self.bodies, bodies);
+        move_into(&mut self.type_of, type_of);
+        move_into(&mut self.edges, edges);
     }
 
     /// Notes a use by the task that is being added.
@@ -182,6 +194,20 @@ impl Tasks<'_> {
             // SAFETY: the graph owns the closure, and the caller promises the only call.
             Some(body) => unsafe { body.call(context) },
             None => Err("it has no CPU body".into()),
+        }
+    }
+}
+
+impl Drop for Tasks<'_> {
+    fn drop(&mut self) {
+        if self.len() > LARGE {
+            let bytes = &mut 0;
+            let tables = (
+                emptied(&mut self.bodies, bytes),
+                emptied(&mut self.type_of, bytes),
+                emptied(&mut self.edges, bytes),
+            );
+            SPARE_TABLES.offer(tables, *bytes);
         }
     }
 }

@@ -7,12 +7,15 @@
 //! the tasks before it wrote. The last task taken may still be running, so its successors are left for
 //! the caller to release.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use taskgraph::TaskId;
 
 use super::Run;
 use super::records::Sampling;
+use crate::Context;
+use crate::failures::attempt;
 use crate::graph::Tasks;
 use crate::index::{Index, Position};
 use crate::plan::{Schedule, is_plain};
@@ -88,6 +91,40 @@ impl Run<'_, '_> {
         }
     }
 
+    /// Runs steps until `take` refuses one or the run is stopping. Returns the first that has not succeeded.
+    ///
+    /// # Safety
+    ///
+    /// All earlier steps have succeeded, and no other thread runs one that `take` accepts.
+    #[inline(never)]
+    unsafe fn run_steps(
+        &self,
+        steps: Range<usize>,
+        context: &Context<'_>,
+        sampling: Sampling,
+        take: impl Fn(usize) -> bool,
+    ) -> usize {
+        let mut step = steps.start;
+        // One guard against panics for all the steps, since each costs as much as an empty task.
+        let outcome = attempt(|| {
+            while step < steps.end && take(step) && !self.is_stopping() {
+                let task = self.inline_task(step);
+                // SAFETY: the order holds each task once, and after its predecessors.
+                unsafe {
+                    if !sampling.includes(task) {
+                        self.tasks.call(task, context)?;
+                    } else if self.execute(task, context, Sampling::ALL).is_err() {
+                        break;
+                    }
+                }
+                step += 1;
+            }
+            Ok(())
+        });
+        outcome.unwrap_or_else(|cause| self.fail(self.inline_task(step), cause));
+        step
+    }
+
     /// Runs tasks until they turn out slow, and then lists the run with the rest.
     ///
     /// # Safety
@@ -116,35 +153,31 @@ impl Run<'_, '_> {
         };
 
         let context = self.context(here.worker_index());
-        // SAFETY: the order holds each task once and after its predecessors, and this thread
-        // executes a step only if it has taken it and all before it have succeeded.
-        let execute = |step| unsafe { self.execute(self.inline_task(step), &context, sampling) }.is_ok();
+        let take = |step: usize| {
+            started.store(step + 1, Release);
+            fences.light();
+            !is_wanted.load(Relaxed)
+        };
         let (mut done, mut clock_read) = (0, self.began);
         here.serving(&self.listing, |_| {
             here.pool.watcher.watch(&take_over, || {
                 // Waking the watcher is not the tasks' time.
-                let (began, mut step) = (Instant::now(), 0);
-                'run: while step < count {
-                    for next in step..count.min(step + step.clamp(1, CLOCK_EVERY)) {
-                        started.store(next + 1, Release);
-                        fences.light();
-                        if is_wanted.load(Relaxed) || self.is_stopping() || !execute(next) {
-                            break 'run;
-                        }
-                        step = next + 1;
+                let began = Instant::now();
+                loop {
+                    let end = count.min(done + done.clamp(1, CLOCK_EVERY));
+                    // SAFETY: the earlier steps have succeeded, and the workers get none that `take` accepts.
+                    done = unsafe { self.run_steps(done..end, &context, sampling, take) };
+                    if done < end || done == count || is_wanted.load(Relaxed) {
+                        break;
                     }
-                    if step < count && !MODELLED && !is_wanted.load(Relaxed) {
-                        clock_read = Instant::now();
-                        if is_slow(clock_read - began, step) {
-                            break;
-                        }
+                    clock_read = Instant::now();
+                    if !MODELLED && is_slow(clock_read - began, done) {
+                        break;
                     }
                 }
-                done = step;
             });
-            if started_seen.load(Relaxed) > done && !self.is_stopping() && execute(done) {
-                done += 1;
-            }
+            // SAFETY: as above. The watcher has left this step, if there is one, to the caller.
+            done = unsafe { self.run_steps(done..started_seen.load(Relaxed), &context, sampling, |_| true) };
         });
         self.caller_ran_tasks.store(done > 0, Relaxed);
         if done == count || self.is_stopping() {

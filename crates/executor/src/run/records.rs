@@ -9,6 +9,9 @@ use std::time::{Duration, Instant};
 use taskgraph::{DeviceId, Span, Status, TaskId, Trace};
 
 use crate::index::indices;
+use crate::spare::{LARGE, Spare, emptied};
+
+static SPARE_SAMPLES: Spare<Vec<AtomicU64>> = Spare::new();
 
 /// What the clock shows for no work at all.
 static CLOCK_COST: LazyLock<Duration> =
@@ -38,7 +41,7 @@ impl Sampling {
 
 pub(crate) struct Records {
     /// By task: the device plus one, over the bits of the seconds; or 0.
-    samples: Box<[AtomicU64]>,
+    samples: Vec<AtomicU64>,
     /// By task, if the run is traced.
     spans: Option<Vec<Mutex<Span>>>,
     /// By worker.
@@ -48,9 +51,17 @@ pub(crate) struct Records {
 
 impl Records {
     pub fn new(tasks: usize, workers: usize) -> Self {
-        Self {
+        let spare = (tasks > LARGE).then(|| SPARE_SAMPLES.take()).flatten();
+        let samples = match spare.filter(|spare| spare.capacity() >= tasks) {
+            Some(mut samples) => {
+                samples.resize_with(tasks, AtomicU64::default);
+                samples
+            }
             // Pages that no measurement touches cost nothing.
-            samples: bytemuck::zeroed_slice_box(tasks),
+            None => bytemuck::zeroed_vec(tasks),
+        };
+        Self {
+            samples,
             spans: None,
             took_part: (0..workers).map(|_| AtomicBool::new(false)).collect(),
             clock_cost: *CLOCK_COST,
@@ -133,5 +144,14 @@ impl Records {
     pub fn trace(&self) -> Option<Trace> {
         let spans = self.spans.as_ref()?.iter();
         Some(spans.map(|span| *span.lock().unwrap_or_else(PoisonError::into_inner)).collect())
+    }
+}
+
+impl Drop for Records {
+    fn drop(&mut self) {
+        if self.samples.len() > LARGE {
+            let bytes = &mut 0;
+            SPARE_SAMPLES.offer(emptied(&mut self.samples, bytes), *bytes);
+        }
     }
 }

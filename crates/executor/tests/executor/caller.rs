@@ -107,3 +107,21 @@ fn a_caller_runs_its_graph_while_every_worker_is_held_up() {
         assert_eq!((summary.inline, summary.workers), (true, 0));
     });
 }
+
+#[test]
+fn a_task_that_fails_on_the_callers_thread_is_named_and_is_the_last_to_run() {
+    for (failing, panics) in [(0, false), (1, true), (4321, false), (4322, true)] {
+        let (ran, mut graph) = (&AtomicUsize::new(0), Graph::new());
+        (0..5000).fold(None, |previous, index| {
+            let task = graph.try_add(move || {
+                ran.fetch_add(1, SeqCst);
+                assert!(index != failing || !panics);
+                if index == failing { Err("no".into()) } else { Ok(()) }
+            });
+            Some(task.after(previous).id())
+        });
+        let failed: Vec<_> =
+            failures(workers(2).run(graph)).iter().map(|failure| failure.task.index()).collect();
+        assert_eq!((failed, ran.load(SeqCst)), (vec![failing], failing + 1));
+    }
+}

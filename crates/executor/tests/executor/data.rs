@@ -120,3 +120,20 @@ fn dropping_a_graph_drops_its_values_and_closures() {
     workers(1).run(graph).unwrap();
     assert_eq!(Arc::strong_count(&counted), 1);
 }
+
+#[test]
+fn large_graphs_that_reuse_each_others_memory_run_and_drop_their_own_closures() {
+    let (executor, counted) = (workers(2), std::sync::Arc::new(()));
+    for tasks in [9000, 2048, 2049, 3000, 20_000, 5000] {
+        let mut graph = Graph::new();
+        let total = graph.data(0);
+        for index in 0..tasks {
+            let counted = counted.clone();
+            graph.add_with(total.write(), move |total| *total += index + size_of_val(&counted));
+        }
+        executor.run(&mut graph).unwrap();
+        assert_eq!(graph.take(total), tasks * (tasks - 1) / 2 + tasks * size_of::<usize>());
+        drop(graph);
+        assert_eq!(std::sync::Arc::strong_count(&counted), 1);
+    }
+}
