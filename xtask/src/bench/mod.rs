@@ -15,13 +15,14 @@ use clap::builder::PossibleValuesParser;
 
 use self::results::Results;
 
-const SUITES: [&str; 10] = [
+const SUITES: [&str; 11] = [
     "planner",
     "quality",
     "reading",
     "executor",
     "collectives",
     "pipelines",
+    "workflows",
     "dask",
     "slurm",
     "affinity",
