@@ -60,10 +60,15 @@ impl Setbacks {
             Ending::Other => (&mut self.losses, "ended without a word", String::new()),
             Ending::Cancelled => return Exit::Error(format!("its Slurm job {} was cancelled", job.id)),
         };
+        let cure = match job.ending {
+            Ending::Time => "; state what it needs in `slurm.time`",
+            Ending::Memory => "; state what it needs in `memory`",
+            _ => "",
+        };
         *count += 1;
         match *count {
             ..=FREE => Exit::Displaced(format!("its Slurm job {} {what}{next}", job.id)),
-            _ => Exit::Error(format!("its Slurm job {} {what}", job.id)),
+            _ => Exit::Error(format!("its Slurm job {} {what}{cure}", job.id)),
         }
     }
 }

@@ -29,9 +29,7 @@ impl Pool {
         let spare_minutes = (minutes - self.request.minutes).max(minutes / 2);
         let window = window.min(spare_minutes as f64 * 60.0);
         let number = self.submissions.len();
-        let label = self.waiting().next().map_or("", |task| &task.task_type);
-        let label: String =
-            label.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '_').take(LONGEST_LABEL).collect();
+        let label = label(self.waiting().next().map_or("", |task| &task.task_type));
         let name = format!("{label}.{}.{number}", self.folder().file_name().unwrap_or_default().display());
 
         let folder = self.folder().to_string_lossy();
@@ -87,4 +85,10 @@ impl Pool {
     pub(super) fn refuse(&mut self, why: &str) -> io::Result<()> {
         self.end_waiting(|_| true, || Outcome::Refused(why.into()))
     }
+}
+
+/// What `squeue` shows of a type: `map` for `map-{item.sample}`.
+fn label(task_type: &str) -> String {
+    let fixed = task_type.split('{').next().unwrap_or_default().trim_end_matches(['-', '_']);
+    fixed.chars().filter(|&c| c.is_ascii_alphanumeric() || "-_".contains(c)).take(LONGEST_LABEL).collect()
 }

@@ -45,14 +45,14 @@ fn a_dry_run_shows_what_would_be_asked_of_sbatch_and_writes_nothing() {
     let folder = pipeline(
         "slurm = { account = 'lab', partition = { cpu = 'short', gpu = 'ai' }, flags = { gpu = ['-C', 'a 100'] } }",
         r#"{ name = "quick", each = { from = 1, to = 10000 }, cost = "1s", run = "true" },
-        { name = "big", each = [1, 2, 3], cost = "1h", cores = 16, memory = "8GiB", run = "true", slurm = { partition = "long", flags = ["--qos=low"] } },
+        { name = "big-{item}", each = [1, 2, 3], cost = "1h", cores = 16, memory = "8GiB", run = "true", slurm = { partition = "long", flags = ["--qos=low"] } },
         { name = "train", timeout = "2h", cores = { host = 4 }, gpus = 2, run = { gpu = "true" }, slurm = { account = "other" } }"#,
     );
     let ran = without_slurm(&folder, &["--dry-run", "--grace", "0"]).exits(0);
     let lines =
         Vec::from_iter(ran.json["sbatch"].as_array().unwrap().iter().map(|line| line.as_str().unwrap()));
     let expected = [
-        "--time=128 --cpus-per-task=16 --mem=8192M --account=lab --partition=long --qos=low --array=0-2 ",
+        "--time=128 --cpus-per-task=16 --mem=8192M --account=lab --partition=long --qos=low --array=0-2 --job-name=big.",
         "--time=14 --cpus-per-task=1 --account=lab --partition=short --array=0-16 ",
         "--time=131 --cpus-per-task=4 --gres=gpu:2 --account=other --partition=ai -C 'a 100' --job-name",
     ];
