@@ -46,6 +46,8 @@ NANNY_VARIABLES = {
     "MALLOC_TRIM_THRESHOLD_": "65536",
     "PYTHONHASHSEED": "6640",
 }
+# How a command ends when it, or a child of its shell, gets SIGKILL.
+KILLED = (-9, 128 + 9)
 MARK = "HETSCHED_START"
 # Kills the process groups that are still listed when the worker's end of its pipe closes. A worker
 # may die between starting a command and listing it, so the mark that the next command would have in
@@ -73,7 +75,7 @@ for _ in range(20):
 class Command:
     """A running command, with every process that it starts."""
 
-    job: int
+    id: int
     worker: Any
     key: object
     pid: int
@@ -104,9 +106,10 @@ class Supervisor:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.running: dict[int, Command] = {}
-        # A job is claimed once: to start it, or to see that it never starts.
+        # An assignment is claimed once: to start it, or to see that it never starts.
         self.claimed: set[int] = set()
         self.closed = False
+        self.explained_kills = 0
         self.unreported: defaultdict[Any, list[Json]] = defaultdict(list)
         self.environment = users_environment()
         self.mark, self.starts = f"{uuid.uuid4().hex}-", 0
@@ -116,22 +119,24 @@ class Supervisor:
 
     def execute(self, text: str) -> None:
         """The Dask task. Its result goes back as an event, which saves fetching it."""
-        worker, job = distributed.get_worker(), json.loads(text)
-        number = job["job"]
+        worker, assignment = distributed.get_worker(), json.loads(text)
+        number = assignment["id"]
         with self.lock:
             if self.closed or number in self.claimed:
                 return
             self.claimed.add(number)
-            start = time.monotonic()
+            start, kills_at_start = time.monotonic(), count_memory_kills()
             try:
-                process = spawn(job, {**self.environment, MARK: f"{self.mark}{self.starts}"})
+                process = spawn(assignment, {**self.environment, MARK: f"{self.mark}{self.starts}"})
             except (OSError, ValueError) as error:
-                self.report(worker, {"job": number, "exit": {"error": str(error)}})
+                self.report(worker, {"id": number, "exit": {"error": str(error)}})
                 return
             command = Command(number, worker, worker.get_current_task(), process.pid, start, {process.pid})
             self.running[number] = command
             self.starts += 1
             self.tell_watchdog("start", process.pid)
+        if not assignment["holds_core"]:
+            distributed.secede()  # type: ignore[no-untyped-call, unused-ignore]
         _, status, usage = os.wait4(process.pid, 0)
         code = process.returncode = os.waitstatus_to_exitcode(status)
         for request in (signal.SIGTERM, signal.SIGKILL):
@@ -146,14 +151,25 @@ class Supervisor:
         # A child shares the worker's memory until it execs, and the kernel counts that as its own.
         inherited = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 1024
         peak = max(command.largest_sample, usage.ru_maxrss * 1024 if usage.ru_maxrss > inherited else 0)
-        how: Json = {"code": code} if code >= 0 else {"signal": -code}
+        how: Json | str = {"code": code} if code >= 0 else {"signal": -code}
+        if code in KILLED and self.explain_kill(kills_at_start):
+            how = "out_of_memory"
         if command.is_abandoned():
             how = {"lost": "its worker gave it up"}
-        ended = {"job": number, "exit": how, "ran": [start, time.monotonic()], "peak_memory": peak or None}
+        ended = {"id": number, "exit": how, "ran": [start, time.monotonic()], "peak_memory": peak or None}
         self.report(worker, ended)
 
+    def explain_kill(self, kills_at_start: int) -> bool:
+        """Whether the kernel has since killed for memory, more often than other commands account for."""
+        with self.lock:
+            known = max(self.explained_kills, kills_at_start)
+            if count_memory_kills() <= known:
+                return False
+            self.explained_kills = known + 1
+            return True
+
     def report(self, worker: Any, ended: Json) -> None:
-        """Tells of a job's end. A worker with a backlog saves up successes, to send as one event."""
+        """Tells of an assignment's end. A worker with a backlog saves up successes, to send as one event."""
         with self.lock:
             self.unreported[worker].append(ended)
         if ended["exit"] != {"code": 0} or len(worker.state.ready) + len(worker.state.constrained) < BACKLOG:
@@ -185,7 +201,7 @@ class Supervisor:
                 memory = process.memory_info()
                 total += memory.rss - memory.shared
                 # One that has left the session is a daemon, such as a compiler cache.
-                if command.job in self.running and os.getsid(process.pid) == command.pid:
+                if command.id in self.running and os.getsid(process.pid) == command.pid:
                     self.track(command, os.getpgid(process.pid))
         command.largest_sample = max(command.largest_sample, total)
 
@@ -196,22 +212,22 @@ class Supervisor:
             for command in list(self.running.values()):
                 age = time.monotonic() - command.start
                 if command.is_abandoned():
-                    self.stop([command.job], signal.SIGKILL)
+                    self.stop([command.id], signal.SIGKILL)
                 elif age > max(WATCH_SECONDS, min(2 * command.sampled_at, command.sampled_at + 2)):
                     if not command.sampled_at:
-                        command.worker.log_event(__name__, {"began": {"job": command.job, "age": age}})
+                        command.worker.log_event(__name__, {"began": {"id": command.id, "age": age}})
                     command.sampled_at = age
                     self.sample(command)
 
-    def stop(self, jobs: list[int], number: int) -> list[int]:
-        """Signals the jobs that are running, and returns those that now will never start."""
+    def stop(self, ids: list[int], signal_number: int) -> list[int]:
+        """Signals the assignments that are running, and returns those that now will never start."""
         with self.lock:
-            unstarted = [job for job in jobs if job not in self.claimed]
-            self.claimed.update(jobs)
-            commands = [self.running[job] for job in jobs if number and job in self.running]
+            unstarted = [number for number in ids if number not in self.claimed]
+            self.claimed.update(ids)
+            commands = [self.running[number] for number in ids if signal_number and number in self.running]
         for command in commands:
             self.sample(command)
-            command.send(number)
+            command.send(signal_number)
             # A suspended process acts on SIGTERM only once it continues.
             command.send(signal.SIGCONT)
         return unstarted
@@ -225,6 +241,12 @@ class Supervisor:
             self.watchdog.communicate()
 
 
+def count_memory_kills() -> int:
+    with contextlib.suppress(OSError, IndexError), open("/proc/vmstat") as file:
+        return int(file.read().split("oom_kill ")[1].split()[0])
+    return 0
+
+
 def users_environment() -> dict[str, str]:
     """The worker's environment, less what its nanny has added."""
     configured = dask.config.get("distributed.nanny.pre-spawn-environ", None) or {}
@@ -232,32 +254,34 @@ def users_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if added.get(name) != value}
 
 
-def spawn(job: Json, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+def spawn(assignment: Json, environment: dict[str, str]) -> subprocess.Popen[bytes]:
     try:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if job["attempt"] == 1 else 0)
-        log = os.open(job["log"], flags, 0o666)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if assignment["attempt"] == 1 else 0)
+        log = os.open(assignment["log"], flags, 0o666)
     except OSError as error:
-        cause = f"cannot write {job['log']}: {error.strerror}"
+        cause = f"cannot write {assignment['log']}: {error.strerror}"
         raise OSError(f"{cause}; every worker must see the pipeline's folder at this path") from None
-    args = job["command"]
+    args = assignment["command"]
     try:
         if isinstance(args, str) and len(args.encode()) > LONGEST_ARGUMENT:
-            script = os.path.splitext(job["log"])[0] + ".sh"
+            script = os.path.splitext(assignment["log"])[0] + ".sh"
             with open(script, "wb") as file:
                 file.write(args.encode())
             args = ["/bin/sh", script]
         return subprocess.Popen(
             args,
             shell=isinstance(args, str),
-            cwd=job["cwd"],
-            env={**environment, "PWD": job["cwd"], **dict(job["env"])},
+            cwd=assignment["cwd"],
+            env={**environment, "PWD": assignment["cwd"], **dict(assignment["env"])},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             start_new_session=True,
         )
     except OSError as error:
-        action = f"enter {job['cwd']}" if error.filename == job["cwd"] else f"run `{error.filename}`"
+        action = (
+            f"enter {assignment['cwd']}" if error.filename == assignment["cwd"] else f"run `{error.filename}`"
+        )
         raise OSError(f"cannot {action}: {error.strerror}") from None
     finally:
         os.close(log)
@@ -316,8 +340,8 @@ class Bridge:
         self.name = f"hetsched_{uuid.uuid4().hex}"
         self.module = f"__import__('sys').modules['{self.name}']"
         self.workers: dict[str, Json] = {}
-        # For each job that is not over, its worker and the future that keeps it wanted.
-        self.jobs: dict[int, tuple[str, Any]] = {}
+        # For each assignment that is not over, its worker and the future that keeps it wanted.
+        self.underway: dict[int, tuple[str, Any]] = {}
         self.next_listing = 0.0
         self.stopping: set[asyncio.Task[None]] = set()
         self.reading: asyncio.Task[None] | None = None
@@ -335,41 +359,43 @@ class Bridge:
 
     def on_event(self, event: tuple[float, Json]) -> None:
         for ended in event[1].get("ended", ()):
-            self.end(ended["job"], ended["exit"], ran=ended.get("ran"), peak_memory=ended.get("peak_memory"))
+            self.end(ended["id"], ended["exit"], ran=ended.get("ran"), peak_memory=ended.get("peak_memory"))
         if began := event[1].get("began"):
             say({"began": began})
 
-    def end(self, job: int, how: object, **measured: object) -> None:
-        if self.jobs.pop(job, None):
-            say({"ended": {"job": job, "exit": how, **measured}})
+    def end(self, number: int, how: object, **measured: object) -> None:
+        if self.underway.pop(number, None):
+            say({"ended": {"id": number, "exit": how, **measured}})
 
-    def start(self, jobs: list[Json]) -> None:
-        # One graph for many jobs costs the scheduler far less than one each.
+    def start(self, assignments: list[Json]) -> None:
+        # One graph for many assignments costs the scheduler far less than one each.
         batches: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
-        for job in jobs:
-            if job["worker"] in self.workers:
-                batches[job["worker"], str(job["resources"])].append(job)
+        for assignment in assignments:
+            if assignment["worker"] in self.workers:
+                batches[assignment["worker"], str(assignment["resources"])].append(assignment)
         for (worker, _), batch in batches.items():
             # Not `allow_other_workers`: Dask would then ignore the resources too, and start a
             # lost command again on top of its half-written outputs. hetsched moves it instead.
             futures = self.client.map(
                 eval,
-                [f"{self.module}.supervisor.execute({json.dumps(job)!r})" for job in batch],
-                key=[f"{self.name}-{job['job']}" for job in batch],
+                [f"{self.module}.supervisor.execute({json.dumps(assignment)!r})" for assignment in batch],
+                key=[f"{self.name}-{assignment['id']}" for assignment in batch],
                 workers=[worker],
                 resources=batch[0]["resources"],
-                priority=max(job["priority"] for job in batch),
+                priority=max(assignment["priority"] for assignment in batch),
             )
-            self.jobs.update((job["job"], (worker, future)) for job, future in zip(batch, futures))
+            self.underway.update(
+                (assignment["id"], (worker, future)) for assignment, future in zip(batch, futures)
+            )
 
-    async def stop(self, worker: str, jobs: list[int], how: str) -> None:
-        answer = (await self.call(f"supervisor.stop({jobs}, {SIGNALS[how]})", [worker], STOP_SECONDS))[worker]
+    async def stop(self, worker: str, ids: list[int], how: str) -> None:
+        answer = (await self.call(f"supervisor.stop({ids}, {SIGNALS[how]})", [worker], STOP_SECONDS))[worker]
         if not isinstance(answer, Exception):
-            for job in answer:
-                self.end(job, "withdrawn")
+            for number in answer:
+                self.end(number, "withdrawn")
         elif how == "kill":
-            for job in jobs:
-                self.end(job, {"lost": f"its worker could not be told to stop it: {answer}"})
+            for number in ids:
+                self.end(number, {"lost": f"its worker could not be told to stop it: {answer}"})
 
     async def read_cards(self, workers: list[str]) -> None:
         if workers:
@@ -380,15 +406,17 @@ class Bridge:
 
     def on_requests(self, requests: list[Json]) -> None:
         if any("read_cards" in request for request in requests) and (not self.reading or self.reading.done()):
-            with_cards = [address for address, w in self.workers.items() if (w.get("gpus") or {}).get("cards")]
+            with_cards = [
+                address for address, w in self.workers.items() if (w.get("gpus") or {}).get("cards")
+            ]
             self.reading = asyncio.create_task(self.read_cards(with_cards))
         self.start([request["start"] for request in requests if "start" in request])
         stops: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         for stop in (request["stop"] for request in requests if "stop" in request):
-            if stop["job"] in self.jobs:
-                stops[self.jobs[stop["job"]][0], stop["how"]].append(stop["job"])
-        for (worker, how), jobs in stops.items():
-            task = asyncio.create_task(self.stop(worker, jobs, how))
+            if stop["id"] in self.underway:
+                stops[self.underway[stop["id"]][0], stop["how"]].append(stop["id"])
+        for (worker, how), ids in stops.items():
+            task = asyncio.create_task(self.stop(worker, ids, how))
             self.stopping.add(task)
             task.add_done_callback(self.stopping.discard)
 
@@ -424,18 +452,18 @@ class Bridge:
             self.workers[address] = worker
 
     async def follow(self) -> None:
-        """Reports the workers whenever they change, and the jobs that Dask has lost."""
+        """Reports the workers whenever they change, and the assignments that Dask has lost."""
         reported = None
         while True:
             present = set(await asyncio.wait_for(self.client.nthreads(), ANSWER_SECONDS))
             if self.client.status != "running":
                 raise OSError("the connection was closed")
             self.workers = {address: w for address, w in self.workers.items() if address in present}
-            for job, (worker, future) in list(self.jobs.items()):
+            for number, (worker, future) in list(self.underway.items()):
                 if worker not in present:
-                    self.end(job, {"lost": "its worker has left the cluster"})
+                    self.end(number, {"lost": "its worker has left the cluster"})
                 elif future.status == "cancelled":
-                    self.end(job, {"lost": "Dask has cancelled it"})
+                    self.end(number, {"lost": "Dask has cancelled it"})
             if reported and not reported <= present:
                 say({"workers": list(self.workers.values())})
                 reported = set(self.workers)
@@ -445,11 +473,11 @@ class Bridge:
             if pauses_changed or reported != set(self.workers):
                 say({"workers": list(self.workers.values())})
                 reported = set(self.workers)
-            for job, (_, future) in list(self.jobs.items()):
+            for number, (_, future) in list(self.underway.items()):
                 if future.status == "error":
                     cause = await future.exception()
                     lost = isinstance(cause, distributed.KilledWorker)
-                    self.end(job, {"lost" if lost else "error": f"Dask reports {cause!r}"})
+                    self.end(number, {"lost" if lost else "error": f"Dask reports {cause!r}"})
             await asyncio.sleep(POLL_SECONDS)
 
     async def serve(self) -> None:

@@ -1,8 +1,8 @@
 //! Commands on the workers of a Dask cluster that shares this machine's files.
 
 mod bridge;
+mod devices;
 mod protocol;
-mod roster;
 
 use std::fs::File;
 use std::path::Path;
@@ -12,8 +12,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::{DeviceId, Machine};
 
 use self::bridge::Bridge;
-use self::protocol::{CardMemory, JobId, Line, Outcome, Reply, Request};
-use self::roster::Roster;
+use self::devices::Devices;
+use self::protocol::{AssignmentId, CardMemory, Line, Outcome, Reply, Request};
 use crate::backend::{Assignment, Backend, Command, Ended, Exit, News, Stop};
 use crate::error::{Error, Result};
 use crate::gpu::policy::Reading;
@@ -30,10 +30,10 @@ const READING_INTERVAL: Duration = Duration::from_secs(2);
 #[derive(Debug)]
 pub struct Cluster {
     bridge: Bridge,
-    roster: Roster,
-    next_job: JobId,
-    jobs: FxHashMap<JobId, (TaskIndex, DeviceId)>,
-    job_of: FxHashMap<TaskIndex, JobId>,
+    devices: Devices,
+    next_id: AssignmentId,
+    assignments: FxHashMap<AssignmentId, (TaskIndex, DeviceId)>,
+    id_of: FxHashMap<TaskIndex, AssignmentId>,
     /// By worker: one of our instants, and what its clock read then.
     clocks: FxHashMap<String, (Instant, f64)>,
     ended: Vec<Ended>,
@@ -59,12 +59,12 @@ impl Cluster {
         if address.trim().is_empty() {
             return Err(Error::Dask("the Dask scheduler's address is empty".into()));
         }
-        let (mut bridge, mut roster) = (Bridge::start(python, address, lock)?, Roster::default());
+        let (mut bridge, mut devices) = (Bridge::start(python, address, lock)?, Devices::default());
         let (mut patience, mut card_memory) = (STARTUP, Vec::new());
-        while roster.seats.is_empty() {
+        while devices.all.is_empty() {
             match bridge.receive(patience)? {
                 Some((_, Reply::Workers(workers))) => {
-                    roster.update(workers).iter().for_each(|text| warn(text))
+                    devices.update(workers).iter().for_each(|text| warn(text))
                 }
                 Some((_, Reply::CardMemory(cards))) => card_memory = cards,
                 Some(_) => {}
@@ -79,14 +79,14 @@ impl Cluster {
             }
             patience = FIRST_WORKER;
         }
-        let (jobs, job_of, clocks, ended, news) = Default::default();
+        let (assignments, id_of, clocks, ended, news) = Default::default();
         let cards_asked_for = Instant::now();
         Ok(Self {
             bridge,
-            roster,
-            next_job: 0,
-            jobs,
-            job_of,
+            devices,
+            next_id: 0,
+            assignments,
+            id_of,
             clocks,
             ended,
             news,
@@ -97,48 +97,50 @@ impl Cluster {
 
     /// A device for each worker, and for each of its GPUs.
     pub fn machine(&self) -> Machine {
-        self.roster.machine()
+        self.devices.machine()
     }
 
     fn request_stop(&mut self, task: TaskIndex, how: &'static str) {
-        if let Some(&job) = self.job_of.get(&task) {
-            self.bridge.send(&Request::Stop { job, how }).expect("it holds no path");
+        if let Some(&id) = self.id_of.get(&task) {
+            self.bridge.send(&Request::Stop { id, how }).expect("it holds no path");
         }
     }
 
     fn hear(&mut self, at: Instant, reply: Reply) {
         match reply {
             Reply::Workers(workers) => {
-                // The bridge has reported the jobs that it had on workers that left. It refuses
+                // The bridge has reported the assignments that it had on workers that left. It refuses
                 // those that were still on their way, and they must be over before the next plan.
                 let present: FxHashSet<_> = workers.iter().map(|worker| &worker.address).collect();
-                let seats = &self.roster.seats;
-                let refused =
-                    self.jobs.extract_if(|_, (_, on)| !present.contains(&seats[on.index()].worker.address));
+                let all = &self.devices.all;
+                let refused = self
+                    .assignments
+                    .extract_if(|_, (_, on)| !present.contains(&all[on.index()].worker.address));
                 for (_, (task, _)) in refused {
-                    self.job_of.remove(&task);
+                    self.id_of.remove(&task);
                     self.ended.push(Ended::new(task, Exit::Withdrawn));
                 }
                 // A paused worker would keep what it has not begun for ever.
                 let paused: FxHashSet<_> = workers.iter().filter(|w| w.paused).map(|w| &w.address).collect();
-                let is_held = |on: DeviceId| paused.contains(&seats[on.index()].worker.address);
-                let held = self.jobs.values().filter(|&&(_, on)| is_held(on)).map(|&(task, _)| task);
+                let is_held = |on: DeviceId| paused.contains(&all[on.index()].worker.address);
+                let held = self.assignments.values().filter(|&&(_, on)| is_held(on)).map(|&(task, _)| task);
                 Vec::from_iter(held).into_iter().for_each(|task| self.withdraw(task));
-                self.news.extend(self.roster.update(workers).into_iter().map(News::Warning));
+                self.news.extend(self.devices.update(workers).into_iter().map(News::Warning));
                 self.news.retain(|news| !matches!(news, News::Devices { .. }));
                 self.news
-                    .push(News::Devices { machine: self.roster.machine(), absent: self.roster.absent() });
+                    .push(News::Devices { machine: self.devices.machine(), absent: self.devices.absent() });
             }
-            Reply::Began { job, age } => {
+            Reply::Began { id, age } => {
                 let began = |&(task, _): &_| News::Began { task, at: before(at, age) };
-                self.news.extend(self.jobs.get(&job).map(began));
+                self.news.extend(self.assignments.get(&id).map(began));
             }
-            Reply::Ended { job, exit, ran, peak_memory } => {
-                let Some((task, device)) = self.jobs.remove(&job) else { return };
-                self.job_of.remove(&task);
+            Reply::Ended { id, exit, ran, peak_memory } => {
+                let Some((task, device)) = self.assignments.remove(&id) else { return };
+                self.id_of.remove(&task);
                 let exit = match exit {
                     Outcome::Code(code) => Exit::Code(code),
                     Outcome::Signal(number) => Exit::Signal(number),
+                    Outcome::OutOfMemory => Exit::OutOfMemory,
                     Outcome::Error(cause) => Exit::Error(cause),
                     Outcome::Lost(cause) => Exit::Lost(cause),
                     Outcome::Withdrawn => Exit::Withdrawn,
@@ -156,7 +158,7 @@ impl Cluster {
 
     /// Clocks are matched by the message that came quickest, so jitter does not make spans overlap.
     fn on_our_clock(&mut self, device: DeviceId, time: f64, heard: Instant) -> Instant {
-        let worker = &self.roster.seats[device.index()].worker.address;
+        let worker = &self.devices.all[device.index()].worker.address;
         let (ours, theirs) = self.clocks.entry(worker.clone()).or_insert((heard, time));
         let later = Duration::try_from_secs_f64(time - *theirs).ok().and_then(|by| ours.checked_add(by));
         (*ours, *theirs) = (later.unwrap_or(before(*ours, *theirs - time)).min(heard), time);
@@ -169,36 +171,37 @@ fn before(instant: Instant, seconds: f64) -> Instant {
 }
 
 impl Backend for Cluster {
-    fn start(&mut self, job: Assignment<'_>) {
-        let (seat, id) = (&self.roster.seats[job.device.index()], self.next_job);
-        self.next_job += 1;
-        let own = job.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let others = job.cards.iter().skip(1).map(|card| self.roster.seats[card.index()].card.as_str());
-        let cards = Vec::from_iter([seat.card.as_str()].into_iter().chain(others)).join(",");
-        let mut resources = seat.resources(job.needs);
-        resources.entry("GPU").and_modify(|share| *share *= job.cards.len().max(1) as f64);
+    fn start(&mut self, assignment: Assignment<'_>) {
+        let (known, id) = (&self.devices.all[assignment.device.index()], self.next_id);
+        self.next_id += 1;
+        let own = assignment.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let others = assignment.cards.iter().skip(1).map(|card| self.devices.all[card.index()].card.as_str());
+        let cards = Vec::from_iter([known.card.as_str()].into_iter().chain(others)).join(",");
+        let mut resources = known.resources(assignment.needs);
+        resources.entry("GPU").and_modify(|share| *share *= assignment.cards.len().max(1) as f64);
         let request = Request::Start {
-            job: id,
-            worker: &seat.worker.address,
+            id,
+            worker: &known.worker.address,
             resources,
-            priority: -job.planned_start,
-            command: match job.command {
+            holds_core: assignment.needs.cores > 0,
+            priority: -assignment.planned_start,
+            command: match assignment.command {
                 Command::Shell(line) => Line::Shell(line),
                 Command::Args(args) => Line::Args(args),
             },
-            cwd: job.cwd,
+            cwd: assignment.cwd,
             env: [("CUDA_VISIBLE_DEVICES", cards.as_str())].into_iter().chain(own).collect(),
-            log: job.log,
-            attempt: job.attempt,
+            log: assignment.log,
+            attempt: assignment.attempt,
         };
         match self.bridge.send(&request) {
             Ok(()) => {
-                self.jobs.insert(id, (job.task, job.device));
-                self.job_of.insert(job.task, id);
+                self.assignments.insert(id, (assignment.task, assignment.device));
+                self.id_of.insert(assignment.task, id);
             }
-            Err(cause) => {
-                self.ended.push(Ended::new(job.task, Exit::Error(format!("cannot send it to Dask: {cause}"))))
-            }
+            Err(cause) => self
+                .ended
+                .push(Ended::new(assignment.task, Exit::Error(format!("cannot send it to Dask: {cause}")))),
         }
     }
 
@@ -222,11 +225,11 @@ impl Backend for Cluster {
         if self.card_memory.is_empty() {
             return Vec::new();
         }
-        let seats = self.roster.seats.iter().enumerate();
-        let devices: FxHashMap<_, _> = seats.map(|(at, seat)| (&seat.card, DeviceId::new(at))).collect();
+        let all = self.devices.all.iter().enumerate();
+        let by_card: FxHashMap<_, _> = all.map(|(at, known)| (&known.card, DeviceId::new(at))).collect();
         let reading = |(uuid, used, free): CardMemory| {
             let reading = Reading { memory: (used + free) as u64, used: used as u64, ..Reading::default() };
-            Some((*devices.get(&uuid)?, reading))
+            Some((*by_card.get(&uuid)?, reading))
         };
         self.card_memory.drain(..).filter_map(reading).collect()
     }

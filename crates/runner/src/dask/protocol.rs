@@ -5,16 +5,18 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-/// Numbers the jobs of a run, so that late word of one attempt is never taken for the next.
-pub(super) type JobId = u64;
+/// Numbers the assignments of a run, so that late word of one attempt is never taken for the next.
+pub(super) type AssignmentId = u64;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Request<'a> {
     Start {
-        job: JobId,
+        id: AssignmentId,
         worker: &'a str,
         resources: BTreeMap<&'static str, f64>,
+        /// If not, it gives its thread back to the worker once it has begun.
+        holds_core: bool,
         priority: f64,
         command: Line<'a>,
         cwd: &'a Path,
@@ -25,7 +27,7 @@ pub(super) enum Request<'a> {
     /// Asks for a [`Reply::CardMemory`].
     ReadCards {},
     /// `how` is `withdraw`, `ask` or `kill`.
-    Stop { job: JobId, how: &'static str },
+    Stop { id: AssignmentId, how: &'static str },
 }
 
 #[derive(Debug, Serialize)]
@@ -41,9 +43,9 @@ pub(super) enum Reply {
     /// Every worker there is. This comes first, and again after each change.
     Workers(Vec<Worker>),
     /// A command has been running for `age` seconds. A short one only ends.
-    Began { job: JobId, age: f64 },
+    Began { id: AssignmentId, age: f64 },
     Ended {
-        job: JobId,
+        id: AssignmentId,
         exit: Outcome,
         /// Its start and end, on its worker's own clock.
         ran: Option<[f64; 2]>,
@@ -60,6 +62,7 @@ pub(super) enum Reply {
 pub(super) enum Outcome {
     Code(i32),
     Signal(i32),
+    OutOfMemory,
     Error(String),
     Lost(String),
     Withdrawn,

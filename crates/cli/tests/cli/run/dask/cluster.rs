@@ -65,6 +65,17 @@ distributed.Client(sys.argv[1]).run(set_status, name=sys.argv[2], status=sys.arg
         assert!(ended.unwrap().success());
     }
 
+    /// Has the workers read `file` in place of the kernel's `/proc/vmstat`.
+    pub fn replace_vmstat(&self, file: &std::path::Path) {
+        let script = "import builtins, distributed, sys
+def replace(file):
+    real = builtins.open
+    builtins.open = lambda path, *args, **more: real(file if path == '/proc/vmstat' else path, *args, **more)
+distributed.Client(sys.argv[1]).run(replace, sys.argv[2])";
+        let ended = Command::new(&self.python).args(["-c", script, &self.address]).arg(file).status();
+        assert!(ended.unwrap().success());
+    }
+
     pub fn await_worker(&mut self, name: &str) {
         self.await_process(name, |cluster| cluster.folder.read(name).contains("Registered to"));
     }

@@ -249,3 +249,25 @@ fn version_2_works_on_a_cluster() {
     let cluster = Cluster::start();
     super::everywhere::check(|folder, args| folder.run(&cluster.args(args)));
 }
+
+#[test]
+#[ignore = "needs Python with distributed"]
+fn commands_without_a_core_outnumber_a_workers_threads_and_a_kill_for_memory_is_told_apart() {
+    let (mut cluster, folder) = (Cluster::without_workers(), Folder::new(""));
+    cluster.add_worker("a", "cores=2 memory=1e9");
+    cluster.await_worker("a");
+    folder.write(
+        "p.toml",
+        r#"resources = { net = 6 }
+        tasks = [{ name = "t", each = { from = 1, to = 6 }, cores = 0, resources = { net = 1 }, run = """
+            echo >> begun; until test $(wc -l < begun) = 6; do sleep 0.1; done""" }]"#,
+    );
+    folder.run(&cluster.args(&[])).exits(0);
+
+    folder.write("vmstat", "pgfault 7\noom_kill 3\n");
+    cluster.replace_vmstat(&folder.path("vmstat"));
+    folder.describe(r#"{ name = "t", run = "kill -9 $$" }"#);
+    folder.run(&cluster.args(&[])).exits(1).says("signal 9");
+    folder.describe(r#"{ name = "t", run = "echo oom_kill 4 > vmstat; kill -9 $$" }"#);
+    folder.run(&cluster.args(&[])).exits(1).says("for lack of memory");
+}

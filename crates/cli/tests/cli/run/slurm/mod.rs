@@ -96,13 +96,14 @@ fn a_job_has_what_its_task_states_and_next_time_what_was_learned() {
         "slurm = { partition = { gpu = 'other' } }",
         r#"{ name = "wide", cores = 3, memory = "700MiB", run = "echo $SLURM_CPUS_PER_TASK $OMP_NUM_THREADS $SLURM_MEM_PER_NODE $SLURM_JOB_PARTITION > wide" },
         { name = "card", run = { gpu = "echo $SLURM_GPUS_ON_NODE $SLURM_JOB_PARTITION > card" } },
+        { name = "cards", gpus = 2, run = { gpu = "echo $SLURM_GPUS_ON_NODE > cards" } },
         { name = "plain", run = "echo $SLURM_MEM_PER_NODE > plain" },"#,
     );
     let cluster = Cluster::start();
     cluster.run(&folder, &[]).wait().exits(0);
     assert_eq!(
-        ["wide", "card", "plain"].map(|file| folder.read(file)),
-        ["3 3 700 main\n", "1 other\n", "\n"]
+        ["wide", "card", "cards", "plain"].map(|file| folder.read(file)),
+        ["3 3 700 main\n", "1 other\n", "2\n", "\n"]
     );
     assert!(cluster.calls("sbatch").iter().any(|line| line.contains("--time=70")));
     cluster.run(&folder, &["plain"]).wait().exits(0);

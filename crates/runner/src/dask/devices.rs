@@ -13,7 +13,7 @@ const GPU_SLOTS: u32 = 8;
 const MOST_GPUS: f64 = 256.0;
 
 #[derive(Debug)]
-pub(super) struct Seat {
+pub(super) struct WorkerDevice {
     device: Device,
     pub worker: Worker,
     /// `CUDA_VISIBLE_DEVICES` for its commands; empty on a CPU.
@@ -21,7 +21,7 @@ pub(super) struct Seat {
     present: bool,
 }
 
-impl Seat {
+impl WorkerDevice {
     /// What Dask is to hold for a task. A task that asked for an undeclared resource would never start.
     pub fn resources(&self, needs: Needs) -> BTreeMap<&'static str, f64> {
         let share = f64::from(needs.cores) / f64::from(self.device.cores());
@@ -35,19 +35,19 @@ impl Seat {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Roster {
-    pub seats: Vec<Seat>,
+pub(super) struct Devices {
+    pub all: Vec<WorkerDevice>,
     by_name: FxHashMap<String, usize>,
     /// The kinds of warning that have been given.
     warned: FxHashSet<&'static str>,
 }
 
-impl Roster {
+impl Devices {
     /// Takes a list of all workers, and returns new warnings. One that comes back under the same
     /// name, as after a nanny's restart, gets its old devices.
     pub fn update(&mut self, mut workers: Vec<Worker>) -> Vec<String> {
         workers.sort_by(|a, b| (a.name.len(), &a.name).cmp(&(b.name.len(), &b.name)));
-        self.seats.iter_mut().for_each(|seat| seat.present = false);
+        self.all.iter_mut().for_each(|known| known.present = false);
         let mut concerns = BTreeMap::<_, Vec<&str>>::new();
         let mut cards_taken = FxHashSet::default();
         for worker in &workers {
@@ -75,7 +75,7 @@ impl Roster {
             let memory = memory.or(worker.memory_limit.filter(|&bytes| bytes > 0.0)).unwrap_or(f64::INFINITY);
             let speed = worker.resources.get("speed").copied().filter(|&speed| speed > 0.0).unwrap_or(1.0);
             let cpu = Device::cpu(name).with_cores(cores).with_memory(memory).with_speed(speed);
-            self.seat(cpu, worker, String::new());
+            self.insert(cpu, worker, String::new());
             for (index, (card, memory)) in cards(worker).into_iter().enumerate() {
                 if !cards_taken.insert(identity(worker, &card)) {
                     concern(SHARED_CARD);
@@ -86,7 +86,7 @@ impl Roster {
                     Some(bytes) => gpu.with_cores(GPU_SLOTS).with_memory(bytes),
                     None => gpu,
                 };
-                self.seat(gpu, worker, card);
+                self.insert(gpu, worker, card);
             }
         }
         concerns.retain(|text, _| self.warned.insert(text));
@@ -100,21 +100,21 @@ impl Roster {
         concerns.into_iter().map(warning).collect()
     }
 
-    fn seat(&mut self, device: Device, worker: &Worker, card: String) {
-        let index = *self.by_name.entry(device.name().into()).or_insert(self.seats.len());
-        let seat = Seat { device, worker: worker.clone(), card, present: true };
-        match self.seats.get_mut(index) {
-            Some(old) => *old = seat,
-            None => self.seats.push(seat),
+    fn insert(&mut self, device: Device, worker: &Worker, card: String) {
+        let index = *self.by_name.entry(device.name().into()).or_insert(self.all.len());
+        let known = WorkerDevice { device, worker: worker.clone(), card, present: true };
+        match self.all.get_mut(index) {
+            Some(old) => *old = known,
+            None => self.all.push(known),
         }
     }
 
     pub fn machine(&self) -> Machine {
-        self.seats.iter().map(|seat| seat.device.clone()).collect()
+        self.all.iter().map(|known| known.device.clone()).collect()
     }
 
     pub fn absent(&self) -> Vec<DeviceId> {
-        (0..self.seats.len()).filter(|&index| !self.seats[index].present).map(DeviceId::new).collect()
+        (0..self.all.len()).filter(|&index| !self.all[index].present).map(DeviceId::new).collect()
     }
 }
 
@@ -184,43 +184,42 @@ mod tests {
         Worker { gpus, ..worker(name, &[("cores", 4.0), ("memory", 9.0), ("GPU", count)]) }
     }
 
-    fn devices(roster: &Roster) -> Vec<(&str, u32, f64, &str)> {
-        let seats = roster.seats.iter();
-        seats
-            .map(|seat| (seat.device.name(), seat.device.cores(), seat.device.memory(), &*seat.card))
+    fn described(devices: &Devices) -> Vec<(&str, u32, f64, &str)> {
+        let all = devices.all.iter();
+        all.map(|known| (known.device.name(), known.device.cores(), known.device.memory(), &*known.card))
             .collect()
     }
 
     #[test]
     fn a_worker_without_resources_counts_as_its_threads_and_limit_and_is_warned_of_once() {
         let workers = vec![worker("tcp://host:1", &[]), worker("a", &[("cores", 2.0), ("memory", 9.0)])];
-        let mut roster = Roster::default();
-        let warnings = roster.update(workers.clone());
-        assert_eq!(devices(&roster), [("a", 2, 9.0, ""), ("host:1", 4, 100.0, "")]);
+        let mut devices = Devices::default();
+        let warnings = devices.update(workers.clone());
+        assert_eq!(described(&devices), [("a", 2, 9.0, ""), ("host:1", 4, 100.0, "")]);
         assert_eq!(warnings, [format!("a Dask worker (host:1) {NO_CORES_OR_MEMORY}")]);
-        assert!(roster.update(workers).is_empty());
+        assert!(devices.update(workers).is_empty());
     }
 
     #[test]
     fn devices_keep_their_numbers_as_workers_leave_join_and_return() {
-        let mut roster = Roster::default();
-        roster.update(vec![worker("b", &[]), worker("c", &[])]);
-        roster.update(vec![worker("a", &[]), worker("c", &[])]);
-        assert_eq!(roster.absent(), [DeviceId::new(0)]);
-        roster.update(vec![worker("a", &[]), worker("b", &[])]);
-        assert_eq!(roster.absent(), [DeviceId::new(1)]);
-        assert_eq!(Vec::from_iter(devices(&roster).iter().map(|device| device.0)), ["b", "c", "a"]);
+        let mut devices = Devices::default();
+        devices.update(vec![worker("b", &[]), worker("c", &[])]);
+        devices.update(vec![worker("a", &[]), worker("c", &[])]);
+        assert_eq!(devices.absent(), [DeviceId::new(0)]);
+        devices.update(vec![worker("a", &[]), worker("b", &[])]);
+        assert_eq!(devices.absent(), [DeviceId::new(1)]);
+        assert_eq!(Vec::from_iter(described(&devices).iter().map(|device| device.0)), ["b", "c", "a"]);
     }
 
     #[test]
     fn gpus_are_the_first_that_a_worker_sees_and_none_is_counted_twice() {
-        let mut roster = Roster::default();
-        let warnings = roster.update(vec![
+        let mut devices = Devices::default();
+        let warnings = devices.update(vec![
             with_gpus("a", 1.0, None),
             with_gpus("b", 2.0, None),
             Worker { host: "other".into(), ..with_gpus("c", 1.0, Some("1,0")) },
         ]);
-        let gpus: Vec<_> = devices(&roster).into_iter().filter(|device| !device.3.is_empty()).collect();
+        let gpus: Vec<_> = described(&devices).into_iter().filter(|device| !device.3.is_empty()).collect();
         assert_eq!(
             gpus,
             [("a/gpu0", 8, 24.0, "GPU-a"), ("b/gpu1", 8, 16.0, "GPU-b"), ("c/gpu0", 8, 16.0, "1")]
@@ -235,10 +234,10 @@ mod tests {
                 Gpus { visible: Some("0".into()), in_bus_order: false, cards: vec![(uuid.into(), 8.0)] };
             Worker { gpus: Some(gpus), ..with_gpus(name, 1.0, None) }
         };
-        let mut roster = Roster::default();
+        let mut devices = Devices::default();
         let contained = Worker { host: "container".into(), ..seeing("c", "GPU-a") };
-        let warnings = roster.update(vec![seeing("a", "GPU-a"), seeing("b", "GPU-b"), contained]);
-        let gpus: Vec<_> = devices(&roster).into_iter().filter(|device| !device.3.is_empty()).collect();
+        let warnings = devices.update(vec![seeing("a", "GPU-a"), seeing("b", "GPU-b"), contained]);
+        let gpus: Vec<_> = described(&devices).into_iter().filter(|device| !device.3.is_empty()).collect();
         assert_eq!(gpus, [("a/gpu0", 8, 8.0, "GPU-a"), ("b/gpu0", 8, 8.0, "GPU-b")]);
         assert_eq!(warnings, [format!("a Dask worker (c) {SHARED_CARD}")]);
     }
