@@ -1,13 +1,17 @@
 //! `hetsched run`, on real commands in temporary folders.
 
 mod dask;
+mod day_two;
 mod describing;
 mod everywhere;
 mod examples;
 mod gpu;
+mod growing;
+mod histories;
 mod learning;
 mod placing;
 mod resuming;
+mod safety;
 mod slurm;
 mod stopping;
 
@@ -41,6 +45,17 @@ impl Folder {
         self.write("p.toml", &format!("tasks = [{tasks}]"));
     }
 
+    /// `top` has the file's other keys.
+    fn with(top: &str, tasks: &str) -> Self {
+        let folder = Self::new("");
+        folder.describe_with(top, tasks);
+        folder
+    }
+
+    fn describe_with(&self, top: &str, tasks: &str) {
+        self.write("p.toml", &format!("{top}\ntasks = [{tasks}]"));
+    }
+
     fn path(&self, file: &str) -> PathBuf {
         self.0.path().join(file)
     }
@@ -72,6 +87,10 @@ impl Folder {
 
     fn run(&self, args: &[&str]) -> Ran {
         self.start(args).wait()
+    }
+
+    fn call(&self, subcommand: &str, args: &[&str]) -> Ran {
+        Started::new(&mut self.command(subcommand, args)).wait()
     }
 
     /// Waits until a command has written a whole line to `file`.
