@@ -19,6 +19,8 @@ pub struct Stage {
 }
 
 pub struct Project {
+    /// Of hetsched's files.
+    pub version: u32,
     pub items: usize,
     pub stages: Vec<Stage>,
 }
@@ -31,6 +33,25 @@ struct Step {
 }
 
 impl Project {
+    /// Independent commands.
+    pub fn flat(items: usize, command: &'static str) -> Self {
+        Self {
+            version: 2,
+            items,
+            stages: vec![Stage { name: "out", input: None, command, args: Vec::new() }],
+        }
+    }
+
+    /// Two stages, the first of which reads a source.
+    pub fn chained(tasks: usize) -> Self {
+        let stage = |name, input| Stage { name, input: Some(input), command: "touch OUT", args: Vec::new() };
+        Self { version: 2, items: tasks / 2, stages: vec![stage("mid", "src"), stage("out", "mid")] }
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = String> {
+        self.steps().map(|step| step.output)
+    }
+
     fn steps(&self) -> impl Iterator<Item = Step> {
         self.stages.iter().flat_map(|stage| {
             (0..self.items).map(move |item| {
@@ -68,13 +89,13 @@ impl Project {
 
     /// Removes the outputs, and returns how many there were.
     pub fn clear(&self, folder: &Path) -> usize {
-        self.steps().filter(|step| fs::remove_file(folder.join(&step.output)).is_ok()).count()
+        self.outputs().filter(|output| fs::remove_file(folder.join(output)).is_ok()).count()
     }
 
     /// Has ninja accept outputs that another tool made, with a log that begins as `sample` does.
     pub fn pass_for_ninja(&self, folder: &Path, sample: &str) -> Result<()> {
         let mut log = format!("{}\n", sample.lines().next().unwrap_or_default());
-        for Step { output, .. } in self.steps() {
+        for output in self.outputs() {
             let time = fs::metadata(folder.join(&output))?.modified()?.duration_since(UNIX_EPOCH)?;
             writeln!(log, "0\t1\t{}\t{output}\t{:x}", time.as_nanos(), u64::MAX)?;
         }
@@ -88,7 +109,7 @@ impl Project {
     }
 
     fn fanned_out(&self) -> Result<String> {
-        let mut text = String::new();
+        let mut text = format!("version = {}\n", self.version);
         for Stage { name, input, command, .. } in &self.stages {
             writeln!(
                 text,
@@ -102,7 +123,7 @@ impl Project {
     }
 
     fn listed_toml(&self) -> Result<String> {
-        let mut text = String::new();
+        let mut text = format!("version = {}\n", self.version);
         for Step { name, input, output, command } in self.steps() {
             writeln!(text, "[[tasks]]\nname = '{name}'\noutputs = ['{output}']\nrun = '{command}'")?;
             input.iter().try_for_each(|input| writeln!(text, "inputs = ['{input}']"))?;
@@ -113,7 +134,8 @@ impl Project {
     fn listed_json(&self) -> String {
         let task = |s: Step| json!({"name": s.name, "inputs": s.input.as_slice(), "outputs": [s.output], "run": s.command});
         format!(
-            "{{\"tasks\": [{}]}}",
+            "{{\"version\": {}, \"tasks\": [{}]}}",
+            self.version,
             Vec::from_iter(self.steps().map(|step| task(step).to_string())).join(",\n")
         )
     }

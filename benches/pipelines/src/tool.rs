@@ -2,11 +2,14 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use bench_support::{missing, peers};
+
+/// If a folder has this file, it is a tool's standard input there.
+pub const ITEMS: &str = "items.txt";
 
 #[derive(Clone)]
 pub struct Tool {
@@ -32,21 +35,25 @@ impl Tool {
         Self { name, program, args: args.split(' ').map(Into::into).collect(), state }
     }
 
-    pub fn hetsched(binary: &Path, file: &str) -> Self {
-        Self::new("hetsched", binary.into(), &format!("run {file}"), ".hetsched")
+    pub fn hetsched(binary: &Path, args: &str) -> Self {
+        Self::new("hetsched", binary.into(), args, ".hetsched")
     }
 
-    /// Those of ninja and make that are installed, or can be.
+    /// A program that is installed, or can be from this conda-forge package.
+    fn find(name: &'static str, package: &str, args: &str, state: &'static str) -> Option<Self> {
+        let install = || peers::conda(name, &[package]).map(|prefix| prefix.join("bin").join(name));
+        let program = peers::which(name).map_or_else(install, Ok).map_err(|why| missing(name, why));
+        Some(Self::new(name, program.ok()?, args, state))
+    }
+
     pub fn build_tools() -> Vec<Self> {
-        let find = |(name, args, state)| {
-            let install = || peers::conda(name, &[name]).map(|prefix| prefix.join("bin").join(name));
-            let program = peers::which(name).map_or_else(install, Ok).map_err(|why| missing(name, why));
-            Some(Self::new(name, program.ok()?, args, state))
-        };
-        [("ninja", "-jCORES", ".ninja_log"), ("make", "-r -R -jCORES", ".none")]
-            .into_iter()
-            .filter_map(find)
-            .collect()
+        let ninja = Self::find("ninja", "ninja", "-jCORES", ".ninja_log");
+        ninja.into_iter().chain(Self::find("make", "make", "-r -R -jCORES", ".none")).collect()
+    }
+
+    pub fn map_tools() -> Vec<Self> {
+        let parallel = Self::find("parallel", "parallel", "-jCORES touch", ".none");
+        parallel.into_iter().chain(Self::find("xargs", "findutils", "-PCORES -n1 touch", ".none")).collect()
     }
 
     pub fn snakemake() -> Result<Self> {
@@ -70,6 +77,9 @@ impl Tool {
         let mut command = Command::new(&self.program);
         // Cargo's library path would lengthen the start of every command.
         command.env_remove("LD_LIBRARY_PATH");
+        // `map` keeps its state there.
+        command.env("XDG_STATE_HOME", folder.join(".hetsched"));
+        command.stdin(File::open(folder.join(ITEMS)).map_or(Stdio::null(), Stdio::from));
         command.args(&self.args).current_dir(folder).stdout(printed.try_clone()?).stderr(printed);
         let start = Instant::now();
         let (succeeded, mebibytes) =

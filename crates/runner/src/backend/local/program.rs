@@ -14,7 +14,7 @@ use crate::workflow::shell::{LONGEST_ARGUMENT, is_plain};
 
 /// Words that mean something else to the shell than a program of that name would.
 const SHELL_WORDS: &str = ". : alias bg break case cd command continue do done echo elif else esac eval exec \
-    exit export fc fg fi for getopts hash if assignments kill local printf pwd read readonly return set shift source \
+    exit export fc fg fi for getopts hash if jobs kill local printf pwd read readonly return set shift source \
     test then time times trap type ulimit umask unalias unset until wait while \
     builtin caller coproc declare enable function help history let logout select shopt suspend typeset";
 

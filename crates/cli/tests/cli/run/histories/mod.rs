@@ -164,7 +164,8 @@ impl History {
         let (switch, name) = (format!("{trouble}{stage}"), format!("s{stage}"));
         self.story.push(switch.clone());
         self.outer.write(&switch, "");
-        let args: &[&str] = [&["--keep-going"][..], &["--redo", &name], &["--force"]][self.random.usize(..3)];
+        let choices = [vec!["--keep-going"], vec!["--redo", &name], vec!["--force"]];
+        let args = &choices[self.random.usize(..choices.len())];
         self.was_killed |= self.run(args).code.is_none();
         self.outer.remove(&switch);
         // The commands of a killed run go on for a moment, until the lock is let go.

@@ -1,0 +1,70 @@
+//! The cost of starting a command.
+
+use std::fs;
+
+use anyhow::Result;
+use bench_support::Row;
+
+use crate::project::Project;
+use crate::tool::{ITEMS, Tool};
+use crate::{Suite, build, compare};
+
+const COMMANDS: usize = 2000;
+const ROUNDS: usize = 5;
+
+pub struct Case {
+    pub name: &'static str,
+    version: u32,
+    items: usize,
+    command: &'static str,
+    keeps_state: bool,
+    /// The highest ratio to ninja that meets the target.
+    target: Option<f64>,
+}
+
+const PLAIN: Case = Case {
+    name: "trivial",
+    version: 2,
+    items: COMMANDS,
+    command: "touch OUT",
+    keeps_state: false,
+    target: Some(1.0),
+};
+const SHELL: Case = Case { name: "trivial/shell", command: "echo > OUT", target: None, ..PLAIN };
+
+pub const FEW: Case = Case { name: "trivial/100", items: 100, ..PLAIN };
+pub const CASES: [Case; 5] = [
+    PLAIN,
+    Case { name: "trivial/v1", version: 1, ..PLAIN },
+    SHELL,
+    Case { name: "trivial/shell/v1", version: 1, target: Some(1.0), ..SHELL },
+    Case { name: "trivial/learned", keeps_state: true, ..PLAIN },
+];
+
+impl Suite {
+    pub fn trivial(&self, case: &Case, peers: &[Tool]) -> Result<()> {
+        let project = Project { version: case.version, ..Project::flat(case.items, case.command) };
+        let (folder, tools) = (self.fresh(&project)?, self.with_ours("each.toml", peers));
+        build(&tools[0], &project, &folder, false)?;
+        let times =
+            compare(ROUNDS, tools.len(), |who| build(&tools[who], &project, &folder, case.keeps_state))?;
+        for (peer, &theirs) in peers.iter().zip(&times[1..]) {
+            let row = Row::new(case.name, peer.name, times[0], theirs, "s");
+            Row { target: case.target.filter(|_| peer.name == "ninja"), ..row }.print();
+        }
+        Ok(())
+    }
+
+    pub fn map(&self, peers: &[Tool]) -> Result<()> {
+        let project = Project::flat(COMMANDS, "touch OUT");
+        let folder = self.fresh(&project)?;
+        fs::write(folder.join(ITEMS), String::from_iter(project.outputs().map(|output| output + "\n")))?;
+        let tools = [&[Tool::hetsched(&self.binary, "map touch")], peers].concat();
+        let times = compare(ROUNDS, tools.len(), |who| build(&tools[who], &project, &folder, false))?;
+        for (peer, &theirs) in peers.iter().zip(&times[1..]) {
+            let target = if peer.name == "xargs" { 1.2 } else { 0.333 };
+            Row::new("map", peer.name, times[0], theirs, "s").target(target).print();
+        }
+        Ok(())
+    }
+}
