@@ -137,11 +137,15 @@ impl Work {
         let files = &mut self.workflow.files;
         for file in files.downwards(output).into_iter().rev() {
             let is_own = files.covering(file).is_some_and(|(covering, _)| covering == output);
-            if let Some(stat) =
-                files.stat_again(file).filter(|&stat| is_own && files.is_disposable(file, stat))
-                && let Err(cause) = delete(files, file, stat)
-                && !stat.is_folder()
-            {
+            let Some(stat) = files.stat_again(file).filter(|_| is_own) else { continue };
+            let deleted = match files.is_disposable(file, stat) {
+                true => delete(files, file, stat),
+                false => Err(format!(
+                    "the temporary `{}` stays, as it may hold what no task made",
+                    files.name(file)
+                )),
+            };
+            if let Some(cause) = deleted.err().filter(|_| !stat.is_folder()) {
                 self.workflow.warnings.add("temporary files that stay", cause);
             }
         }
