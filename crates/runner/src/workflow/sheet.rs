@@ -76,6 +76,13 @@ pub(super) fn read(bytes: &[u8], path: PathId, name: &str, used: &[&str]) -> Res
             let (cells, columns) = (row.len(), header.len());
             return Err(format!("row {line} of {name} has {cells} cells, and the header has {columns}"));
         }
+        // People leave out an empty last cell, but a line with no separator at all may be a footnote.
+        if row.len() == 1 && columns.len() > 2 {
+            let columns = header.len();
+            return Err(format!(
+                "row {line} of {name} has one cell, and the header has {columns}; begin a note with #"
+            ));
+        }
         if row.iter().next_back().is_some_and(|last| last.contains(['\n', '\r']) && text.ends_with(last)) {
             return Err(format!("row {line} of {name} opens a quotation that is never closed"));
         }
@@ -125,6 +132,7 @@ mod tests {
             ("sample,read_1\r\n\r\na,b,c\r\n", "row 3 of s.csv has 3 cells"),
             ("sample,Sample\na,b\n", "row 1 of s.csv has two columns called `Sample`"),
             ("sample,read_1\na,\"b\nc,d\n", "row 2 of s.csv opens a quotation"),
+            ("sample,read_1,lane\na,b\nExported in March\n", "row 3 of s.csv has one cell"),
             ("\n", "s.csv is empty"),
         ];
         for (text, message) in cases {

@@ -281,3 +281,28 @@ fn without_the_lock_a_run_goes_on_beside_its_holder() {
     folder.run(&[]).exits(2).says("another run");
     folder.run(&["--no-lock"]).exits(0);
 }
+
+#[test]
+fn a_command_that_asks_the_terminal_fails_and_does_not_hang() {
+    let folder = Folder::new("{name='t', run='read answer < /dev/tty'}");
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let mut command = Command::new("setsid");
+    command.args(["--ctty", "--wait", env!("CARGO_BIN_EXE_hetsched"), "run"]).arg(folder.path("p.toml"));
+    let mut child =
+        command.stdin(terminal.slave).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    eventually("the run to end", || child.try_wait().unwrap().is_some());
+    assert!(folder.read(".hetsched/logs/p.toml/t.log").contains("/dev/tty"));
+}
+
+#[test]
+fn too_many_edges_are_refused_before_they_are_built() {
+    let pair = |keys| {
+        format!(
+            "{{name='a', each={{from=1, to=20000}}, outputs=['o/{{item}}'], run='true'}},
+        {{name='b', each={{from=1, to=20000}}, {keys} run='true'}}"
+        )
+    };
+    for (top, keys) in [("", "after='a',"), ("", "inputs=['o/*'],"), ("edges=[{from='a', to='b'}]", "")] {
+        Folder::with(top, &pair(keys)).run(&[]).exits(2).says("200 million dependencies");
+    }
+}
