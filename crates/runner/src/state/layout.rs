@@ -7,10 +7,14 @@ use std::time::{Duration, Instant};
 
 use super::record::key;
 use crate::error::{Error, Result};
+use crate::files::Observed;
 
 /// A killed run holds the lock a moment longer, until its commands have been killed too.
 const LOCK_PATIENCE: Duration = Duration::from_millis(250);
 const LOCK_RETRY: Duration = Duration::from_millis(5);
+/// Linux's is at most 10 ms. A file system that counts whole seconds is not waited for.
+const LONGEST_CLOCK_STEP: Duration = Duration::from_millis(12);
+const CLOCK_RETRY: Duration = Duration::from_millis(1);
 /// Leaves room in a file's name for a hash and an extension.
 const LONGEST_LOG_NAME: usize = 160;
 
@@ -69,9 +73,24 @@ impl Layout {
         }
     }
 
-    /// Tells others who holds the lock. A run goes on without that.
-    pub(super) fn sign(&self, mut lock: &File) {
-        let _ = lock.set_len(0).and_then(|()| writeln!(lock, "{} {}", std::process::id(), self.pipeline));
+    /// Tells others who holds the lock, and gives the time by the file system's clock. That clock
+    /// moves in steps, so this waits for one: then all that was written before the run is older.
+    pub(super) fn sign(&self, mut lock: &File) -> Option<u64> {
+        let mut sign = || {
+            lock.set_len(0)
+                .and_then(|()| {
+                    lock.write_all(format!("{} {}\n", std::process::id(), self.pipeline).as_bytes())
+                })
+                .ok()?;
+            Some(Observed::of(&lock.metadata().ok()?).changed)
+        };
+        let (first, start) = (sign()?, Instant::now());
+        loop {
+            match sign()? {
+                now if now > first || start.elapsed() > LONGEST_CLOCK_STEP => return Some(now),
+                _ => std::thread::sleep(CLOCK_RETRY),
+            }
+        }
     }
 
     /// The process and the pipeline that last signed.

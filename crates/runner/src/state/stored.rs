@@ -13,7 +13,7 @@ use super::ledger::Ledger;
 use super::record::key;
 use super::{Access, FOLDER, Store};
 use crate::error::{Error, Result};
-use crate::files::{Files, Made, Maker, Observed, Stat, nanoseconds};
+use crate::files::{Files, Made, Maker, Stat, nanoseconds};
 
 /// The stored state of a pipeline file. It is read on a thread, so make it before reading the file.
 #[derive(Debug)]
@@ -79,8 +79,7 @@ impl Stored {
                 Access::Shared => is_alone = file.try_lock().is_ok(),
                 _ => {}
             }
-            layout.sign(file);
-            began = file.metadata().map_or(began, |metadata| Observed::of(&metadata).changed);
+            began = layout.sign(file).unwrap_or(began);
         }
         // Another run may have ended between the early reading and the lock.
         let early = self.early.and_then(|thread| thread.join().ok()?.ok());

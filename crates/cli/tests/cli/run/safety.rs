@@ -77,7 +77,6 @@ fn a_file_that_a_failed_command_only_moved_into_place_is_not_deleted() {
     let folder = Folder::with("version=2", "{name='t', outputs=['o'], run='mv mine o; false'}");
     folder.write("mine", "precious");
     let has_birth_times = fs::metadata(folder.path("mine")).unwrap().created().is_ok();
-    std::thread::sleep(Duration::from_millis(20));
     folder.run(&[]).exits(1);
     assert_eq!(set_aside(&folder) == "precious", has_birth_times);
 }
