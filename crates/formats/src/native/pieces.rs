@@ -12,6 +12,8 @@ use crate::error::Fault;
 
 const LISTS: [&str; 2] = ["tasks", "edges"];
 const MAX_DEPTH: usize = 80;
+/// Sections that follow each other make one piece up to this size, since starting the parser has its cost.
+const JOINED_BYTES: usize = if cfg!(test) { 30 } else { 1024 };
 
 #[derive(Default)]
 pub(super) struct Pieces {
@@ -41,7 +43,7 @@ impl Pieces {
                 let name = header.strip_prefix('[').and_then(|name| name.strip_suffix("]]"));
                 let parent = header.split_once('.').map(|(parent, _)| parent);
                 section = match name.and_then(list_key) {
-                    Some(key) => Some(pieces.start_section(key, span.clone())),
+                    Some(key) => Some(pieces.start_section(key, span.clone(), section)),
                     None => section.filter(|&list| parent.and_then(list_key) == Some(pieces.lists[list].key)),
                 };
             }
@@ -58,12 +60,16 @@ impl Pieces {
         Ok(pieces)
     }
 
-    fn start_section(&mut self, key: &'static str, span: Range<usize>) -> usize {
+    /// `open` is the list whose section ends here.
+    fn start_section(&mut self, key: &'static str, span: Range<usize>, open: Option<usize>) -> usize {
         let list = self.lists.iter().position(|list| list.key == key && !list.inline).unwrap_or_else(|| {
             self.lists.push(List { key, inline: false, rows: Vec::new() });
             self.lists.len() - 1
         });
-        self.lists[list].rows.push(span);
+        let rows = &mut self.lists[list].rows;
+        if open != Some(list) || rows.last().is_none_or(|last| last.len() > JOINED_BYTES) {
+            rows.push(span);
+        }
         list
     }
 

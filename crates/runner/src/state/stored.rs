@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Sender, TryRecvError, channel};
 use std::thread::JoinHandle;
 use std::time::SystemTime;
 
@@ -22,7 +23,8 @@ pub struct Stored {
     /// Whether the run takes over the Slurm jobs that an earlier one left.
     pub(crate) adopts_jobs: bool,
     place: Result<Place>,
-    early: Option<JoinHandle<Result<Contents>>>,
+    /// The thread, which looks at the outputs on record for as long as the sender lives.
+    early: Option<(JoinHandle<Result<Contents>>, Sender<()>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,7 +54,7 @@ impl Stored {
             Place { layout: Layout::new(top.join(FOLDER), &name), top, file: Some(file.into()) }
         });
         let known = place.as_ref().ok().filter(|place| place.layout.journal.exists()).cloned();
-        let early = known.and_then(|place| std::thread::Builder::new().spawn(move || place.read()).ok());
+        let early = known.and_then(Place::read_early);
         Self { file: file.into(), adopts_jobs: false, place, early }
     }
 
@@ -82,7 +84,7 @@ impl Stored {
             began = layout.sign(file).unwrap_or(began);
         }
         // Another run may have ended between the early reading and the lock.
-        let early = self.early.and_then(|thread| thread.join().ok()?.ok());
+        let early = self.early.map(|(thread, _)| thread).and_then(|thread| thread.join().ok()?.ok());
         let Contents { history, ledger, files, source, .. } =
             early.filter(|early| early.stats == place.stats()).map_or_else(|| place.read(), Ok)?;
         let (journal_file, ledger_file, unwritten) = Default::default();
@@ -108,6 +110,21 @@ impl Stored {
 impl Place {
     fn stats(&self) -> [Option<Stat>; 2] {
         [&self.layout.journal, &self.layout.ledger].map(|path| Stat::at(path))
+    }
+
+    fn read_early(self) -> Option<(JoinHandle<Result<Contents>>, Sender<()>)> {
+        let (sender, receiver) = channel();
+        let read = move || {
+            let mut contents = self.read()?;
+            let files = &mut contents.files;
+            for file in files.all().take_while(|_| receiver.try_recv() == Err(TryRecvError::Empty)) {
+                if files.made(file).is_some_and(|made| made.maker.pipeline == self.layout.pipeline) {
+                    files.stat(file);
+                }
+            }
+            Ok(contents)
+        };
+        Some((std::thread::Builder::new().spawn(read).ok()?, sender))
     }
 
     fn read(&self) -> Result<Contents> {
