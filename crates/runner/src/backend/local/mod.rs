@@ -130,6 +130,7 @@ impl Backend for Local {
             .filter(|near| self.bind != Bind::None && near.len() >= assignment.cpu_cores as usize);
         let mask = own.as_ref().filter(|own| !own.is_empty()).or(near).map(CpuSet::to_mask);
         let entry = self.watchdog.claim();
+        let kills = self.kills.recent_count();
         match program::start(
             &mut self.spawner,
             &assignment,
@@ -140,7 +141,7 @@ impl Backend for Local {
             Ok(pid) => {
                 let (family, started) = (Family::new(pid, entry), Instant::now());
                 self.running.push(Running {
-                    kills: self.kills.recent_count(),
+                    kills,
                     task: assignment.task,
                     family,
                     cpus: own,

@@ -16,6 +16,7 @@ use super::*;
 
 const SEEDS: std::ops::Range<u64> = 0..200;
 const ROUNDS: usize = 3;
+const LATEST_KILL_MICROSECONDS: u64 = 50_000;
 
 struct History {
     random: Rng,
@@ -51,16 +52,39 @@ impl History {
         Self { random, model, outer, precious: Vec::new(), has_warned: false, was_killed: false, story }
     }
 
-    fn run(&mut self, args: &[&str]) -> Ran {
+    fn start(&self, args: &[&str]) -> Started {
         self.outer.write("w/p.toml", &self.model.toml());
         let mut command = Command::new(env!("CARGO_BIN_EXE_hetsched"));
-        command
-            .args(["run", "p.toml", "--json", "--why", "--algorithm", "heft", "--gpus", "none"])
-            .args(args);
-        let ran = Started::new(command.current_dir(self.outer.path("w"))).wait();
-        self.story.push(format!("run {args:?} gave {:?}\n{}", ran.code, ran.stderr));
+        command.args([args[0], "p.toml", "--json"]).args(&args[1..]).env("CUDA_VISIBLE_DEVICES", "");
+        Started::new(command.current_dir(self.outer.path("w")))
+    }
+
+    fn start_run(&self, args: &[&str]) -> Started {
+        self.start(&[&["run", "--why", "--algorithm", "heft", "--gpus", "none"], args].concat())
+    }
+
+    fn finish(&mut self, what: &str, started: Started) -> Ran {
+        let ran = started.wait();
+        self.story.push(format!("{what} gave {:?}\n{}", ran.code, ran.stderr));
         self.has_warned |= ran.stderr.contains("warning: ");
+        self.was_killed |= ran.code.is_none();
+        // The commands of a killed run go on for a moment, until the lock is let go.
+        if let Ok(lock) = fs::File::open(self.outer.path("w/.hetsched/lock")) {
+            eventually("the lock", || lock.try_lock().is_ok());
+        }
         ran
+    }
+
+    fn run(&mut self, args: &[&str]) -> Ran {
+        self.finish(&format!("run {args:?}"), self.start_run(args))
+    }
+
+    /// Kills a run wherever it is, which may be between moving a file and recording that.
+    fn kill_at_random(&mut self) {
+        let (started, delay) = (self.start_run(&["--force"]), self.random.u64(..LATEST_KILL_MICROSECONDS));
+        std::thread::sleep(Duration::from_micros(delay));
+        started.signal(nix::sys::signal::Signal::SIGKILL);
+        self.finish(&format!("a forced run, killed after {delay} µs,"), started);
     }
 
     #[track_caller]
@@ -102,7 +126,7 @@ impl History {
     fn change_something(&mut self) {
         let (stage, letter) = (self.random.usize(..self.model.stages.len()), self.random.char('a'..='d'));
         let output = self.some_output();
-        match (self.random.u32(0..13), output) {
+        match (self.random.u32(0..16), output) {
             (0 | 1, _) => {
                 let path = self.random.choice(self.model.sources.keys()).unwrap().clone();
                 self.set_source(path);
@@ -143,6 +167,8 @@ impl History {
             }
             (8, _) => self.damage_journal(),
             (9, _) => _ = self.run(&[&format!("s{stage}")]),
+            (10, _) => _ = self.finish("clean", self.start(&["clean"])),
+            (11 | 12, _) => self.kill_at_random(),
             (choice, _) => self.run_into_trouble(if choice % 2 == 0 { "kill" } else { "fail" }, stage),
         }
     }
@@ -166,11 +192,8 @@ impl History {
         self.outer.write(&switch, "");
         let choices = [vec!["--keep-going"], vec!["--redo", &name], vec!["--force"]];
         let args = &choices[self.random.usize(..choices.len())];
-        self.was_killed |= self.run(args).code.is_none();
+        self.run(args);
         self.outer.remove(&switch);
-        // The commands of a killed run go on for a moment, until the lock is let go.
-        let lock = fs::File::open(self.outer.path("w/.hetsched/lock")).unwrap();
-        eventually("the lock", || lock.try_lock().is_ok());
     }
 
     fn run_and_check(&mut self) {
