@@ -47,7 +47,7 @@ impl Pieces {
                     None => section.filter(|&list| parent.and_then(list_key) == Some(pieces.lists[list].key)),
                 };
             }
-            let key = statement.split_once('=').and_then(|(key, _)| list_key(key)).filter(|_| at_root);
+            let key = at_root.then(|| list_key(statement.split_once('=')?.0)).flatten();
             if let Some(row) = section.and_then(|list| pieces.lists[list].rows.last_mut()) {
                 row.end = span.end;
             } else if let Some((key, rows)) = key.zip(tables) {
