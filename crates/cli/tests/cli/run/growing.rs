@@ -133,18 +133,23 @@ fn a_task_that_uses_far_more_memory_than_it_states_is_warned_of_and_books_it() {
 #[ignore = "needs user namespaces"]
 fn a_kill_for_memory_is_told_apart_and_the_retry_books_more() {
     // The kernel's count of such kills is replaced by a file that the command adds to.
-    let once = "[ $HETSCHED_ATTEMPT = 2 ] || { echo oom_kill 1 > count; kill -9 $$; }";
-    let folder = Folder::new(&format!(
-        "{{name='large', memory='1GB', retries=1, outputs=['large'], run='{once}; touch large'}},
-         {{name='other', after='large', run='kill -9 $$'}}"
-    ));
+    let folder = Folder::new(
+        "{name='large', memory='100MB', retries=1, run='echo oom_kill $HETSCHED_ATTEMPT > count; kill -9 $$'},
+         {name='other', memory='100MB', run='kill -9 $$'}",
+    );
     folder.write("count", "oom_kill 0\n");
-    let mut command = Command::new("unshare");
-    command.args(["--user", "--map-root-user", "--mount", "sh", "-c"]).current_dir(folder.path(""));
-    command.arg("mount --bind count /proc/vmstat && exec \"$0\" run p.toml --json");
-    let ran =
-        Started::new(command.arg(env!("CARGO_BIN_EXE_hetsched"))).wait().exits(1).says("lack of memory");
-    assert_eq!(ran.task("large")["attempts"], 2);
-    assert!(!ran.task("other")["error"].to_string().contains("memory"));
-    assert_eq!(folder.call("convert", &[]).exits(0).task("large")["memory"]["cpu"], 2e9);
+    let error = |task: &str| {
+        let mut command = Command::new("unshare");
+        command.args(["--user", "--map-root-user", "--mount", "sh", "-c"]).current_dir(folder.path(""));
+        command.arg("mount --bind count /proc/vmstat && exec \"$0\" run p.toml $1 --json");
+        let ran = Started::new(command.args([env!("CARGO_BIN_EXE_hetsched"), task])).wait().exits(1);
+        ran.task(task)["error"].clone()
+    };
+    assert_eq!(
+        ["large", "other"].map(error),
+        ["killed by the kernel for lack of memory", "killed by signal 9 (SIGKILL)"]
+    );
+    // Two kills have made its 100 MB into 400.
+    let together = |memory| folder.run(&["--dry-run", "--memory", memory]).exits(0).most_at_once("cpu");
+    assert_eq!(["490MB", "510MB"].map(together), [1, cpus().min(2)]);
 }
