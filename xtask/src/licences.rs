@@ -16,6 +16,8 @@ pub fn main() -> Result<()> {
     let mut tree = cargo();
     tree.args(["tree", "--all-features", "--target", "all", "--edges", "normal,build", "--prefix", "none"]);
     tree.args(["--format", "{l}\t{p}"]).args(packages::selecting(&packages::published()?));
+    // It is on no registry, but users get it in the wheel.
+    tree.args(["--package", "hetsched-python"]);
     let listed = output(&mut tree)?;
     let lines = listed.lines().map(|line| line.trim_end_matches(" (*)"));
     let packages: BTreeSet<_> = lines.filter_map(|line| line.split_once('\t')).collect();

@@ -19,6 +19,7 @@ const SUITES: [&str; 11] = [
     "planner",
     "quality",
     "reading",
+    "python",
     "executor",
     "collectives",
     "pipelines",
