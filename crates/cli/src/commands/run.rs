@@ -16,7 +16,7 @@ use taskgraph::{Problem, Status};
 use self::progress::{Progress, Style};
 use crate::exit::{self, Outcome};
 use crate::input::Input;
-use crate::report::Subject;
+use crate::report::{Replanned, Subject};
 use crate::{cluster, input, report};
 
 pub const DEFAULT_GRACE: &str = "3s";
@@ -185,6 +185,8 @@ impl Args {
             trace: trace.as_ref(),
             up_to_date: ended.having(Status::UpToDate),
             is_guess: !ended.informed,
+            replanned: (ended.replans > 0)
+                .then_some(Replanned { times: ended.replans, first_makespan: ended.predicted_makespan }),
             ..Subject::new(&picture.problem, &picture.plan)
         };
         self.report.write(&self.input, subject)

@@ -80,6 +80,14 @@ pub struct Subject<'a> {
     pub up_to_date: usize,
     /// Whether some costs were neither stated nor measured.
     pub is_guess: bool,
+    /// If the run was planned anew, so that `plan` has each task as it was last planned.
+    pub replanned: Option<Replanned>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Replanned {
+    pub times: usize,
+    pub first_makespan: f64,
 }
 
 impl<'a> Subject<'a> {
@@ -95,6 +103,7 @@ impl<'a> Subject<'a> {
             time_scale: None,
             up_to_date: 0,
             is_guess: false,
+            replanned: None,
         }
     }
 

@@ -52,12 +52,30 @@ pub fn label(name: &str, width: usize) -> String {
     console::truncate_str(&name.replace(char::is_control, "?"), width, "…").into_owned()
 }
 
-/// [`label`], filled with spaces to `width` columns.
+/// A name for a column of this width. A long one loses its middle, since names differ at their ends.
 pub fn padded(name: &str, width: usize) -> String {
-    console::pad_str(&label(name, width), width, console::Alignment::Left, None).into_owned()
+    let mut shown = name.replace(char::is_control, "?");
+    if console::measure_text_width(&shown) > width {
+        let reversed = |text: &str| text.chars().rev().collect::<String>();
+        let tail = reversed(&console::truncate_str(&reversed(&shown), width / 2, ""));
+        shown = label(&shown, width - width / 2) + &tail;
+    }
+    console::pad_str(&shown, width, console::Alignment::Left, None).into_owned()
 }
 
 /// The columns that the widest of these names takes, up to `most`.
 pub fn widest<'a>(names: impl Iterator<Item = &'a str>, most: usize) -> usize {
     names.map(|name| console::measure_text_width(&label(name, most))).max().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::padded;
+
+    #[test]
+    fn a_long_name_keeps_both_ends_and_its_column() {
+        assert_eq!(padded("BISMARK.BISMARK_ALIGN_16", 12), "BISMA…IGN_16");
+        assert_eq!(padded("数据数据数据数据", 7), "数…据  ");
+        assert_eq!(padded("a\x1bb", 4), "a?b ");
+    }
 }

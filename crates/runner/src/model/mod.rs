@@ -448,7 +448,7 @@ impl Model {
     }
 }
 
-fn hints(workflow: &Workflow, tasks: &[TaskIndex]) -> Hints {
+pub(crate) fn hints(workflow: &Workflow, tasks: &[TaskIndex]) -> Hints {
     let limits = &workflow.pipeline.resources;
     let sizes: Vec<_> = limits.iter().map(|&(_, size)| size).collect();
     let mut hints = Hints { limits: Limits::new(&sizes), ..Hints::default() };

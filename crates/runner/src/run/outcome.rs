@@ -85,7 +85,7 @@ pub struct Details {
 pub struct Picture {
     /// With the costs that were predicted.
     pub problem: Problem,
-    /// Each task's [`Details::planned`].
+    /// Each task's [`Details::planned`]. After replanning, these keep their order and get times that fit together.
     pub plan: Plan,
     /// Each task as it would be written without `each`, if that was asked for.
     pub commands: Vec<TaskSpec>,

@@ -111,9 +111,11 @@ fn list(problem: &Problem, running: &Running, tails: &[(TaskId, f64)]) -> Result
 
 /// Planners know nothing of limits, so their plan gives the order, and the dispatcher the times.
 pub(crate) fn within_limits(problem: &Problem, plan: Plan, running: &Running, hints: &Hints) -> Plan {
-    if hints.limits.is_empty() {
-        return plan;
-    }
+    if hints.limits.is_empty() { plan } else { rehearsed(problem, plan, running, hints) }
+}
+
+/// The plan's order, with the times that the dispatcher would give it.
+pub(super) fn rehearsed(problem: &Problem, plan: Plan, running: &Running, hints: &Hints) -> Plan {
     let dispatcher = Dispatcher::new(problem.clone(), plan.clone(), hints.limits.clone(), 0.0, false);
     Rehearsal::new(dispatcher, running, &|_| 1.0).into_plan().unwrap_or(plan)
 }

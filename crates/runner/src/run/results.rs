@@ -7,9 +7,10 @@ use super::engine::Record;
 use super::guide::Guide;
 use super::options::Options;
 use super::outcome::{Details, Ending, Outcome, Picture, TaskResult};
+use super::replan::rehearsed;
 use super::work::Work;
 use crate::error::{Error, Result};
-use crate::model::Model;
+use crate::model::{Model, hints};
 use crate::state::runs::{self, PastRun};
 use crate::workflow::{State, TaskIndex};
 
@@ -70,7 +71,7 @@ impl Work {
         let picture = options.picture.as_ref().map(|picture| {
             let tasks: Vec<_> =
                 order.iter().copied().filter(|task| record.details.contains_key(task)).collect();
-            self.picture(&tasks, &record.details, planned.as_ref(), picture.with_commands)
+            self.picture(&tasks, &record, planned.as_ref(), picture.with_commands)
         });
         let picture = picture.transpose()?;
         let (mut names, is_map) = (self.workflow.take_names(), self.workflow.is_map());
@@ -127,7 +128,7 @@ impl Work {
     fn picture(
         &mut self,
         tasks: &[TaskIndex],
-        details: &FxHashMap<TaskIndex, Details>,
+        Record { details, replans, .. }: &Record,
         planned: Option<&(FirstPlan, Model)>,
         with_commands: bool,
     ) -> Result<Picture> {
@@ -144,12 +145,16 @@ impl Work {
             task.cost_on(model.machine()[planned.device].name(), planned.end - planned.start);
             attempts.first().map(|attempt| task.cost_on(model.machine()[attempt.device].name(), *predicted));
         }
+        let problem = Problem::new(graph, model.machine().clone()).map_err(invalid)?;
         let plan = Plan::new(&first.algorithm, tasks.iter().map(|task| details[task].planned).collect());
-        // A later plan knew better than the bound of the first.
-        let bound = Some(first.lower_bound).filter(|&bound| bound <= plan.makespan()).unwrap_or(0.0);
+        let plan = match replans {
+            0 => plan.with_lower_bound(first.lower_bound),
+            // Places from several plans overlap, and the first one's bound rests on other costs.
+            _ => rehearsed(&problem, plan, &[], &hints(&self.workflow, tasks)),
+        };
         Ok(Picture {
-            problem: Problem::new(graph, model.machine().clone()).map_err(invalid)?,
-            plan: plan.with_lower_bound(bound),
+            problem,
+            plan,
             commands: if with_commands { self.workflow.spelled_out(tasks)?.tasks } else { Vec::new() },
         })
     }

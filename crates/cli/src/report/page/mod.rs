@@ -5,7 +5,6 @@ use std::path::Path;
 
 use askama::Template;
 use formats::write::chart::Legend;
-use taskgraph::Plan;
 
 use super::attempts::Attempts;
 use super::data::Data;
@@ -76,7 +75,7 @@ pub fn write(
         is_empty: problem.task_count() == 0,
         facts: facts(subject),
         makespan: seconds(chart.makespan),
-        comparisons: comparisons(plan, subject.is_guess, run.map(|_| chart.makespan)),
+        comparisons: comparisons(subject, run.map(|_| chart.makespan)),
         outcome,
         stopped_by: subject.stopped_by,
         bottleneck: bottleneck::sentence(problem, run, &schedules[0], &usage, legend),
@@ -90,13 +89,15 @@ pub fn write(
     out.flush()
 }
 
-fn facts(Subject { problem, plan, time_scale, up_to_date, is_guess, .. }: Subject<'_>) -> Vec<String> {
+fn facts(subject: Subject<'_>) -> Vec<String> {
+    let Subject { problem, plan, time_scale, up_to_date, is_guess, replanned, .. } = subject;
     let (tasks, devices) = (count(problem.task_count(), "task"), count(problem.device_count(), "device"));
     let has_tasks = problem.task_count() > 0;
     let facts = [
         has_tasks.then(|| format!("{tasks} on {devices}")),
         (up_to_date > 0).then(|| format!("{} up to date, and not shown", count(up_to_date, "task"))),
         has_tasks.then(|| format!("planned by {}", plan.algorithm())),
+        replanned.map(|it| format!("planned anew {}", count(it.times, "time"))),
         is_guess.then(|| "some costs were guesses".into()),
         time_scale.map(|scale| match scale {
             0.0 | 1.0 => "emulated".into(),
@@ -107,7 +108,8 @@ fn facts(Subject { problem, plan, time_scale, up_to_date, is_guess, .. }: Subjec
 }
 
 /// The makespan beside its lower bound or, if it was `measured`, beside the plan.
-fn comparisons(plan: &Plan, is_guess: bool, measured: Option<f64>) -> Vec<String> {
+fn comparisons(Subject { plan, is_guess, replanned, .. }: Subject<'_>, measured: Option<f64>) -> Vec<String> {
+    let predicted = replanned.map_or(plan.makespan(), |it| it.first_makespan);
     let makespan = measured.unwrap_or(plan.makespan());
     let against = |what: &str, other: f64| {
         let side = if makespan < other { "below" } else { "above" };
@@ -121,7 +123,8 @@ fn comparisons(plan: &Plan, is_guess: bool, measured: Option<f64>) -> Vec<String
     match measured {
         _ if plan.costs_are_assumed() => vec!["on assumed costs".into()],
         None if is_guess => vec!["partly from guessed costs".into()],
-        Some(_) if is_guess => vec![format!("the plan of {} was partly a guess", seconds(plan.makespan()))],
+        Some(_) if is_guess => vec![format!("the plan of {} was partly a guess", seconds(predicted))],
+        Some(_) if replanned.is_some() => against("the first plan", predicted).into_iter().collect(),
         _ if plan.makespan() == 0.0 => Vec::new(),
         None if plan.is_optimal() => vec!["optimal: it meets the lower bound".into()],
         None => against("the lower bound", plan.lower_bound()).into_iter().collect(),

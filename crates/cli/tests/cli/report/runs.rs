@@ -40,6 +40,23 @@ fn every_attempt_is_drawn_and_retries_are_blamed() {
 }
 
 #[test]
+fn tasks_found_while_running_are_shown_in_a_plan_that_fits_the_machine() {
+    let tasks = "
+        { name = 'split', outputs = ['parts/'], run = 'cd parts; touch a b c' },
+        { name = 'sum-{stem}', each = 'parts/*', run = 'true' }";
+    let folder = Folder::new();
+    folder.write("flow.toml", format!("version = 2\ntasks = [{tasks}]"));
+    let run = folder.json("run flow.toml --jobs 1 --json --report page.html");
+    let page = folder.read("page.html");
+    assert_eq!(data(&page)["names"], json!(["split", "sum-a", "sum-b", "sum-c"]));
+    let planned_cores = data(&page)["gauges"][0]["steps"][1]["values"].take();
+    let peak = planned_cores.as_array().unwrap().iter().filter_map(Value::as_f64).fold(0.0, f64::max);
+    assert_eq!(peak, 1.0);
+    assert_eq!(run["predicted_makespan"], 2.0);
+    assert!(page.contains("planned anew") && page.contains("the plan of 2 s was partly a guess"));
+}
+
+#[test]
 #[ignore = "needs Chromium"]
 fn a_failed_run_says_what_failed_why_and_what_did_not_run() {
     let script = r##"
