@@ -14,14 +14,23 @@ use crate::study::{PIPELINE, SNAKEFILE, Study};
 
 const PROGRAMS: [&str; 4] = ["bwa", "samtools", "bcftools", "wgsim"];
 const CORES: &str = "2";
-const ROUNDS: usize = 3;
 /// How often a run's end, and its temporary files, are looked for.
 const LOOK: Duration = Duration::from_millis(20);
 const MEBIBYTE: f64 = (1 << 20) as f64;
 const PLANTED_IN_A_CONDITION: usize = 10;
 
-/// Each case has a name, samples and conditions.
-const CASES: [(&str, usize, usize); 3] = [("example", 4, 2), ("200/20", 200, 20), ("200/2", 200, 2)];
+struct Case {
+    name: &'static str,
+    samples: usize,
+    conditions: usize,
+    rounds: usize,
+}
+
+const CASES: [Case; 3] = [
+    Case { name: "example", samples: 4, conditions: 2, rounds: 3 },
+    Case { name: "200/20", samples: 200, conditions: 20, rounds: 1 },
+    Case { name: "200/2", samples: 200, conditions: 2, rounds: 1 },
+];
 
 fn main() -> Result<()> {
     let filter = std::env::args().nth(1).unwrap_or_default();
@@ -50,11 +59,8 @@ fn main() -> Result<()> {
             args: &["--cores", CORES, "--scheduler", "greedy"],
         },
     ];
-    for (case, samples, conditions) in CASES {
-        if format!("{case}/").contains(&filter) {
-            let study = Study::create(workspace::target().join("bench-workflows"), samples, conditions)?;
-            compare(case, &study, conditions, &tools, &format!("Snakemake {}", version.trim()))?;
-        }
+    for case in CASES.iter().filter(|case| format!("{}/", case.name).contains(&filter)) {
+        compare(case, &tools, &format!("Snakemake {}", version.trim()))?;
     }
     Ok(())
 }
@@ -74,15 +80,16 @@ fn compare_lengths() -> Result<()> {
 }
 
 /// The first tool is ours. Every run must give the calls that the first gave.
-fn compare(case: &str, study: &Study, conditions: usize, tools: &[Tool; 3], note: &str) -> Result<()> {
+fn compare(case: &Case, tools: &[Tool; 3], note: &str) -> Result<()> {
+    let study = &Study::create(workspace::target().join("bench-workflows"), case.samples, case.conditions)?;
     let (mut runs, mut agreed) = (tools.each_ref().map(|_| Vec::new()), None);
-    for _ in 0..ROUNDS {
+    for _ in 0..case.rounds {
         for (tool, runs) in tools.iter().zip(&mut runs) {
             study.reset()?;
             let (seconds, peak_bytes) = tool.run(study)?;
             let results = study.results()?;
             let rows = results[&study.folder.join("variants.tsv")].lines().skip(1).count();
-            ensure!(rows == conditions * PLANTED_IN_A_CONDITION, "{} called {rows} variants", tool.name);
+            ensure!(rows == case.conditions * PLANTED_IN_A_CONDITION, "{} called {rows} variants", tool.name);
             ensure!(
                 *agreed.get_or_insert_with(|| results.clone()) == results,
                 "{}'s calls differ",
@@ -95,7 +102,9 @@ fn compare(case: &str, study: &Study, conditions: usize, tools: &[Tool; 3], note
     {
         let sample = |tool: usize| Sample::of(runs[tool].iter().map(|run| run[index]).collect());
         for (peer, tool) in tools.iter().enumerate().skip(1) {
-            Row::new(format!("{case}/{figure}"), tool.name, sample(0), sample(peer), unit).note(note).print();
+            Row::new(format!("{}/{figure}", case.name), tool.name, sample(0), sample(peer), unit)
+                .note(note)
+                .print();
         }
     }
     Ok(())
