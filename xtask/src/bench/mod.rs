@@ -15,7 +15,7 @@ use clap::builder::PossibleValuesParser;
 
 use self::results::Results;
 
-const SUITES: [&str; 11] = [
+const SUITES: [&str; 12] = [
     "planner",
     "quality",
     "reading",
