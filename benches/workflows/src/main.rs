@@ -54,7 +54,7 @@ fn main() -> Result<()> {
         Tool { name: "hetsched", program: workspace::release_binary()?, args: &["run", "--jobs", CORES] },
         Tool { name: "snakemake", program: snakemake.clone(), args: &["--cores", CORES] },
         Tool {
-            name: "snakemake, greedy",
+            name: "greedy snakemake",
             program: snakemake,
             args: &["--cores", CORES, "--scheduler", "greedy"],
         },
