@@ -22,6 +22,16 @@ fn the_primes_example_finds_the_primes_below_a_million() {
 }
 
 #[test]
+fn the_readme_s_pipeline_does_what_it_shows() {
+    let (folder, readme) = (Folder::new(""), include_str!("../../../../../README.md"));
+    folder.write("p.toml", readme.split("```").find_map(|block| block.strip_prefix("toml")).unwrap());
+    ["mon", "tue", "wed"].into_iter().for_each(|day| folder.write(&format!("logs/{day}.txt"), day));
+    assert_eq!(folder.run(&[]).exits(0).with("succeeded"), "pack-mon pack-tue pack-wed sizes");
+    folder.write("logs/tue.txt", "more");
+    assert_eq!(folder.run(&[]).exits(0).with("succeeded"), "pack-tue sizes");
+}
+
+#[test]
 fn the_video_example_is_planned_over_cpus_and_gpus() {
     let folder = Folder::new("");
     let devices = "devices = [{name='cpu0', cores=32}, {name='gpu0', kind='gpu', cores=8, memory='24GiB', host='cpu0'}]";
