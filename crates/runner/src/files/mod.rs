@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use xxhash_rust::xxh3::xxh3_64;
 
 use self::hashing::Hashing;
 pub(crate) use self::index::NameIndex;
@@ -75,6 +76,8 @@ pub(crate) struct Files {
     root: FileId,
     routes: FxHashMap<Box<str>, Route>,
     link_changes: u32,
+    /// The hash of what each link said when it was last read.
+    link_texts: FxHashMap<FileId, u64>,
     now: Moment,
     listings: FxHashMap<Box<str>, Arc<Listing>>,
     hashing: Hashing,
@@ -96,6 +99,7 @@ impl Files {
             root: Self::TOP,
             routes: FxHashMap::default(),
             link_changes: 0,
+            link_texts: FxHashMap::default(),
             now: Moment::default(),
             listings: FxHashMap::default(),
             hashing: Hashing::default(),
@@ -178,9 +182,19 @@ impl Files {
         self.target(file, links, &mut 0)
     }
 
+    /// A hash of what the links say through which a path leads to `target`; 0 if there are none.
+    pub fn links_signature(&mut self, path: PathId, target: FileId) -> u64 {
+        let mut links = Vec::new();
+        if path.0 != target.0 {
+            self.follow(path, &mut links);
+        }
+        links.iter().filter_map(|link| self.link_texts.get(link)).fold(0, |sum, hash| sum.wrapping_add(*hash))
+    }
+
     fn target(&mut self, mut file: FileId, links: &mut Vec<FileId>, hops: &mut usize) -> FileId {
         while *hops < MOST_LINKS && self.stat(file).is_some_and(|stat| stat.kind == Kind::Link) {
             let Ok(target) = self.location(self.name(file)).read_link() else { break };
+            self.link_texts.insert(file, xxh3_64(target.as_os_str().as_encoded_bytes()));
             links.push(file);
             *hops += 1;
             file = self.walk(self.parent(file).unwrap_or(file), &target.to_string_lossy(), links, hops);

@@ -3,7 +3,7 @@
 use super::Reason;
 use super::work::Work;
 use crate::files::{FileId, Made, Origin, Stamp, Stat};
-use crate::state::record::{Last, Success};
+use crate::state::record::{Last, MOST_FOLLOWED, Success};
 use crate::workflow::{Edge, Output, State, TaskIndex};
 
 impl Work {
@@ -15,6 +15,10 @@ impl Work {
             return Err(Reason::After(self.workflow.name(before).into()));
         }
         self.judge_inputs(task, success)?;
+        let stated = self.workflow[task].before.iter().filter(|edge| edge.is_stated);
+        if self.workflow.is_version_2() && stated.count() < success.followed as usize {
+            return Err(Reason::PredecessorGone);
+        }
         newer.map_or(Ok(()), |before| Err(Reason::OlderThan(self.workflow.name(before).into())))
     }
 
@@ -40,6 +44,12 @@ impl Work {
         if self.workflow.is_version_2() { edge.is_stated && !edge.has_file } else { edge.is_firm() }
     }
 
+    /// For [`Success::followed`].
+    pub(super) fn count_followed(&self, task: TaskIndex) -> u32 {
+        let followed = self.workflow[task].before.iter().filter(|edge| edge.is_stated && !edge.has_file);
+        followed.take(MOST_FOLLOWED as usize).count() as u32
+    }
+
     pub(super) fn serial(&self, task: TaskIndex) -> Option<u64> {
         match self.store.history.entry(self.workflow[task].key)?.last {
             Last::Succeeded(success) => Some(success.serial),
@@ -57,10 +67,16 @@ impl Work {
         let (by_content, files) = (self.workflow.checks_content(task), &mut self.workflow.files);
         let mut now = Success { by_time: snapshot.digest(files, false), ..success };
         if now.by_time != success.by_time {
-            if !by_content || success.by_content == 0 || snapshot.digest(files, true) != success.by_content {
+            if snapshot.digest_of_version_1(files) == Some(success.by_time) {
+                now.by_content = 0;
+            } else if !by_content
+                || success.by_content == 0
+                || snapshot.digest(files, true) != success.by_content
+            {
                 return Err(Reason::InputsChanged);
             }
-        } else if by_content && success.by_content == 0 && self.store.is_writable() {
+        }
+        if by_content && now.by_content == 0 && self.store.is_writable() {
             now.by_content = snapshot.digest(files, true);
         }
         // With the new times on record, the next run need not read the files again.
@@ -131,7 +147,10 @@ impl Work {
             if by_content && made.stamp.hash.is_none() && self.store.is_writable() {
                 files.hash(file, stat);
             }
-            let leads_nowhere = || !files.location(files.name(file)).exists();
+            let mut leads_nowhere = || {
+                let target = files.follow(output.path, &mut Vec::new());
+                !files.location(files.name(file)).exists() && files.recorded_temp(target).is_none()
+            };
             return match stat.kind == crate::files::Kind::Link && !is_version_2 && leads_nowhere() {
                 true => Err(Reason::OutputMissing(name(files))),
                 false => Ok(()),

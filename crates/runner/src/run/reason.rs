@@ -34,6 +34,8 @@ pub enum Reason {
     PerhapsAfter(String),
     /// This predecessor has run since the task did.
     OlderThan(String),
+    /// A task that it followed with no file between them is gone.
+    PredecessorGone,
     /// This task is due, and reads a temporary file of its that is absent.
     TempNeededBy(String),
     /// It stands for items that are known once this task has ended.
@@ -62,6 +64,7 @@ impl fmt::Display for Reason {
             Self::After(task) => write!(f, "`{task}` runs before it"),
             Self::PerhapsAfter(task) => write!(f, "`{task}` runs before it, and may change its inputs"),
             Self::OlderThan(task) => write!(f, "`{task}` has run since it did"),
+            Self::PredecessorGone => write!(f, "a task that it followed is gone"),
             Self::TempNeededBy(task) => write!(f, "`{task}` needs its temporary output"),
             Self::Queued => write!(f, "it waits in Slurm's queue"),
             Self::NotAdopted => write!(f, "it has ended under Slurm; a run with --slurm takes its result"),

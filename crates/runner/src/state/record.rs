@@ -20,6 +20,9 @@ const SUCCEEDED: u8 = 8;
 const BEGAN: u8 = 9;
 const OUT_OF_MEMORY: u8 = 10;
 
+/// The count shares 32 bits with the tag.
+pub(crate) const MOST_FOLLOWED: u32 = u32::MAX >> u8::BITS;
+
 /// The hash by which stored state knows a pipeline, a task, a type or a kind of device.
 pub(crate) fn key(name: &str) -> u64 {
     xxh3_64(name.as_bytes())
@@ -36,6 +39,8 @@ pub(crate) struct Success {
     pub by_content: u64,
     /// How many files it made.
     pub files: u32,
+    /// How many tasks it followed with no file between them, up to [`MOST_FOLLOWED`].
+    pub followed: u32,
 }
 
 /// A success of journal version 1.
@@ -118,7 +123,7 @@ impl Record {
                 Last::Failed => [FAILED.into(), task, command, 0, 0, 0, log_offset],
                 Last::Due => [DUE.into(), task, command, 0, 0, 0, log_offset],
                 Last::Succeeded(s) => [
-                    pair(SUCCEEDED.into(), s.files),
+                    pair(u32::from(SUCCEEDED) | s.followed << u8::BITS, s.files),
                     task,
                     command,
                     s.serial,
@@ -158,8 +163,8 @@ impl Record {
             FAILED => entry(Last::Failed, e),
             OLD_DUE | DUE => entry(Last::Due, e),
             SUCCEEDED => {
-                let files = (tag >> 32) as u32;
-                entry(Last::Succeeded(Success { serial: b, by_time: c, by_content: d, files }), e)
+                let (files, followed) = ((tag >> 32) as u32, tag as u32 >> u8::BITS);
+                entry(Last::Succeeded(Success { serial: b, by_time: c, by_content: d, files, followed }), e)
             }
             OLD_SUCCEEDED => {
                 let old = OldSuccess { serial: e, inputs: b, output_bytes: c, output_time: d };

@@ -13,6 +13,8 @@ use crate::files::{FileId, Files, Origin, PathId, Stamp, Stat};
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot {
     parts: Vec<(Role, Part)>,
+    /// In version 2, the user's files in the folder that is its item.
+    item_files: Option<Vec<Member>>,
     pub bytes: u64,
     /// The first input that does not exist.
     pub missing: Option<PathId>,
@@ -37,7 +39,7 @@ impl Member {
             stat: self.stat,
             hash: self.file.filter(|_| by_content).and_then(|file| files.hash(file, self.stat)),
         });
-        mix(self.name, stamp.hash.filter(|_| by_content).unwrap_or(stamp.stat.signature()))
+        mix(self.name, stamp.hash.filter(|_| by_content).unwrap_or(stamp.stat.signature() ^ self.links))
     }
 }
 
@@ -49,7 +51,7 @@ impl Snapshot {
             Part::Many(view) if view.digests[1].get().is_none() => &view.members,
             _ => &[],
         });
-        members.filter_map(|member| Some((member.file?, member.stat)))
+        members.chain(self.item_files.iter().flatten()).filter_map(|member| Some((member.file?, member.stat)))
     }
 
     /// Starts hashing, and gives the files that are not done at once.
@@ -63,6 +65,23 @@ impl Snapshot {
         if by_content {
             self.request_hashes(files);
         }
+        let digest = self.digest_of_parts(files, by_content);
+        let signatures = |members: &Vec<Member>| {
+            members.iter().map(|member| member.signature(files, by_content)).fold(0, u64::wrapping_add)
+        };
+        self.item_files.as_ref().map(signatures).map_or(digest, |signature| mix(digest, signature))
+    }
+
+    /// The digest by time that version 1 would have recorded, if that is another.
+    pub fn digest_of_version_1(&self, files: &mut Files) -> Option<u64> {
+        self.has_item_folder().then(|| self.digest_of_parts(files, false))
+    }
+
+    pub fn has_item_folder(&self) -> bool {
+        self.item_files.is_some()
+    }
+
+    fn digest_of_parts(&self, files: &mut Files, by_content: bool) -> u64 {
         // The order of inputs is the order of a command's arguments.
         self.parts.iter().fold(1, |digest, (role, part)| {
             let signature = match part {
@@ -127,9 +146,18 @@ impl Workflow {
                             Part::Many(self.own_view(task, files)?)
                         }
                         // Other tasks may well write into the folder that this one only works in.
-                        Some(stat) if stat.is_folder() => Part::Name(name ^ self.folder_item_signature(file)),
+                        Some(stat) if stat.is_folder() => {
+                            snapshot.item_files =
+                                self.is_version_2().then(|| self.sources_in(task, files)).transpose()?;
+                            Part::Name(name ^ self.folder_item_signature(file))
+                        }
                         _ if self.is_own(task, named) || self.is_own(task, file) => Part::Name(name),
-                        Some(stat) => Part::File(Member { name, file: Some(file), stat }),
+                        Some(stat) => Part::File(Member {
+                            name,
+                            file: Some(file),
+                            stat,
+                            links: self.files.links_signature(path, file),
+                        }),
                         None => {
                             snapshot.missing = snapshot.missing.or((role != Role::Item).then_some(path));
                             Part::Name(!name)
@@ -145,6 +173,13 @@ impl Workflow {
             snapshot.parts.push((role, part));
         }
         Ok(snapshot)
+    }
+
+    /// The files in a folder that no task makes.
+    fn sources_in(&mut self, task: TaskIndex, folder: InputFiles) -> Result<Vec<Member>, String> {
+        let view = self.view(folder, self[task].ready_since)?;
+        let is_source = |file| self.files.made(file).is_none() && self.files.covering(file).is_none();
+        Ok(view.members.iter().copied().filter(|member| member.file.is_none_or(is_source)).collect())
     }
 
     /// Changes with what a folder's own writer put there, if it is or lies in an output.

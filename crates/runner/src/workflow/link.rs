@@ -316,6 +316,7 @@ impl Workflow {
             let outline = match files {
                 InputFiles::Path(path) => {
                     let file = self.reach(path, &mut outputs);
+                    outputs.extend(self.folder_of_edited(task, file)?);
                     let is_folder = self.files.holds_outputs(file) || self.is_folder(file);
                     if is_folder && role != Role::Item {
                         outputs.extend(&self.view(files, Moment::default())?.outputs);
@@ -353,6 +354,21 @@ impl Workflow {
         edges.retain(|edge| edge.from != task || edge.is_stated);
         self.note_temp_inputs(task, outputs);
         Ok(())
+    }
+
+    /// Another task's output folder, if `task` edits this input of its own in there. The file then has two writers.
+    fn folder_of_edited(&mut self, task: TaskIndex, input: FileId) -> Result<Option<FileId>, String> {
+        let is_edited = self.files.declared(input).is_some_and(|output| output.writer == task);
+        let outer =
+            self.files.parent(input).filter(|_| is_edited).and_then(|parent| self.files.covering(parent));
+        let Some((folder, outer)) = outer.filter(|(_, outer)| outer.writer != task) else { return Ok(None) };
+        let (path, writer) = (self.files.name(input), self.name(outer.writer));
+        let cause = format!("it edits `{path}`, which lies in an output of `{writer}`; write to a new file");
+        if self.is_version_2() {
+            return Err(cause);
+        }
+        self.warnings.add("files with two writers", format!("task `{}`: {cause}", self.name(task)));
+        Ok(Some(folder))
     }
 
     fn note_temp_inputs(&mut self, task: TaskIndex, mut outputs: Vec<FileId>) {

@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use formats::pipeline::{Check, Command, Pipeline, TaskSpec, Version};
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub(crate) use self::command::Invocation;
 pub(crate) use self::command::display;
@@ -78,7 +78,9 @@ pub(crate) struct Workflow {
     /// The bytes given in `edges`, by the tasks at both ends.
     stated_bytes: FxHashMap<(TaskIndex, TaskIndex), f64>,
     edge_count: usize,
-    /// The temporary outputs that each task reads.
+    /// The sheets that have given items.
+    pub sheets: FxHashSet<FileId>,
+    /// The temporary outputs that each task reads; sorted.
     pub temp_inputs: FxHashMap<TaskIndex, Vec<FileId>>,
     /// The readers of each temporary output that have not been seen to be done with it.
     pub temp_readers: FxHashMap<FileId, Vec<TaskIndex>>,
@@ -192,6 +194,7 @@ impl Workflow {
             stated_edges: FxHashMap::default(),
             stated_bytes: FxHashMap::default(),
             edge_count: 0,
+            sheets: FxHashSet::default(),
             temp_inputs: FxHashMap::default(),
             temp_readers: FxHashMap::default(),
             lookups: Lookups::default(),

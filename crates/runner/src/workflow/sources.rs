@@ -182,6 +182,7 @@ impl Workflow {
         let bytes = bytes.map_err(|error| format!("cannot read the sheet {name}: {error}"))?;
         let file = self.files.file(path);
         self.files.mark_named(file);
+        self.sheets.insert(file);
         sheet::read(&bytes, path, name, &used_fields(&self.pipeline))
     }
 

@@ -18,6 +18,8 @@ pub(super) struct Member {
     /// Where that leads. A file whose name is not UTF-8 is not in the table.
     pub file: Option<FileId>,
     pub stat: Stat,
+    /// Changes if a link on the way is pointed elsewhere.
+    pub links: u64,
 }
 
 #[derive(Debug)]
@@ -168,7 +170,9 @@ impl Workflow {
             let target = self.reach(path, &mut walk.outputs);
             let stat = self.files.stat_or_temp(target);
             is_there |= self.files.declared(file).is_some() || stat.is_some_and(|stat| !stat.is_folder());
-            let member = |name: &str, file, stat| Member { name: xxh3_64(name.as_bytes()), file, stat };
+            let links = self.files.links_signature(path, target);
+            let member =
+                |name: &str, file, stat| Member { name: xxh3_64(name.as_bytes()), file, stat, links };
             if !self.files.holds_outputs(target) && !stat.is_some_and(Stat::is_folder) {
                 walk.members.extend(stat.map(|stat| member(&text, Some(target), stat)));
             } else if walk.entered.insert(target) {

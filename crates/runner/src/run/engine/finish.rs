@@ -112,7 +112,7 @@ impl Engine<'_> {
         }
         let workflow = &mut self.work.workflow;
         workflow[task].ready_since = workflow.files.tick();
-        if workflow[task].reads_own_output {
+        if workflow[task].reads_own_output || inputs.has_item_folder() {
             // Which of its inputs are its own work shows only now.
             inputs = workflow.snapshot(task).unwrap_or(inputs);
         }
@@ -125,7 +125,8 @@ impl Engine<'_> {
             self.drift.ended(&self.guide.dispatcher, id, attempt.end);
         }
         self.work.set_state(task, State::Hashing);
-        let success = Success { serial, files: written.files, ..Success::default() };
+        let followed = self.work.count_followed(task);
+        let success = Success { serial, files: written.files, followed, ..Success::default() };
         self.hashing.push(Hashing { task, success, inputs, is_disturbed, awaited });
     }
 
@@ -146,6 +147,7 @@ impl Engine<'_> {
                 success.by_content = inputs.digest(&mut workflow.files, true);
             }
             self.work.store.set_last(workflow[task].key, Last::Succeeded(success));
+            self.work.note_changes_of_remake(task);
             self.work.settle(task, State::Succeeded);
             self.ended += 1;
         }

@@ -159,6 +159,9 @@ impl Work {
         if records.iter().any(|(found, _)| found.seen.stat.kind == Kind::Link) {
             files.links_changed();
         }
+        for (found, _) in records.iter().filter(|(found, _)| found.seen.stat.kind == Kind::Link) {
+            self.pass_temps_on(task, found.path);
+        }
         written
     }
 
@@ -280,7 +283,8 @@ impl Work {
         let is_hashed = self.workflow.checks_content(task) && self.store.is_writable();
         let by_time = snapshot.digest(&mut self.workflow.files, false);
         let by_content = if is_hashed { snapshot.digest(&mut self.workflow.files, true) } else { 0 };
-        let (key, success) = (self.workflow[task].key, Success { serial, by_time, by_content, files });
+        let (key, followed) = (self.workflow[task].key, self.count_followed(task));
+        let success = Success { serial, by_time, by_content, files, followed };
         let log_offset = self.store.history.entry(key).map_or(0, |entry| entry.log_offset);
         self.store.note(Record::Task(
             key,
@@ -289,7 +293,7 @@ impl Work {
         Ok(success)
     }
 
-    /// The records of a task's absent temporary files, as those of a new success. One that was never made has none.
+    /// The records of a task's absent temporary files, as those of a new success.
     fn keep_absent_temps(
         &mut self,
         task: TaskIndex,
@@ -299,7 +303,15 @@ impl Work {
         for output in self.workflow.outputs(task).to_vec().into_iter().filter(|output| output.is_temp) {
             let files = &mut self.workflow.files;
             let root = files.file(output.path);
-            files.stat_or_temp(root).ok_or_else(|| Reason::OutputMissing(files.text(output.path).into()))?;
+            if files.stat_or_temp(root).is_none() {
+                // Nothing says what a folder held, but a file that its readers name needs no more than a record.
+                if output.is_folder || !files.is_named(root) {
+                    return Err(Reason::OutputMissing(files.text(output.path).into()));
+                }
+                let unseen =
+                    Made::unfinished(maker, Origin::Adopted, Stat { kind: Kind::File, size: 0, time: 0 });
+                records.push((output.path, Made { success: serial, ..unseen }));
+            }
             for file in files.downwards(root) {
                 if files.recorded_temp(file).is_some() && files.stat(file).is_none() {
                     records.extend(files.made_as(file).zip(files.made(file).map(|&made| Made {

@@ -40,11 +40,9 @@ impl Work {
                 self.workflow.maker(task),
                 Claim { path, before, aside: None, since: preparation.since },
             );
-            let is_new_command =
-                || previous.is_some_and(|it| ![0, self.workflow.fingerprint(task)].contains(&it.command));
             match found.first() {
                 None => {}
-                Some(_) if output.is_kept && !is_new_command() => {}
+                Some(_) if output.is_kept && !self.is_of_another_command(task, previous, &found) => {}
                 Some(_) if output.is_kept || self.workflow.is_version_2() => {
                     self.move_old(task, output, found, preparation)?
                 }
@@ -52,6 +50,14 @@ impl Work {
             }
         }
         self.make_folders(task)
+    }
+
+    /// Whether a kept output was written by another command. A parameter in a name makes that another task.
+    fn is_of_another_command(&self, task: TaskIndex, previous: Option<Entry>, found: &[Found]) -> bool {
+        let own = self.workflow.maker(task);
+        let mut records = found.iter().filter_map(|found| self.workflow.files.made(found.file));
+        previous.is_some_and(|it| ![0, self.workflow.fingerprint(task)].contains(&it.command))
+            || records.any(|made| made.maker.pipeline == own.pipeline && made.maker.task != own.task)
     }
 
     /// Whether an output is the task's own input or item, or the pipeline file.

@@ -1,7 +1,7 @@
 //! Temporary outputs: deleted once they have been read, and made again when a reader is due.
 
 use super::delete;
-use crate::files::FileId;
+use crate::files::{FileId, Made, PathId};
 use crate::run::Reason;
 use crate::run::work::Work;
 use crate::workflow::{State, TaskIndex};
@@ -14,7 +14,13 @@ impl Work {
         }
         // What cannot be listed is reported when the task starts.
         let snapshot = self.workflow.snapshot(reader).unwrap_or_default();
-        for file in snapshot.absent_temps(&mut self.workflow.files) {
+        let files = &mut self.workflow.files;
+        let mut absent = snapshot.absent_temps(files);
+        absent.extend(self.workflow.temp_inputs[&reader].iter().filter(|&&output| {
+            // `--touch` records an absent output as a file, though it may be a folder.
+            files.recorded_temp(output).is_some_and(|stat| !stat.is_folder()) && files.stat(output).is_none()
+        }));
+        for file in absent {
             let Some(maker) = self.workflow.files.covering(file).map(|(_, output)| output.writer) else {
                 continue;
             };
@@ -47,6 +53,56 @@ impl Work {
             self.workflow.temp_readers.entry(file).or_default().push(task);
         }
         self.retry(task);
+    }
+
+    /// A task that ran only for its temporary files may have written other bytes to its lasting ones.
+    /// What was judged up to date after it is then judged again.
+    pub(crate) fn note_changes_of_remake(&mut self, task: TaskIndex) {
+        if !self.remade.contains_key(&task) {
+            return;
+        }
+        let mut changed = Vec::new();
+        for output in self.workflow.outputs(task).to_vec().into_iter().filter(|output| !output.is_temp) {
+            let files = &mut self.workflow.files;
+            let root = files.file(output.path);
+            for file in files.downwards(root) {
+                let has_other_bytes = |made: &&Made| {
+                    let hashes = made.stands_for.and_then(|old| old.hash).zip(made.stamp.hash);
+                    hashes.is_some_and(|(old, new)| old != new) && files.recorded_temp(file).is_none()
+                };
+                if let Some(&made) = files.made(file).filter(has_other_bytes) {
+                    files.update_made(file, Some(Made { stands_for: None, ..made }));
+                    changed = vec![task];
+                }
+            }
+        }
+        while let Some(task) = changed.pop() {
+            for next in self.workflow[task].after.clone() {
+                if self.workflow[next].state == State::UpToDate {
+                    self.reopen(next);
+                    changed.push(next);
+                }
+            }
+        }
+    }
+
+    /// A task has made a link. Its successors may read, through that, the temporary files that it leads to.
+    pub(crate) fn pass_temps_on(&mut self, task: TaskIndex, link: PathId) {
+        let workflow = &mut self.workflow;
+        let Some(own) = workflow.temp_inputs.get(&task) else { return };
+        let files = &mut workflow.files;
+        let target = files.follow(link, &mut Vec::new());
+        let reached = files.upwards(target).skip(1).chain(files.downwards(target));
+        let temps: Vec<_> = reached.filter(|file| own.binary_search(file).is_ok()).collect();
+        for (reader, &temp) in
+            workflow[task].after.clone().into_iter().flat_map(|it| temps.iter().map(move |temp| (it, temp)))
+        {
+            let known = workflow.temp_inputs.entry(reader).or_default();
+            if let Err(at) = known.binary_search(&temp) {
+                known.insert(at, temp);
+                workflow.temp_readers.entry(temp).or_default().push(reader);
+            }
+        }
     }
 
     /// Calls makers back for the waiting tasks that are sure to run, so that they need not wait
@@ -136,7 +192,9 @@ impl Work {
     fn delete_temp(&mut self, output: FileId) {
         let files = &mut self.workflow.files;
         for file in files.downwards(output).into_iter().rev() {
-            let is_own = files.covering(file).is_some_and(|(covering, _)| covering == output);
+            // Without its sheet, the next run would not know its tasks.
+            let is_own = files.covering(file).is_some_and(|(covering, _)| covering == output)
+                && !self.workflow.sheets.contains(&file);
             let Some(stat) = files.stat_again(file).filter(|_| is_own) else { continue };
             let deleted = match files.is_disposable(file, stat) {
                 true => delete(files, file, stat),
