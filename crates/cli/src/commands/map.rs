@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use formats::pipeline::{Command, PerKind, TaskSpec};
-use runner::{Event, Map, MapItems, Options, Selection, Signals, Site};
+use runner::{Event, Map, MapItems, Options, PictureOptions, Selection, Signals, Site};
 
 use super::run::progress::{Progress, Style};
 use super::run::{DEFAULT_GRACE, grace, hardware, outcome};
@@ -52,7 +52,7 @@ pub struct Args {
     /// Stop an attempt after this long
     #[arg(long, value_name = "TIME", value_parser = formats::units::seconds)]
     timeout: Option<f64>,
-    /// List the items that would run, and run nothing
+    /// List the commands that would run, and run nothing
     #[arg(short = 'n', long)]
     dry_run: bool,
     /// Show no progress on a terminal
@@ -90,6 +90,7 @@ pub fn main(args: Args, json: bool) -> Outcome {
         dry_run: args.dry_run,
         grace: grace(args.grace),
         site: Site::Here(args.hardware.hardware(topo::Split::default())),
+        picture: args.dry_run.then(|| PictureOptions { with_commands: true, ..PictureOptions::default() }),
         ..Options::default()
     };
     let (mut progress, mut printed) =
@@ -109,11 +110,23 @@ pub fn main(args: Args, json: bool) -> Outcome {
     let ended = ended?;
     printed?;
     match (args.dry_run, json) {
-        (true, _) => outcome::print_intentions(&ended, json)?,
+        (true, true) => outcome::print_intentions(&ended, json)?,
+        (true, false) => print_commands(&ended)?,
         (false, true) => outcome::print(&ended, json)?,
         (false, false) => outcome::print_trouble(&ended),
     }
     Ok(exit::of_run(&ended))
+}
+
+fn print_commands(ended: &runner::Outcome) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    for (_, command) in ended.picture.iter().flat_map(|picture| &picture.commands).flat_map(|task| &task.run)
+    {
+        if let Command::Shell(line) = command {
+            writeln!(out, "{line}")?;
+        }
+    }
+    out.flush()
 }
 
 /// With `--json`, standard output is kept for that.

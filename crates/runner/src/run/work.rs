@@ -9,7 +9,7 @@ use super::Reason;
 use super::options::{Overrides, Selection};
 use super::outputs::SetAside;
 use crate::error::{Error, Result};
-use crate::files::FileId;
+use crate::files::{FileId, PathId};
 use crate::slurm::EarlierJobs;
 use crate::state::record::{Last, key};
 use crate::state::{Access, Store, Stored};
@@ -287,7 +287,23 @@ impl Work {
         self.store.history.entry(self.workflow[task].key).is_some_and(|entry| entry.last == Last::Failed)
     }
 
-    /// Links ready tasks whose inputs came from items that were not known before.
+    /// A task has made a link. If that leads to outputs yet to come, its successors may have to wait for those.
+    pub(super) fn note_link(&mut self, task: TaskIndex, link: PathId) {
+        let workflow = &mut self.workflow;
+        let target = workflow.files.follow(link, &mut Vec::new());
+        let below =
+            if workflow.files.holds_outputs(target) { workflow.files.downwards(target) } else { Vec::new() };
+        let mut writers =
+            workflow.files.upwards(target).chain(below).filter_map(|file| workflow.files.declared(file));
+        let leads_to_more =
+            writers.any(|output| output.writer != task && !workflow[output.writer].state.is_done());
+        drop(writers);
+        for next in workflow[task].after.clone() {
+            workflow[next].is_incomplete |= leads_to_more;
+        }
+    }
+
+    /// Links ready tasks whose inputs came from items, or through links, that were not known before.
     fn link_ready(&mut self, first: TaskIndex) -> Result<()> {
         let is_incomplete =
             |&task: &TaskIndex| self.workflow[task].is_incomplete && !self.workflow.is_stand_in(task);
@@ -361,7 +377,7 @@ impl Work {
         Ok(())
     }
 
-    pub(super) fn missing_input(&self, path: crate::files::PathId) -> String {
+    pub(super) fn missing_input(&self, path: PathId) -> String {
         format!(
             "its input `{}` is not in {}",
             self.workflow.files.text(path),

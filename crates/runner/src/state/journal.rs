@@ -160,7 +160,8 @@ mod tests {
     use super::super::record::{OldSuccess, Success};
     use super::*;
 
-    const MADE: Last = Last::Succeeded(Success { serial: 11, by_time: 12, by_content: 13, files: 14, followed: 15 });
+    const MADE: Last =
+        Last::Succeeded(Success { serial: 11, by_time: 12, by_content: 13, files: 14, followed: 15 });
     const MEASURED: Measurement = Measurement {
         task: 1,
         task_type: 21,

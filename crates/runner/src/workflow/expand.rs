@@ -130,7 +130,11 @@ impl Workflow {
         let spec = &pipeline.tasks[family];
         let stand_in = self.push_task(family, &format!("{STAND_IN_MARK}{}", spec.name))?;
         self.families[family].stand_in = Some(stand_in);
-        let source = self.on_disk(items).map_err(|cause| Error::task(&spec.name, cause))?;
+        let wrong = |cause| Error::task(&spec.name, cause);
+        if let Some(set) = self.fields_of_match(items).map_err(wrong)? {
+            self.check_fields(&self.families[family], &set.items).map_err(wrong)?;
+        }
+        let source = self.on_disk(items).map_err(wrong)?;
         let (source, item) = match &source {
             Some(OnDisk::Pattern(pattern)) if items.by.is_empty() => (pattern.as_str(), pattern.as_str()),
             Some(OnDisk::Pattern(path) | OnDisk::Sheet(path)) => (path.as_str(), "*"),

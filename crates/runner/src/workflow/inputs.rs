@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::check::read;
 use super::task::Role;
 use super::view::{Member, View};
-use super::{Input, InputFiles, TaskIndex, Workflow};
+use super::{Input, InputFiles, Place, Slot, TaskIndex, Workflow};
 use crate::files::{FileId, Files, Origin, PathId, Stamp, Stat};
 
 #[derive(Debug, Default)]
@@ -105,6 +107,30 @@ impl Snapshot {
         })
     }
 
+    /// Whether a file that the task names has gone since.
+    pub fn has_lost_file(&self, files: &mut Files) -> bool {
+        self.parts.iter().any(|(_, part)| {
+            matches!(*part, Part::File(Member { file: Some(file), .. }) if files.stat_or_temp(file).is_none())
+        })
+    }
+
+    /// Takes the sizes and times that its files had in an earlier snapshot of the same task.
+    pub fn rewind(&mut self, earlier: &Self) {
+        for ((_, part), (_, old)) in self.parts.iter_mut().zip(&earlier.parts) {
+            match (part, old) {
+                (Part::File(member), Part::File(old)) => *member = *old,
+                (Part::Many(view), Part::Many(old)) => {
+                    let old: FxHashMap<_, _> =
+                        old.members.iter().map(|member| (member.name, member)).collect();
+                    let members =
+                        view.members.iter().map(|member| **old.get(&member.name).unwrap_or(&member));
+                    *view = Arc::new(view.narrowed(view.paths.clone(), members.collect()));
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// The temporary files that it holds and the disk does not.
     pub fn absent_temps(&self, files: &mut Files) -> Vec<FileId> {
         let read = self.parts.iter().flat_map(|(_, part)| match part {
@@ -175,10 +201,13 @@ impl Workflow {
         Ok(snapshot)
     }
 
-    /// The files in a folder that no task makes.
+    /// The files in a folder that no task makes, or one above this in the file.
     fn sources_in(&mut self, task: TaskIndex, folder: InputFiles) -> Result<Vec<Member>, String> {
         let view = self.view(folder, self[task].ready_since)?;
-        let is_source = |file| self.files.made(file).is_none() && self.files.covering(file).is_none();
+        let is_source = |file| match self.files.covering(file) {
+            Some((output, _)) => output == file && self.is_above(output, self.position(task)),
+            None => self.files.made(file).is_none(),
+        };
         Ok(view.members.iter().copied().filter(|member| member.file.is_none_or(is_source)).collect())
     }
 
@@ -285,14 +314,28 @@ impl Workflow {
         })
     }
 
+    /// The inputs that a task names, or for a stand-in those that all its tasks will.
+    fn needed_paths(&mut self, task: TaskIndex) -> Vec<PathId> {
+        let (pipeline, scope) = (self.pipeline.clone(), self.scope(self.family(task), Place::Read));
+        let inputs: Vec<_> = match self.is_stand_in(task) {
+            true => read(&pipeline.tasks[self.position(task)])
+                .filter(|template| !scope.uses(template, Slot::needs_item))
+                .filter_map(|template| self.input_files(task, template, None).ok())
+                .collect(),
+            false => self
+                .inputs_of(task)
+                .iter()
+                .filter(|input| input.role != Role::Item)
+                .map(|input| input.files)
+                .collect(),
+        };
+        let path = |files| if let InputFiles::Path(path) = files { Some(path) } else { None };
+        inputs.into_iter().filter_map(path).collect()
+    }
+
     /// An input that is not there, and that no task says it writes.
     pub fn unmade_input(&mut self, task: TaskIndex) -> Option<PathId> {
-        self[task].inputs.clone().find_map(|at| {
-            let Input { files: InputFiles::Path(path), role: Role::Listed(_) | Role::Dep } =
-                self.inputs[at as usize]
-            else {
-                return None;
-            };
+        self.needed_paths(task).into_iter().find_map(|path| {
             let mut outputs = Vec::new();
             let file = self.reach(path, &mut outputs);
             let is_there =

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use taskgraph::limits;
 
 use super::check::{command_texts, read};
+use super::edge_limit::TOO_MANY_EDGES;
 use super::gather::Gathered;
 use super::items::Item;
 use super::names::Name;
@@ -15,9 +16,6 @@ use super::task::Role;
 use super::{Edge, Input, InputFiles, Place, Slot, State, TaskIndex, Workflow};
 use crate::error::{Error, Result};
 use crate::files::{FileId, Moment, compile, has_wildcard, normal};
-
-const TOO_MANY_EDGES: &str =
-    "it takes the pipeline past 200 million dependencies; let one task without `run` gather them";
 
 impl Workflow {
     pub(super) fn link_first(&mut self) -> Result<()> {
@@ -33,13 +31,12 @@ impl Workflow {
     ) -> Result<Vec<TaskIndex>> {
         self.lookups.tasks_added();
         self.views.clear();
-        let stated = self.count_stated_edges(first, edges)?;
-        self.check_edge_limit(first, stated)?;
-        self.attach_stated_edges(first, edges)?;
         watchers.retain(|&task| self[task].state != State::Expanded);
         watchers.sort_unstable();
         watchers.dedup();
         watchers.extend(self.tasks().skip(first));
+        self.check_edge_limit(first, &watchers, edges)?;
+        self.attach_stated_edges(first, edges)?;
         self.link(watchers)
     }
 
@@ -70,7 +67,7 @@ impl Workflow {
         Ok(tasks)
     }
 
-    fn edge_end(
+    pub(super) fn edge_end(
         &mut self,
         edge: usize,
         is_start: bool,
@@ -87,21 +84,6 @@ impl Workflow {
             .map_err(|cause| Error::Invalid(format!("edge from `{}` to `{}`: {cause}", edge.from, edge.to)))
     }
 
-    /// How many edges the file's `edges` give the tasks from `first` on, going by one task of each.
-    fn count_stated_edges(&mut self, first: usize, edges: &[usize]) -> Result<usize> {
-        let mut count = 0usize;
-        for &edge in edges {
-            let ends = self.edge_end(edge, false, None)?;
-            if let Some(&to) = ends.last().filter(|&&to| to.index() >= first && !self.is_stand_in(to)) {
-                count = count.saturating_add(ends.len() * self.edge_end(edge, true, Some(to))?.len());
-                if count > limits::EDGES {
-                    return Err(Error::task(&self.spec(to).name, TOO_MANY_EDGES));
-                }
-            }
-        }
-        Ok(count)
-    }
-
     fn attach_stated_edges(&mut self, first: usize, edges: &[usize]) -> Result<()> {
         for &edge in edges {
             for &to in self.edge_end(edge, false, None)?.iter().filter(|to| to.index() >= first) {
@@ -114,66 +96,7 @@ impl Workflow {
         Ok(())
     }
 
-    /// Refuses too many edges before they are built, by counting the groups that tasks follow.
-    fn check_edge_limit(&mut self, first: usize, stated: usize) -> Result<()> {
-        if self.len().saturating_mul(self.len()) <= limits::EDGES {
-            return Ok(());
-        }
-        let mut count = self.edge_count + stated;
-        for family in 0..self.families.len() {
-            let tasks = self.families[family].tasks.clone();
-            if tasks.is_empty() || (tasks.start as usize) < first {
-                continue;
-            }
-            let task = TaskIndex::new(tasks.start as usize);
-            // A mistake that this meets is reported when the task is linked.
-            count = count.saturating_add(self.count_group_edges(task, tasks.len()).unwrap_or(0));
-            if count > limits::EDGES {
-                return Err(Error::task(&self.spec(task).name, TOO_MANY_EDGES));
-            }
-        }
-        Ok(())
-    }
-
-    /// The edges into a family that begins with `task`, but for those that each item has to itself.
-    fn count_group_edges(&mut self, task: TaskIndex, tasks: usize) -> Result<usize, String> {
-        let pipeline = self.pipeline.clone();
-        let spec = &pipeline.tasks[self.position(task)];
-        // Each group by its first task and its size, so that one which is named twice counts once.
-        let (mut groups, mut gathered) = (FxHashSet::default(), 0);
-        let templates = spec.after.iter().map(|name| (name, Place::After));
-        for (template, place) in templates.chain(read(spec).map(|path| (path, Place::Read))) {
-            match self.gather(task, template, place)? {
-                Gathered::From(gathers) => {
-                    let family =
-                        (task.index()..task.index() + tasks).map(|task| self.item(TaskIndex::new(task)));
-                    let sizes =
-                        family.flat_map(|item| gathers.iter().map(move |gather| gather.items(item).len()));
-                    gathered = sizes.sum::<usize>().max(gathered);
-                }
-                Gathered::Later(_) => {}
-                _ if tasks > 1 && self.scope(self.family(task), place).uses(template, Slot::needs_item) => {}
-                _ if place == Place::After => {
-                    let group = self.named(&self.name_for(task, template, None))?;
-                    groups.insert((group.first().copied(), group.len()));
-                }
-                _ => {
-                    let files = self.input_files(task, template, None)?;
-                    let is_plain = |workflow: &mut Self, path| {
-                        let file = workflow.files.file(path);
-                        !workflow.files.holds_outputs(file)
-                    };
-                    if !matches!(files, InputFiles::Path(path) if is_plain(self, path)) {
-                        let view = self.view(files, Moment::default())?;
-                        groups.insert((view.writers.first().copied(), view.writers.len()));
-                    }
-                }
-            }
-        }
-        Ok(gathered.max(tasks * groups.iter().map(|(_, size)| size).sum::<usize>()))
-    }
-
-    fn name_for(&self, task: TaskIndex, template: &str, gathered: Option<Item<'_>>) -> Name {
+    pub(super) fn name_for(&self, task: TaskIndex, template: &str, gathered: Option<Item<'_>>) -> Name {
         let (scope, items) = (self.scope(self.family(task), Place::After), [self.item(task), gathered]);
         let is_for_one_item = items.iter().any(Option::is_some) && scope.uses(template, Slot::needs_item);
         Name::new(template, is_for_one_item, |part| {
@@ -182,7 +105,7 @@ impl Workflow {
     }
 
     /// A template of `inputs` or `deps`, filled in. Only its own wildcards count, not those in values.
-    fn input_files(
+    pub(super) fn input_files(
         &mut self,
         task: TaskIndex,
         template: &str,
@@ -208,6 +131,10 @@ impl Workflow {
         let (position, first, mut later) = (self.position(task), self.inputs.len(), Vec::new());
         let spec = &pipeline.tasks[position];
         if let Some(items) = self.is_stand_in(task).then(|| each_of(&pipeline, position)).flatten() {
+            let scope = self.scope(self.family(task), Place::After);
+            for template in spec.after.iter().filter(|template| !scope.uses(template, Slot::needs_item)) {
+                self.named(&self.name_for(task, template, None))?;
+            }
             return self.writers_of_items(&items, position);
         }
         for (at, template) in read(spec).enumerate() {
@@ -320,6 +247,9 @@ impl Workflow {
                     let is_folder = self.files.holds_outputs(file) || self.is_folder(file);
                     if is_folder && role != Role::Item {
                         outputs.extend(&self.view(files, Moment::default())?.outputs);
+                    } else if is_folder {
+                        let below = self.files.downwards(file).into_iter();
+                        ordered.extend(below.filter(|&output| self.is_above(output, self.position(task))));
                     }
                     (!self.unknown.is_empty()).then(|| Outline::exact(self.files.name(file)))
                 }

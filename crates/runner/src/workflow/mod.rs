@@ -3,6 +3,7 @@
 mod check;
 mod command;
 mod cycles;
+mod edge_limit;
 mod expand;
 mod gather;
 mod inputs;

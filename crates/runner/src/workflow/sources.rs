@@ -76,6 +76,18 @@ impl Workflow {
         Match::new(&normal(self.fill_params(template), self.folder()))
     }
 
+    /// A set with no items but their fields, if a `match` tells those before any file is there.
+    pub(super) fn fields_of_match(&self, items: &Items) -> Result<Option<ItemSet>, String> {
+        let set = match (&items.source, root(&self.pipeline, items)?) {
+            (Source::Named(name), _) => self.fields_of_match(named(&self.pipeline, name)?.1)?,
+            (_, Source::Match(template)) => {
+                Some(ItemSet::whole(Arc::new(self.matcher(template).table(Vec::new()))))
+            }
+            _ => None,
+        };
+        set.map(|set| set.narrowed(items, |value| self.fill_params(value))).transpose()
+    }
+
     /// The tasks that may write what a set is read from, for the entry at `position`.
     pub(super) fn writers_of_items(
         &mut self,
@@ -110,7 +122,7 @@ impl Workflow {
         Ok(writers.filter(|&task| self.position(task) != position).collect())
     }
 
-    fn is_above(&self, output: FileId, position: usize) -> bool {
+    pub(super) fn is_above(&self, output: FileId, position: usize) -> bool {
         self.files.declared(output).is_some_and(|output| self.position(output.writer) < position)
     }
 

@@ -78,7 +78,7 @@ pub(crate) struct Task {
     pub after: Vec<TaskIndex>,
     /// Whether one of its inputs is, holds or lies in one of its outputs.
     pub reads_own_output: bool,
-    /// Whether its inputs or predecessors depend on items that are not known yet.
+    /// Whether its inputs or predecessors depend on items or links that were not known when it was linked.
     pub is_incomplete: bool,
     pub state: State,
     /// While it waits, how many of its predecessors are not done.

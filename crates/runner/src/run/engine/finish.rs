@@ -48,6 +48,7 @@ impl Engine<'_> {
             (attempt.gpu, attempt.cards, is_owed_attempt) =
                 (Some(outcome.usage), cards, outcome.is_owed_attempt);
         }
+        active.preparation.has_taken_input = active.inputs.has_lost_file(&mut self.work.workflow.files);
         if verdict.is_err() || active.stopped.is_some() {
             self.work.roll_back(task, std::mem::take(&mut active.preparation));
         }
@@ -114,7 +115,10 @@ impl Engine<'_> {
         workflow[task].ready_since = workflow.files.tick();
         if workflow[task].reads_own_output || inputs.has_item_folder() {
             // Which of its inputs are its own work shows only now.
-            inputs = workflow.snapshot(task).unwrap_or(inputs);
+            if let Ok(mut later) = workflow.snapshot(task) {
+                later.rewind(&inputs);
+                inputs = later;
+            }
         }
         let is_disturbed = inputs.has_changed(&mut workflow.files);
         let mut awaited = written.being_hashed;

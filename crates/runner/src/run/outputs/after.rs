@@ -31,7 +31,9 @@ impl Preparation {
 
     /// Whether the attempt brought a file into being, and did not just move one here.
     fn has_created(&self, found: Found) -> bool {
-        !self.stayed.contains_key(&found.file) && (found.seen.born == 0 || found.seen.born >= self.since)
+        (!self.has_taken_input || found.seen.stat.is_folder())
+            && !self.stayed.contains_key(&found.file)
+            && (found.seen.born == 0 || found.seen.born >= self.since)
     }
 }
 
@@ -161,6 +163,7 @@ impl Work {
         }
         for (found, _) in records.iter().filter(|(found, _)| found.seen.stat.kind == Kind::Link) {
             self.pass_temps_on(task, found.path);
+            self.note_link(task, found.path);
         }
         written
     }
@@ -211,7 +214,7 @@ impl Work {
                 } else if is_undone && !preparation.stayed.contains_key(&found.file) {
                     let (path, why) = (
                         self.workflow.files.text(found.path).to_owned(),
-                        "an attempt that failed moved it there",
+                        "an attempt that failed may have moved it there",
                     );
                     failures.extend(
                         self.set_aside

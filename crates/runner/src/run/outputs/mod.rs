@@ -42,6 +42,8 @@ pub(crate) struct Preparation {
     moved: Vec<Moved>,
     /// A file that was born before this is not the attempt's own work.
     since: u64,
+    /// Whether an input has gone during the attempt, so that an output may hold its only copy.
+    pub has_taken_input: bool,
 }
 
 /// An old output, or a part of one, that is out of the way for now.

@@ -29,6 +29,7 @@ impl PortablePreparation {
 
     pub fn restore(self, files: &mut Files) -> Preparation {
         Preparation {
+            has_taken_input: false,
             looked_at: self.looked_at.iter().map(|name| files.find(name)).collect(),
             stayed: self.stayed.iter().map(|(name, seen)| (files.find(name), *seen)).collect(),
             edited: self.edited.iter().map(|name| files.find(name)).collect(),
