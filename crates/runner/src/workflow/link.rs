@@ -154,7 +154,7 @@ impl Workflow {
                 }
             }
         }
-        if let Some(text) = self.unlisted_item(task).map(str::to_owned) {
+        if let Some(text) = self.unlisted_item(task).or(self.implied_item(task)).map(str::to_owned) {
             let path = self.files.path(&text);
             let file = self.files.file(path);
             // What a task further down edits in place is read as it was before.
@@ -182,6 +182,13 @@ impl Workflow {
         let scope = self.scope(self.family(task), Place::Command);
         let is_given = command_texts(spec).any(|text| scope.uses(text, |slot| slot == Slot::Item));
         (is_given && !spec.inputs.iter().any(|input| input == "{item}")).then_some(path)
+    }
+
+    /// The path that `match` found, or that was found while running. The command may spell it by its parts.
+    fn implied_item(&self, task: TaskIndex) -> Option<&str> {
+        let (family, path) = (self.family(task), self.item(task)?.path()?);
+        let is_listed = self.spec(task).inputs.iter().any(|input| input == "{item}");
+        ((family.has_fields || family.stand_in.is_some()) && !is_listed).then_some(path)
     }
 
     fn add_edges(&mut self, task: TaskIndex, mut edges: Vec<Edge>) -> Result<(), String> {

@@ -10,7 +10,7 @@ use super::check::{read, templates};
 use super::items::{ItemSet, Table, check_size, size, values};
 use super::matching::Match;
 use super::outline::Outline;
-use super::{Place, Scope, Slot, TaskIndex, Workflow, sheet, suggestion, type_of};
+use super::{InputFiles, Place, Scope, Slot, TaskIndex, Workflow, sheet, suggestion, type_of};
 use crate::files::{FileId, Origin, Stat, compile, normal, split};
 use crate::state::record::key;
 
@@ -207,6 +207,9 @@ impl Workflow {
                 && !matches!(made.origin, Origin::Edited | Origin::Beside)
         });
         let Some((output, declared)) = self.files.covering(file) else {
+            if self.is_version_2() && made.is_some_and(|made| made.stamp.stat.is_folder()) {
+                return self.is_unclaimed(file) && self.holds_only_products(path);
+            }
             let mut own_or_below = self.pipeline.tasks[position.min(self.pipeline.tasks.len())..].iter();
             return self.lookups.products.get(&file).is_some_and(|&maker| maker >= position)
                 || made.is_some_and(|made| {
@@ -220,9 +223,18 @@ impl Workflow {
         if self.position(declared.writer) < position
             || self.files.upwards(folder).any(|above| above == output)
         {
-            return self.is_version_2() && self.is_leftover(file);
+            let is_gone = if self.is_folder(file) { self.is_unclaimed(file) } else { self.is_leftover(file) };
+            return self.is_version_2() && (is_gone || self.is_stray(file));
         }
         (output == file || made.is_some()) && !self.edits(declared.writer, output)
+    }
+
+    fn holds_only_products(&mut self, folder: &str) -> bool {
+        let path = self.files.path(folder);
+        let is_product =
+            |workflow: &Self, file: Option<FileId>| file.is_some_and(|file| workflow.is_unclaimed(file));
+        let view = self.view(InputFiles::Path(path), self.files.now());
+        view.is_ok_and(|view| view.members.iter().all(|member| is_product(self, member.file)))
     }
 
     /// Whether a task names one of its outputs as its item or an input.

@@ -193,21 +193,29 @@ impl Workflow {
 
     /// Whether a task of this pipeline made a file that none of its tasks makes or names now.
     pub fn is_leftover(&self, file: FileId) -> bool {
+        self.is_unclaimed(file) && self.may_write(&Outline::exact(self.files.name(file))).next().is_none()
+    }
+
+    /// The same, as far as the tasks that are known tell.
+    pub(super) fn is_unclaimed(&self, file: FileId) -> bool {
         let Some(made) = self.files.made(file) else { return false };
         let is_taken = |(output, declared): (FileId, crate::files::Declared)| {
-            output == file || self[declared.writer].key == made.maker.task
+            let is_disowned = self.is_version_2()
+                && !declared.is_kept
+                && made.origin == Origin::Partial
+                && made.stamp.stat.is_folder();
+            output == file || (self[declared.writer].key == made.maker.task && !is_disowned)
         };
         made.maker.pipeline == self.origin.pipeline
             && !matches!(made.origin, Origin::Edited | Origin::Beside)
             && !self.files.covering(file).is_some_and(is_taken)
             && !self.files.is_named(file)
             && !self.files.holds_outputs(file)
-            && self.may_write(&Outline::exact(self.files.name(file))).next().is_none()
     }
 
     /// Whether someone put a file into a task's output folder before this run. Version 2 starts a
     /// command without such files, so its readers must not meet them either.
-    fn is_stray(&mut self, file: FileId) -> bool {
+    pub(super) fn is_stray(&mut self, file: FileId) -> bool {
         if !self.is_version_2() || self.files.made(file).is_some() || self.files.is_named(file) {
             return false;
         }

@@ -110,6 +110,7 @@ fn map_fills_its_placeholders_safely_and_leaves_nothing_behind() {
             (Some(0), printed.into(), String::new())
         );
     }
+    assert_eq!(map(&folder, &["--dry-run", "touch {}.x"], "a\nb\n").1, "touch a.x\ntouch b.x\n");
     assert_eq!(map(&folder, &["true"], ""), (Some(0), String::new(), String::new()));
     assert!(map(&folder, &["echo {stem}"], "a/x.1\nb/x.2\n").2.contains("share the {stem} `x`"));
     assert_eq!(fs::read_dir(folder.path("w")).unwrap().count(), 0);

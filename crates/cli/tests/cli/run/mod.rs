@@ -5,6 +5,7 @@ mod day_two;
 mod describing;
 mod everywhere;
 mod examples;
+mod freshness;
 mod gpu;
 mod growing;
 mod histories;

@@ -304,4 +304,38 @@ fn too_many_edges_are_refused_before_they_are_built() {
     for (top, keys) in [("", "after='a',"), ("", "inputs=['o/*'],"), ("edges=[{from='a', to='b'}]", "")] {
         Folder::with(top, &pair(keys)).run(&[]).exits(2).says("200 million dependencies");
     }
+    let by_field = "{name='a', each={items='g'}, outputs=['o/{item.k}/{item.n}']}, {name='b', each={items='g'}, inputs=['o/{item.k}/*']}";
+    let grid = "items={g={grid={k=['x'], n={from=1, to=15000}}}}";
+    Folder::with(grid, by_field).run(&[]).exits(2).says("200 million dependencies");
+    let found = "{name='s', outputs=['s.csv'], run='(echo n; seq 15000) > s.csv'}, {name='a', each={csv='s.csv'}, outputs=['o/{item.n}']},
+                 {name='b', each={from=1, to=15000}, inputs=['o/*']}";
+    Folder::new(found).run(&[]).exits(1).says("200 million dependencies");
+}
+
+#[test]
+fn the_only_copy_of_an_input_outlasts_a_failure_and_clean() {
+    for code in [0, 1] {
+        let folder = Folder::with(
+            "version=2",
+            &format!("{{name='t', inputs=['raw'], outputs=['o'], run='cp raw o; rm raw; exit {code}'}}"),
+        );
+        folder.write("raw", "precious");
+        folder.run(&[]).exits(code);
+        folder.call("clean", &[]).exits(0);
+        assert_eq!(folder.read("o") + &set_aside(&folder), "precious");
+    }
+}
+
+#[test]
+fn mistakes_in_an_entry_whose_items_come_later_are_named_before_any_work() {
+    for (key, message) in [
+        ("inputs=['nope']", "its input `nope`"),
+        ("after='nope'", "no task `nope`"),
+        ("outputs=['{item.nme}']", "`nme`"),
+    ] {
+        let tasks = format!(
+            "{{name='split', outputs=['sh/'], run='touch sh/a'}}, {{name='use', each={{match='sh/{{name}}'}}, {key}, run='true'}}"
+        );
+        Folder::with("version=2", &tasks).run(&[]).exits(2).says(message);
+    }
 }

@@ -112,10 +112,43 @@ impl Work {
                 self.workflow.warnings.add("old outputs that were left untouched", warning);
             }
         }
+        if self.workflow.is_version_2() {
+            self.disown_emptied_folders(task, &preparation, &mut records);
+        }
         preparation.moved.into_iter().for_each(|moved| self.let_go(task, moved));
         let written = self.record_files(task, serial, records, true);
         self.store.release(self.workflow.maker(task));
         written
+    }
+
+    /// A folder in an output stays in place if other tasks have written there. If the task had files
+    /// in it and now has none, it would not have made that folder.
+    fn disown_emptied_folders(
+        &mut self,
+        task: TaskIndex,
+        preparation: &Preparation,
+        records: &mut Vec<(Found, Origin)>,
+    ) {
+        let (maker, files) = (self.workflow.maker(task), &mut self.workflow.files);
+        let has_stayed = |found: &Found| found.seen.stat.is_folder() && preparation.is_untouched(*found);
+        if !records.iter().any(|(found, _)| has_stayed(found)) {
+            return;
+        }
+        let moved: Vec<_> = preparation.moved.iter().map(|moved| files.find(&moved.path)).collect();
+        let emptied: FxHashSet<_> = moved.into_iter().flat_map(|file| files.upwards(file)).collect();
+        let written = records.iter().filter(|(found, _)| !has_stayed(found));
+        let filled: FxHashSet<_> = written.flat_map(|(found, _)| files.upwards(found.file)).collect();
+        records.retain(|&(Found { path, file, seen }, _)| {
+            let was_disowned = files.made(file).is_some_and(|made| made.origin == Origin::Partial);
+            let is_inside =
+                files.covering(file).is_some_and(|(output, declared)| output != file && !declared.is_kept);
+            let is_disowned =
+                is_inside && !filled.contains(&file) && (was_disowned || emptied.contains(&file));
+            if is_disowned {
+                files.set_made(path, Some(Made::unfinished(maker, Origin::Partial, seen.stat)));
+            }
+            !is_disowned
+        });
     }
 
     /// Makes `records` all that is on record of a task's outputs.

@@ -5,7 +5,7 @@ use std::{fs, io};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Found, Moved, Preparation, delete, prune_above, survey};
-use crate::files::{FileId, Files, Kind, Observed, Origin, split};
+use crate::files::{FileId, Files, Kind, Made, Observed, Origin, Stat, split};
 use crate::run::work::Work;
 use crate::state::ledger::Claim;
 use crate::state::record::{Entry, Last, key};
@@ -245,10 +245,19 @@ impl Work {
         })
     }
 
-    fn make_folders(&self, task: TaskIndex) -> Result<(), String> {
-        for folder in self.output_folders(task).filter(|folder| !folder.is_dir()) {
+    /// Version 2 records the new ones that lie in no output, so that they can go when their task has.
+    fn make_folders(&mut self, task: TaskIndex) -> Result<(), String> {
+        for folder in Vec::from_iter(self.output_folders(task).filter(|folder| !folder.is_dir())) {
+            let new: Vec<_> = folder.ancestors().take_while(|folder| Stat::at(folder).is_none()).collect();
             fs::create_dir_all(&folder)
                 .map_err(|error| format!("cannot create {}: {error}", folder.display()))?;
+            for (text, stat) in new.into_iter().filter_map(|folder| folder.to_str().zip(Stat::at(folder))) {
+                let (path, maker) = (self.workflow.path(text), self.workflow.maker(task));
+                let file = self.workflow.files.file(path);
+                if self.workflow.is_version_2() && self.workflow.files.covering(file).is_none() {
+                    self.workflow.files.set_made(path, Some(Made::unfinished(maker, Origin::Created, stat)));
+                }
+            }
         }
         Ok(())
     }

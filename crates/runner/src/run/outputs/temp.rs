@@ -16,10 +16,12 @@ impl Work {
         let snapshot = self.workflow.snapshot(reader).unwrap_or_default();
         let files = &mut self.workflow.files;
         let mut absent = snapshot.absent_temps(files);
-        absent.extend(self.workflow.temp_inputs[&reader].iter().filter(|&&output| {
-            // `--touch` records an absent output as a file, though it may be a folder.
-            files.recorded_temp(output).is_some_and(|stat| !stat.is_folder()) && files.stat(output).is_none()
-        }));
+        // A snapshot does not show what an item's folder held, nor one that `--touch` never saw.
+        absent.extend(
+            self.workflow.temp_inputs[&reader]
+                .iter()
+                .filter(|&&output| files.recorded_temp(output).is_some() && files.stat(output).is_none()),
+        );
         for file in absent {
             let Some(maker) = self.workflow.files.covering(file).map(|(_, output)| output.writer) else {
                 continue;

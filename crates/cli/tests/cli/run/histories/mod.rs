@@ -126,6 +126,7 @@ impl History {
     fn change_something(&mut self) {
         let (stage, letter) = (self.random.usize(..self.model.stages.len()), self.random.char('a'..='d'));
         let output = self.some_output();
+        let split = self.model.stages.iter().position(|stage| matches!(stage.kind, Kind::Split));
         match (self.random.u32(0..16), output) {
             (0 | 1, _) => {
                 let path = self.random.choice(self.model.sources.keys()).unwrap().clone();
@@ -159,8 +160,8 @@ impl History {
                 self.remove(&path);
                 self.put_precious(&path);
             }
-            (7, _) if self.model.version == 2 && matches!(self.model.stages[stage].kind, Kind::Split) => {
-                let path = self.outer.path(&format!("w/s{stage}/note{}.txt", self.story.len()));
+            (7, _) if self.model.version == 2 && split.is_some() => {
+                let path = self.outer.path(&format!("w/s{}/note{}.txt", split.unwrap(), self.story.len()));
                 if path.parent().unwrap().exists() {
                     self.put_precious(&path);
                 }
