@@ -75,9 +75,12 @@ fn age(task: &Booking) -> String {
 
 fn print_run(out: &mut impl Write, run: &QueuedRun) -> Result<()> {
     writeln!(out, "  {}  {}", run.pid, label(&run.command, 100))?;
-    let cores = count(run.tasks.iter().map(|task| task.cores as usize).sum(), "core");
-    let mebibytes: u64 = run.tasks.iter().map(|task| task.memory >> 20).sum();
-    write!(out, "    {} on {cores} and {mebibytes} MiB of RAM", count(run.tasks.len(), "task"))?;
+    write!(out, "    {} running", count(run.tasks.len(), "task"))?;
+    if run.shares {
+        let cores = count(run.tasks.iter().map(|task| task.cores as usize).sum(), "core");
+        let mebibytes: u64 = run.tasks.iter().map(|task| task.memory >> 20).sum();
+        write!(out, " on {cores} and {mebibytes} MiB of RAM")?;
+    }
     if let Some(waiting) = &run.waiting {
         let what = if waiting.for_gpu { "a GPU" } else { "cores or RAM" };
         write!(out, "; {} waits for {what}", label(&waiting.task, 60))?;

@@ -1,6 +1,6 @@
 //! Reading cards through NVML, which is loaded when it is first needed.
 
-use nvml_wrapper::enum_wrappers::device::{ComputeMode, TopologyLevel};
+use nvml_wrapper::enum_wrappers::device::ComputeMode;
 use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
@@ -87,22 +87,28 @@ impl Meter {
                 .collect()
         };
         let far_ends: Vec<Vec<String>> = gpus.iter().map(far_ends).collect();
-        let over_pcie = |a: usize, b: usize| {
-            Ok::<_, NvmlError>(
-                match self.device(&gpus[a])?.topology_common_ancestor(self.device(&gpus[b])?)? {
-                    TopologyLevel::Internal => 5,
-                    TopologyLevel::Single => 4,
-                    TopologyLevel::Multiple => 3,
-                    TopologyLevel::HostBridge => 2,
-                    TopologyLevel::Node => 1,
-                    TopologyLevel::System => 0,
-                },
-            )
-        };
         Links::new(gpus.len(), |a, b| {
             let nvlinks = far_ends[a].iter().filter(|&uuid| *uuid == gpus[b].identity()).count() as u32;
-            nvlinks * NVLINK_WORTH + over_pcie(a, b).unwrap_or(0)
+            nvlinks * NVLINK_WORTH + self.nearness_over_pcie(&gpus[a], &gpus[b]).unwrap_or(0)
         })
+    }
+
+    #[cfg(target_os = "linux")]
+    fn nearness_over_pcie(&self, a: &Gpu, b: &Gpu) -> Result<u32, NvmlError> {
+        use nvml_wrapper::enum_wrappers::device::TopologyLevel;
+        Ok(match self.device(a)?.topology_common_ancestor(self.device(b)?)? {
+            TopologyLevel::Internal => 5,
+            TopologyLevel::Single => 4,
+            TopologyLevel::Multiple => 3,
+            TopologyLevel::HostBridge => 2,
+            TopologyLevel::Node => 1,
+            TopologyLevel::System => 0,
+        })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn nearness_over_pcie(&self, _: &Gpu, _: &Gpu) -> Result<u32, NvmlError> {
+        Err(NvmlError::NotSupported)
     }
 }
 

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::resource::{UsageWho, getrusage};
-use taskgraph::Machine;
+use taskgraph::{DeviceId, Machine};
 use topo::CpuSet;
 
 use self::cpus::CpuPool;
@@ -122,10 +122,13 @@ struct Local {
 impl Backend for Local {
     fn start(&mut self, assignment: Assignment<'_>) {
         let place = &self.places[assignment.device.index()];
+        // With several cards, it may run near any of them.
+        let near_both =
+            |near: CpuSet, card: &DeviceId| Some(near.union(self.places[card.index()].near.as_ref()?));
+        let near = place.near.clone().and_then(|near| assignment.cards.iter().try_fold(near, near_both));
         let own = (self.bind == Bind::Core && assignment.cpu_cores > 0)
-            .then(|| self.cpus.take(assignment.cpu_cores as usize, place.near.as_ref()));
-        let near = place
-            .near
+            .then(|| self.cpus.take(assignment.cpu_cores as usize, near.as_ref()));
+        let near = near
             .as_ref()
             .filter(|near| self.bind != Bind::None && near.len() >= assignment.cpu_cores as usize);
         let mask = own.as_ref().filter(|own| !own.is_empty()).or(near).map(CpuSet::to_mask);

@@ -28,6 +28,11 @@ const MOST_FREE_ATTEMPTS: u32 = 3;
 const DESKTOP_SHARE: f64 = 0.125;
 /// The same for a task that states more memory than is left: drivers keep a little of every card.
 const DRIVER_SHARE: f64 = 0.02;
+/// A card may be loaded this far if that starts all of a type's waiting tasks, since a last few that ran
+/// after the others would leave it nearly empty...
+const LOAD_FOR_LAST_TASKS: f64 = 1.5;
+/// ...and if sharing pays so well for that type that each has at most this load.
+const WELL_SHARED_LOAD: f64 = 1.0 / 3.0;
 /// Sums of loads such as three thirds may pass 1 by this much.
 const ROUNDING: f64 = 1e-6;
 
@@ -112,10 +117,13 @@ struct SharedFailure {
 #[derive(Clone, Debug)]
 struct Head {
     task: usize,
+    /// How many cards it wants.
+    count: usize,
     /// Whether a task has ended since it became the head. Until then, others may fill the cards.
     is_passed_over: bool,
     was_refused: bool,
-    kept: Vec<usize>,
+    /// Those that are kept for it once it has been passed over.
+    cards: Vec<usize>,
 }
 
 /// The cards of one run.
@@ -131,6 +139,9 @@ pub struct Packer {
     /// What has found no card in this round, and so need not be looked at again: a type, its want,
     /// and a hash of the set of cards that were open.
     refused: Vec<(u64, Want, u64)>,
+    /// How many tasks of each type have found no card in this round, and how many that did in the last are left.
+    waiting: FxHashMap<u64, u32>,
+    last_waiting: FxHashMap<u64, u32>,
     /// Set if the run is inside a task, which may itself be what holds its cards.
     allowance: Option<u64>,
 }
@@ -138,9 +149,19 @@ pub struct Packer {
 impl Packer {
     /// Empty cards, and what earlier runs have learned.
     pub fn new(cards: Vec<Card>, links: Links, profiles: Profiles) -> Self {
-        let (terms, shared_failures, refused) = Default::default();
-        let mut packer =
-            Self { cards, links, profiles, terms, shared_failures, refused, head: None, allowance: None };
+        let (terms, shared_failures, refused, waiting, last_waiting) = Default::default();
+        let mut packer = Self {
+            cards,
+            links,
+            profiles,
+            terms,
+            shared_failures,
+            refused,
+            waiting,
+            last_waiting,
+            head: None,
+            allowance: None,
+        };
         Vec::from_iter(packer.profiles.keys().copied()).into_iter().for_each(|key| packer.review(key));
         packer
     }
@@ -234,12 +255,32 @@ impl Packer {
                 && !card.takes_one_process
                 && card.occupants.iter().all(|occupant| !occupant.is_sole)
                 && claim.bytes <= card.room(self.allowance)
-                && card.load() + claim.load <= 1.0 + ROUNDING)
+                && card.load() + claim.load <= self.most_load(request, claim, card) + ROUNDING)
+    }
+
+    fn most_load(&self, request: &Request, claim: Claim, card: &Card) -> f64 {
+        let in_use = self.cards.iter().filter(|card| !card.occupants.is_empty());
+        let spare: f64 = in_use.map(|card| (LOAD_FOR_LAST_TASKS - card.load()).max(0.0)).sum();
+        let all_would_start = |&count: &u32| count > 0 && f64::from(count) * claim.load <= spare + ROUNDING;
+        let is_among_the_last = request.want == Want::Auto
+            && claim.load <= WELL_SHARED_LOAD
+            // Until one has ended, its memory may yet grow.
+            && self.profiles.get(&(request.task_type, card.model)).is_some_and(|it| it.usages().next().is_some())
+            && self.last_waiting.get(&request.task_type).is_some_and(all_would_start);
+        if is_among_the_last { LOAD_FOR_LAST_TASKS } else { 1.0 }
     }
 
     /// The cards that a task may start on now: the least loaded of those that are `open`, and of
     /// equals the first. Tasks are to be offered in the order in which they should start.
     pub fn place(&mut self, request: &Request, open: &[usize]) -> Option<Vec<usize>> {
+        let cards = self.find_cards(request, open);
+        if cards.is_none() {
+            *self.waiting.entry(request.task_type).or_default() += 1;
+        }
+        cards
+    }
+
+    fn find_cards(&mut self, request: &Request, open: &[usize]) -> Option<Vec<usize>> {
         let is_special = self.shared_failures.contains_key(&request.task)
             || self.head.as_ref().is_some_and(|head| head.task == request.task);
         let hashes = open.iter().map(|card| xxhash_rust::xxh3::xxh3_64(&card.to_le_bytes()));
@@ -248,7 +289,11 @@ impl Packer {
             return None;
         }
         let count = if let Want::Whole(count) = request.want { count as usize } else { 1 };
-        let kept = self.head.iter().filter(|head| head.task != request.task).flat_map(|head| &head.kept);
+        let kept = self
+            .head
+            .iter()
+            .filter(|head| head.is_passed_over && head.task != request.task)
+            .flat_map(|head| &head.cards);
         let is_usable = |card: &usize| !self.is_kept_off(request, *card) && kept.clone().all(|c| c != card);
         let mut usable = Vec::from_iter(open.iter().copied().filter(is_usable));
         usable.sort_by(|&a, &b| self.cards[a].load().total_cmp(&self.cards[b].load()));
@@ -274,25 +319,29 @@ impl Packer {
 
     fn keep_cards_for(&mut self, task: usize, least_loaded: &[usize]) {
         let count = least_loaded.len();
-        let new = Head { task, is_passed_over: count > 1, was_refused: true, kept: Vec::new() };
+        // A wide task keeps cards at once only if no task ahead of it waits. Those may fill the cards first.
+        let is_passed_over = count > 1 && self.waiting.is_empty();
+        let new = Head { task, count, is_passed_over, was_refused: true, cards: Vec::new() };
         // A task for several cards would never find them all empty by chance, so it does not wait its turn.
-        self.head.take_if(|head| count > 1 && head.kept.len() <= 1);
+        self.head.take_if(|head| count > 1 && head.count == 1);
         let head = self.head.get_or_insert(new);
         if head.task == task {
             head.was_refused = true;
-            head.kept = if head.is_passed_over { least_loaded.into() } else { Vec::new() };
+            head.cards = least_loaded.into();
         }
     }
 
     /// Notes that every ready task has been offered. Nothing is kept for one that no longer was.
     pub fn end_round(&mut self) {
         self.refused.clear();
+        self.last_waiting = std::mem::take(&mut self.waiting);
         self.head.take_if(|head| !std::mem::take(&mut head.was_refused));
     }
 
     /// Puts a task on the cards that [`place`](Self::place) has just given it.
     pub fn start(&mut self, request: &Request, cards: &[usize], now: f64) {
         self.head.take_if(|head| head.task == request.task);
+        self.last_waiting.entry(request.task_type).and_modify(|count| *count = count.saturating_sub(1));
         for &at in cards {
             let is_sole = self.claim(request, &self.cards[at]).is_sole;
             let profile = (request.task_type, self.cards[at].model);

@@ -80,6 +80,7 @@ fn the_first_of_a_type_is_alone_until_its_memory_stops_growing() {
         scene.holding[0].2 = bytes;
         scene.pass(1.0);
         assert_eq!(scene.fill(), 0);
+        scene.packer.end_round();
     }
     scene.pass(3.0);
     assert_eq!(scene.fill(), 3);
@@ -94,6 +95,23 @@ fn launches_that_have_not_allocated_count_against_free_memory() {
         assert_eq!(scene.start(1, Want::Auto, 0), None);
         assert_eq!(scene.end(0, true).usage.peak, Some(200));
     }
+}
+
+#[test]
+fn a_last_few_tasks_join_a_full_card_but_a_long_queue_waits() {
+    let started_later = |waiting: usize| {
+        let mut scene = Scene::new(1).with_first_task(10);
+        scene.start(99, Want::Auto, 0).unwrap();
+        scene.end(99, true);
+        let offer = |scene: &mut Scene, tasks: std::ops::Range<usize>| {
+            let started = tasks.filter(|&task| scene.start(task, Want::Auto, 0).is_some()).count();
+            scene.packer.end_round();
+            started
+        };
+        assert_eq!(offer(&mut scene, 1..4 + waiting), 3);
+        offer(&mut scene, 4..4 + waiting)
+    };
+    assert_eq!([2, 3].map(started_later), [2, 0]);
 }
 
 #[test]
@@ -130,7 +148,7 @@ fn a_failure_in_company_is_run_again_alone_and_then_its_type_books_more() {
     scene.pass(5.0);
     assert_eq!(scene.fill(), 0);
     scene.end(1, true);
-    assert_eq!(scene.packer.profiles()[&(0, 0)].booking(), Some(275));
+    assert_eq!(scene.packer.profiles()[&(0, 0)].peak(), Some(250));
 }
 
 #[test]
@@ -167,4 +185,21 @@ fn small_tasks_do_not_starve_one_that_wants_two_cards() {
     }
     assert_eq!(scene.start(12, part(100), 100), Some(vec![2]), "even if a small one is offered first");
     assert_eq!(scene.start(9, Want::Whole(2), 0), Some(vec![0, 1]));
+}
+
+#[test]
+fn a_wide_task_at_the_back_lets_the_cards_fill_once_and_then_has_its_turn() {
+    let mut scene = Scene::new(2);
+    (0..2).for_each(|task| _ = scene.start(task, Want::Auto, 200).unwrap());
+    let round = |scene: &mut Scene| {
+        let started = scene.fill();
+        assert_eq!(scene.start(9, Want::Whole(2), 0), None);
+        scene.packer.end_round();
+        started
+    };
+    assert_eq!(round(&mut scene), 0);
+    scene.pass(2.0);
+    assert_eq!(round(&mut scene), 6);
+    scene.end(0, true);
+    assert_eq!(round(&mut scene), 0);
 }
