@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 
 use crate::run::{Folder, eventually};
@@ -76,6 +77,20 @@ distributed.Client(sys.argv[1]).run(replace, sys.argv[2])";
         assert!(ended.unwrap().success());
     }
 
+    /// Gives workers an `nvidia-smi` that lists `X`, `Y` and `Z`, each of 1,000 MiB with so many in use.
+    pub fn set_gpu_memory(&self, used: [u32; 3]) {
+        let list = |sizes: fn(u32) -> String| {
+            String::from_iter(
+                ["X", "Y", "Z"].iter().zip(used).map(|(card, used)| format!("echo {card}, {};", sizes(used))),
+            )
+        };
+        let (totals, parts) = (list(|_| "1000".into()), list(|used| format!("{used}, {}", 1000 - used)));
+        self.folder
+            .write("bin/new", &format!("#!/bin/sh\ncase $1 in *total) {totals}; *used,*free) {parts}; esac"));
+        std::fs::set_permissions(self.folder.path("bin/new"), PermissionsExt::from_mode(0o755)).unwrap();
+        std::fs::rename(self.folder.path("bin/new"), self.folder.path("bin/nvidia-smi")).unwrap();
+    }
+
     pub fn await_worker(&mut self, name: &str) {
         self.await_process(name, |cluster| cluster.folder.read(name).contains("Registered to"));
     }
@@ -85,6 +100,8 @@ distributed.Client(sys.argv[1]).run(replace, sys.argv[2])";
         command.args(["-m", "dask"]).args(args).current_dir(self.folder.path("."));
         command.args(["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]);
         command.env("WORKER", name).env("CUDA_VISIBLE_DEVICES", "X,Y,Z").env("TMPDIR", self.folder.path("."));
+        let path = std::env::var("PATH").unwrap_or_default();
+        command.env("PATH", format!("{}:{path}", self.folder.path("bin").display()));
         command.stdin(Stdio::null()).stdout(Stdio::null());
         command.stderr(File::create(self.folder.path(name)).unwrap());
         self.processes.insert(name.into(), command.spawn().unwrap());

@@ -125,6 +125,25 @@ fn cores_memory_and_gpus_are_respected_even_between_two_runs() {
 
 #[test]
 #[ignore = "needs Python with distributed"]
+fn tasks_get_several_cards_of_a_worker_and_wait_for_free_memory() {
+    let mut cluster = Cluster::without_workers();
+    cluster.set_gpu_memory([0, 900, 0]);
+    cluster.add_worker("a", "cores=2 memory=1e9 GPU=3");
+    cluster.await_worker("a");
+    let folder = Folder::new(
+        "{ name = 'two', gpus = 2, run = 'echo $CUDA_VISIBLE_DEVICES > two' },
+         { name = 'three', gpus = 3, after = ['two'], run = 'echo $CUDA_VISIBLE_DEVICES > three' }",
+    );
+    let run = folder.start(&cluster.args(&[]));
+    run.await_message("waiting for a/gpu1, as other programs hold 900 of its 1000 MiB");
+    assert_eq!([folder.read("two"), folder.read("three")], ["X,Z\n", ""]);
+    cluster.set_gpu_memory([0; 3]);
+    run.wait().exits(0);
+    assert_eq!(folder.read("three"), "X,Y,Z\n");
+}
+
+#[test]
+#[ignore = "needs Python with distributed"]
 fn the_task_of_a_killed_worker_starts_afresh_on_another_even_one_that_joins_later() {
     let (mut cluster, folder) = (Cluster::start(), Folder::new(INTERRUPTIBLE));
     let run = folder.start(&cluster.args(&[]));

@@ -67,7 +67,7 @@ impl Server {
 }
 
 impl Started {
-    fn await_message(&self, text: &str) {
+    pub(super) fn await_message(&self, text: &str) {
         eventually(text, || fs::read_to_string(&self.printed[1]).unwrap().contains(text));
     }
 
