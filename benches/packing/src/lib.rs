@@ -10,6 +10,11 @@ use runner::gpu::policy::{self, Links, Packer, Profiles, Request, Want};
 use self::card::{Card, Ending};
 pub use self::sweeps::{Sweep, sweeps};
 
+/// The most that a sweep should take, as a multiple of its time with the best fixed number of jobs per card...
+pub const TARGET_TO_BEST_FIXED: f64 = 1.15;
+/// ...and with one.
+pub const TARGET_TO_ONE_PER_CARD: f64 = 1.05;
+
 /// Seconds between two readings of a card, as in a real run.
 const STEP: f64 = 0.1;
 /// The most jobs per card that a fixed number is tried with.
@@ -65,8 +70,13 @@ impl Sweep {
 
     /// Runs it with so many jobs on each card, as a user would who guessed that number.
     pub fn fixed(&self, per_card: usize) -> Simulated {
+        self.fixed_until(per_card, f64::INFINITY)
+    }
+
+    /// The same, but it gives up at `deadline`.
+    fn fixed_until(&self, per_card: usize, deadline: f64) -> Simulated {
         let (mut cards, mut ready, mut result) = (self.new_cards(), 0..self.jobs.len(), Simulated::default());
-        while !ready.is_empty() || cards.iter().any(|card| card.jobs() > 0) {
+        while result.seconds < deadline && (!ready.is_empty() || cards.iter().any(|card| card.jobs() > 0)) {
             while cards.iter().map(Card::jobs).sum::<usize>() < self.host_cores
                 && let Some(card) = cards.iter_mut().filter(|c| c.jobs() < per_card).min_by_key(|c| c.jobs())
                 && let Some(task) = ready.next()
@@ -83,10 +93,10 @@ impl Sweep {
     /// The fastest fixed number of jobs per card that loses none, and its seconds.
     pub fn best_fixed(&self) -> (usize, f64) {
         let most = MOST_JOBS.min(self.host_cores.div_ceil(self.cards));
-        let tried = (1..=most).map(|per_card| (per_card, self.fixed(per_card)));
-        let safe =
-            tried.filter(|(_, result)| result.lost == 0).map(|(count, result)| (count, result.seconds));
-        safe.min_by(|a, b| a.1.total_cmp(&b.1)).expect("one job per card always fits")
+        (1..=most).rev().fold((0, f64::INFINITY), |best, per_card| {
+            let Simulated { seconds, lost, .. } = self.fixed_until(per_card, best.1);
+            if lost == 0 && seconds < best.1 { (per_card, seconds) } else { best }
+        })
     }
 
     fn new_cards(&self) -> Vec<Card> {

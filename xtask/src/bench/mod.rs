@@ -28,6 +28,7 @@ const SUITES: [&str; 12] = [
     "slurm",
     "affinity",
     "gpu",
+    "packing",
 ];
 
 /// Measure against the peers, and rewrite docs/benchmarks.md
