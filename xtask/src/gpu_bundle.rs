@@ -11,16 +11,18 @@ use serde_json::Value;
 const LIMIT: u64 = 60 << 20;
 
 const BUILD: &str = "build --release --message-format=json-render-diagnostics --features hetsched-executor/cuda \
-    -p hetsched-test-driver -p hetsched-stream-pool -p hetsched-executor -p bench-gpu -p bench-executor -p bench-collectives";
+    -p hetsched-cli -p hetsched-test-driver -p hetsched-stream-pool -p hetsched-executor -p bench-gpu -p bench-executor -p bench-collectives";
 
 /// Each program's kind of target, its name to Cargo, and its place in the bundle.
-const PROGRAMS: [(&str, &str, &str); 9] = [
+const PROGRAMS: [(&str, &str, &str); 11] = [
     ("test", "documented", "tests/driver"),
+    ("test", "nvml", "tests/nvml"),
     ("test", "pool", "tests/stream-pool"),
     ("test", "gpu", "tests/executor"),
     ("example", "saxpy", "saxpy"),
     ("example", "cholesky_gpu", "cholesky"),
     ("example", "jacobi_gpu", "jacobi"),
+    ("bin", "hetsched", "hetsched"),
     ("bin", "bench-gpu", "bench-gpu"),
     ("bin", "bench-executor", "bench-executor"),
     ("bin", "bench-collectives", "bench-collectives"),

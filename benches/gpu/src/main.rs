@@ -17,6 +17,7 @@ mod replay;
 #[path = "../../../crates/executor/examples/jacobi_gpu/rod.rs"]
 mod rod;
 mod spin;
+mod sweep;
 #[path = "../../../crates/executor/examples/cholesky/tiles.rs"]
 mod tiles;
 
@@ -39,6 +40,9 @@ The peer launches the same kernels from a loop.
 - `cholesky`: the example's graph, from pinned memory to pinned memory, after runs in which it learns its costs. \
 The peer is the faster of the same graph on the CPUs, and on the GPU. Diagonal tiles go to cuSOLVER, or to a CPU \
 where that is missing.
+- `sweep`: `hetsched map --gpu` from no history, against 1 to 8 jobs at a time, as far as they fit; each is run once. \
+`launches` is 16 processes that pause for 3 ms after each short kernel, and `compute` is 12 that never pause and hold a \
+quarter of the card's memory.
 
 CUDASTF uses its stream back end. It is a program of its own, whose runs follow ours and are not interleaved.";
 
@@ -92,6 +96,9 @@ fn first_gpu(allow_stand_in: bool) -> Result<CudaDevice> {
 
 fn main() -> Result<()> {
     let argument = std::env::args().nth(1).unwrap_or_default();
+    if argument == sweep::JOB_FLAG {
+        return sweep::job(&first_gpu(true)?, &std::env::args().nth(2).unwrap_or_default());
+    }
     let checking = argument == "--check";
     let gpu = match (first_gpu(checking), argument.as_str()) {
         (Ok(gpu), "--probe") => {
@@ -120,8 +127,12 @@ fn main() -> Result<()> {
         .then(|| cudastf::CudaStf::build().inspect_err(|why| missing("CUDASTF", why)).ok())
         .flatten();
     let one = |row: Result<Row>, target| Ok(vec![row?.target(target)]);
+    let sweep = |sweep: sweep::Sweep, case: &str| match checking {
+        true => sweep::TINY.fixed(&gpu, 2).map(|_| Vec::new()),
+        false => sweep.run(&gpu, case),
+    };
     type Case<'a> = (&'static str, &'a dyn Fn(&str) -> Result<Vec<Row>>);
-    let cases: [Case<'_>; 9] = [
+    let cases: [Case<'_>; 11] = [
         ("fork/8-threads", &|case| one(forking::run(context, scale, case, 8), 0.9)),
         ("fork/1-thread", &|case| one(forking::run(context, scale, case, 1), 1.0)),
         ("overhead/chain", &|case| one(overhead::run(context, scale, case, 1), 1.3)),
@@ -131,6 +142,8 @@ fn main() -> Result<()> {
         ("copy/pinned", &|case| one(copying::run(context, scale, case, true), 1.0 / 0.9)),
         ("copy/ordinary", &|case| one(copying::run(context, scale, case, false), 1.0 / 0.7)),
         ("cholesky", &|case| cholesky::run(gpu.ordinal(), scale, case, cudastf.as_ref())),
+        ("sweep/launches", &|case| sweep(sweep::LAUNCHES, case)),
+        ("sweep/compute", &|case| sweep(sweep::COMPUTE, case)),
     ];
     for (case, run) in cases.into_iter().filter(|(case, _)| checking || case.contains(&argument)) {
         let rows = run(case).context(case)?;

@@ -13,7 +13,7 @@ fn output(arguments: &[&str]) -> String {
 
 #[test]
 fn every_case_and_its_peer_give_right_results() {
-    assert_eq!(output(&["--check"]).lines().filter(|line| line.ends_with(": right")).count(), 9);
+    assert_eq!(output(&["--check"]).lines().filter(|line| line.ends_with(": right")).count(), 11);
 }
 
 #[test]
