@@ -248,8 +248,8 @@ unsafe extern "C" fn nvmlDeviceGetMPSComputeRunningProcesses_v3(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn nvmlDeviceGetTopologyCommonAncestor(a: Device, b: Device, level: *mut u32) -> Status {
-    // SAFETY: the caller's promise.
     call(|machine| {
+        // SAFETY: the caller's promise.
         card(machine, a).and(card(machine, b)).and_then(|_| unsafe { put(level, TOPOLOGY_SYSTEM) })
     })
 }
