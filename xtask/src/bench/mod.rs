@@ -15,7 +15,7 @@ use clap::builder::PossibleValuesParser;
 
 use self::results::Results;
 
-const SUITES: [&str; 12] = [
+const SUITES: [&str; 13] = [
     "planner",
     "quality",
     "reading",
