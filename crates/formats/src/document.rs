@@ -24,7 +24,6 @@ pub struct Document {
 
 /// A file's tasks.
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "there is one per file")]
 pub enum Work {
     /// Tasks with costs, ready to plan.
     Graph(Graph),
