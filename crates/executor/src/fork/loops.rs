@@ -15,8 +15,8 @@ use crate::Error;
 use crate::pool::Here;
 use crate::stop::Stop;
 
-/// A batch that takes less than this is followed by one that is this many times as long.
-const QUICK: Duration = Duration::from_micros(10);
+/// A batch that takes less than this is followed by a longer one, and one that takes more by a shorter.
+const BATCH_TIME: Range<Duration> = Duration::from_micros(10)..Duration::from_micros(100);
 const BATCH_GROWTH: usize = 8;
 /// There are at least this many batches for each worker, in case later items take longer.
 const BATCHES_A_WORKER: usize = 8;
@@ -119,13 +119,15 @@ where
             return (self.identity)();
         }
         if length <= batch.load(Relaxed) {
-            // Batches that have grown as far as they may need no clock.
-            let start = (batch.load(Relaxed) < self.longest_batch).then(Instant::now);
+            let start = Instant::now();
             let total =
                 stopping_on_panic(self.stop, || fold_batch(part, (self.identity)(), self.map, self.combine));
-            if start.is_some_and(|start| start.elapsed() < QUICK) {
-                batch.store(self.longest_batch.min(length.saturating_mul(BATCH_GROWTH)), Relaxed);
-            }
+            let next = match start.elapsed() {
+                took if took < BATCH_TIME.start => length.saturating_mul(BATCH_GROWTH),
+                took if took > BATCH_TIME.end => length.div_ceil(BATCH_GROWTH),
+                _ => batch.load(Relaxed),
+            };
+            batch.store(next.clamp(1, self.longest_batch.max(1)), Relaxed);
             return total;
         }
         let ((left, right), owner) = (part.split(length / 2), worker.index);
