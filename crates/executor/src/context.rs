@@ -55,7 +55,7 @@ impl Context<'_> {
     }
 }
 
-impl std::fmt::Debug for Context<'_> {
+impl<'a> std::fmt::Debug for Context<'a> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Context")
             .field("worker", &self.worker)

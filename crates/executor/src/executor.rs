@@ -17,7 +17,9 @@ use crate::{Builder, CancelToken, Context, Data, Error, Graph, Stream, Submitted
 ///
 /// Any number of threads may use it at once, and so may its own tasks. Idle workers sleep.
 /// Dropping the executor ends them, once any [submitted](Self::submit) graphs have ended.
-pub struct Executor(Arc<Inner>);
+pub struct Executor {
+    inner: Arc<Inner>,
+}
 
 struct Inner {
     _threads: Threads,
@@ -257,17 +259,17 @@ impl Executor {
     }
 
     pub(crate) fn from_parts(runtime: Runtime, threads: Threads) -> Self {
-        Self(Arc::new(Inner { _threads: threads, runtime }))
+        Self { inner: Arc::new(Inner { _threads: threads, runtime }) }
     }
 
     /// Another owner of the same workers.
     pub(crate) fn share(&self) -> Self {
-        Self(self.0.clone())
+        Self { inner: self.inner.clone() }
     }
 
     #[inline]
     pub(crate) fn runtime(&self) -> &Runtime {
-        &self.0.runtime
+        &self.inner.runtime
     }
 
     pub(crate) fn request<'a>(&'a self, token: Option<&'a CancelToken>, mode: RunMode) -> Request<'a> {
