@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
-use super::{FileId, Files, Kind, Made, PathId, Stamp, Stat};
+use super::{FileId, Files, Kind, Made, Stamp, Stat};
 
 /// Reading less takes no longer than handing it to a thread, or than storing its hash.
 const SMALL: u64 = 64 << 10;
@@ -128,7 +128,7 @@ impl Files {
         self.set_stamp(file, Some(stamp));
         match self.made(file).filter(|made| made.stamp.stat == stamp.stat && stamp.hash.is_some()) {
             Some(&made) => self.update_made(file, Some(Made { stamp, ..made })),
-            None => self.unsaved.extend(self.stored_stamp(file).map(|_| PathId(file.0))),
+            None => self.unsaved.extend(self.stored_stamp(file).map(|_| file.shortest_path())),
         }
     }
 }

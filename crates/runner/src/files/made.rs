@@ -147,6 +147,10 @@ impl Files {
         self.covering(file)?.1.is_temp.then_some(made.stamp.stat)
     }
 
+    pub fn is_absent_temp(&mut self, file: FileId) -> bool {
+        self.recorded_temp(file).is_some() && self.stat(file).is_none()
+    }
+
     /// [`Files::stat`], or else [`Files::recorded_temp`].
     pub fn stat_or_temp(&mut self, file: FileId) -> Option<Stat> {
         self.stat(file).or_else(|| self.recorded_temp(file))

@@ -39,6 +39,12 @@ pub(crate) struct PathId(u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct FileId(u32);
 
+impl FileId {
+    pub fn shortest_path(self) -> PathId {
+        PathId(self.0)
+    }
+}
+
 /// Counts the points at which commands may have changed the disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Moment(u32);

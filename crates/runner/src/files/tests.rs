@@ -29,7 +29,8 @@ fn every_spelling_of_a_file_gives_one_identity() {
         format!("{}/out/./a/", files.top().display()),
     ];
     for spelling in spellings {
-        let file = files.find(&normal(spelling.as_str().into(), &files.top().to_owned()));
+        let text = normal(spelling.as_str().into(), files.top());
+        let file = files.find(&text);
         assert_eq!(files.name(file), "out/a", "{spelling}");
     }
 }

@@ -121,7 +121,7 @@ pub(crate) fn carry_out(
             &mut *backend,
             options,
             observer,
-            mapping.as_deref_mut(),
+            mapping,
             effort,
         )
         .run(gate, signals);

@@ -129,7 +129,7 @@ impl Ledger {
         }
         let mut bytes = Self::header();
         for file in known {
-            let path = files.made_as(file).unwrap_or_else(|| files.path(&files.name(file).to_owned()));
+            let path = files.made_as(file).unwrap_or(file.shortest_path());
             encode_file(files, path, &mut bytes);
         }
         for (&maker, claims) in &self.claims {

@@ -138,9 +138,7 @@ impl Snapshot {
             Part::Many(view) => &view.temps,
             Part::Name(_) => &[],
         });
-        read.copied()
-            .filter(|&file| files.recorded_temp(file).is_some() && files.stat(file).is_none())
-            .collect()
+        read.copied().filter(|&file| files.is_absent_temp(file)).collect()
     }
 
     pub fn leftovers(&self) -> Vec<FileId> {
@@ -237,7 +235,7 @@ impl Workflow {
     }
 
     fn own_view(&mut self, task: TaskIndex, files: InputFiles) -> Result<Arc<View>, String> {
-        let view = self.view(files, self[task].ready_since)?;
+        let view = self.view_for(task, files)?;
         if !self[task].reads_own_output || view.writers.binary_search(&task).is_err() {
             return Ok(view);
         }
@@ -335,13 +333,13 @@ impl Workflow {
 
     /// An input that is not there, and that no task says it writes.
     pub fn unmade_input(&mut self, task: TaskIndex) -> Option<PathId> {
-        self.needed_paths(task).into_iter().find_map(|path| {
+        self.needed_paths(task).into_iter().find(|&path| {
             let mut outputs = Vec::new();
             let file = self.reach(path, &mut outputs);
             let is_there =
                 !outputs.is_empty() || self.files.holds_outputs(file) || self.files.stat(file).is_some();
             let outline = || super::outline::Outline::exact(self.files.name(file));
-            (!is_there && self.may_write(&outline()).next().is_none()).then_some(path)
+            !is_there && self.may_write(&outline()).next().is_none()
         })
     }
 
@@ -392,7 +390,7 @@ impl Workflow {
                 }
             }
             let old = self.views.get(&files).filter(|_| self[task].unmet > 0).cloned();
-            let Some(view) = old.or_else(|| self.view(files, self[task].ready_since).ok()) else { continue };
+            let Some(view) = old.or_else(|| self.view_for(task, files).ok()) else { continue };
             let mut rest = view.bytes;
             for &output in &view.outputs {
                 let size = self.files.last_stat(output).map(|stat| stat.size);

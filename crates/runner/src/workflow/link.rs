@@ -167,7 +167,7 @@ impl Workflow {
                 self.inputs[at]
             {
                 let file = self.files.file(path);
-                if !self.item(task).is_some_and(|item| item.path() == Some(self.files.text(path))) {
+                if self.item(task).and_then(Item::path) != Some(self.files.text(path)) {
                     self.files.mark_named(file);
                 }
             }

@@ -128,8 +128,7 @@ impl Workflow {
 
     /// Whether an output is a folder, or is not there yet and is named like one.
     pub(super) fn may_be_folder(&mut self, output: FileId) -> bool {
-        let path = self.files.path(&self.files.name(output).to_owned());
-        let target = self.files.follow(path, &mut Vec::new());
+        let target = self.files.follow(output.shortest_path(), &mut Vec::new());
         self.files.declared(output).is_some_and(|output| output.is_folder)
             || (self.files.stat_or_temp(target))
                 .map_or_else(|| !split(self.files.name(output)).1.contains('.'), Stat::is_folder)

@@ -10,6 +10,9 @@ use super::outline::Outline;
 use super::{InputFiles, TaskIndex, Workflow};
 use crate::files::{FileId, Freshness, Moment, Origin, PathId, Stat, join};
 
+/// Looking at fewer files takes no longer than starting a command.
+const LARGE_FOLDER: usize = 256;
+
 /// A file that a task reads.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Member {
@@ -35,7 +38,7 @@ pub(super) struct View {
     pub writers: Vec<TaskIndex>,
     /// Outputs that are not there yet, and may be folders that the pattern would search.
     pub searched: Vec<FileId>,
-    /// The members that are temporary.
+    /// For each temporary output with members that were absent, one of those.
     pub temps: Vec<FileId>,
     /// Files that a first run would not have met. In version 2 they are no members.
     pub leftovers: Vec<FileId>,
@@ -130,11 +133,11 @@ impl Workflow {
             outputs.iter().filter_map(|&it| Some(self.files.declared(it)?.writer)).collect();
         writers.sort_unstable();
         writers.dedup();
-        let temps = members
-            .iter()
-            .filter_map(|it| it.file)
-            .filter(|&it| self.files.recorded_temp(it).is_some())
-            .collect();
+        let (mut temps, mut met) =
+            (Vec::from_iter(members.iter().filter_map(|it| it.file)), FxHashSet::default());
+        temps.retain(|&file| {
+            self.files.is_absent_temp(file) && met.insert(self.files.covering(file).map(|(output, _)| output))
+        });
         let (bytes, freshness) = (total_bytes(&members), Freshness::since(start, &self.files));
         let (index, digests) = Default::default();
         let view = Arc::new(View {
@@ -152,6 +155,25 @@ impl Workflow {
         });
         self.views.insert(files, view.clone());
         Ok(view)
+    }
+
+    /// The view that a task is to have. A large folder is read again for the sake of its own writers
+    /// alone, or each of many readers would do so. A pattern's paths go into the command, and must be current.
+    pub(super) fn view_for(&mut self, task: TaskIndex, files: InputFiles) -> Result<Arc<View>, String> {
+        let is_large_folder =
+            |view: &&Arc<View>| matches!(files, InputFiles::Path(_)) && view.members.len() >= LARGE_FOLDER;
+        let ready = match self.views.get(&files).filter(is_large_folder) {
+            Some(view) if !self[task].reads_own_output => {
+                view.writers.iter().map(|&writer| self[writer].ready_since).max().unwrap_or_default()
+            }
+            _ => self[task].ready_since,
+        };
+        self.view(files, ready)
+    }
+
+    /// Drops every view, when files have gone that they hold.
+    pub fn forget_views(&mut self) {
+        self.views.clear();
     }
 
     /// Adds a path and all below it, and tells whether it holds more than leftovers.
@@ -176,6 +198,11 @@ impl Workflow {
             if !self.files.holds_outputs(target) && !stat.is_some_and(Stat::is_folder) {
                 walk.members.extend(stat.map(|stat| member(&text, Some(target), stat)));
             } else if walk.entered.insert(target) {
+                // A folder that a task has made counts even if it is empty.
+                let is_in_output = self.files.covering(target).is_some_and(|(output, _)| output != target);
+                let counts =
+                    is_in_output && !self.files.holds_outputs(target) && walk.leftovers.last() != Some(&file);
+                walk.members.extend(stat.filter(|_| counts).map(|stat| member(&text, Some(target), stat)));
                 // What cannot be listed, the command cannot read either.
                 let mut contents = self.files.contents(target).unwrap_or_default();
                 // A folder that is met twice takes its name from the first path, so the order is fixed.

@@ -169,3 +169,34 @@ fn editing_a_file_in_another_task_s_folder_is_refused_or_in_version_1_ordered() 
     folder.run(&[]).exits(0).says("warning: task `fix`: it edits");
     assert_eq!(folder.read("d/x"), "a\nb\n");
 }
+
+#[test]
+fn an_empty_folder_in_an_output_counts_and_an_old_file_makes_way_for_a_folder() {
+    let tasks = |output| {
+        format!(
+            "{{name='tree', inputs=['list'], outputs=['t/'], run='cd t; xargs mkdir < ../list'}},
+        {{name='ls', inputs=['t'], outputs=['{output}'], run='ls t > {{outputs}}'}}"
+        )
+    };
+    let folder = version_2("");
+    for (list, output) in [("a\nb\n", "o"), ("a\n", "o"), ("a\n", "o/x")] {
+        folder.describe_with("version=2", &tasks(output));
+        folder.write("list", list);
+        folder.settle(&[]);
+        assert_eq!(folder.read(output), list);
+    }
+}
+
+#[test]
+fn a_large_temporary_folder_is_seen_anew_after_its_writer() {
+    let folder = version_2(
+        "{name='make', inputs=['n'], outputs=['d/'], temp='d/', run='cd d; seq $(cat ../n) | xargs touch'},
+        {name='count', inputs=['d'], outputs=['o'], run='ls d | wc -l > o'}",
+    );
+    for count in ["300\n", "301\n"] {
+        folder.write("n", count);
+        assert_eq!([folder.settle(&[]), folder.read("o")], ["make count", count]);
+    }
+    folder.remove("o");
+    assert_eq!([folder.settle(&[]), folder.read("o")], ["make count", "301\n"]);
+}

@@ -349,7 +349,7 @@ impl Work {
                 records.push((output.path, Made { success: serial, ..unseen }));
             }
             for file in files.downwards(root) {
-                if files.recorded_temp(file).is_some() && files.stat(file).is_none() {
+                if files.is_absent_temp(file) {
                     records.extend(files.made_as(file).zip(files.made(file).map(|&made| Made {
                         maker,
                         success: serial,

@@ -248,6 +248,16 @@ impl Work {
     /// Version 2 records the new ones that lie in no output, so that they can go when their task has.
     fn make_folders(&mut self, task: TaskIndex) -> Result<(), String> {
         for folder in Vec::from_iter(self.output_folders(task).filter(|folder| !folder.is_dir())) {
+            let in_the_way = folder.ancestors().find(|above| above.is_file()).and_then(|file| file.to_str());
+            if let Some(path) =
+                in_the_way.filter(|_| self.workflow.is_version_2()).map(|text| self.workflow.path(text))
+            {
+                let file = self.workflow.files.file(path);
+                if self.workflow.files.made(file).is_some_and(|made| made.maker == self.workflow.maker(task))
+                {
+                    self.evict(task, vec![file])?;
+                }
+            }
             let new: Vec<_> = folder.ancestors().take_while(|folder| Stat::at(folder).is_none()).collect();
             fs::create_dir_all(&folder)
                 .map_err(|error| format!("cannot create {}: {error}", folder.display()))?;

@@ -38,7 +38,8 @@ impl Work {
             let is_source = files.is_named_source(file) && files.covering(file).is_none();
             match files.stat_again(file) {
                 Some(stat) if stat.is_folder() => {
-                    if is_source || !self.store.is_writable() || delete(files, file, stat).is_err() {
+                    let is_gone = !is_source && self.store.is_writable() && delete(files, file, stat).is_ok();
+                    if !is_gone {
                         continue;
                     }
                 }

@@ -1,7 +1,7 @@
 //! Temporary outputs: deleted once they have been read, and made again when a reader is due.
 
 use super::delete;
-use crate::files::{FileId, Made, PathId};
+use crate::files::{FileId, Made, PathId, Stat};
 use crate::run::Reason;
 use crate::run::work::Work;
 use crate::workflow::{State, TaskIndex};
@@ -18,9 +18,7 @@ impl Work {
         let mut absent = snapshot.absent_temps(files);
         // A snapshot does not show what an item's folder held, nor one that `--touch` never saw.
         absent.extend(
-            self.workflow.temp_inputs[&reader]
-                .iter()
-                .filter(|&&output| files.recorded_temp(output).is_some() && files.stat(output).is_none()),
+            self.workflow.temp_inputs[&reader].iter().filter(|&&output| files.is_absent_temp(output)),
         );
         for file in absent {
             let Some(maker) = self.workflow.files.covering(file).map(|(_, output)| output.writer) else {
@@ -208,6 +206,10 @@ impl Work {
             if let Some(cause) = deleted.err().filter(|_| !stat.is_folder()) {
                 self.workflow.warnings.add("temporary files that stay", cause);
             }
+        }
+        // Only a new look tells that part of a folder is absent.
+        if self.workflow.files.stat(output).is_some_and(Stat::is_folder) {
+            self.workflow.forget_views();
         }
     }
 }
