@@ -1,4 +1,6 @@
-//! The planner benchmarks' problems.
+//! The planner benchmarks' problems and peers.
+
+pub mod peers;
 
 use fastrand::Rng;
 use taskgraph::{Device, Graph, Link, Machine, Problem, TaskId};
@@ -13,15 +15,23 @@ pub struct Workload {
     wide: bool,
     cores: u32,
     memory: bool,
+    /// Whether devices differ only in speed. Otherwise each task has its own cost on each.
+    by_speed: bool,
 }
 
 /// Every workload that is measured.
 pub const WORKLOADS: [Workload; 5] = [
-    Workload { name: "layered/one-core", wide: false, cores: 1, memory: false },
-    Workload { name: "layered/many-core", wide: false, cores: 16, memory: false },
-    Workload { name: "wide/one-core", wide: true, cores: 1, memory: false },
-    Workload { name: "wide/many-core", wide: true, cores: 16, memory: false },
-    Workload { name: "wide/many-core-memory", wide: true, cores: 16, memory: true },
+    Workload { name: "layered/one-core", wide: false, cores: 1, memory: false, by_speed: false },
+    Workload { name: "layered/many-core", wide: false, cores: 16, memory: false, by_speed: false },
+    Workload { name: "wide/one-core", wide: true, cores: 1, memory: false, by_speed: false },
+    Workload { name: "wide/many-core", wide: true, cores: 16, memory: false, by_speed: false },
+    Workload { name: "wide/many-core-memory", wide: true, cores: 16, memory: true, by_speed: false },
+];
+
+/// The workloads that SAGA can describe.
+pub const BY_SPEED: [Workload; 2] = [
+    Workload { name: "layered/by-speed", by_speed: true, ..WORKLOADS[0] },
+    Workload { name: "wide/by-speed", by_speed: true, ..WORKLOADS[2] },
 ];
 
 impl Workload {
@@ -32,7 +42,11 @@ impl Workload {
         for index in 0..tasks {
             let mut task = graph.task(format!("t{index}"));
             let typical = 1.0 + 19.0 * rng.f64();
-            task.costs([(); DEVICES].map(|()| typical * (0.5 + rng.f64())));
+            if self.by_speed {
+                task.cost(typical);
+            } else {
+                task.costs([(); DEVICES].map(|()| typical * (0.5 + rng.f64())));
+            }
             if self.cores > 1 {
                 task.cores([1, 1, 2, 4, 8][rng.usize(..5)]);
             }
@@ -50,11 +64,9 @@ impl Workload {
             }
         }
         let device = |index| {
-            Device::cpu(format!("d{index}")).with_cores(self.cores).with_memory(if self.memory {
-                40e9
-            } else {
-                f64::INFINITY
-            })
+            let speed = if self.by_speed { 1.0 + 0.25 * index as f64 } else { 1.0 };
+            let memory = if self.memory { 40e9 } else { f64::INFINITY };
+            Device::cpu(format!("d{index}")).with_cores(self.cores).with_memory(memory).with_speed(speed)
         };
         let machine = (0..DEVICES).map(device).collect::<Machine>().with_network(Link::new(1.0));
         Problem::new(graph, machine).expect("layers have no cycle")

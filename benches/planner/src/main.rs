@@ -1,60 +1,145 @@
-//! HEFT's speed, beside a plain implementation and beside not searching for gaps at all.
+//! HEFT's speed: beside SAGA's, and beside two baselines of our own.
 
 #[path = "../../../crates/heft/tests/planners/linear_scan.rs"]
 mod linear_scan;
 
+use std::process::Command;
+
 use anyhow::{Context, Result, ensure};
-use bench_planner::{WORKLOADS, Workload};
-use bench_support::{Row, interleave, method, seconds};
-use heft::{Best, Heft, Ranks};
+use bench_planner::peers::Peer;
+use bench_planner::{BY_SPEED, WORKLOADS, Workload};
+use bench_support::workspace::output;
+use bench_support::{Row, interleave, method, missing, seconds};
+use heft::{Best, Heft, Ranks, Replan};
 use taskgraph::{DeviceId, Placement, Problem, Scheduler};
 
 const METHOD: &str = "\
 Seeded graphs with 3 edges a task on 8 devices, each task with its own cost on each device. `layered` has layers of \
 100 tasks and `wide` has 4 layers. `many-core` devices have 16 cores and their tasks need 1 to 8; with `-memory`, \
 each task also holds up to 40% of its device's memory. Times are for planning a problem that is already in memory, \
-ranking included. `linear-scan` is the tests' oracle, which gives the identical plan by scanning each device from \
-time zero; it runs once. `append` ranks, sorts and puts each task at the end of its best device, with no gap search \
-and no thought of cores. `scaling` sets 1,000,000 tasks beside 100,000, and `best` is the default search, lower bound \
-included, beside HEFT at 1,000,000. The memory of a million tasks is in the `reading` suite.";
+ranking included. `heft` and `saga` rows time the first call in a new process, at 100,000 tasks unless they say \
+otherwise.
+
+The outside peer is the HEFT of SAGA 2.0.2, in Python. It needs devices that differ only in speed, and gets 2,000 tasks.
+
+The two baselines are our own code. `linear-scan` is the tests' oracle, which gives the identical plan by scanning \
+each device from time zero; it runs once. `append` ranks, sorts and puts each task at the end of its best device, \
+with no gap search and no thought of cores.
+
+`scaling` sets 1,000,000 tasks beside 100,000: for `heft`, which is exact; for the HEFT of `best` and `run`, whose gap \
+search is bounded; and for `best` as a whole. `best` rows set the default search, lower bound included, beside HEFT at \
+1,000,000. The memory of a million tasks is in the `reading` suite.";
 
 const TASKS: usize = 100_000;
+const SAGA_TASKS: usize = 2000;
+/// The first argument of a process that times one call: the planner, workload and size follow.
+const FIRST_CALL: &str = "--first-call";
 
 fn main() -> Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if let [flag, planner, name, tasks] = arguments.as_slice()
+        && flag == FIRST_CALL
+    {
+        let workload = WORKLOADS.iter().chain(&BY_SPEED).find(|workload| workload.name == name);
+        let problem = workload.context("no such workload")?.problem(tasks.parse()?);
+        let time = if planner == "heft" {
+            seconds(|| Ok(Heft.plan(&problem)?))
+        } else {
+            seconds(|| Ok(append(&problem)))
+        };
+        println!("{}", time?);
+        return Ok(());
+    }
     method(METHOD);
-    let filter = std::env::args().nth(1).unwrap_or_default();
-    WORKLOADS.into_iter().try_for_each(|workload| compare(workload, &filter))
+    let filter = arguments.first().map_or("", String::as_str);
+    let comparisons: [(&str, &[Workload], Comparison); 4] = [
+        ("saga", &BY_SPEED, beside_saga),
+        ("heft", &WORKLOADS, beside_append),
+        ("scan", &WORKLOADS, beside_linear_scan),
+        ("scaling", &WORKLOADS, at_ten_times_the_size),
+    ];
+    for (prefix, workloads, compare) in comparisons {
+        for &workload in workloads {
+            let case = format!("{prefix}/{}", workload.name);
+            if case.contains(filter) {
+                compare(&case, workload)?;
+            }
+        }
+    }
+    Ok(())
 }
 
-fn compare(workload: Workload, filter: &str) -> Result<()> {
-    let case = |what: &str| Some(format!("{what}/{}", workload.name)).filter(|case| case.contains(filter));
-    let problem = workload.problem(TASKS);
-    let heft = |problem: &Problem| seconds(|| Ok(Heft.plan(problem)?));
-    let per_task = |seconds: f64| seconds * 1e6 / TASKS as f64;
+type Comparison = fn(&str, Workload) -> Result<()>;
 
-    if let Some(case) = case("heft") {
-        let mut append = || seconds(|| Ok(append(&problem))).map(per_task);
-        let samples = interleave(9, &mut [&mut || heft(&problem).map(per_task), &mut append])?;
-        Row::new(case, "append", samples[0], samples[1], "µs/task").target(5.0).print();
+/// Microseconds a task of the first call in a new process.
+fn first_call(planner: &str, workload: Workload, tasks: usize) -> Result<f64> {
+    let mut command = Command::new(std::env::current_exe()?);
+    let seconds: f64 =
+        output(command.args([FIRST_CALL, planner, workload.name, &tasks.to_string()]))?.trim().parse()?;
+    Ok(seconds * 1e6 / tasks as f64)
+}
+
+fn beside_saga(case: &str, workload: Workload) -> Result<()> {
+    let (problem, mut makespan) = (workload.problem(SAGA_TASKS), 0.0);
+    let mut saga = || {
+        let (plan, seconds) =
+            Peer::Saga(&["Heft"]).plan(&[&problem])?.pop().context("SAGA gave no answer")?;
+        makespan = plan.makespan();
+        Ok(seconds * 1e6 / SAGA_TASKS as f64)
+    };
+    match interleave(3, &mut [&mut || first_call("heft", workload, SAGA_TASKS), &mut saga]) {
+        Ok(samples) => {
+            let note = format!("our makespan is {:.3} of SAGA's", Heft.plan(&problem)?.makespan() / makespan);
+            Row::new(case, "saga", samples[0], samples[1], "µs/task").note(note).print();
+        }
+        Err(error) => missing("SAGA", error),
     }
-    if let Some(case) = case("scan") {
-        let mut scanned = None;
-        let scan = seconds(|| Ok(scanned.replace(linear_scan::heft(&problem).context("no plan")?)))?;
-        ensure!(scanned.as_deref() == Some(Heft.plan(&problem)?.placements()), "{case}: the plans differ");
-        let ours = interleave(5, &mut [&mut || heft(&problem).map(per_task)])?[0];
-        Row::new(case, "linear-scan", ours, per_task(scan), "µs/task").target(1.0 / 30.0).print();
+    Ok(())
+}
+
+fn beside_append(case: &str, workload: Workload) -> Result<()> {
+    for (tasks, case) in [(TASKS, case.into()), (TASKS / 10, format!("{case}/10000"))] {
+        let [mut heft, mut append] =
+            ["heft", "append"].map(|planner| move || first_call(planner, workload, tasks));
+        let samples = interleave(7, &mut [&mut heft, &mut append])?;
+        Row::new(case, "baseline: append", samples[0], samples[1], "µs/task").target(5.0).print();
     }
-    let large = std::cell::LazyCell::new(|| workload.problem(10 * TASKS));
-    if let Some(case) = case("scaling") {
-        let samples = interleave(5, &mut [&mut || heft(&large), &mut || heft(&problem)])?;
-        Row::new(case, "a tenth of the size", samples[0], samples[1], "s").target(20.0).print();
+    Ok(())
+}
+
+fn beside_linear_scan(case: &str, workload: Workload) -> Result<()> {
+    let (problem, mut scanned) = (workload.problem(TASKS), None);
+    let per_task = |seconds: f64| seconds * 1e6 / TASKS as f64;
+    let scan = seconds(|| Ok(scanned.replace(linear_scan::heft(&problem).context("no plan")?)))?;
+    ensure!(scanned.as_deref() == Some(Heft.plan(&problem)?.placements()), "{case}: the plans differ");
+    let ours = interleave(5, &mut [&mut || seconds(|| Ok(Heft.plan(&problem)?)).map(per_task)])?[0];
+    Row::new(case, "baseline: linear-scan", ours, per_task(scan), "µs/task").target(1.0 / 30.0).print();
+    Ok(())
+}
+
+fn at_ten_times_the_size(case: &str, workload: Workload) -> Result<()> {
+    let (small, large) = (workload.problem(TASKS), workload.problem(10 * TASKS));
+    // Prints a row, and returns the large problem's time and makespan.
+    let measure = |case: String, planner: &dyn Fn(&Problem) -> Result<f64>, exact_makespan: Option<f64>| {
+        let mut makespan = 0.0;
+        let mut on_large = || seconds(|| planner(&large).map(|length| makespan = length));
+        let samples = interleave(3, &mut [&mut on_large, &mut || seconds(|| planner(&small))])?;
+        let note = exact_makespan.map(|exact| format!("its makespan is {:.3} of HEFT's", makespan / exact));
+        let row = Row::new(case, "a tenth of the size", samples[0], samples[1], "s");
+        row.target(20.0).note(note.unwrap_or_default()).print();
+        anyhow::Ok((samples[0], makespan))
+    };
+    let (heft, exact) = measure(format!("{case}/heft"), &|problem| Ok(Heft.plan(problem)?.makespan()), None)?;
+    if workload.name.ends_with("memory") {
+        measure(
+            format!("{case}/bounded"),
+            &|problem| Ok(Replan::new(problem).plan()?.makespan()),
+            Some(exact),
+        )?;
     }
-    if let Some(case) = case("best") {
-        let shorter = Best.plan(&large)?.makespan() / Heft.plan(&large)?.makespan();
-        let samples = interleave(3, &mut [&mut || seconds(|| Ok(Best.plan(&large)?)), &mut || heft(&large)])?;
-        let note = format!("its makespan is {shorter:.3} of HEFT's");
-        Row::new(case, "heft", samples[0], samples[1], "s").target(3.0).note(note).print();
-    }
+    let (best, _) =
+        measure(format!("{case}/best"), &|problem| Ok(Best.plan(problem)?.makespan()), Some(exact))?;
+    Row::new(format!("best/{}", workload.name), "baseline: heft", best, heft, "s").target(3.0).print();
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use bench_planner::peers::Peer;
 use bench_support::workspace::{cases, json_lines};
 use bench_support::{Row, Sample, method, missing};
 use heft::Best;
@@ -10,24 +11,32 @@ use serde::Deserialize;
 use taskgraph::{Options, Plan, Problem, Scheduler};
 
 const METHOD: &str = "\
-`best` with a budget of 200 ms on every core, once for each of 3 seeds; every plan passes the checker. `optimal` is 48 \
-problems of 10 to 18 tasks with known optima: plain, with heavy links, with many-core tasks and with tight memory. \
-`workflows` is five WfCommons workflows of 64 to 164 tasks, on 4 or 8 devices of unequal speed and at three \
-bandwidths, against the better of HEFT and the best heuristic of SAGA 2.0.2, both as recorded with the cases. \
-`default` is the fixed amount of work done without a budget. The cases are not in this repository: `HETSCHED_CASES` \
-names their folder. The search was tuned on these cases.";
+`best` on every core, once for each of 3 seeds, with a budget of 200 ms, or 1 s for job shops. `default` is the fixed \
+amount of work done without a budget. Means are geometric, except for the gap to the bound, and every plan passes the \
+checker, the peers' too.
 
-const BUDGET: Duration = Duration::from_millis(200);
+`optimal` is 48 problems of 10 to 18 tasks with known optima: plain, with heavy links, with many-core tasks and with \
+tight memory. `workflows` is five WfCommons workflows of 64 to 164 tasks, on 4 or 8 devices of unequal speed and at \
+three bandwidths; `heft or saga` is the better of HEFT and SAGA's best heuristic, as recorded with the cases. \
+`job-shop` is 20 flexible job shops by Brandimarte, by Dauzère-Pérès and Paulli, and by Chambers and Barnes, with the \
+best makespans listed in SchedulingLab/fjsp-instances; later papers have lowered a few. The cases are not in this \
+repository: `HETSCHED_CASES` names their folder. The search was tuned on the workflows and the job shops.
+
+Two peers run once in the suite. `saga` is the best plan of eight heuristics of SAGA 2.0.2. `cp-sat` is OR-Tools 9.15 with \
+eight workers or one for each core, and HEFT's plan as a hint. It gets three times our budget.";
+
 const SEEDS: u64 = 3;
-
-/// For each case, its plan and the seconds that took.
-type Run = [(Plan, f64)];
+/// CP-SAT's time, as a multiple of ours.
+const CP_SAT_BUDGET: f64 = 3.0;
+/// Those that are best on some workflow.
+const SAGA_SCHEDULERS: [&str; 8] = ["Heft", "Cpop", "ETF", "MCT", "Duplex", "Sufferage", "DPS", "Msbc"];
 
 #[derive(Deserialize)]
 struct Case {
     name: String,
     problem: Problem,
-    optimum: Option<f64>,
+    #[serde(alias = "optimum")]
+    best_known: Option<f64>,
     reference: Option<Reference>,
 }
 
@@ -38,12 +47,9 @@ struct Reference {
 }
 
 impl Case {
-    fn theirs(&self) -> f64 {
-        self.reference
-            .iter()
-            .flat_map(|known| [known.heft, known.saga])
-            .chain(self.optimum)
-            .fold(f64::NAN, f64::min)
+    fn recorded(&self) -> f64 {
+        let references = self.reference.iter().flat_map(|known| [known.heft, known.saga]);
+        references.chain(self.best_known).fold(f64::NAN, f64::min)
     }
 
     /// The plan, and the seconds that it took.
@@ -58,6 +64,45 @@ impl Case {
     }
 }
 
+/// For each case, its plan and the seconds that took.
+type Run = [(Plan, f64)];
+
+/// A run for each seed.
+struct Runs(Vec<Vec<(Plan, f64)>>);
+
+impl Runs {
+    fn new(cases: &[Case], budget: Option<Duration>) -> Result<Self> {
+        let seeds = (0..SEEDS).map(|seed| cases.iter().map(|case| case.plan(seed, budget)).collect());
+        seeds.collect::<Result<_>>().map(Self)
+    }
+
+    fn sample(&self, figure: impl Fn(&Run) -> f64) -> Sample {
+        Sample::of(self.0.iter().map(|run| figure(run)).collect())
+    }
+
+    fn mean_ratio(&self, theirs: &[f64]) -> Sample {
+        self.sample(|run| (ratios(run, theirs).map(f64::ln).sum::<f64>() / theirs.len() as f64).exp())
+    }
+
+    fn longest_milliseconds(&self) -> Sample {
+        self.sample(|run| run.iter().map(|(_, seconds)| seconds * 1e3).fold(0.0, f64::max))
+    }
+}
+
+fn ratios(run: &Run, theirs: &[f64]) -> impl Iterator<Item = f64> {
+    run.iter().zip(theirs).map(|((plan, _), theirs)| plan.makespan() / theirs)
+}
+
+/// A file of cases, planned with and without a budget.
+struct Set {
+    name: &'static str,
+    cases: Vec<Case>,
+    recorded: Vec<f64>,
+    budget: Duration,
+    budgeted: Runs,
+    default: Runs,
+}
+
 fn main() -> Result<()> {
     method(METHOD);
     let folder = match cases() {
@@ -68,61 +113,96 @@ fn main() -> Result<()> {
         }
     };
     let filter = std::env::args().nth(1).unwrap_or_default();
-    for (set, file, peer, target) in
-        [("optimal", "optimal.jsonl", "optimum", 1.005), ("workflows", "quality.jsonl", "heft or saga", 0.92)]
-    {
-        if set.contains(&filter) {
-            compare(set, &json_lines(&folder.join(file))?, peer, target)?;
-        }
+    let sets = [
+        ("optimal", "optimal.jsonl", 200, optimal as fn(&Set)),
+        ("workflows", "quality.jsonl", 200, workflows),
+        ("job-shop", "job-shop.jsonl", 1000, job_shops),
+    ];
+    for (name, file, milliseconds, report) in sets.into_iter().filter(|set| set.0.contains(&filter)) {
+        let (cases, budget) = (json_lines(&folder.join(file))?, Duration::from_millis(milliseconds));
+        let (budgeted, default) = (Runs::new(&cases, Some(budget))?, Runs::new(&cases, None)?);
+        let longest = budgeted.longest_milliseconds();
+        Row::new(format!("{name}/longest-search"), "the budget", longest, milliseconds as f64, "ms")
+            .target(1.1)
+            .print();
+        let recorded = cases.iter().map(Case::recorded).collect();
+        report(&Set { name, cases, recorded, budget, budgeted, default });
     }
     Ok(())
 }
 
-fn compare(set: &str, cases: &[Case], peer: &str, target: f64) -> Result<()> {
-    let plan_all = |budget| {
-        let seeds = (0..SEEDS).map(|seed| cases.iter().map(|case| case.plan(seed, budget)).collect());
-        seeds.collect::<Result<Vec<Vec<_>>>>()
-    };
-    let ratios = |run: &Run| {
-        cases.iter().zip(run).map(|(case, (plan, _))| plan.makespan() / case.theirs()).collect::<Vec<_>>()
-    };
-    let over = |runs: &[Vec<(Plan, f64)>], figure: &dyn Fn(&Run) -> f64| {
-        Sample::of(runs.iter().map(|run| figure(run)).collect())
-    };
-    let mean =
-        |run: &Run| (ratios(run).iter().map(|ratio| ratio.ln()).sum::<f64>() / cases.len() as f64).exp();
-    let worst = |run: &Run| ratios(run).into_iter().fold(0.0, f64::max);
-    let slowest = |run: &Run| run.iter().map(|(_, seconds)| seconds * 1e3).fold(0.0, f64::max);
+impl Set {
+    fn row(&self, case: &str, peer: &str, ours: Sample) -> Row {
+        Row::new(format!("{}/{case}", self.name), peer, ours, 1.0, "ratio")
+    }
 
-    let (runs, defaults) = (plan_all(Some(BUDGET))?, plan_all(None)?);
-    Row::new(format!("{set}/geometric-mean"), peer, over(&runs, &mean), 1.0, "ratio").target(target).print();
-    if cases[0].optimum.is_some() {
-        let missed =
-            over(&runs, &|run| ratios(run).iter().filter(|&&ratio| ratio > 1.0 + 1e-9).count() as f64);
-        let proven = over(&runs, &|run| run.iter().filter(|(plan, _)| plan.is_optimal()).count() as f64);
-        let note = format!("{} are also proven optimal", proven.median);
-        Row::new(format!("{set}/not-optimal"), "all", missed, cases.len() as f64, "problems")
-            .target(8.0 / 48.0)
-            .note(note)
-            .print();
-    } else {
-        Row::new(format!("{set}/worst"), peer, over(&runs, &worst), 1.0, "ratio").target(1.0).print();
-        for (index, case) in cases.iter().enumerate() {
-            let ours = over(&runs, &|run| run[index].0.makespan());
-            let note = format!("bound {:.1}", runs[0][index].0.lower_bound());
-            Row::new(format!("{set}/{}", case.name), peer, ours, case.theirs(), "s").note(note).print();
+    /// The rows with and without a budget.
+    fn means(&self, peer: &str) -> [Row; 2] {
+        let note = format!("at most {:.0} ms", self.default.longest_milliseconds().median);
+        [
+            self.row("geometric-mean", peer, self.budgeted.mean_ratio(&self.recorded)),
+            self.row("default", peer, self.default.mean_ratio(&self.recorded)).note(note),
+        ]
+    }
+
+    fn print_each_case(&self, peer: &str) {
+        for (index, case) in self.cases.iter().enumerate() {
+            let ours = self.budgeted.sample(|run| run[index].0.makespan());
+            let note = format!("bound {:.1}", self.budgeted.0[0][index].0.lower_bound());
+            Row::new(format!("{}/{}", self.name, case.name), peer, ours, case.recorded(), "s")
+                .note(note)
+                .print();
         }
     }
-    Row::new(
-        format!("{set}/longest-search"),
-        "the budget",
-        over(&runs, &slowest),
-        BUDGET.as_secs_f64() * 1e3,
-        "ms",
-    )
-    .target(1.1)
-    .print();
-    let note = format!("at most {:.0} ms", over(&defaults, &slowest).median);
-    Row::new(format!("{set}/default"), peer, over(&defaults, &mean), 1.0, "ratio").note(note).print();
-    Ok(())
+
+    fn print_beside(&self, name: &str, peer: Peer<'_>) {
+        let plans = match peer.plan(&self.cases.iter().map(|case| &case.problem).collect::<Vec<_>>()) {
+            Ok(plans) => plans,
+            Err(error) => return missing(name, error),
+        };
+        let theirs: Vec<_> = plans.iter().map(|(plan, _)| plan.makespan()).collect();
+        let lost = self
+            .budgeted
+            .sample(|run| ratios(run, &theirs).filter(|&ratio| ratio > 1.0 + 1e-6).count() as f64);
+        let note = format!("its plan is shorter in {} of {} cases", lost.median, theirs.len());
+        self.row("geometric-mean", name, self.budgeted.mean_ratio(&theirs)).note(note).print();
+    }
+
+    fn print_beside_cp_sat(&self) {
+        self.print_beside("cp-sat", Peer::CpSat(CP_SAT_BUDGET * self.budget.as_secs_f64()));
+    }
+}
+
+fn optimal(set: &Set) {
+    set.means("optimum").into_iter().for_each(|row| row.target(1.005).print());
+    let missed = set
+        .budgeted
+        .sample(|run| ratios(run, &set.recorded).filter(|&ratio| ratio > 1.0 + 1e-9).count() as f64);
+    let proven = set.budgeted.sample(|run| run.iter().filter(|(plan, _)| plan.is_optimal()).count() as f64);
+    let row = Row::new("optimal/not-optimal", "all", missed, set.cases.len() as f64, "problems");
+    row.target(8.0 / 48.0).note(format!("{} are also proven optimal", proven.median)).print();
+}
+
+fn workflows(set: &Set) {
+    let peer = "heft or saga";
+    set.means(peer).into_iter().for_each(|row| row.target(0.92).print());
+    let worst = set.budgeted.sample(|run| ratios(run, &set.recorded).fold(0.0, f64::max));
+    set.row("worst", peer, worst).target(1.0).print();
+    let gaps =
+        |run: &Run| run.iter().map(|(plan, _)| plan.makespan() / plan.lower_bound()).collect::<Vec<_>>();
+    let mean_gap = set.default.sample(|run| gaps(run).iter().sum::<f64>() / run.len() as f64);
+    set.row("gap-mean", "our bound", mean_gap).target(1.0295).print();
+    let worst_gap = set.default.sample(|run| gaps(run).into_iter().fold(0.0, f64::max));
+    set.row("gap-worst", "our bound", worst_gap).target(1.36).print();
+    set.print_each_case(peer);
+    set.print_beside_cp_sat();
+    set.print_beside("saga", Peer::Saga(&SAGA_SCHEDULERS));
+}
+
+fn job_shops(set: &Set) {
+    let [budgeted, default] = set.means("best known");
+    budgeted.target(1.006).print();
+    default.target(1.018).print();
+    set.print_each_case("best known");
+    set.print_beside_cp_sat();
 }
