@@ -21,6 +21,8 @@ use crate::timeline::GapSearch;
 const NAME: &str = "best";
 /// The work between two calls of the stop callback. Less would stop sooner, and spend more on the clock.
 const POLL_WORK: u64 = 8192;
+/// Up to this many tasks, a thread would take longer to start than the first plan and the bound do.
+const ONE_THREAD_TASKS: usize = 1000;
 
 /// Whether a makespan is the bound but for rounding, so that no plan is shorter.
 fn meets(makespan: f64, bound: f64) -> bool {
@@ -43,8 +45,7 @@ pub struct Best;
 
 impl Scheduler for Best {
     fn schedule(&self, problem: &Problem, options: &Options<'_>) -> Result<Plan, NoPlan> {
-        // Threads would take longer to start than a small problem's first plan.
-        let threads = if problem.task_count() > 1000 { options.threads() } else { 1 };
+        let threads = if problem.task_count() > ONE_THREAD_TASKS { options.threads() } else { 1 };
         let (first, bound) =
             parallel::join(threads, || heft(problem, GapSearch::Bounded), || lower_bound(problem));
         let mut search = Search::new(problem, options, bound);

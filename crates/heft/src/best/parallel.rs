@@ -1,17 +1,17 @@
 use std::sync::{Mutex, PoisonError};
 
-/// Does each job on one of `threads` threads, and returns the results in the jobs' order.
+/// Works on each item on one of `threads` threads, and returns the results in the items' order.
 pub(super) fn map<J: Send, R: Send>(
     threads: usize,
-    jobs: impl IntoIterator<Item = J>,
+    items: impl IntoIterator<Item = J>,
     work: impl Fn(J) -> R + Sync,
 ) -> Vec<R> {
-    let jobs: Vec<_> = jobs.into_iter().collect();
-    let mut results: Vec<_> = jobs.iter().map(|_| None).collect();
-    let helpers = threads.min(jobs.len()).saturating_sub(1);
-    let queue = Mutex::new(jobs.into_iter().zip(&mut results));
+    let items: Vec<_> = items.into_iter().collect();
+    let mut results: Vec<_> = items.iter().map(|_| None).collect();
+    let helpers = threads.min(items.len()).saturating_sub(1);
+    let queue = Mutex::new(items.into_iter().zip(&mut results));
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let drain = || std::iter::from_fn(next).for_each(|(job, result)| *result = Some(work(job)));
+    let drain = || std::iter::from_fn(next).for_each(|(item, result)| *result = Some(work(item)));
     std::thread::scope(|scope| {
         for _ in 0..helpers {
             // If the system refuses a thread, the others do its share.
@@ -29,8 +29,8 @@ pub(super) fn join<A: Send, B: Send>(
     second: impl FnOnce() -> B + Send,
 ) -> (A, B) {
     let (mut a, mut b) = (None, None);
-    let jobs: [Box<dyn FnOnce() + Send>; 2] =
+    let items: [Box<dyn FnOnce() + Send>; 2] =
         [Box::new(|| a = Some(first())), Box::new(|| b = Some(second()))];
-    map(threads, jobs, |job| job());
-    a.zip(b).expect("every job is done")
+    map(threads, items, |item| item());
+    a.zip(b).expect("every item is done")
 }

@@ -1,7 +1,8 @@
 //! How the search spends its work.
 //!
-//! Work is counted in steps of roughly a nanosecond, never by a clock, and is dealt out as jobs
-//! whose results are merged in a fixed order. So the threads decide only how soon it is over.
+//! Work is counted in steps of roughly a nanosecond, never by a clock, and is dealt out as *trials*:
+//! one tabu search, one cooling or one share of a proof each. Their results are merged in a fixed order,
+//! so the threads decide only how soon it is over.
 
 use std::sync::OnceLock;
 
@@ -20,16 +21,16 @@ use crate::random::Random;
 const EPOCH_WORK: u64 = 180_000_000;
 /// The first temperature of the annealing in each round of an epoch, as a share of the gap to the bound.
 /// More heat escapes deeper dips, and needs more work to settle. More rounds spread good plans sooner, and
-/// leave each job less time.
+/// leave each trial less time.
 const HEAT: [f64; 4] = [0.15, 0.09, 0.055, 0.03];
 /// The share of that heat in a mild cooling, which polishes a plan instead of leaving it.
 const MILD: f64 = 0.25;
-/// The most jobs in a round, and plans in the population. More use more threads, and are shorter.
-const MOST_JOBS: usize = 8;
-/// The jobs in a round of tabu search, which gains more from long runs than from many.
-const TABU_JOBS: usize = 4;
-/// A job must afford this many list schedules. With less, it is over before it has found anything.
-const LEAST_JOB_PASSES: u64 = 8;
+/// The most trials in a round, and plans in the population. More use more threads, and are shorter.
+const MOST_TRIALS: usize = 8;
+/// The trials in a round of tabu search, which gains more from long runs than from many.
+const TABU_TRIALS: usize = 4;
+/// A trial must afford this many list schedules. With less, it is over before it has found anything.
+const LEAST_TRIAL_PASSES: u64 = 8;
 /// Blending two plans pays once a round has this much work for each pair of tasks. With less, the search
 /// cannot repair a blend, and does better to go on from the best plan.
 const BLEND_WORK: u64 = 100;
@@ -45,11 +46,11 @@ const ALL_LISTS_TASKS: usize = 250_000;
 const WORTH_A_SECOND_TRY: f64 = 1.02;
 /// Branch and bound gets this much work before any thread starts, which settles many small problems.
 const FIRST_PROOF_WORK: u64 = 3_000_000;
-/// Up to this many tasks a proof is likely, and gets three quarters of the jobs instead of an eighth.
+/// Up to this many tasks a proof is likely, and gets three quarters of the trials instead of an eighth.
 const PROVABLE_TASKS: usize = 20;
 
 /// Plans are given by their place in the population.
-enum Job {
+enum Trial {
     Tabu { parents: [usize; 2], seed: u64 },
     Anneal { parent: usize, hot: f64, seed: u64 },
     Explore(Vec<Branch>),
@@ -89,7 +90,11 @@ impl<'a> Search<'a> {
         if self.population.iter().all(|known| known.placements() != plan.placements()) {
             let at = self.population.partition_point(|known| known.makespan() < plan.makespan());
             self.population.insert(at, plan);
-            self.population.truncate(if self.problem.task_count() > ALL_LISTS_TASKS { 1 } else { MOST_JOBS });
+            self.population.truncate(if self.problem.task_count() > ALL_LISTS_TASKS {
+                1
+            } else {
+                MOST_TRIALS
+            });
         }
     }
 
@@ -188,79 +193,79 @@ impl<'a> Search<'a> {
     }
 
     fn round(&mut self, round: usize, work: u64) {
-        let affordable = (work / (self.pass_work() * LEAST_JOB_PASSES)) as usize;
+        let affordable = (work / (self.pass_work() * LEAST_TRIAL_PASSES)) as usize;
         if affordable == 0 {
             return;
         }
         let blends = work / (self.problem.task_count() as u64).pow(2) >= BLEND_WORK;
         let count = affordable.min(match self.tabu() {
-            Some(_) if self.open.is_none() && blends => TABU_JOBS,
-            Some(_) if self.open.is_none() => TABU_JOBS / 2,
-            _ => MOST_JOBS,
+            Some(_) if self.open.is_none() && blends => TABU_TRIALS,
+            Some(_) if self.open.is_none() => TABU_TRIALS / 2,
+            _ => MOST_TRIALS,
         });
         let (work, threads) = (work / count as u64, self.options.threads());
         let count = if self.options.is_open_ended() { count.next_multiple_of(threads) } else { count };
 
-        let proofs = self.proof_jobs(round, count);
+        let proofs = self.proof_trials(round, count);
         let (explored, count) = (!proofs.is_empty(), count - proofs.len());
         let coolings = match self.tabu() {
             None => count,
             // Only annealing moves a group of tasks at once, which transfers can call for.
-            Some(tabu) if tabu.has_transfers() && blends => count.div_ceil(TABU_JOBS),
+            Some(tabu) if tabu.has_transfers() && blends => count.div_ceil(TABU_TRIALS),
             Some(_) => 0,
         };
-        let mut jobs = self.tabu_jobs(round, count - coolings, blends);
-        jobs.extend(self.annealing_jobs(round, coolings, work).into_iter().chain(proofs));
-        let results = parallel::map(threads, jobs, |job| match job {
-            Job::Tabu { parents, seed } => {
+        let mut trials = self.tabu_trials(round, count - coolings, blends);
+        trials.extend(self.annealing_trials(round, coolings, work).into_iter().chain(proofs));
+        let results = parallel::map(threads, trials, |trial| match trial {
+            Trial::Tabu { parents, seed } => {
                 let parents = parents.map(|parent| &self.population[parent]);
                 (self.tabu().and_then(|tabu| tabu.search(parents, work, seed)), Vec::new())
             }
-            Job::Anneal { parent, hot, seed } => {
+            Trial::Anneal { parent, hot, seed } => {
                 (self.annealer().anneal(&self.population[parent], hot, work, seed), Vec::new())
             }
-            Job::Explore(open) => self.explore(open, work),
+            Trial::Explore(open) => self.explore(open, work),
         });
         self.merge(results, explored);
     }
 
     /// The first round improves the best list schedules. Later ones blend each of the best plans with another.
-    fn tabu_jobs(&mut self, round: usize, count: usize, blends: bool) -> Vec<Job> {
-        let breeders = count.max(TABU_JOBS).min(self.population.len());
-        let job = |job: usize| {
-            let first = job % breeders;
+    fn tabu_trials(&mut self, round: usize, count: usize, blends: bool) -> Vec<Trial> {
+        let breeders = count.max(TABU_TRIALS).min(self.population.len());
+        let trial = |trial: usize| {
+            let first = trial % breeders;
             let other = (first + 1 + self.random.below(breeders - 1)) % breeders;
-            Job::Tabu {
+            Trial::Tabu {
                 parents: [first, if round > 0 && blends { other } else { first }],
                 seed: self.random.bits(),
             }
         };
-        (0..count).map(job).collect()
+        (0..count).map(trial).collect()
     }
 
     /// After the first round, each of the better plans gets one mild cooling and one hot.
-    fn annealing_jobs(&mut self, round: usize, count: usize, work: u64) -> Vec<Job> {
+    fn annealing_trials(&mut self, round: usize, count: usize, work: u64) -> Vec<Trial> {
         // With few sweeps over the tasks to spend, there is no time to recover from much heat.
         let sweeps = work as f64 / (self.pass_work() * self.problem.task_count() as u64) as f64;
         let hot = HEAT[round] * (self.best() - self.bound) * sweeps.min(1.0);
         let half = count.div_ceil(2);
-        let job = |job: usize| Job::Anneal {
-            parent: if round == 0 { job } else { job % half } % self.population.len(),
-            hot: if job < half { hot * MILD } else { hot },
+        let trial = |trial: usize| Trial::Anneal {
+            parent: if round == 0 { trial } else { trial % half } % self.population.len(),
+            hot: if trial < half { hot * MILD } else { hot },
             seed: self.random.bits(),
         };
-        (0..count).map(job).collect()
+        (0..count).map(trial).collect()
     }
 
-    /// Deals the open branches out to some of `count` jobs, once a first round has found a plan to beat.
-    fn proof_jobs(&mut self, round: usize, count: usize) -> Vec<Job> {
+    /// Deals the open branches out to some of `count` trials, once a first round has found a plan to beat.
+    fn proof_trials(&mut self, round: usize, count: usize) -> Vec<Trial> {
         let count = if self.problem.task_count() <= PROVABLE_TASKS { count * 3 / 4 } else { count / 8 };
         let Some(open) = self.open.take_if(|_| round > 0 && count > 0) else { return Vec::new() };
         let mut hands = vec![Vec::new(); count.min(open.len())];
         for (number, branch) in open.into_iter().enumerate() {
             hands[number % count].push(branch);
         }
-        hands.into_iter().map(Job::Explore).collect()
+        hands.into_iter().map(Trial::Explore).collect()
     }
 
     fn explore(&self, mut open: Vec<Branch>, work: u64) -> (Option<Plan>, Vec<Branch>) {

@@ -64,7 +64,7 @@ impl Candidate {
 
     /// Moves a task to a position, with those of its ancestors or descendants that are in the way.
     /// Like [`Self::exchange`], it may be the only change of order before the next keep or undo.
-    pub fn shift(&mut self, problem: &Problem, task: TaskId, to: usize) {
+    pub fn reorder(&mut self, problem: &Problem, task: TaskId, to: usize) {
         let from = self.position_of(task);
         let (first, last, later) = (from.min(to), from.max(to), to > from);
         self.save(first, last);

@@ -10,7 +10,7 @@ enum Move {
     /// Gives a task some device, and any place in the order between its predecessors and successors.
     Reinsert,
     /// Moves a task earlier or later, with those of its ancestors or descendants that are in the way.
-    Shift,
+    Reorder,
     /// Gives two tasks each other's devices, or places in the order, or both.
     Trade,
     /// Sends a task to another device with a group of its neighbours, so that no transfer comes between them.
@@ -24,7 +24,7 @@ enum Move {
 /// How many of every hundred moves are of each kind.
 const MIX: [(Move, usize); 6] = [
     (Move::Reinsert, 25),
-    (Move::Shift, 3),
+    (Move::Reorder, 3),
     (Move::Trade, 28),
     (Move::SendGroup, 10),
     (Move::TradeGroups, 30),
@@ -72,13 +72,13 @@ impl<'a> Mover<'a> {
                 let position = first + random.below(last - first + 1);
                 let stays = (position, device) == (candidate.position_of(task), candidate.device_of(task));
                 if !stays && self.runs_all(&[task], device) {
-                    candidate.shift(self.problem, task, position);
+                    candidate.reorder(self.problem, task, position);
                     candidate.assign(task, device);
                 }
             }
-            Move::Shift => {
+            Move::Reorder => {
                 let position = nearby(candidate, task, random);
-                candidate.shift(self.problem, task, position);
+                candidate.reorder(self.problem, task, position);
             }
             Move::Trade => self.trade(candidate, task, 0, random),
             Move::SendGroup => {

@@ -12,6 +12,7 @@ use taskgraph::{DeviceId, Options, Plan, Problem};
 use self::narrow::Narrower;
 use self::sequence::Sequencer;
 
+/// Beyond these sizes, branch and bound would only take work from the other searches.
 const MOST_TASKS: usize = 40;
 const MOST_DEVICES: usize = 16;
 

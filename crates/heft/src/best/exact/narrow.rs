@@ -3,7 +3,7 @@
 use critical_path::Direction;
 use taskgraph::{DeviceId, Problem, TaskId};
 
-use super::queue::{self, Job};
+use super::queue::{self, Demand};
 use super::{Goal, members};
 use crate::memory;
 
@@ -19,7 +19,7 @@ pub(super) struct Narrower<'a> {
     tails: Vec<f64>,
     /// Each device's weight in the sum of all work.
     prices: Vec<f64>,
-    jobs: Vec<Job>,
+    demands: Vec<Demand>,
 }
 
 impl<'a> Narrower<'a> {
@@ -40,7 +40,7 @@ impl<'a> Narrower<'a> {
             tails: costs.clone(),
             costs,
             prices: problem.devices().map(price).collect(),
-            jobs: Vec::new(),
+            demands: Vec::new(),
         }
     }
 
@@ -91,42 +91,42 @@ impl<'a> Narrower<'a> {
     /// Returns the longest that the device can be at work.
     fn narrow_device(&mut self, choices: &mut [u16], device: usize, limit: f64) -> Option<f64> {
         let (problem, id, bit) = (self.problem, DeviceId::new(device), 1 << device);
-        let job = |task: usize| {
+        let demand = |task: usize| {
             let at = task * self.devices + device;
-            Job { head: self.heads[at], work: self.work[at], tail: self.tails[at] }
+            Demand { head: self.heads[at], work: self.work[at], tail: self.tails[at] }
         };
         let memory = |task: usize| {
             let needs = problem.needs(TaskId::new(task), id);
             (needs.resident, if self.costs[task * self.devices + device] > 0.0 { needs.memory } else { 0.0 })
         };
-        let joined = |a: Job, b: Job| Job {
+        let joined = |a: Demand, b: Demand| Demand {
             head: a.head.min(b.head),
             work: [a.work[0] + b.work[0], a.work[1] + b.work[1]],
             tail: a.tail.min(b.tail),
         };
-        let none = Job { head: f64::INFINITY, work: [0.0; 2], tail: f64::INFINITY };
+        let none = Demand { head: f64::INFINITY, work: [0.0; 2], tail: f64::INFINITY };
         let (mut fixed, mut free, mut running) = (none, memory::capacity(problem, id), 0.0_f64);
-        self.jobs.clear();
+        self.demands.clear();
         for task in (0..choices.len()).filter(|&task| choices[task] == bit) {
-            self.jobs.push(job(task));
+            self.demands.push(demand(task));
             (fixed, free, running) =
-                (joined(fixed, job(task)), free - memory(task).0, running.max(memory(task).1));
+                (joined(fixed, demand(task)), free - memory(task).0, running.max(memory(task).1));
         }
-        if running > free || !queue::fits(&mut self.jobs, limit) {
+        if running > free || !queue::fits(&mut self.demands, limit) {
             return None;
         }
         let mut all = none;
         for (task, set) in choices.iter_mut().enumerate().filter(|(_, set)| **set & bit != 0) {
-            let (job, (resident, memory)) = (job(task), memory(task));
-            let with = joined(fixed, job);
+            let (demand, (resident, memory)) = (demand(task), memory(task));
+            let with = joined(fixed, demand);
             let crowded = with.head + with.work[0].max(with.work[1]) + with.tail > limit
                 || running.max(memory) > free - resident;
-            if job.head + self.costs[task * self.devices + device] + job.tail > limit
+            if demand.head + self.costs[task * self.devices + device] + demand.tail > limit
                 || (*set != bit && crowded)
             {
                 *set = Some(*set & !bit).filter(|&set| set != 0)?;
             } else {
-                all = joined(all, job);
+                all = joined(all, demand);
             }
         }
         Some((limit - all.head - all.tail).max(0.0))

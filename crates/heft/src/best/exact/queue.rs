@@ -4,7 +4,7 @@ use taskgraph::{DeviceId, Problem, TaskId};
 
 /// A task that is sure to hold part of a device.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Job {
+pub(super) struct Demand {
     pub head: f64,
     /// Seconds of the whole device that it uses, by each way of counting.
     pub work: [f64; 2],
@@ -25,13 +25,13 @@ pub(super) fn work(problem: &Problem, task: TaskId, device: DeviceId) -> [f64; 2
 }
 
 /// Whether every subset, from its least head to its least tail, ends within `limit`.
-pub(super) fn fits(jobs: &mut [Job], limit: f64) -> bool {
-    jobs.sort_unstable_by(|a, b| b.tail.total_cmp(&a.tail));
-    jobs.iter().all(|first| {
+pub(super) fn fits(demands: &mut [Demand], limit: f64) -> bool {
+    demands.sort_unstable_by(|a, b| b.tail.total_cmp(&a.tail));
+    demands.iter().all(|first| {
         let mut work = [0.0; 2];
-        jobs.iter().filter(|job| job.head >= first.head).all(|job| {
-            work = [work[0] + job.work[0], work[1] + job.work[1]];
-            first.head + work[0].max(work[1]) + job.tail <= limit
+        demands.iter().filter(|demand| demand.head >= first.head).all(|demand| {
+            work = [work[0] + demand.work[0], work[1] + demand.work[1]];
+            first.head + work[0].max(work[1]) + demand.tail <= limit
         })
     })
 }

@@ -7,7 +7,7 @@
 use taskgraph::{DeviceId, Placement, Plan, Problem, TaskId};
 
 use super::Goal;
-use super::queue::{self, Job};
+use super::queue::{self, Demand};
 use crate::best::NAME;
 use crate::memory;
 use crate::timeline::Load;
@@ -25,7 +25,7 @@ pub(super) struct Sequencer<'a> {
     room: Vec<Load>,
     /// For each device, the start, end and load of what is placed.
     held: Vec<Vec<(f64, f64, Load)>>,
-    jobs: Vec<Job>,
+    demands: Vec<Demand>,
 }
 
 impl<'a> Sequencer<'a> {
@@ -45,7 +45,7 @@ impl<'a> Sequencer<'a> {
             tails: vec![0.0; costs.len()],
             starts: vec![0.0; costs.len()],
             held: vec![Vec::new(); room.len()],
-            jobs: Vec::new(),
+            demands: Vec::new(),
             devices,
             costs,
             room,
@@ -169,12 +169,12 @@ impl<'a> Sequencer<'a> {
 
     fn queue_fits(&mut self, device: DeviceId, limit: f64) -> bool {
         let tasks = (0..self.costs.len()).filter(|&task| self.devices[task] == device);
-        self.jobs.clear();
-        self.jobs.extend(tasks.map(|task| Job {
+        self.demands.clear();
+        self.demands.extend(tasks.map(|task| Demand {
             head: self.starts[task],
             work: self.work[task],
             tail: self.tails[task],
         }));
-        queue::fits(&mut self.jobs, limit)
+        queue::fits(&mut self.demands, limit)
     }
 }

@@ -10,36 +10,39 @@ use taskgraph::{DeviceId, Plan, Problem, TaskId};
 use crate::ranks::mean_costs;
 use crate::{memory, zero_unless};
 
+/// With more lanes than this, annealing does the search: each copy of a schedule has a sequence for each.
+const MOST_LANES: usize = 4 * taskgraph::limits::DEVICES;
+
 /// An edge as one of its ends sees it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Tie {
+pub(super) struct Neighbour {
     pub task: u32,
     /// Seconds between distinct devices if all links are equal, and bytes otherwise.
     pub weight: f64,
 }
 
 #[derive(Debug)]
-pub(super) struct Ties {
+pub(super) struct Neighbours {
     starts: Vec<u32>,
-    ties: Vec<Tie>,
+    neighbours: Vec<Neighbour>,
 }
 
-impl Ties {
+impl Neighbours {
     fn new(problem: &Problem, later: bool) -> Self {
-        let (mut starts, mut ties) = (vec![0], Vec::with_capacity(problem.edge_count()));
+        let (mut starts, mut neighbours) = (vec![0], Vec::with_capacity(problem.edge_count()));
         for task in problem.tasks() {
-            ties.extend(problem.neighbours(task, later).map(|(task, bytes)| Tie {
+            neighbours.extend(problem.neighbours(task, later).map(|(task, bytes)| Neighbour {
                 task: task.index() as u32,
                 weight: problem.uniform_link().map_or(bytes, |link| link.time(bytes)),
             }));
-            starts.push(ties.len() as u32);
+            starts.push(neighbours.len() as u32);
         }
-        Self { starts, ties }
+        Self { starts, neighbours }
     }
 
     #[inline]
-    pub fn of(&self, task: usize) -> &[Tie] {
-        &self.ties[self.starts[task] as usize..self.starts[task + 1] as usize]
+    pub fn of(&self, task: usize) -> &[Neighbour] {
+        &self.neighbours[self.starts[task] as usize..self.starts[task + 1] as usize]
     }
 }
 
@@ -56,8 +59,8 @@ pub(super) struct Choice {
 pub(super) struct Layout {
     /// The device of each lane.
     pub devices: Vec<DeviceId>,
-    pub inputs: Ties,
-    pub outputs: Ties,
+    pub inputs: Neighbours,
+    pub outputs: Neighbours,
     pub has_transfers: bool,
     equal_links: bool,
     /// For each lane, how many seconds of an average device one of its seconds is worth.
@@ -69,28 +72,28 @@ impl Layout {
     /// `None` if tasks differ in the cores they hold, or could be kept apart by memory or a host.
     pub fn new(problem: &Problem) -> Option<Self> {
         let mut devices = Vec::new();
-        let mut slots = vec![0; problem.device_count()];
+        let mut lanes = vec![0; problem.device_count()];
         for device in problem.devices() {
             let twin = problem.twin(device);
-            slots[device.index()] =
-                if twin == device { Self::slots(problem, device)? } else { slots[twin.index()] };
-            devices.extend(std::iter::repeat_n(device, slots[device.index()]));
+            lanes[device.index()] =
+                if twin == device { Self::lane_count(problem, device)? } else { lanes[twin.index()] };
+            devices.extend(std::iter::repeat_n(device, lanes[device.index()]));
         }
-        (devices.len() <= 4 * taskgraph::limits::DEVICES).then_some(())?;
+        (devices.len() <= MOST_LANES).then_some(())?;
         let choice = |(device, cost): (DeviceId, f64)| {
             let first_lane = devices.partition_point(|&other| other < device) as u32;
-            Choice { first_lane, lanes: slots[device.index()] as u32, cost }
+            Choice { first_lane, lanes: lanes[device.index()] as u32, cost }
         };
-        let (inputs, equal_links) = (Ties::new(problem, false), problem.uniform_link().is_some());
+        let (inputs, equal_links) = (Neighbours::new(problem, false), problem.uniform_link().is_some());
         let speeds = speeds(problem);
         Some(Self {
             choices: problem.tasks().map(|task| problem.costs(task).map(choice).collect()).collect(),
-            has_transfers: !equal_links || inputs.ties.iter().any(|tie| tie.weight > 0.0),
+            has_transfers: !equal_links || inputs.neighbours.iter().any(|neighbour| neighbour.weight > 0.0),
             equal_links,
             speeds: devices.iter().map(|device| speeds[device.index()]).collect(),
             devices,
             inputs,
-            outputs: Ties::new(problem, true),
+            outputs: Neighbours::new(problem, true),
         })
     }
 
@@ -106,24 +109,24 @@ impl Layout {
         seconds * self.speeds[lane as usize]
     }
 
-    /// The seconds that an edge of this [`Tie::weight`] takes between two devices.
+    /// The seconds that an edge of this [`Neighbour::weight`] takes between two devices.
     #[inline]
     pub fn transfer(&self, problem: &Problem, weight: f64, from: DeviceId, to: DeviceId) -> f64 {
         if self.equal_links { zero_unless(from != to, weight) } else { problem.link(from, to).time(weight) }
     }
 
-    fn slots(problem: &Problem, device: DeviceId) -> Option<usize> {
-        let (mut slots, mut tasks, mut resident, mut memory) = (None, 0, 0.0, 0.0_f64);
+    fn lane_count(problem: &Problem, device: DeviceId) -> Option<usize> {
+        let (mut lanes, mut tasks, mut resident, mut memory) = (None, 0, 0.0, 0.0_f64);
         for task in problem.tasks().filter(|&task| problem.cost(task, device).is_some()) {
             let needs = problem.needs(task, device);
             let at_once = (problem.machine()[device].cores() / needs.cores) as usize;
-            if *slots.get_or_insert(at_once) != at_once || needs.host_cores > 0 || needs.host_memory > 0.0 {
+            if *lanes.get_or_insert(at_once) != at_once || needs.host_cores > 0 || needs.host_memory > 0.0 {
                 return None;
             }
             (tasks, resident, memory) = (tasks + 1, resident + needs.resident, memory.max(needs.memory));
         }
-        let slots = slots.unwrap_or(0).min(tasks);
-        (resident + memory * slots as f64 <= memory::capacity(problem, device)).then_some(slots)
+        let lanes = lanes.unwrap_or(0).min(tasks);
+        (resident + memory * lanes as f64 <= memory::capacity(problem, device)).then_some(lanes)
     }
 
     /// A lane for each task, so that a plan's tasks do not overlap on any.

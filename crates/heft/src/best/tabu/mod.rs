@@ -5,7 +5,7 @@
 //! and to transfers.
 
 mod layout;
-mod memory;
+mod list;
 mod moves;
 mod schedule;
 #[cfg(test)]

@@ -9,8 +9,8 @@
 use taskgraph::{Problem, TaskId};
 
 use super::layout::{Choice, Layout};
-use super::memory::Feature::{Before, OnLane};
-use super::memory::Memory;
+use super::list::Feature::{Before, OnLane};
+use super::list::TabuList;
 use super::schedule::{Gap, Schedule};
 use crate::later;
 use crate::random::Random;
@@ -46,7 +46,7 @@ pub(super) struct Mover<'a> {
     problem: &'a Problem,
     layout: &'a Layout,
     random: Random,
-    memory: Memory,
+    tabu_list: TabuList,
     path: Vec<u32>,
     /// The best move of this step so far.
     chosen: Option<Move>,
@@ -60,12 +60,12 @@ pub(super) struct Mover<'a> {
 
 impl<'a> Mover<'a> {
     pub fn new(problem: &'a Problem, layout: &'a Layout, random: Random) -> Self {
-        let (memory, path) = (Memory::new(), Vec::new());
+        let (tabu_list, path) = (TabuList::new(), Vec::new());
         Self {
             problem,
             layout,
             random,
-            memory,
+            tabu_list,
             path,
             chosen: None,
             to_beat: 0.0,
@@ -77,7 +77,7 @@ impl<'a> Mover<'a> {
 
     /// Makes the best move that is allowed, if there is one. `record` is the shortest makespan so far.
     pub fn step(&mut self, schedule: &mut Schedule<'_>, record: f64) {
-        self.memory.advance();
+        self.tabu_list.advance();
         (self.chosen, self.to_beat, self.ties) = (None, HOPELESS * record, 0);
         self.record = record * (1.0 - ROUNDING);
         let mut path = std::mem::take(&mut self.path);
@@ -131,7 +131,7 @@ impl<'a> Mover<'a> {
             let other = schedule.node(passed);
             end = later(end, other.ready) + other.cost;
             longest = later(longest, end + other.onward);
-            forbidden |= self.memory.forbids(Before(passed, task));
+            forbidden |= self.tabu_list.forbids(Before(passed, task));
             if at == 0 || to == last {
                 let own =
                     later(end, node.ready) + node.cost + later(node.onward, schedule.node(other.next).tail);
@@ -161,7 +161,7 @@ impl<'a> Mover<'a> {
             let other = schedule.node(passed);
             tail = later(tail, other.onward) + other.cost;
             longest = later(longest, other.ready + tail);
-            forbidden |= self.memory.forbids(Before(task, passed));
+            forbidden |= self.tabu_list.forbids(Before(task, passed));
             // Passing one task only is that task's move later.
             if (at == last || to == 0) && to + 1 < at {
                 let own = later(node.ready, schedule.node(other.previous).end)
@@ -195,7 +195,7 @@ impl<'a> Mover<'a> {
             let first = first_lane
                 + if tried < lanes { self.random.below((lanes - tried + 1) as usize) as u32 } else { 0 };
             for lane in (first..first + tried).filter(|&lane| lane != node.lane) {
-                let forbidden = self.memory.forbids(OnLane(task, lane));
+                let forbidden = self.tabu_list.forbids(OnLane(task, lane));
                 self.work += 25;
                 for gap in schedule.gaps(task, lane, margins) {
                     self.work += 8;
@@ -239,7 +239,7 @@ impl<'a> Mover<'a> {
         let theirs = start + other_cost + later(margins.onward, schedule.node(node.next).tail);
         let added =
             added + self.layout.work(other_cost, node.lane) - self.layout.work(other.cost, there.lane);
-        let forbidden = forbidden || self.memory.forbids(OnLane(gap.next, node.lane));
+        let forbidden = forbidden || self.tabu_list.forbids(OnLane(gap.next, node.lane));
         self.consider(Move { swaps: true, ..there }, later(own, theirs), added, forbidden);
     }
 
@@ -267,15 +267,15 @@ impl<'a> Mover<'a> {
         let (old_lane, old_index) = (schedule.node(task).lane, schedule.index_in_lane(task));
         let sequence = &schedule.sequences[old_lane as usize];
         if lane != old_lane {
-            self.memory.forbid(OnLane(task, old_lane), steps);
+            self.tabu_list.forbid(OnLane(task, old_lane), steps);
         } else if index > old_index {
             sequence[old_index + 1..=index]
                 .iter()
-                .for_each(|&passed| self.memory.forbid(Before(task, passed), steps));
+                .for_each(|&passed| self.tabu_list.forbid(Before(task, passed), steps));
         } else {
             sequence[index..old_index]
                 .iter()
-                .for_each(|&passed| self.memory.forbid(Before(passed, task), steps));
+                .for_each(|&passed| self.tabu_list.forbid(Before(passed, task), steps));
         }
         schedule.move_task(task, lane, index);
     }

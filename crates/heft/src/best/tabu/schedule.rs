@@ -99,9 +99,10 @@ impl<'a> Schedule<'a> {
         let lanes = layout.lanes_of(plan, &order);
         let none = order.len() as u32;
         let mut delays = Vec::new();
-        let sides = [&layout.inputs, &layout.outputs].map(|ties| {
+        let sides = [&layout.inputs, &layout.outputs].map(|neighbours| {
             let side = |task| {
-                let mut all = ties.of(task).iter().map(|tie| Delay { task: tie.task, seconds: 0.0 });
+                let mut all =
+                    neighbours.of(task).iter().map(|neighbour| Delay { task: neighbour.task, seconds: 0.0 });
                 let (first, from) = (all.next().unwrap_or(Delay { task: none, seconds: 0.0 }), delays.len());
                 delays.extend(all);
                 Side { first, others: (from as u32, delays.len() as u32) }
@@ -152,13 +153,15 @@ impl<'a> Schedule<'a> {
         if !self.layout.has_transfers {
             return Margins { ready: self.node(task).ready, onward: self.node(task).onward };
         }
-        let ready = self.layout.inputs.of(task as usize).iter().fold(0.0, |ready, tie| {
-            let seconds = self.layout.transfer(self.problem, tie.weight, self.device(tie.task), device);
-            later(ready, self.node(tie.task).end + seconds)
+        let ready = self.layout.inputs.of(task as usize).iter().fold(0.0, |ready, neighbour| {
+            let seconds =
+                self.layout.transfer(self.problem, neighbour.weight, self.device(neighbour.task), device);
+            later(ready, self.node(neighbour.task).end + seconds)
         });
-        let onward = self.layout.outputs.of(task as usize).iter().fold(0.0, |onward, tie| {
-            let seconds = self.layout.transfer(self.problem, tie.weight, device, self.device(tie.task));
-            later(onward, self.node(tie.task).tail + seconds)
+        let onward = self.layout.outputs.of(task as usize).iter().fold(0.0, |onward, neighbour| {
+            let seconds =
+                self.layout.transfer(self.problem, neighbour.weight, device, self.device(neighbour.task));
+            later(onward, self.node(neighbour.task).tail + seconds)
         });
         Margins { ready, onward }
     }
@@ -189,7 +192,7 @@ impl<'a> Schedule<'a> {
     /// Whether there is an edge. Neighbours on a longest path have no other way between them, as that
     /// would be longer.
     fn feeds(&self, from: u32, to: u32) -> bool {
-        self.layout.outputs.of(from as usize).binary_search_by_key(&to, |tie| tie.task).is_ok()
+        self.layout.outputs.of(from as usize).binary_search_by_key(&to, |neighbour| neighbour.task).is_ok()
     }
 
     /// The places on another lane that are worth trying for a task; there is at least one.
@@ -260,16 +263,17 @@ impl<'a> Schedule<'a> {
 
     /// Brings the task's edges up to date with its device, as both of their ends see them.
     fn time_transfers(&mut self, task: u32) {
-        let ties = [&self.layout.inputs, &self.layout.outputs];
+        let neighbours = [&self.layout.inputs, &self.layout.outputs];
         for side in [INPUTS, OUTPUTS] {
-            for (number, tie) in ties[side].of(task as usize).iter().enumerate() {
-                let (here, there) = (self.device(task), self.device(tie.task));
+            for (number, neighbour) in neighbours[side].of(task as usize).iter().enumerate() {
+                let (here, there) = (self.device(task), self.device(neighbour.task));
                 let (from, to) = if side == INPUTS { (there, here) } else { (here, there) };
-                let seconds = self.layout.transfer(self.problem, tie.weight, from, to);
-                let number_there =
-                    ties[1 - side].of(tie.task as usize).partition_point(|tie| tie.task < task);
+                let seconds = self.layout.transfer(self.problem, neighbour.weight, from, to);
+                let number_there = neighbours[1 - side]
+                    .of(neighbour.task as usize)
+                    .partition_point(|neighbour| neighbour.task < task);
                 self.delay_mut(side, task, number).seconds = seconds;
-                self.delay_mut(1 - side, tie.task, number_there).seconds = seconds;
+                self.delay_mut(1 - side, neighbour.task, number_there).seconds = seconds;
                 self.work += 12;
             }
         }
@@ -284,7 +288,7 @@ impl<'a> Schedule<'a> {
     /// with all those in between that must stay on that side of it.
     fn drag<const LATER: bool>(&mut self, first: usize, last: usize) -> (usize, usize) {
         let at = |step: usize| if LATER { first + step } else { last - step };
-        let ties = if LATER { &self.layout.outputs } else { &self.layout.inputs };
+        let neighbours = if LATER { &self.layout.outputs } else { &self.layout.inputs };
         let mut kept = 0;
         for step in 0..=last - first {
             let task = self.order[at(step)];
@@ -296,7 +300,9 @@ impl<'a> Schedule<'a> {
             }
             self.dragged.push(task);
             let on_lane = if LATER { self.node(task).next } else { self.node(task).previous };
-            for follower in ties.of(task as usize).iter().map(|tie| tie.task).chain([on_lane]) {
+            for follower in
+                neighbours.of(task as usize).iter().map(|neighbour| neighbour.task).chain([on_lane])
+            {
                 self.is_dragged[follower as usize] =
                     (first..=last).contains(&(self.node(follower).position as usize));
             }

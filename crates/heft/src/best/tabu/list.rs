@@ -15,12 +15,12 @@ pub(super) enum Feature {
 
 /// For each feature, by its hash, the step until which no move may bring it back.
 #[derive(Debug)]
-pub(super) struct Memory {
+pub(super) struct TabuList {
     until: Box<[u32; 1 << TABLE_BITS]>,
     step: u32,
 }
 
-impl Memory {
+impl TabuList {
     pub fn new() -> Self {
         Self { until: Box::new([0; 1 << TABLE_BITS]), step: 0 }
     }
