@@ -93,18 +93,43 @@ impl<'a> Replan<'a> {
     /// # Errors
     /// If `resident` memory runs out, a time is not finite, or a placed task ends before it starts.
     pub fn plan(self) -> Result<Plan, NoPlan> {
-        let problem = self.problem;
-        if let Some(fault) = self.fault {
-            return Err(NoPlan::not_found(fault));
-        }
-        let mut board = Board::new(problem, Forward, GapSearch::Bounded);
-        problem.devices().zip(self.busy_until).for_each(|(device, time)| board.keep_busy(device, time));
-        board.impose(problem.tasks().zip(&self.placed).filter_map(|(task, &at)| Some((task, at?))));
-
+        let (problem, mut board) = (self.problem, self.board()?);
         let ranks = ranks_with_tails(problem, Forward, &mean_costs(problem), 1.0, self.tails);
         let mut order = highest_ready_first(problem, Forward, &ranks);
         order.retain(|task| self.placed[task.index()].is_none());
         board.place_all(&order, &Options::new(), |board, task| board.place_best(task, |_, _| 0.0))?;
         Ok(Plan::new("heft", board.into_placements()))
+    }
+
+    /// Places the other tasks in the order of a `former` plan and on its devices, each in the earliest gap.
+    ///
+    /// This keeps what a search has found when only the times have changed. The former plan need not be valid:
+    /// a task that cannot run on its device there goes where it ends first.
+    ///
+    /// # Errors
+    /// As [`Self::plan`], and if the former plan is for another number of tasks.
+    pub fn retime(self, former: &Plan) -> Result<Plan, NoPlan> {
+        if former.placements().len() != self.problem.task_count() {
+            return Err(NoPlan::not_found("the former plan is for another number of tasks"));
+        }
+        let (mut board, mut order) = (self.board()?, former.order(self.problem));
+        order.retain(|task| self.placed[task.index()].is_none());
+        board.place_all(&order, &Options::new(), |board, task| {
+            match board.place_on(task, former[task].device, 0.0) {
+                Some(_) => Ok(()),
+                None => board.place_best(task, |_, _| 0.0),
+            }
+        })?;
+        Ok(Plan::new(former.algorithm(), board.into_placements()))
+    }
+
+    fn board(&self) -> Result<Board<'a>, NoPlan> {
+        if let Some(fault) = &self.fault {
+            return Err(NoPlan::not_found(fault.clone()));
+        }
+        let (problem, mut board) = (self.problem, Board::new(self.problem, Forward, GapSearch::Bounded));
+        problem.devices().zip(&self.busy_until).for_each(|(device, &time)| board.keep_busy(device, time));
+        board.impose(problem.tasks().zip(&self.placed).filter_map(|(task, &at)| Some((task, at?))));
+        Ok(board)
     }
 }

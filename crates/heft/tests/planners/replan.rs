@@ -89,3 +89,30 @@ fn times_that_make_no_sense_are_errors() {
         "task `a` cannot be followed by inf s of work"
     );
 }
+
+#[test]
+fn retiming_keeps_the_devices_of_a_plan_and_is_valid() {
+    let mut planned = 0;
+    for seed in 0..300 {
+        let problem = generate::problem(seed, 40, 4);
+        let Ok(old) = heft::Peft.plan(&problem) else { continue };
+        let Ok(new) = Replan::new(&problem).retime(&old) else { continue };
+        assert_eq!(new.violations(&problem), [], "seed {seed}");
+        if problem.tasks().all(|task| problem.needs(task, CPU).resident == 0.0) {
+            assert!(problem.tasks().all(|task| new[task].device == old[task].device), "seed {seed}");
+            assert!(new.makespan() <= old.makespan() * (1.0 + 1e-9), "seed {seed}");
+            planned += 1;
+        }
+    }
+    assert!(planned > 50, "{planned}");
+}
+
+#[test]
+fn retiming_moves_a_task_that_cannot_stay_and_refuses_another_problems_plan() {
+    let mut graph = Graph::new();
+    let task = graph.task("task").cost_on("cpu", 1.0).id();
+    let problem = cpu_and_gpu(graph);
+    let former = taskgraph::Plan::new("former", vec![Placement::new(GPU, 5.0, 6.0)]);
+    assert_eq!(Replan::new(&problem).retime(&former).unwrap()[task], Placement::new(CPU, 0.0, 1.0));
+    assert!(Replan::new(&problem).retime(&taskgraph::Plan::new("empty", Vec::new())).is_err());
+}
