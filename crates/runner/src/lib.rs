@@ -22,7 +22,7 @@ pub use inspect::{CleanOptions, Description, Inspection, Log, Standing, TaskStat
 pub use map::{Map, MapItems, map};
 pub use run::{
     Attempt, Cause, Cleaned, Details, Ending, Event, Failure, Options, Outcome, Overrides, Picture,
-    PictureOptions, Planner, Reason, Selection, TaskResult, emulate, run,
+    PictureOptions, Planner, Reason, Selection, Simulation, TaskResult, emulate, run, with_costs,
 };
 pub use signals::Signals;
 pub use site::{Hardware, Site, Target};

@@ -4,7 +4,8 @@
 //! 2. One that does not fit reserves its room. Later tasks may go first if that will not delay it.
 //! 3. So does a device's next task while it is not yet ready, if the costs are more than guesses
 //!    and the run is keeping to the plan.
-//! 4. A device with room left takes a task from another's queue if the task would end sooner.
+//! 4. A device with room left takes a task from another's queue if the task would end sooner, and its
+//!    outputs arrive sooner too.
 //! 5. A task that holds limits joins its queue once it has their units, which go in the plan's order.
 //!
 //! Its caller says when a task is ready: only the table of tasks knows that.
@@ -44,7 +45,10 @@ pub(crate) struct Dispatcher {
     pub plan: Plan,
     /// The time of the run at which the plan's time is 0.
     pub origin: f64,
-    informed: bool,
+    /// Whether the costs are more than guesses.
+    pub informed: bool,
+    /// Whether a ready task that does not fit reserves its room.
+    reserves: bool,
     order: Vec<TaskId>,
     positions: Vec<usize>,
     /// Every task before this position has started or never will.
@@ -56,12 +60,25 @@ pub(crate) struct Dispatcher {
     limits: Limits,
     /// The positions of ready tasks that hold no core, and have their units.
     coreless: BTreeSet<usize>,
+    pub senders: Vec<Sender>,
+}
+
+/// A task that has ended, and whose outputs take time to reach other devices.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sender {
+    pub task: TaskId,
+    pub device: DeviceId,
+    pub end: f64,
 }
 
 impl Dispatcher {
     /// Every task begins as waiting.
     pub fn new(problem: Problem, plan: Plan, limits: Limits, origin: f64, informed: bool) -> Self {
-        let order = plan.order(&problem);
+        Self { origin, informed, reserves: true, ..Self::greedy(plan.order(&problem), problem, plan, limits) }
+    }
+
+    /// One that keeps no room for any task: whatever is ready and fits starts, by its place in `order`.
+    pub fn greedy(order: Vec<TaskId>, problem: Problem, plan: Plan, limits: Limits) -> Self {
         let room =
             |device: &taskgraph::Device| Queue::new(Amount::new(device.cores(), device.memory().ceil()));
         let mut queues: Vec<_> = problem.machine().devices().iter().map(room).collect();
@@ -76,8 +93,9 @@ impl Dispatcher {
         Self {
             problem,
             plan,
-            origin,
-            informed,
+            origin: 0.0,
+            informed: false,
+            reserves: false,
             order,
             positions,
             next,
@@ -86,6 +104,7 @@ impl Dispatcher {
             queues,
             limits,
             coreless,
+            senders: Vec::new(),
         }
     }
 
@@ -239,6 +258,9 @@ impl Dispatcher {
     }
 
     fn reserve(&mut self, task: TaskId, device: DeviceId, now: f64) {
+        if !self.reserves {
+            return;
+        }
         let lacking =
             self.claims(task, device).find(|&(queue, amount)| !self.queues[queue].free.holds(amount));
         if let Some((queue, amount)) = lacking.filter(|&(queue, _)| self.queues[queue].reservation.is_none())
@@ -276,7 +298,9 @@ impl Dispatcher {
                 && !(gate.keeps(thief) && gate.is_wide(task))
                 && self.admits(task, thief, now, gate)
                 && self.problem.cost(task, thief).is_some_and(|cost| {
-                    now + cost < end_there() && now + self.transfer_time(task, thief) + cost < end_there()
+                    let end_there = end_there();
+                    let transfers = || self.transfer_time(task, thief) + self.output_delay(task, thief);
+                    now + cost < end_there && now + cost + transfers() < end_there
                 })
         })
     }
@@ -286,6 +310,28 @@ impl Dispatcher {
         let time =
             |(before, bytes): (TaskId, f64)| self.problem.link(self.plan[before].device, device).time(bytes);
         self.problem.predecessors(task).map(time).fold(0.0, f64::max)
+    }
+
+    /// How much longer a task's outputs take to reach their readers from a device than from the planned one.
+    fn output_delay(&self, task: TaskId, device: DeviceId) -> f64 {
+        let delay = |(next, bytes): (TaskId, f64)| {
+            let time_from = |sender| self.problem.link(sender, self.plan[next].device).time(bytes);
+            time_from(device) - time_from(self.plan[task].device)
+        };
+        self.problem.successors(task).map(delay).fold(0.0, f64::max)
+    }
+
+    /// Notes where and when a task has made its outputs, if a later plan may need to know.
+    pub fn note_success(&mut self, task: TaskId, device: DeviceId, end: f64) {
+        let link = self.problem.mean_link();
+        if self.problem.successors(task).any(|(_, bytes)| link.time(bytes) > 0.0) {
+            self.senders.push(Sender { task, device, end });
+        }
+    }
+
+    /// Whether a task has yet to start.
+    pub fn is_unstarted(&self, task: TaskId) -> bool {
+        matches!(self.states[task.index()], State::Waiting | State::Ready)
     }
 
     /// Records that a task runs on a device from now on.

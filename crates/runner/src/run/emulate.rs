@@ -8,7 +8,7 @@ use super::TICK;
 use super::dispatch::{Dispatcher, Limits};
 use super::events::{Attempt, Event};
 use super::outcome::{Details, Ending, Outcome, TaskResult};
-use super::rehearsal::{Rehearsal, Step};
+use super::rehearsal::{AS_PLANNED, Rehearsal, Step};
 use crate::gpu::PlannedCards;
 use crate::inspect::Description;
 use crate::signals::Signals;
@@ -35,7 +35,7 @@ pub fn emulate(
         None => (plan.clone(), Default::default()),
     };
     let mut rehearsal =
-        Rehearsal::new(Dispatcher::new(problem.clone(), plan.clone(), limits, 0.0, true), &[], &|_| 1.0);
+        Rehearsal::new(Dispatcher::new(problem.clone(), plan.clone(), limits, 0.0, true), &[], AS_PLANNED);
     rehearsal.cards = PlannedCards::new(problem, plan, wide);
     let mut attempts: Vec<Option<Attempt>> = vec![None; problem.task_count()];
     let (clock, total) = (Instant::now(), problem.task_count());

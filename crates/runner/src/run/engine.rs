@@ -12,13 +12,14 @@ use rustc_hash::FxHashMap;
 use taskgraph::DeviceId;
 
 use self::finish::Hashing;
+use super::carry_over::time_left;
+use super::drift::Drift;
 use super::events::Event;
 use super::guide::Guide;
 use super::options::Options;
 use super::outcome::Details;
 use super::outputs::Preparation;
 use super::pace::Pace;
-use super::replan::Drift;
 use super::work::Work;
 use super::{Reason, TICK};
 use crate::backend::{Backend, Ended, Exit, Stop};
@@ -368,11 +369,11 @@ impl<'a> Engine<'a> {
         let underway = |active: &Active| Underway {
             device: active.device,
             elapsed: now - active.start,
-            remaining: (active.due - now).abs(),
+            remaining: time_left(active.start, active.due, now),
         };
         let underway = self.running.iter().map(|(&task, active)| (task, underway(active))).collect();
         let tasks = self.work.open_tasks();
-        let planned = Guide::next(&mut self.work.workflow, self.model, tasks, &underway, now);
+        let planned = self.guide.next(&mut self.work.workflow, self.model, tasks, &underway, now);
         self.drift = Drift::new(self.now(), self.now() - now);
         *self.guide = planned?;
         self.record.replans += 1;

@@ -1,11 +1,12 @@
 //! The current plan: a view of the open tasks, which is thrown away when the next is made.
 
 use rustc_hash::FxHashMap;
-use taskgraph::{DeviceId, Placement, Plan, Problem, Scheduler, TaskId};
+use taskgraph::{DeviceId, Placement, Plan, TaskId};
 
+use super::carry_over::Rest;
 use super::dispatch::Dispatcher;
 use super::options::Planner;
-use super::replan::{TIE, improve, plan_around};
+use super::replan::{first_plan, improve, next_plan};
 use crate::backend::Briefing;
 use crate::error::Result;
 use crate::model::{CPU, Described, Model, Underway};
@@ -14,7 +15,7 @@ use crate::workflow::{State, TaskIndex, Workflow};
 #[derive(Debug)]
 pub(super) struct Guide {
     pub dispatcher: Dispatcher,
-    /// The task behind each id of the dispatcher's problem. The table has the way back.
+    /// The task behind each id of the dispatcher's problem, but for senders. The table has the way back.
     tasks: Vec<TaskIndex>,
     /// Whether nearly every cost was measured or stated.
     pub informed: bool,
@@ -34,16 +35,17 @@ impl Guide {
         planner: Planner<'_>,
     ) -> Result<Self> {
         let described = model.describe(workflow, &tasks, &FxHashMap::default())?;
+        let Described { problem, hints, informed } = &described;
         let plan = match planner {
-            Planner::Own(plan) => plan(&described.problem)?,
-            Planner::Usual(seed) => usual_plan(&described.problem, seed)?,
+            Planner::Own(plan) => improve(problem, plan(problem)?, &[], hints),
+            Planner::Usual(seed) => first_plan(problem, seed, hints, *informed)?,
         };
-        let plan = improve(&described.problem, plan, &[], &described.hints);
         Ok(Self::new(workflow, tasks, described, plan, 0.0))
     }
 
     /// A plan for `tasks` from `now` on, of which those in `underway` are running.
     pub fn next(
+        &self,
         workflow: &mut Workflow,
         model: &Model,
         tasks: Vec<TaskIndex>,
@@ -53,10 +55,20 @@ impl Guide {
         let described = model.describe(workflow, &tasks, underway)?;
         let running =
             described.problem.tasks().filter_map(|id| Some((id, underway.get(&tasks[id.index()])?.device)));
-        let running: Vec<_> = running.collect();
-        let plan = plan_around(&described.problem, &running, &described.hints)?;
-        let mut guide = Self::new(workflow, tasks, described, plan, now);
-        running.into_iter().for_each(|(id, device)| guide.dispatcher.book(id, device, now));
+        let running = running.collect();
+        let former_ids: Vec<_> = tasks.iter().map(|&task| workflow[task].planned).collect();
+        let rest = Rest::new(described.problem, running, (&self.dispatcher, &former_ids), now);
+        let plan = next_plan(&rest, &described.hints, described.informed)?;
+        let mut guide =
+            Self::new(workflow, tasks, Described { problem: rest.problem, ..described }, plan, now);
+        for (id, device) in rest.running {
+            if id.index() < guide.tasks.len() {
+                guide.dispatcher.book(id, device, now);
+            } else {
+                guide.dispatcher.note_success(id, device, now);
+                guide.dispatcher.remove(id);
+            }
+        }
         Ok(guide)
     }
 
@@ -145,16 +157,5 @@ impl Guide {
                 (workflow[task].planned, self.open) = (None, self.open - 1);
             }
         }
-    }
-}
-
-/// A search cannot really beat a HEFT plan that ties with the bound: it would delay the start, and
-/// may put long tasks later.
-fn usual_plan(problem: &Problem, seed: u64) -> Result<Plan, taskgraph::NoPlan> {
-    let quick =
-        heft::Heft.plan(problem).map(|plan| plan.with_lower_bound(critical_path::lower_bound(problem)));
-    match quick {
-        Ok(plan) if plan.makespan() <= (1.0 + TIE) * plan.lower_bound() => Ok(plan),
-        _ => heft::Best.schedule(problem, &taskgraph::Options::new().with_seed(seed)),
     }
 }

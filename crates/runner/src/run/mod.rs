@@ -1,6 +1,8 @@
 //! Running a workflow: deciding what is due, and seeing it through.
 
+mod carry_over;
 pub(crate) mod dispatch;
+mod drift;
 mod emulate;
 mod engine;
 mod events;
@@ -15,6 +17,8 @@ mod reason;
 mod rehearsal;
 pub(crate) mod replan;
 mod results;
+mod robust;
+mod simulation;
 pub(crate) mod work;
 
 use std::time::{Duration, Instant};
@@ -29,6 +33,7 @@ pub use self::options::{Options, Overrides, PictureOptions, Planner, Selection};
 pub use self::outcome::{Details, Ending, Outcome, Picture, TaskResult};
 pub use self::outputs::Cleaned;
 pub use self::reason::Reason;
+pub use self::simulation::{Simulation, with_costs};
 use self::work::Work;
 use crate::error::{Error, Result};
 use crate::gpu::StoredProfiles;

@@ -18,10 +18,15 @@ pub(crate) enum Step {
     Start,
 }
 
+/// The seconds that a task takes, given its cost where it runs.
+pub(crate) type Actual<'a> = &'a dyn Fn(TaskId, f64) -> f64;
+
+/// Every task takes its cost.
+pub(crate) const AS_PLANNED: Actual<'static> = &|_, cost| cost;
+
 pub(crate) struct Rehearsal<'a> {
-    dispatcher: Dispatcher,
-    /// How many times its cost each task takes.
-    actual: &'a dyn Fn(TaskId) -> f64,
+    pub dispatcher: Dispatcher,
+    actual: Actual<'a>,
     unmet: Vec<usize>,
     /// Times are not negative, so their bits sort as they do.
     coming: BinaryHeap<Reverse<(u64, Step, TaskId)>>,
@@ -31,7 +36,7 @@ pub(crate) struct Rehearsal<'a> {
 }
 
 impl<'a> Rehearsal<'a> {
-    pub fn new(dispatcher: Dispatcher, running: &Running, actual: &'a dyn Fn(TaskId) -> f64) -> Self {
+    pub fn new(dispatcher: Dispatcher, running: &Running, actual: Actual<'a>) -> Self {
         let problem = &dispatcher.problem;
         let unmet: Vec<_> = problem.tasks().map(|task| problem.predecessors(task).len()).collect();
         let (first, placements) =
@@ -51,8 +56,14 @@ impl<'a> Rehearsal<'a> {
         self.coming.peek().map(|Reverse((bits, ..))| f64::from_bits(*bits))
     }
 
-    /// Lets all happen that is due by `now`, and tells `observe` of each start and end.
-    pub fn advance(&mut self, now: f64, mut observe: impl FnMut(Step, TaskId, DeviceId)) {
+    /// Lets all happen that is due by `now`, tells `observe` of each start and end, and books what fits then.
+    pub fn advance(&mut self, now: f64, observe: impl FnMut(Step, TaskId, DeviceId)) {
+        self.pass_time(now, observe);
+        self.dispatch(now);
+    }
+
+    /// The first half of [`Self::advance`].
+    pub fn pass_time(&mut self, now: f64, mut observe: impl FnMut(Step, TaskId, DeviceId)) {
         while self.next_time().is_some_and(|time| time <= now)
             && let Some(Reverse((_, step, task))) = self.coming.pop()
         {
@@ -65,17 +76,22 @@ impl<'a> Rehearsal<'a> {
                 Step::Ready => continue,
                 Step::Start => {
                     let seconds =
-                        self.dispatcher.problem.cost(task, device).unwrap_or(0.0) * (self.actual)(task);
+                        (self.actual)(task, self.dispatcher.problem.cost(task, device).unwrap_or(0.0));
                     *placement = Placement::new(device, now, now + seconds);
                     self.expect(now + seconds, Step::End, task);
                 }
                 Step::End => {
                     placement.end = now;
+                    self.dispatcher.note_success(task, device, now);
                     self.end(task);
                 }
             }
             observe(step, task, device);
         }
+    }
+
+    /// The second half.
+    pub fn dispatch(&mut self, now: f64) {
         let mut booked = self.dispatcher.dispatch_through(now, &mut self.cards);
         if booked.is_empty() && self.busy == 0 && self.coming.is_empty() {
             booked = self.dispatcher.dispatch_idle(now, &mut self.cards);

@@ -1,57 +1,19 @@
-//! When to plan again, and how, with some tasks already running.
+//! A run's plans: the first, and those that follow with some tasks already running.
 
-use heft::{Ranks, Replan};
-use taskgraph::{DeviceId, NoPlan, Plan, Problem, TaskId};
+use heft::{Best, Heft, Ranks, Replan};
+use taskgraph::{DeviceId, NoPlan, Options, Plan, Problem, Scheduler, TaskId};
 
-use super::dispatch::{Dispatcher, Limits, NOISE};
-use super::rehearsal::Rehearsal;
+use super::carry_over::Rest;
+use super::dispatch::{Dispatcher, Limits};
+use super::rehearsal::{AS_PLANNED, Rehearsal};
+use super::robust;
 
-/// A run has drifted when it is off by this share of its plan's length.
-const DRIFT: f64 = 0.1;
-/// Replanning takes at most one part in this many of a run's time.
-const RESTRAINT: f64 = 50.0;
+/// Planning with care takes some tens of microseconds a task, and is for plans that last this long a task.
+const CAREFUL_SECONDS: f64 = 0.02;
 /// Commands never repeat their times to within this share, so plans that close are as good as each other.
-pub(super) const TIE: f64 = 0.01;
+const TIE: f64 = 0.01;
 /// A plan that keeps fewer temporary files may always be this many seconds longer: one task whose time is a guess.
 const THRIFT_SECONDS: f64 = 1.0;
-
-/// Decides when the plan is no longer worth following.
-#[derive(Debug)]
-pub(super) struct Drift {
-    outdated: bool,
-    not_before: f64,
-}
-
-impl Drift {
-    /// For a plan that is ready at `now` and took `effort` seconds to make.
-    pub fn new(now: f64, effort: f64) -> Self {
-        Self { outdated: false, not_before: now + (RESTRAINT * effort).max(NOISE) }
-    }
-
-    /// Notes that something is known that the plan had to guess.
-    pub fn learned(&mut self) {
-        self.outdated = true;
-    }
-
-    /// Notes a task that has just ended.
-    pub fn ended(&mut self, dispatcher: &Dispatcher, task: TaskId, now: f64) {
-        self.outdated |= (now - dispatcher.origin - dispatcher.plan[task].end).abs() > tolerance(dispatcher);
-    }
-
-    /// Whether enough time has passed since the last plan to afford another.
-    pub fn allows_a_plan(&self, now: f64) -> bool {
-        now >= self.not_before
-    }
-
-    pub fn calls_for_a_plan(&self, dispatcher: &Dispatcher, now: f64) -> bool {
-        let overdue = || dispatcher.running().any(|holder| now - holder.due > tolerance(dispatcher));
-        self.allows_a_plan(now) && dispatcher.has_unstarted() && (self.outdated || overdue())
-    }
-}
-
-fn tolerance(dispatcher: &Dispatcher) -> f64 {
-    DRIFT * dispatcher.plan.makespan() + NOISE
-}
 
 /// What a plan must heed that a [`Problem`] cannot say.
 #[derive(Clone, Debug, Default)]
@@ -65,22 +27,78 @@ pub(crate) struct Hints {
 /// Tasks that are running, each on the only device where it has a cost: the time that it has left.
 pub(crate) type Running = [(TaskId, DeviceId)];
 
-/// A plan for the rest of a run.
-pub(super) fn plan_around(problem: &Problem, running: &Running, hints: &Hints) -> Result<Plan, NoPlan> {
-    Ok(improve(problem, list(problem, running, &[])?, running, hints))
+/// The plan that a run begins with, unless the user names a planner.
+pub(super) fn first_plan(
+    problem: &Problem,
+    seed: u64,
+    hints: &Hints,
+    informed: bool,
+) -> Result<Plan, NoPlan> {
+    // A search cannot really beat a HEFT plan that ties with the bound: it would delay the start, and
+    // may put long tasks later.
+    let plan = match Heft.plan(problem).map(|plan| plan.with_lower_bound(critical_path::lower_bound(problem)))
+    {
+        Ok(plan) if plan.makespan() <= (1.0 + TIE) * plan.lower_bound() => plan,
+        _ => Best.schedule(problem, &Options::new().with_seed(seed))?,
+    };
+    if !repays_care(problem, &plan, informed) {
+        return Ok(improve(problem, plan, &[], hints));
+    }
+    let (name, bound) = (plan.algorithm().to_owned(), plan.lower_bound());
+    let plans = [plan].into_iter().chain(list(problem, &[], &[]).ok()).chain(busiest(problem, &[], hints));
+    let best = robust::choose(problem, plans.collect(), &[], hints);
+    Ok(complete(problem, best, (name, bound), &[], hints))
+}
+
+/// A plan for the rest of a run. The former plan competes with new ones, as it may be a long search's.
+pub(super) fn next_plan(rest: &Rest, hints: &Hints, informed: bool) -> Result<Plan, NoPlan> {
+    let Rest { problem, running, former } = rest;
+    let plan = list(problem, running, &[])?;
+    if !repays_care(problem, &plan, informed) {
+        return Ok(improve(problem, plan, running, hints));
+    }
+    let name = plan.algorithm().to_owned();
+    let kept = former.iter().filter_map(|former| around(problem, running).retime(former).ok());
+    let plans = kept.chain([plan]).chain(busiest(problem, running, hints));
+    let best = robust::choose(problem, plans.collect(), running, hints);
+    Ok(complete(problem, best, (name, 0.0), running, hints))
+}
+
+/// Whether costs are known and tasks are long, so that trying many plans, and often, costs next to nothing.
+pub(super) fn repays_care(problem: &Problem, plan: &Plan, informed: bool) -> bool {
+    informed && plan.makespan() >= CAREFUL_SECONDS * problem.task_count() as f64
 }
 
 /// A plan that keeps to the limits, keeps accelerators and limits busy, and keeps few temporary files.
 pub(crate) fn improve(problem: &Problem, plan: Plan, running: &Running, hints: &Hints) -> Plan {
-    let (name, bound) = (plan.algorithm().to_owned(), plan.lower_bound());
+    let label = (plan.algorithm().to_owned(), plan.lower_bound());
+    let plans = [plan].into_iter().chain(busiest(problem, running, hints));
+    let best = shortest(plans.map(|plan| within_limits(problem, plan, running, hints)));
+    complete(problem, best, label, running, hints)
+}
+
+/// The first of the shortest plans, of which there must be one.
+pub(super) fn shortest(plans: impl IntoIterator<Item = Plan>) -> Plan {
+    plans.into_iter().min_by(|a, b| a.makespan().total_cmp(&b.makespan())).expect("there is a plan")
+}
+
+/// A plan that keeps accelerators and limits busy, if there are any.
+fn busiest(problem: &Problem, running: &Running, hints: &Hints) -> Option<Plan> {
+    let tails = Some(backlogs(problem, &hints.limits)).filter(|tails| !tails.is_empty())?;
+    list(problem, running, &tails).ok()
+}
+
+/// Trades a plan for one as short that keeps fewer temporary files, and makes room for tasks on several cards.
+fn complete(
+    problem: &Problem,
+    mut best: Plan,
+    (name, bound): (String, f64),
+    running: &Running,
+    hints: &Hints,
+) -> Plan {
     let tried = |tails: &[(TaskId, f64)]| {
         Some(within_limits(problem, list(problem, running, tails).ok()?, running, hints))
     };
-    let mut best = within_limits(problem, plan, running, hints);
-    let backlogs = backlogs(problem, &hints.limits);
-    if let Some(busier) = Some(&backlogs).filter(|tails| !tails.is_empty()).and_then(|tails| tried(tails)) {
-        best = if busier.makespan() < best.makespan() { busier } else { best };
-    }
     let (readers, step) = depth_first(problem, &hints.temp_readers);
     let cores: usize = problem.machine().devices().iter().map(|device| device.cores() as usize).sum();
     let longest = best.makespan() + (TIE * best.makespan()).max(THRIFT_SECONDS);
@@ -102,11 +120,14 @@ pub(crate) fn improve(problem: &Problem, plan: Plan, running: &Running, hints: &
 
 /// HEFT around the running tasks, as if each task of `tails` were followed by so many seconds of other work.
 fn list(problem: &Problem, running: &Running, tails: &[(TaskId, f64)]) -> Result<Plan, NoPlan> {
-    let mut replan = Replan::new(problem);
-    for &(task, device) in running {
-        replan = replan.placed(task, device, 0.0, problem.cost(task, device).unwrap_or(0.0));
-    }
+    let replan = around(problem, running);
     tails.iter().fold(replan, |replan, &(task, seconds)| replan.followed_by(task, seconds)).plan()
+}
+
+pub(super) fn around<'a>(problem: &'a Problem, running: &Running) -> Replan<'a> {
+    running.iter().fold(Replan::new(problem), |replan, &(task, device)| {
+        replan.placed(task, device, 0.0, problem.cost(task, device).unwrap_or(0.0))
+    })
 }
 
 /// Planners know nothing of limits, so their plan gives the order, and the dispatcher the times.
@@ -117,7 +138,7 @@ pub(crate) fn within_limits(problem: &Problem, plan: Plan, running: &Running, hi
 /// The plan's order, with the times that the dispatcher would give it.
 pub(super) fn rehearsed(problem: &Problem, plan: Plan, running: &Running, hints: &Hints) -> Plan {
     let dispatcher = Dispatcher::new(problem.clone(), plan.clone(), hints.limits.clone(), 0.0, false);
-    Rehearsal::new(dispatcher, running, &|_| 1.0).into_plan().unwrap_or(plan)
+    Rehearsal::new(dispatcher, running, AS_PLANNED).into_plan().unwrap_or(plan)
 }
 
 /// For each task that is best off on an accelerator or holds a limit, its rank plus the work queued there behind it.

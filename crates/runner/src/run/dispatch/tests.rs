@@ -2,12 +2,16 @@ use taskgraph::{Device, Graph, Machine, Placement, Scheduler};
 
 use super::*;
 use crate::run::rehearsal::Rehearsal;
-use crate::run::replan::{Hints, improve, plan_around};
+use crate::run::replan::{Hints, Running, around, improve};
+
+fn plan_around(problem: &Problem, running: &Running, hints: &Hints) -> Plan {
+    improve(problem, around(problem, running).plan().unwrap(), running, hints)
+}
 
 /// Follows a plan on a simulated clock, with tasks taking `actual` times their cost.
 fn simulate(problem: &Problem, plan: Plan, informed: bool, actual: impl Fn(TaskId) -> f64) -> Plan {
     let dispatcher = Dispatcher::new(problem.clone(), plan, Limits::default(), 0.0, informed);
-    Rehearsal::new(dispatcher, &[], &actual).into_plan().expect("every task runs")
+    Rehearsal::new(dispatcher, &[], &|task, cost| cost * actual(task)).into_plan().expect("every task runs")
 }
 
 fn cpu(cores: u32) -> Machine {
@@ -109,7 +113,7 @@ fn a_new_plan_starts_with_what_is_already_running() {
     graph.task("long").cost_on("cpu", 9.0);
     let running = graph.task("running").cost_on("cpu0", 1.0).id();
     let problem = Problem::new(graph, cpu(1)).unwrap();
-    let plan = plan_around(&problem, &[(running, DeviceId::new(0))], &Hints::default()).unwrap();
+    let plan = plan_around(&problem, &[(running, DeviceId::new(0))], &Hints::default());
     assert_eq!((starts(&plan), plan.makespan()), (vec![1.0, 0.0], 10.0));
 }
 
@@ -136,7 +140,7 @@ fn a_limit_is_never_passed_and_tasks_without_cores_leave_them_to_others() {
         graph.task(format!("use{index}")).cost(0.25).after(fetch);
     }
     let problem = Problem::new(graph, cpu(1)).unwrap();
-    let plan = plan_around(&problem, &[], &Hints { limits, ..Hints::default() }).unwrap();
+    let plan = plan_around(&problem, &[], &Hints { limits, ..Hints::default() });
     let fetches: Vec<_> = starts(&plan).into_iter().step_by(2).collect();
     assert!(fetches.iter().all(|start| fetches.iter().filter(|&other| other == start).count() == 3));
     assert_eq!(plan.makespan(), 4.0 + 3.0 * 0.25);
@@ -186,4 +190,20 @@ fn temporary_files_stay_few_when_a_long_task_gathers_each_group_of_them() {
         assert!(files <= most, "{files} files with calls of {call} s");
         assert!(plan.makespan() <= (1.01 * plain.makespan()).max(plain.makespan() + 1.0));
     }
+}
+
+#[test]
+fn an_idle_device_leaves_a_task_whose_output_would_take_too_long_to_send_back() {
+    let device_of_queued = |bytes: f64| {
+        let mut graph = Graph::new();
+        graph.task("first").cost_on("d0", 5.0);
+        let queued = graph.task("queued").cost(1.0).id();
+        graph.task("reader").cost_on("d0", 1.0);
+        graph.edge(queued, "reader", bytes);
+        let machine = Machine::identical(2).with_network(taskgraph::Link::new(1.0));
+        let problem = Problem::new(graph, machine).unwrap();
+        let plan = planned(&problem, &[(0, 0.0), (0, 5.0), (0, 6.0)]);
+        simulate(&problem, plan, true, |_| 1.0)[queued].device.index()
+    };
+    assert_eq!([1.0, 100.0].map(device_of_queued), [1, 0]);
 }

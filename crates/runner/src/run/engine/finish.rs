@@ -126,6 +126,7 @@ impl Engine<'_> {
             awaited.extend(inputs.request_hashes(&mut workflow.files));
         }
         if let Some(id) = workflow[task].planned {
+            self.guide.dispatcher.note_success(id, attempt.device, attempt.end);
             self.drift.ended(&self.guide.dispatcher, id, attempt.end);
         }
         self.work.set_state(task, State::Hashing);
