@@ -1,5 +1,7 @@
 //! How short the default planner's plans are.
 
+mod wrong_costs;
+
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -105,6 +107,7 @@ struct Set {
 
 fn main() -> Result<()> {
     method(METHOD);
+    method(wrong_costs::METHOD);
     let folder = match cases() {
         Ok(folder) => folder,
         Err(error) => {
@@ -128,7 +131,8 @@ fn main() -> Result<()> {
         let recorded = cases.iter().map(Case::recorded).collect();
         report(&Set { name, cases, recorded, budget, budgeted, default });
     }
-    Ok(())
+    let workflows: Vec<Case> = json_lines(&folder.join("quality.jsonl"))?;
+    wrong_costs::measure(workflows.into_iter().map(|case| case.problem).collect(), &filter)
 }
 
 impl Set {
