@@ -216,6 +216,14 @@ mod tests {
     }
 
     #[test]
+    fn a_version_2_journal_opens() {
+        let history = History::read(&stored(include_bytes!("../../tests/v2.journal")).1).unwrap();
+        let lasts = [1, 2, 3].map(|task| last(&history, task));
+        assert_eq!(lasts, [Some(MADE), Some(Last::Started), Some(Last::Due)]);
+        assert_eq!((history.pipeline, history.measurements), (7, vec![MEASURED]));
+    }
+
+    #[test]
     fn a_journal_cut_at_any_byte_keeps_its_whole_records_and_takes_more() {
         let bytes = encode(&STORY);
         for length in 0..=bytes.len() {

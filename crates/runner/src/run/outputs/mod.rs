@@ -3,6 +3,7 @@
 //! One rule holds throughout: only a file that a task made, and that nobody has changed since, is
 //! deleted. Whatever else must get out of the way is set aside, and the user is told.
 
+mod adopt;
 mod after;
 mod before;
 mod clean;
