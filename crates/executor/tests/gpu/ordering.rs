@@ -143,3 +143,23 @@ fn short_tasks_need_few_driver_calls_beyond_their_launches() {
         }
     });
 }
+
+#[test]
+fn a_gpu_whose_only_task_follows_a_cpu_may_end_before_it_is_told_to_start() {
+    machine().devices(2).run(|_| {
+        // The race needs the caller to lose its CPU between two messages. So all share one, and it comes last.
+        affinity::bind(&affinity::current().unwrap().iter().take(1).collect()).unwrap();
+        let executor = builder().build().unwrap();
+        // SAFETY: it has no conditions. On Linux it changes only this thread.
+        unsafe { nix::libc::nice(19) };
+        let mut graph = Graph::new();
+        let (send, receive) = mpsc::channel();
+        let first = graph.add_gpu((), |_, ()| Ok(())).on("gpu0").id();
+        let second = graph.add_with((), |()| ()).after([first]).id();
+        graph.add_gpu((), move |_, ()| Ok(send.send(())?)).after([second]).on("gpu1");
+        for _ in 0..200 {
+            executor.run(&mut graph).unwrap();
+            assert_eq!(receive.try_iter().count(), 1);
+        }
+    });
+}

@@ -80,6 +80,9 @@ pub struct RunOnGpu {
     /// Whether its last turn ended at a full window, or only because others should have theirs.
     pub has_more_to_issue: bool,
     has_failed: bool,
+    /// Other GPUs start first, so all that this one has to do can be done before its `Start` comes.
+    /// It must be there for that, which brings a hold.
+    has_started: bool,
     is_finishing: bool,
 }
 
@@ -109,6 +112,7 @@ impl RunOnGpu {
             backlog: 0.0,
             has_more_to_issue: false,
             has_failed: false,
+            has_started: false,
             is_finishing: false,
         }
     }
@@ -125,6 +129,7 @@ impl RunOnGpu {
     pub fn hear(&mut self, message: RunMessage) {
         match message {
             RunMessage::Start(hold) => {
+                self.has_started = true;
                 self.keep(hold);
                 let program = self.lent.program.clone();
                 self.progress
@@ -259,7 +264,7 @@ impl RunOnGpu {
     }
 
     pub fn is_over(&self, store: &Store) -> bool {
-        (self.is_finishing || self.completed == self.progress.len())
+        (self.is_finishing || (self.has_started && self.completed == self.progress.len()))
             && self.in_flight.iter().all(VecDeque::is_empty)
             && !store.has_transfers_of(self.lent.id)
     }
