@@ -22,7 +22,9 @@ def command(*arguments):
 
 
 def start_python(source, **options):
-    Path("script.py").write_text(source)
+    # A shell starts its background jobs with SIGINT ignored, and Python would leave it so.
+    hear_ctrl_c = "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    Path("script.py").write_text(hear_ctrl_c + source)
     return subprocess.Popen([sys.executable, "script.py"], stdout=subprocess.PIPE, text=True, **options)
 
 
