@@ -1,12 +1,12 @@
 //! Cuts a TOML file of many megabytes into its tasks, its edges and the rest, to be parsed one at a time.
 //!
-//! The parser builds a tree some 30 times the size of its text. Only the cutting is done here, with
+//! The parser builds a tree some 30 times the size of its text. Only the cutting is done here, mostly with
 //! the parser's own lexer; what is not laid out in the two usual ways stays in the rest.
 
 use std::ops::Range;
 
 use toml_parser::Source;
-use toml_parser::lexer::{Lexer, TokenKind};
+use toml_parser::lexer::TokenKind;
 
 use crate::error::Fault;
 
@@ -33,10 +33,11 @@ pub(super) struct List {
 
 impl Pieces {
     pub(super) fn of(text: &str) -> Result<Self, Fault> {
-        let (mut pieces, mut lexer) = (Self::default(), Source::new(text).lex());
+        let (mut pieces, mut position) = (Self::default(), 0);
+        let has_long_strings = text.contains("'''") || text.contains("\"\"\"");
         // The list whose section is open.
         let (mut section, mut at_root) = (None::<usize>, true);
-        while let Some(Statement { span, tables }) = Statement::next(&mut lexer)? {
+        while let Some(Statement { span, tables }) = Statement::next(text, &mut position)? {
             let statement = &text[span.clone()];
             if let Some(header) = statement.strip_prefix('[') {
                 at_root = false;
@@ -49,7 +50,9 @@ impl Pieces {
             }
             let key = at_root.then(|| list_key(statement.split_once('=')?.0)).flatten();
             if let Some(row) = section.and_then(|list| pieces.lists[list].rows.last_mut()) {
-                row.end = span.end;
+                // No key of a task or edge takes a list of lists, so a line that begins with `[` is a header.
+                position = if has_long_strings { position } else { next_header(text, position) };
+                row.end = position;
             } else if let Some((key, rows)) = key.zip(tables) {
                 pieces.lists.push(List { key, inline: true, rows });
             } else {
@@ -86,6 +89,13 @@ impl Pieces {
     }
 }
 
+/// The start of the first line from `from` on that begins with `[`, or else the end.
+fn next_header(text: &str, from: usize) -> usize {
+    let lines =
+        text[from..].split_inclusive('\n').take_while(|line| !line.trim_ascii_start().starts_with('['));
+    from + lines.map(str::len).sum::<usize>()
+}
+
 fn list_key(text: &str) -> Option<&'static str> {
     LISTS.into_iter().find(|&key| key == text.trim_matches([' ', '\t']))
 }
@@ -98,12 +108,15 @@ struct Statement {
 }
 
 impl Statement {
-    fn next(lexer: &mut Lexer<'_>) -> Result<Option<Self>, Fault> {
+    /// Reads on from `position`, and moves that to the next line.
+    fn next(text: &str, position: &mut usize) -> Result<Option<Self>, Fault> {
         use TokenKind::*;
         let (mut span, mut depth) = (None::<Range<usize>>, 0);
         let (mut tables, mut well_formed, mut before) = (Vec::<Range<usize>>::new(), true, Eof);
-        for token in lexer {
-            let (kind, start, end) = (token.kind(), token.span().start(), token.span().end());
+        let from = *position;
+        for token in Source::new(&text[from..]).lex() {
+            let (kind, start, end) = (token.kind(), from + token.span().start(), from + token.span().end());
+            *position = end;
             match kind {
                 Newline if depth == 0 && span.is_some() => break,
                 Whitespace | Comment | Newline | Eof => continue,

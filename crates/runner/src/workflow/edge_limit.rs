@@ -7,7 +7,7 @@ use super::check::read;
 use super::gather::Gathered;
 use super::{InputFiles, Place, Slot, TaskIndex, Workflow};
 use crate::error::{Error, Result};
-use crate::files::{Moment, has_wildcard};
+use crate::files::{Moment, has_wildcard, split};
 
 pub(super) const TOO_MANY_EDGES: &str =
     "it takes the pipeline past 200 million dependencies; let one task without `run` gather them";
@@ -24,8 +24,20 @@ impl Workflow {
         if self.len().saturating_mul(self.len()) <= limits::EDGES {
             return Ok(());
         }
+        // Most tasks of a long list name only files, which their last names show without a look at the table.
+        let folders = self.files.all().filter(|&file| self.files.holds_outputs(file));
+        let folders: FxHashSet<_> =
+            folders.map(|folder| split(self.files.name(folder)).1.to_owned()).collect();
+        let is_file = |path: &String| {
+            let name = split(path).1;
+            !path.contains(['*', '?', '{']) && !matches!(name, "" | "." | "..") && !folders.contains(name)
+        };
         let mut next = 0;
         while let Some(&task) = linked.get(next) {
+            if self.spec(task).after.is_empty() && read(self.spec(task)).all(is_file) {
+                next += 1;
+                continue;
+            }
             let tasks = self.family(task).tasks.clone();
             let is_whole_family = tasks.start as usize == task.index()
                 && tasks.len() > 1
