@@ -7,22 +7,26 @@ mod packing;
 mod parallel;
 mod search;
 mod seeds;
+mod start;
 mod tabu;
 
-use critical_path::lower_bound;
 use taskgraph::{NoPlan, Options, Plan, Problem, Scheduler};
 
 use self::packing::Packing;
 use self::search::Search;
+use self::start::Start;
 use crate::Ranks;
-use crate::list::heft;
-use crate::timeline::GapSearch;
 
 const NAME: &str = "best";
 /// The work between two calls of the stop callback. Less would stop sooner, and spend more on the clock.
 const POLL_WORK: u64 = 8192;
-/// Up to this many tasks, a thread would take longer to start than the first plan and the bound do.
-const ONE_THREAD_TASKS: usize = 1000;
+/// Up to this many tasks, every published list scheduler is tried whatever it costs.
+const ALL_LISTS_TASKS: usize = 250_000;
+
+/// Whether there is time for only a few list schedules, and no search.
+fn is_huge(problem: &Problem, options: &Options<'_>) -> bool {
+    problem.task_count() > ALL_LISTS_TASKS && !options.is_open_ended()
+}
 
 /// Whether a makespan is the bound but for rounding, so that no plan is shorter.
 fn meets(makespan: f64, bound: f64) -> bool {
@@ -45,15 +49,14 @@ pub struct Best;
 
 impl Scheduler for Best {
     fn schedule(&self, problem: &Problem, options: &Options<'_>) -> Result<Plan, NoPlan> {
-        let threads = if problem.task_count() > ONE_THREAD_TASKS { options.threads() } else { 1 };
-        let (first, bound) =
-            parallel::join(threads, || heft(problem, GapSearch::Bounded), || lower_bound(problem));
+        let Start { first, second, bound } = Start::new(problem, options);
         let mut search = Search::new(problem, options, bound);
         match first {
             Ok(plan) => search.offer(plan),
             Err(failure) if failure.is_impossible() => return Err(failure),
             Err(failure) => search.offer(packed(problem, options, failure)?),
         }
+        second.into_iter().for_each(|plan| search.offer(plan));
         Ok(search.run())
     }
 }

@@ -12,7 +12,7 @@ use taskgraph::{Options, Plan, Problem};
 use super::anneal::Annealer;
 use super::exact::{self, Branch};
 use super::tabu::Tabu;
-use super::{NAME, few_devices, meets, parallel, seeds};
+use super::{ALL_LISTS_TASKS, NAME, few_devices, is_huge, meets, parallel, seeds};
 use crate::Ranks;
 use crate::random::Random;
 
@@ -40,10 +40,6 @@ const SEED_SHARE: f64 = 0.2;
 const MOST_SEEDS: usize = 64;
 /// Up to this many tasks, list schedules are pushed late and early again, which triples their work.
 const SHAKEN_TASKS: usize = 20_000;
-/// Up to this many tasks, every published list scheduler is tried whatever it costs. Beyond, one more
-/// schedule is tried if the plan is this far from the bound.
-const ALL_LISTS_TASKS: usize = 250_000;
-const WORTH_A_SECOND_TRY: f64 = 1.02;
 /// Branch and bound gets this much work before any thread starts, which settles many small problems.
 const FIRST_PROOF_WORK: u64 = 3_000_000;
 /// Up to this many tasks a proof is likely, and gets three quarters of the trials instead of an eighth.
@@ -150,11 +146,11 @@ impl<'a> Search<'a> {
     /// Adds list schedules to the population, and returns the work that they took.
     fn add_seeds(&mut self, work: u64) -> u64 {
         let (problem, options, seed_work) = (self.problem, self.options, 3 * self.pass_work());
-        let huge = problem.task_count() > ALL_LISTS_TASKS && !options.is_open_ended();
-        let count = match (work as f64 * SEED_SHARE / seed_work as f64) as usize {
-            _ if huge => usize::from(self.best() > self.bound * WORTH_A_SECOND_TRY),
-            affordable => affordable.clamp(seeds::ESSENTIAL, MOST_SEEDS),
-        };
+        if is_huge(problem, options) {
+            return 0;
+        }
+        let affordable = (work as f64 * SEED_SHARE / seed_work as f64) as usize;
+        let count = affordable.clamp(seeds::ESSENTIAL, MOST_SEEDS);
         let numbers = self.seeds_used..self.seeds_used + count;
         self.seeds_used += count;
         let shake = problem.task_count() <= SHAKEN_TASKS;
@@ -171,7 +167,7 @@ impl<'a> Search<'a> {
     fn try_few_devices(&mut self) -> u64 {
         let (problem, options) = (self.problem, self.options);
         let mut sets = if self.is_over() { Vec::new() } else { few_devices::sets(problem, self.best()) };
-        if problem.task_count() > ALL_LISTS_TASKS && !options.is_open_ended() {
+        if is_huge(problem, options) {
             // There is time for one more plan at most, and one device alone waits for no transfer.
             sets.retain(|set| set.iter().filter(|&&used| used).count() == 1);
         }

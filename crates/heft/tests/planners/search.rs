@@ -49,6 +49,23 @@ fn the_plan_does_not_depend_on_the_threads() {
 }
 
 #[test]
+fn a_huge_problem_gets_the_same_second_schedule_on_any_number_of_threads() {
+    let (mut rng, mut graph) = (fastrand::Rng::with_seed(3), Graph::new());
+    for task in 0..260_000 {
+        let mut task = graph.task(task.to_string());
+        for device in ["d0", "d1", "d2", "d3"] {
+            task.cost_on(device, 1.0 + 9.0 * rng.f64());
+        }
+    }
+    let problem = Problem::new(graph, Machine::identical(4)).unwrap();
+    let [one, two] =
+        [1, 2].map(|threads| Best.schedule(&problem, &Options::new().with_threads(threads)).unwrap());
+    assert!(one == two);
+    let heft = Heft.plan(&problem).unwrap().makespan();
+    assert!(one.makespan() < 0.98 * heft, "{} against {heft}", one.makespan());
+}
+
+#[test]
 fn stopping_at_any_point_leaves_a_valid_plan_and_a_true_bound() {
     for seed in 0..40 {
         let problem = generate::problem(seed, if seed % 2 == 0 { 14 } else { 60 }, 4);
