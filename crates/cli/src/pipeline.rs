@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use formats::pipeline::Pipeline;
 use formats::{Format, Work};
 use runner::{Inspection, Overrides, Stored};
@@ -56,7 +56,8 @@ impl Args {
     pub fn read(&self) -> Result<(Pipeline, Stored)> {
         let stored = Stored::of(&self.file);
         check_default(&self.file)?;
-        match formats::read_as(&self.file, Format::of_path(&self.file).unwrap_or(Format::Toml))?.work {
+        let document = formats::read_as(&self.file, Format::of_path(&self.file).unwrap_or(Format::Toml));
+        match document.map_err(|error| with_target_hint(error.into(), &self.file))?.work {
             Work::Pipeline(pipeline) => Ok((pipeline, stored)),
             Work::Graph(_) => bail!("{}: no task has a command", self.name()),
         }
@@ -78,6 +79,14 @@ pub fn check_default(file: &Path) -> Result<()> {
         bail!("there is no {DEFAULT_FILE} here; name a file, or start one with `hetsched init`");
     }
     Ok(())
+}
+
+/// Users of make and Snakemake give a target alone, which is then read as FILE.
+pub fn with_target_hint(error: anyhow::Error, file: &Path) -> anyhow::Error {
+    if Format::of_path(file) == Some(Format::Toml) || !Path::new(DEFAULT_FILE).is_file() {
+        return error;
+    }
+    anyhow!("{error:#}\nif `{}` is a target, put `{DEFAULT_FILE}` before it", file.display())
 }
 
 pub fn print_warnings(inspection: &mut Inspection) {

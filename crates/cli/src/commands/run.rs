@@ -16,6 +16,7 @@ use taskgraph::{Problem, Status};
 use self::progress::{Progress, Style};
 use crate::exit::{self, Outcome};
 use crate::input::Input;
+use crate::pipeline::with_target_hint;
 use crate::report::{Replanned, Subject};
 use crate::{cluster, input, report};
 
@@ -118,7 +119,8 @@ fn emulate(args: &Args, signals: &Signals, json: bool) -> Outcome {
 
 fn run(args: &Args, signals: &Signals, json: bool) -> Outcome {
     let (stored, file) = (Stored::of(&args.input.file), args.input.file.display());
-    let Input { work, machine, .. } = args.input.read()?;
+    let Input { work, machine, .. } =
+        args.input.read().map_err(|error| with_target_hint(error, &args.input.file))?;
     let Work::Pipeline(pipeline) = work else {
         bail!("{file}: no task has a command; give them `run`, or add --emulate to hold each for its cost");
     };

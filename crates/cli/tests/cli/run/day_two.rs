@@ -46,6 +46,24 @@ fn status_and_logs_follow_a_run_and_keep_its_failures() {
 }
 
 #[test]
+fn a_target_given_in_place_of_the_file_gets_a_hint_and_changes_nothing() {
+    let folder = Folder::with("version=2", TASKS);
+    fs::rename(folder.path("p.toml"), folder.path("pipeline.toml")).unwrap();
+    folder.write("b", "an output");
+    for subcommand in ["run", "status", "clean"] {
+        for target in ["a", "b"] {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_hetsched"));
+            let started = Started::new(command.args([subcommand, target]).current_dir(folder.path("")));
+            started
+                .wait()
+                .exits(2)
+                .says(&format!("if `{target}` is a target, put `pipeline.toml` before it"));
+        }
+    }
+    assert!(!folder.path("a").exists() && folder.read("b") == "an output");
+}
+
+#[test]
 fn clean_removes_only_what_tasks_made_and_nobody_changed() {
     let folder = Folder::with("version=2", TASKS);
     folder.write("then", "");
