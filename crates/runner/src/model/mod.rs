@@ -16,7 +16,7 @@ use crate::run::replan::Hints;
 use crate::site::Target;
 use crate::state::journal::History;
 use crate::state::record::{Measurement, key};
-use crate::workflow::{TaskIndex, Workflow, fans_out};
+use crate::workflow::{State, TaskIndex, Workflow, fans_out};
 
 pub(crate) const CPU: &str = "cpu";
 const HOST: &str = "host";
@@ -464,7 +464,12 @@ pub(crate) fn hints(workflow: &Workflow, tasks: &[TaskIndex]) -> Hints {
         if !units.is_empty() {
             hints.limits.add(id, units, holds_no_cores(spec));
         }
-        hints.temp_readers.extend(workflow.temp_inputs.contains_key(&task).then_some(id));
+        if let Some(temps) = workflow.temp_inputs.get(&task) {
+            let outputs = temps.iter().filter_map(|&file| workflow.files.declared(file));
+            let writers = outputs.map(|output| workflow[output.writer].state);
+            let made = writers.filter(|&state| state.is_done() || state == State::Running).count();
+            hints.temp_readers.insert(id, made);
+        }
     }
     hints
 }

@@ -1,6 +1,7 @@
 //! A run's plans: the first, and those that follow with some tasks already running.
 
 use heft::{Best, Heft, Ranks, Replan};
+use rustc_hash::FxHashMap;
 use taskgraph::{DeviceId, NoPlan, Options, Plan, Problem, Scheduler, TaskId};
 
 use super::carry_over::Rest;
@@ -19,8 +20,8 @@ const THRIFT_SECONDS: f64 = 1.0;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Hints {
     pub limits: Limits,
-    /// The tasks that read temporary files.
-    pub temp_readers: Vec<TaskId>,
+    /// The tasks that read temporary files, each with how many of those are made or being made.
+    pub temp_readers: FxHashMap<TaskId, usize>,
     pub wide: crate::gpu::WideTasks,
 }
 
@@ -168,28 +169,36 @@ fn backlogs(problem: &Problem, limits: &Limits) -> Vec<(TaskId, f64)> {
     queued.collect()
 }
 
-/// The readers of temporary files in an order that finishes one item before it begins the next, the
-/// longest first; and a time that is longer than any rank.
-fn depth_first(problem: &Problem, readers: &[TaskId]) -> (Vec<TaskId>, f64) {
+/// The readers of temporary files in an order that finishes one item before it begins the next; and a time
+/// that is longer than any rank.
+///
+/// Items with the most files already made go first, and then the longest. By length alone, each new plan
+/// would leave a half-done item, which has become short, for a fresh one.
+fn depth_first(problem: &Problem, readers: &FxHashMap<TaskId, usize>) -> (Vec<TaskId>, f64) {
     if readers.is_empty() {
         return (Vec::new(), 0.0);
     }
-    let (ranks, mut lengths) = (Ranks::new(problem), vec![0.0; problem.task_count()]);
+    // The most of each on any path that ends with the task.
+    let (mut files, mut lengths) = (vec![0; problem.task_count()], vec![0.0; problem.task_count()]);
     for &task in problem.topological_order() {
-        let before =
-            problem.predecessors(task).map(|(before, _)| lengths[before.index()]).fold(0.0, f64::max);
-        lengths[task.index()] =
-            before + problem.costs(task).map(|(_, cost)| cost).fold(f64::INFINITY, f64::min);
+        let before = || problem.predecessors(task).map(|(before, _)| before.index());
+        let cost = problem.costs(task).map(|(_, cost)| cost).fold(f64::INFINITY, f64::min);
+        lengths[task.index()] = before().map(|before| lengths[before]).fold(0.0, f64::max) + cost;
+        files[task.index()] =
+            before().map(|before| files[before]).max().unwrap_or(0) + readers.get(&task).unwrap_or(&0);
     }
-    let longest_first = |mut tasks: Vec<TaskId>| {
-        tasks.sort_by(|a, b| lengths[b.index()].total_cmp(&lengths[a.index()]));
+    let in_turn = |mut tasks: Vec<TaskId>| {
+        tasks.sort_by(|a, b| {
+            let (a, b) = (a.index(), b.index());
+            files[b].cmp(&files[a]).then(lengths[b].total_cmp(&lengths[a]))
+        });
         tasks.into_iter()
     };
-    let ends = longest_first(problem.tasks().filter(|&task| problem.successors(task).len() == 0).collect());
+    let ends = in_turn(problem.tasks().filter(|&task| problem.successors(task).len() == 0).collect());
     let mut order = crate::workflow::post_order(ends, |task| {
-        longest_first(problem.predecessors(task).map(|it| it.0).collect())
+        in_turn(problem.predecessors(task).map(|it| it.0).collect())
     });
-    let readers = rustc_hash::FxHashSet::from_iter(readers.iter().copied());
-    order.retain(|task| readers.contains(task));
+    order.retain(|task| readers.contains_key(task));
+    let ranks = Ranks::new(problem);
     (order, 1.0 + problem.tasks().map(|task| ranks.rank(task)).fold(0.0, f64::max))
 }

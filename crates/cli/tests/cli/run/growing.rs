@@ -70,6 +70,23 @@ fn temporary_outputs_go_once_read_and_come_back_only_for_a_reader_that_is_due() 
 }
 
 #[test]
+fn a_group_whose_temporary_files_are_half_made_is_finished_before_a_longer_one_is_begun() {
+    let group = |name: &str, cost: u32| {
+        let maker = |k| {
+            format!(
+                "{{name='{name}{k}', cost={cost}, outputs=['{name}{k}.t'], temp=['{name}{k}.t'], run='touch {{outputs}}; echo {name} >> order'}}"
+            )
+        };
+        let reader = format!("{{name='{name}', cost=1, inputs=['{name}1.t', '{name}2.t'], run='true'}}");
+        [maker(1), maker(2), reader].join(",")
+    };
+    let folder = Folder::with("version=2", &[group("a", 30), group("b", 10), group("c", 20)].join(","));
+    folder.run(&["b1.t"]).exits(0);
+    folder.run(&["--jobs", "1"]).exits(0);
+    assert_eq!(folder.read("order").replace('\n', ""), "bbaacc");
+}
+
+#[test]
 fn a_kept_output_outlasts_failures_until_the_command_changes() {
     let task = "{name='t', outputs=['o'], keep='steps', run='echo {params.rate} >> steps; [ $(wc -l < steps) -ge 2 ]; cp steps o'}";
     let folder = Folder::with("version=2\nparams={rate=1e-3}", task);

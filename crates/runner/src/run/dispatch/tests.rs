@@ -151,7 +151,7 @@ fn temporary_files_are_read_before_more_are_made_if_that_costs_no_time() {
     let (mut graph, mut hints) = (Graph::new(), Hints::default());
     for index in 0..100 {
         let map = graph.task(format!("map{index}")).cost(3.0 + f64::from(index % 5)).id();
-        hints.temp_readers.push(graph.task(format!("call{index}")).cost(2.0).after(map).id());
+        hints.temp_readers.insert(graph.task(format!("call{index}")).cost(2.0).after(map).id(), 0);
     }
     let problem = Problem::new(graph, cpu(4)).unwrap();
     let most_files = |plan: &Plan| {
@@ -177,7 +177,7 @@ fn temporary_files_stay_few_when_a_long_task_gathers_each_group_of_them() {
                 let maker = graph.task(format!("map{group}-{sample}")).cost(map).id();
                 graph.edge(maker, gatherer, 0.0);
             }
-            hints.temp_readers.push(gatherer);
+            hints.temp_readers.insert(gatherer, 0);
         }
         let problem = Problem::new(graph, cpu(cores)).unwrap();
         let plain = heft::Heft.plan(&problem).unwrap();
