@@ -14,6 +14,7 @@ use crate::study::{PIPELINE, SNAKEFILE, Study};
 
 const PROGRAMS: [&str; 4] = ["bwa", "samtools", "bcftools", "wgsim"];
 const CORES: &str = "2";
+const ROUNDS: usize = 3;
 /// How often a run's end, and its temporary files, are looked for.
 const LOOK: Duration = Duration::from_millis(20);
 const MEBIBYTE: f64 = (1 << 20) as f64;
@@ -23,13 +24,12 @@ struct Case {
     name: &'static str,
     samples: usize,
     conditions: usize,
-    rounds: usize,
 }
 
 const CASES: [Case; 3] = [
-    Case { name: "example", samples: 4, conditions: 2, rounds: 3 },
-    Case { name: "200/20", samples: 200, conditions: 20, rounds: 1 },
-    Case { name: "200/2", samples: 200, conditions: 2, rounds: 1 },
+    Case { name: "example", samples: 4, conditions: 2 },
+    Case { name: "200/20", samples: 200, conditions: 20 },
+    Case { name: "200/2", samples: 200, conditions: 2 },
 ];
 
 fn main() -> Result<()> {
@@ -83,7 +83,7 @@ fn compare_lengths() -> Result<()> {
 fn compare(case: &Case, tools: &[Tool; 3], note: &str) -> Result<()> {
     let study = &Study::create(workspace::target().join("bench-workflows"), case.samples, case.conditions)?;
     let (mut runs, mut agreed) = (tools.each_ref().map(|_| Vec::new()), None);
-    for _ in 0..case.rounds {
+    for _ in 0..ROUNDS {
         for (tool, runs) in tools.iter().zip(&mut runs) {
             study.reset()?;
             let (seconds, peak_bytes) = tool.run(study)?;
