@@ -1,6 +1,6 @@
 //! A simulated card, which its processes take turns on.
 
-use runner::gpu::policy::Reading;
+use gpu_share::policy::Reading;
 
 use crate::STEP;
 

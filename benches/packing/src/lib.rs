@@ -5,7 +5,7 @@ mod sweeps;
 
 use std::collections::VecDeque;
 
-use runner::gpu::policy::{self, Links, Packer, Profiles, Request, Want};
+use gpu_share::policy::{self, Candidate, Links, Packer, Profiles, Want};
 
 use self::card::{Card, Ending};
 pub use self::sweeps::{Sweep, sweeps};
@@ -44,12 +44,12 @@ impl Sweep {
                 packer.observe(at, Some(&card.read(self.names_processes, now)), now);
             }
             ready.retain(|&task| {
-                let request = Request { task, task_type: self.jobs[task].task_type, want: Want::Auto };
+                let candidate = Candidate { task, task_type: self.jobs[task].task_type, want: Want::Auto };
                 let has_core = cards.iter().map(Card::jobs).sum::<usize>() < self.host_cores;
-                let Some(given) = has_core.then(|| packer.place(&request, &all)).flatten() else {
+                let Some(given) = has_core.then(|| packer.place(&candidate, &all)).flatten() else {
                     return true;
                 };
-                packer.start(&request, &given, now);
+                packer.start(&candidate, &given, now);
                 cards[given[0]].start(task, self.jobs[task]);
                 false
             });

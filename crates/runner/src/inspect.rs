@@ -10,7 +10,6 @@ use taskgraph::{DeviceId, Plan, Problem, TaskId};
 use crate::error::{Error, Result};
 use crate::gpu::{GPU, GpuHistory, SHARED_GPU, StoredProfiles};
 use crate::model::{Model, kind_key};
-use crate::run::replan::{Hints, improve, within_limits};
 use crate::run::work::Work;
 use crate::run::{Cleaned, Overrides, Reason, Selection};
 use crate::site::Target;
@@ -21,6 +20,7 @@ use crate::state::record::{Last, key};
 use crate::state::runs::{self, PastRun};
 use crate::state::{Access, Stored};
 use crate::workflow::{State, TaskIndex, suggestion, type_of};
+use dispatch::{Hints, improve, within_limits};
 
 /// A pipeline with its stored state. Items that a run would find are the last known ones.
 #[derive(Debug)]

@@ -7,7 +7,6 @@ mod files;
 pub mod gpu;
 mod inspect;
 pub mod launch;
-pub mod machine;
 mod map;
 mod model;
 mod run;
@@ -17,12 +16,14 @@ pub mod slurm;
 mod state;
 mod workflow;
 
+use host as machine;
+
 pub use error::Error;
 pub use inspect::{CleanOptions, Description, Inspection, Log, Standing, TaskStatus, TypeHistory, clean};
 pub use map::{Map, MapItems, map};
 pub use run::{
     Attempt, Cause, Cleaned, Details, Ending, Event, Failure, Options, Outcome, Overrides, Picture,
-    PictureOptions, Planner, Reason, Selection, Simulation, TaskResult, emulate, run, with_costs,
+    PictureOptions, Planner, Reason, Selection, TaskResult, emulate, run,
 };
 pub use signals::Signals;
 pub use site::{Hardware, Site, Target};

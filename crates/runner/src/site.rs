@@ -14,7 +14,7 @@ use crate::backend::{self, Backend, Bind};
 use crate::dask::Cluster;
 use crate::error::Result;
 use crate::gpu::{Gate, Setting, StoredProfiles, cards_of_enclosing_task};
-use crate::machine::{Gpu, GpuChoice, Host, Request};
+use crate::machine::{Gpu, GpuChoice, Host, Wanted};
 use crate::model::CPU;
 use crate::run::Options;
 use crate::run::work::Work;
@@ -138,10 +138,10 @@ impl Hardware {
     /// The devices that were described, if this machine has them, and otherwise its own.
     fn open(&self, described: Option<&Machine>, warn: &mut dyn FnMut(&str)) -> Result<OpenSite> {
         let (jobs, gpus) = (self.jobs.map(usize::from), self.gpus.clone());
-        let request = Request { jobs, gpus, memory: self.memory, split: self.split, ..Request::default() };
-        let mut host = Host::discover(&request)?;
+        let wanted = Wanted { jobs, gpus, memory: self.memory, split: self.split, ..Wanted::default() };
+        let mut host = Host::discover(&wanted)?;
         if let Some(gpus) = cards_of_enclosing_task(&host) {
-            host = Host::discover(&Request { gpus, ..request })?;
+            host = Host::discover(&Wanted { gpus, ..wanted })?;
         }
         host.warnings().iter().for_each(|warning| warn(warning));
         let cpus = host.topology().parallelism();

@@ -35,3 +35,9 @@ id! {
     /// A device's position in its machine.
     DeviceId
 }
+
+id! {
+    /// A task's position in a table that only grows, such as a running pipeline's. Each [`Problem`](crate::Problem)
+    /// that is made from part of the table gives the task another [`TaskId`], but this never changes.
+    TaskIndex
+}

@@ -5,7 +5,10 @@ use crate::network::Network;
 use crate::version::Version1;
 use crate::{DeviceId, Error};
 
-pub(crate) const CPU: &str = "cpu";
+/// The kind of a [`Device::cpu`].
+pub const CPU: &str = "cpu";
+/// The kind of a [`Device::gpu`].
+pub const GPU: &str = "gpu";
 
 /// Something that runs tasks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,7 +56,7 @@ impl Device {
 
     /// A device of kind `gpu`.
     pub fn gpu(name: impl Into<String>) -> Self {
-        Self::new(name, "gpu")
+        Self::new(name, GPU)
     }
 
     /// Renames it.

@@ -5,8 +5,8 @@ mod rules;
 
 use anyhow::Result;
 use bench_support::Row;
+use dispatch::{Simulation, with_costs};
 use heft::Best;
-use runner::{Simulation, with_costs};
 use taskgraph::{Problem, Scheduler, TaskId};
 
 use self::inputs::{CostError, pipelines};

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use affinity::Policy;
 use anyhow::{Context, Result, ensure};
+use host::Host;
 use runner::launch::{Ending, Launch, Placement, Rank};
-use runner::machine::Host;
 use serde_json::json;
 use topo::{LocalRank, Split};
 

@@ -4,9 +4,9 @@ use std::io::{BufWriter, Result, Write};
 use std::process::ExitCode;
 
 use console::style;
-use runner::gpu::queue::{Booking, QueuedRun};
-use runner::gpu::{CardState, Overview};
-use runner::machine::{Host, Request};
+use gpu_share::queue::{Booking, QueuedRun};
+use gpu_share::{CardState, Overview};
+use host::{Host, Wanted};
 
 use crate::exit::Outcome;
 use crate::terminal::{self, count, label, seconds, warn};
@@ -16,7 +16,7 @@ use crate::terminal::{self, count, label, seconds, warn};
 pub struct Args {}
 
 pub fn main(_: Args, json: bool) -> Outcome {
-    let host = Host::discover(&Request::default())?;
+    let host = Host::discover(&Wanted::default())?;
     host.warnings().iter().for_each(|text| warn(text));
     let overview = Overview::of(host.gpus())?;
     overview.warning.iter().for_each(|why| warn(&format!("GPU use is not measured, because {why}")));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use runner::machine::{GpuChoice, Host, Request};
+use host::{GpuChoice, Host, Wanted};
 use serde_json::json;
 use taskgraph::Machine;
 use topo::{CpuSet, Split};
@@ -46,7 +46,7 @@ impl Hardware {
     /// Finds the machine, and prints any warnings about it.
     pub fn host(&self, split: Split) -> Result<Host> {
         let (topology, cpus, gpus) = (self.topology.clone(), self.cpus.clone(), self.gpus.clone());
-        let host = Host::discover(&Request { topology, cpus, gpus, split, ..Request::default() })?;
+        let host = Host::discover(&Wanted { topology, cpus, gpus, split, ..Wanted::default() })?;
         for warning in host.warnings() {
             eprintln!("warning: {warning}");
         }

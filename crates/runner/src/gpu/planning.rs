@@ -4,12 +4,12 @@ use std::sync::OnceLock;
 
 use formats::pipeline::TaskSpec;
 use rustc_hash::FxHashMap;
-use taskgraph::{Device, DeviceId, Machine, Needs, TaskId};
+use taskgraph::{Device, Machine, Needs, TaskId};
 
-use super::meter::{self, Meter};
+use super::GPU;
 use super::policy::{Links, Profiles, Want};
-use super::{GPU, WideTasks};
 use crate::machine::Gpu;
+use dispatch::WideTasks;
 
 /// What a task asks of a card that it has these needs on.
 pub(crate) fn want(spec: &TaskSpec, needs: Needs, card: &Device) -> Want {
@@ -69,7 +69,7 @@ impl Cards {
 
     /// The most cards that one host has.
     pub fn most_on_a_host(&self, machine: &Machine) -> usize {
-        groups(machine, !self.here.is_empty()).iter().map(Vec::len).max().unwrap_or(0)
+        gpu_share::cards_by_host(machine, !self.here.is_empty()).iter().map(Vec::len).max().unwrap_or(0)
     }
 
     /// `counts` are the tasks that want several cards, with how many.
@@ -77,25 +77,11 @@ impl Cards {
         if counts.is_empty() {
             return WideTasks::default();
         }
-        let links = self.links.get_or_init(|| match self.here.is_empty() {
-            true => Links::default(),
-            false => meter::links(Meter::open().ok().as_ref(), &self.here),
-        });
-        WideTasks { counts, groups: groups(machine, !self.here.is_empty()), links: links.clone() }
+        let links = self.links.get_or_init(|| gpu_share::measure_links(&self.here));
+        WideTasks {
+            counts,
+            groups: gpu_share::cards_by_host(machine, !self.here.is_empty()),
+            links: links.clone(),
+        }
     }
-}
-
-/// A machine's GPUs. A card is a position in this list.
-pub(super) fn devices(machine: &Machine) -> Vec<DeviceId> {
-    let devices = machine.devices().iter().enumerate();
-    devices.filter(|(_, device)| device.kind() == GPU).map(|(at, _)| DeviceId::new(at)).collect()
-}
-
-/// The cards of each host. One computer is one host, however its CPUs are divided into devices.
-pub(super) fn groups(machine: &Machine, is_one_computer: bool) -> Vec<Vec<usize>> {
-    let mut groups = indexmap::IndexMap::<_, Vec<usize>>::new();
-    for (card, device) in devices(machine).into_iter().enumerate() {
-        groups.entry(machine[device].host().filter(|_| !is_one_computer)).or_default().push(card);
-    }
-    groups.into_values().collect()
 }

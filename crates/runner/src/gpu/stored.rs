@@ -4,8 +4,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use formats::pipeline::{Command, Pipeline};
+use gpu_share::{Setting, Workload};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use taskgraph::Machine;
 
 use super::GPU;
 use super::policy::{Profile, Profiles};
@@ -14,6 +16,8 @@ use crate::state::record::key;
 use crate::workflow::type_of;
 
 const VERSION: u32 = 1;
+/// What has been learned is stored at most this often, in seconds, and when the run ends.
+const STORING_INTERVAL: f64 = 5.0;
 
 #[derive(Default, Serialize, Deserialize)]
 struct File {
@@ -95,6 +99,44 @@ impl StoredProfiles {
             gpu_busy: mean(usages.clone().filter_map(|usage| usage.busy).collect()),
             tasks_per_gpu: mean(usages.map(|usage| usage.level).collect())?,
         })
+    }
+}
+
+/// A run's gate, whose learning is stored as it goes.
+#[derive(Debug)]
+pub(crate) struct Gate {
+    pub cards: gpu_share::Gate,
+    stored: StoredProfiles,
+    stored_at: f64,
+}
+
+impl Gate {
+    pub fn open(setting: Setting, machine: &Machine, stored: StoredProfiles, has_wide_tasks: bool) -> Self {
+        let profiles = stored.profiles.clone();
+        let workload = Workload { uses_gpus: stored.has_commands(), has_wide_tasks, profiles };
+        Self { cards: gpu_share::Gate::open(setting, machine, workload), stored, stored_at: 0.0 }
+    }
+
+    /// Tells other runs what has changed, and gives what the user should hear.
+    pub fn end_round(&mut self, now: f64) -> Vec<String> {
+        if now >= self.stored_at + STORING_INTERVAL {
+            self.stored_at = now;
+            self.store();
+        }
+        self.cards.end_round()
+    }
+
+    fn store(&mut self) {
+        if let Some(profiles) = self.cards.take_learned() {
+            // A run's results stand without this.
+            let _ = self.stored.write(profiles);
+        }
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        self.store();
     }
 }
 

@@ -4,10 +4,10 @@ use affinity::Policy;
 use topo::{Builder, CpuSet, Divided, LocalRank, Topology};
 
 use super::Placement;
-use crate::machine::{Host, Request};
+use crate::machine::{Host, Wanted};
 
 fn host(machine: Builder) -> Host {
-    Host::described(machine.build().unwrap(), &Request::default()).unwrap()
+    Host::described(machine.build().unwrap(), &Wanted::default()).unwrap()
 }
 
 /// Each rank's CPUs, as `0-1 2-3`.
@@ -109,7 +109,7 @@ fn shares_are_disjoint_even_whole_and_local_whenever_that_is_possible() {
         let machine =
             (0..random.u32(0..7)).fold(machine, |machine, _| machine.gpu(random.u32(0..4))).build().unwrap();
         let cpus = Some(machine.cpus().iter().filter(|cpu| cpu.0 == 0 || random.u8(..4) > 0).collect());
-        let host = Host::described(machine, &Request { cpus, ..Request::default() }).unwrap();
+        let host = Host::described(machine, &Wanted { cpus, ..Wanted::default() }).unwrap();
         let (machine, size) = (host.topology(), random.usize(1..8));
         let policy = random.choice([Policy::Compact, Policy::Spread, Policy::FastestFirst]).unwrap();
         let placement = Placement::new(&host, size, policy).unwrap();

@@ -11,14 +11,14 @@ use self::learn::{Learned, Subject};
 use self::sizes::Sizes;
 use crate::error::{Error, Result};
 use crate::gpu::{Cards, GPU, SHARED_GPU};
-use crate::run::dispatch::Limits;
-use crate::run::replan::Hints;
 use crate::site::Target;
 use crate::state::journal::History;
 use crate::state::record::{Measurement, key};
 use crate::workflow::{State, TaskIndex, Workflow, fans_out};
+use dispatch::Hints;
+use dispatch::Limits;
 
-pub(crate) const CPU: &str = "cpu";
+pub(crate) use taskgraph::CPU;
 const HOST: &str = "host";
 /// The planner sees a device that has gone as being of this kind, on which no task can run.
 const ABSENT: &str = "absent";

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use taskgraph::{Plan, Problem, Status};
 
 use super::TICK;
-use super::dispatch::{Dispatcher, Limits};
 use super::events::{Attempt, Event};
 use super::outcome::{Details, Ending, Outcome, TaskResult};
-use super::rehearsal::{AS_PLANNED, Rehearsal, Step};
-use crate::gpu::PlannedCards;
 use crate::inspect::Description;
 use crate::signals::Signals;
+use dispatch::PlannedCards;
+use dispatch::{AS_PLANNED, Rehearsal, Step};
+use dispatch::{Dispatcher, Limits};
 
 /// A sleep may overshoot by about this many seconds.
 const SLEEP_ERROR: f64 = 200e-6;

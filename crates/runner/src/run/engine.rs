@@ -12,14 +12,11 @@ use rustc_hash::FxHashMap;
 use taskgraph::DeviceId;
 
 use self::finish::Hashing;
-use super::carry_over::time_left;
-use super::drift::Drift;
 use super::events::Event;
 use super::guide::Guide;
 use super::options::Options;
 use super::outcome::Details;
 use super::outputs::Preparation;
-use super::pace::Pace;
 use super::work::Work;
 use super::{Reason, TICK};
 use crate::backend::{Backend, Ended, Exit, Stop};
@@ -30,6 +27,9 @@ use crate::model::{Model, Underway};
 use crate::signals::Signals;
 use crate::state::record::Last;
 use crate::workflow::{Invocation, Snapshot, State, TaskIndex};
+use dispatch::Drift;
+use dispatch::Pace;
+use dispatch::time_left;
 
 /// How often the run looks for hashes, or for items of `map`, while it waits for some.
 const POLL: Duration = Duration::from_millis(2);

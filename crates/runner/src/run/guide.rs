@@ -3,14 +3,14 @@
 use rustc_hash::FxHashMap;
 use taskgraph::{DeviceId, Placement, Plan, TaskId};
 
-use super::carry_over::Rest;
-use super::dispatch::Dispatcher;
 use super::options::Planner;
-use super::replan::{first_plan, improve, next_plan};
 use crate::backend::Briefing;
 use crate::error::Result;
 use crate::model::{CPU, Described, Model, Underway};
 use crate::workflow::{State, TaskIndex, Workflow};
+use dispatch::Dispatcher;
+use dispatch::Rest;
+use dispatch::{first_plan, improve, next_plan};
 
 #[derive(Debug)]
 pub(super) struct Guide {

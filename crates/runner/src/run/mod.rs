@@ -1,8 +1,5 @@
 //! Running a workflow: deciding what is due, and seeing it through.
 
-mod carry_over;
-pub(crate) mod dispatch;
-mod drift;
 mod emulate;
 mod engine;
 mod events;
@@ -12,16 +9,11 @@ mod judge;
 mod options;
 mod outcome;
 mod outputs;
-mod pace;
 mod reason;
-mod rehearsal;
-pub(crate) mod replan;
 mod results;
-mod robust;
-mod simulation;
 pub(crate) mod work;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use formats::pipeline::Pipeline;
 
@@ -33,7 +25,6 @@ pub use self::options::{Options, Overrides, PictureOptions, Planner, Selection};
 pub use self::outcome::{Details, Ending, Outcome, Picture, TaskResult};
 pub use self::outputs::Cleaned;
 pub use self::reason::Reason;
-pub use self::simulation::{Simulation, with_costs};
 use self::work::Work;
 use crate::error::{Error, Result};
 use crate::gpu::StoredProfiles;
@@ -45,8 +36,7 @@ use crate::state::record::Last;
 use crate::state::{Access, Stored};
 use crate::workflow::State;
 
-/// The longest that a run goes without looking at the clock and at signals.
-const TICK: Duration = Duration::from_millis(50);
+use dispatch::TICK;
 
 /// Runs what is due of a pipeline, whose state is `stored`.
 ///

@@ -7,12 +7,12 @@ use super::engine::Record;
 use super::guide::Guide;
 use super::options::Options;
 use super::outcome::{Details, Ending, Outcome, Picture, TaskResult};
-use super::replan::rehearsed;
 use super::work::Work;
 use crate::error::{Error, Result};
 use crate::model::{Model, hints};
 use crate::state::runs::{self, PastRun};
 use crate::workflow::{State, TaskIndex};
+use dispatch::rehearsed;
 
 /// What is kept of a run's first plan.
 #[derive(Debug)]

@@ -11,7 +11,7 @@ use taskgraph::{DeviceId, Needs};
 use super::store::{Event, JobKey, Line, Store, Task, TaskExit, TaskResult, now};
 use crate::backend::{Assignment, Backend, Bind, Command, Ended, Exit, Stop, local, passing_gpus};
 use crate::error::{Error, Result};
-use crate::machine::{GpuChoice, Host, Request};
+use crate::machine::{GpuChoice, Host, Wanted};
 use crate::signals::Signals;
 use crate::workflow::TaskIndex;
 
@@ -42,7 +42,7 @@ pub fn serve(folder: PathBuf, submission: u32, window: Duration) -> Result<()> {
     signals.defer();
     #[cfg(unix)]
     signal_hook::flag::register(libc::SIGCONT, Arc::clone(&continued)).map_err(Error::io("catch signals"))?;
-    let host = Host::discover(&Request { gpus: GpuChoice::Count(0), ..Request::default() })?;
+    let host = Host::discover(&Wanted { gpus: GpuChoice::Count(0), ..Wanted::default() })?;
     // Slurm has chosen the job's CPUs and GPUs. Without cgroups, it hides no GPU from a job that asked for none.
     let backend =
         if request.gpus > 0 { passing_gpus(&host) } else { local(&host, &host.machine(), Bind::None, None) }?;

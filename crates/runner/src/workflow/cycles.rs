@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use taskgraph::post_order;
 
 use super::task::Role;
 use super::{Edge, InputFiles, TaskIndex, Workflow};
@@ -11,28 +12,6 @@ use crate::error::{Error, Result};
 
 /// How many tasks of a cycle a message names.
 const NAMED: usize = 8;
-
-/// The tasks that `next` leads to from `starts`, each after those that it leads to itself.
-/// This keeps its own stack, so a long chain needs no deep one.
-pub(crate) fn post_order<T: Copy + Eq + std::hash::Hash, I: Iterator<Item = T>>(
-    starts: impl IntoIterator<Item = T>,
-    next: impl Fn(T) -> I,
-) -> Vec<T> {
-    let (mut seen, mut order, mut path) = (FxHashSet::default(), Vec::new(), Vec::new());
-    for start in starts {
-        path.extend(seen.insert(start).then(|| (start, next(start))));
-        while let Some((task, rest)) = path.last_mut() {
-            match rest.find(|&other| seen.insert(other)) {
-                Some(other) => path.push((other, next(other))),
-                None => {
-                    order.push(*task);
-                    path.pop();
-                }
-            }
-        }
-    }
-    order
-}
 
 impl Workflow {
     pub fn predecessors(&self, task: TaskIndex) -> impl Iterator<Item = TaskIndex> {

@@ -33,7 +33,6 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub(crate) use self::command::Invocation;
 pub(crate) use self::command::display;
-pub(crate) use self::cycles::post_order;
 use self::gather::Gather;
 pub(crate) use self::items::Table;
 use self::items::{Item, ItemSet};
@@ -50,6 +49,7 @@ pub(crate) use self::warnings::Warnings;
 use crate::error::Result;
 use crate::files::{FileId, Files, Maker, PathId, normal};
 use crate::state::record::key;
+pub(crate) use taskgraph::post_order;
 
 type Names = IndexSet<Box<str>, FxBuildHasher>;
 

@@ -3,25 +3,10 @@
 use std::ops::Range;
 
 use taskgraph::TaskId;
+pub use taskgraph::TaskIndex;
 
 use crate::files::{Moment, PathId};
 use crate::run::Reason;
-
-/// A task's position in the table of a run. The table only grows, so this never changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct TaskIndex(u32);
-
-impl TaskIndex {
-    /// The task at this position.
-    pub fn new(index: usize) -> Self {
-        Self(index as u32)
-    }
-
-    /// Its position.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
 
 /// Where a task stands in this run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

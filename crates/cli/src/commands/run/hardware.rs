@@ -2,9 +2,9 @@
 
 use std::num::NonZeroUsize;
 
+use host::GpuChoice;
 use runner::Hardware;
 use runner::backend::Bind;
-use runner::machine::GpuChoice;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Binding {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use runner::machine::Host;
+use host::Host;
 use topo::{CpuId, CpuSet, Gpu, LayoutDevice, NumaNode, Topology};
 
 use crate::terminal::{count, label};

@@ -6,10 +6,10 @@ use super::Engine;
 use crate::gpu::policy::Outcome;
 use crate::gpu::{Ask, GPU, Gate, want};
 use crate::model::CPU;
-use crate::run::dispatch::Gatekeeper;
 use crate::run::events::Event;
 use crate::state::record::key;
 use crate::workflow::{TaskIndex, Workflow};
+use dispatch::Gatekeeper;
 
 /// One round of offers.
 struct Round<'a> {
@@ -31,7 +31,7 @@ impl Gatekeeper for Round<'_> {
         let (spec, needs, device) =
             (self.workflow.spec(task), problem.needs(id, first), &problem.machine()[first]);
         // A task that only gathers others starts nothing.
-        if spec.run.is_empty() || !(self.keeps(first) || self.gate.shares()) {
+        if spec.run.is_empty() || !(self.keeps(first) || self.gate.cards.shares()) {
             return Some(first);
         }
         let (cores, memory) = if device.kind() == CPU {
@@ -47,7 +47,7 @@ impl Gatekeeper for Round<'_> {
             cores: if crate::model::holds_no_cores(spec) { 0 } else { cores },
             memory: memory as u64,
         };
-        self.gate.admit(&ask, devices, self.now)
+        self.gate.cards.admit(&ask, devices, self.now)
     }
 
     fn is_wide(&self, id: TaskId) -> bool {
@@ -63,12 +63,15 @@ impl Engine<'_> {
         let gate = self.gate.as_mut()?;
         let machine = self.model.machine();
         if self.backend.is_remote() {
-            gate.follow(machine);
-            self.backend.read_cards().iter().for_each(|(device, reading)| gate.hear(*device, reading, now));
+            gate.cards.follow(machine);
+            self.backend
+                .read_cards()
+                .iter()
+                .for_each(|(device, reading)| gate.cards.hear(*device, reading, now));
         }
         let (dispatcher, tasks) = self.guide.parts();
         if !is_idle || dispatcher.has_ready() {
-            gate.read(now, |task| self.backend.first_process(TaskIndex::new(task)));
+            gate.cards.read(now, |task| self.backend.first_process(TaskIndex::new(task)));
         }
         let is_card = machine.devices().iter().map(|device| device.kind() == GPU).collect();
         let mut round = Round { gate, workflow: &self.work.workflow, tasks, is_card, now };
@@ -76,7 +79,7 @@ impl Engine<'_> {
         if may_start && is_idle && fitting.is_empty() {
             fitting = dispatcher.dispatch_idle(now, &mut round);
         }
-        self.is_held_back = gate.is_waiting();
+        self.is_held_back = gate.cards.is_waiting();
         gate.end_round(now).iter().for_each(|text| (self.observer)(Event::Warning(text)));
         Some(fitting)
     }
@@ -89,9 +92,9 @@ impl Engine<'_> {
     ) -> Option<(Outcome, Vec<DeviceId>)> {
         let now = self.now();
         let gate = self.gate.as_mut()?;
-        let cards = gate.cards_of(task.index());
-        let outcome = gate.end(task.index(), succeeded, now)?;
-        if self.model.cards.expect(gate.profiles()) {
+        let cards = gate.cards.cards_of(task.index());
+        let outcome = gate.cards.end(task.index(), succeeded, now)?;
+        if self.model.cards.expect(gate.cards.profiles()) {
             self.drift.learned();
         }
         Some((outcome, cards))

@@ -10,11 +10,11 @@ use super::{Active, Engine};
 use crate::backend::{Assignment, Briefing, Command, Ended, Exit};
 use crate::error::{Error, Result};
 use crate::model::CPU;
-use crate::run::dispatch::NoGate;
 use crate::run::events::Event;
 use crate::state::layout::{kept_log, kept_log_count};
 use crate::state::record::{Entry, Last, Record};
 use crate::workflow::{State, TaskIndex};
+use dispatch::NoGate;
 
 impl Engine<'_> {
     /// Starts whatever the dispatcher has room for.
@@ -91,8 +91,8 @@ impl Engine<'_> {
                     ("HETSCHED_ATTEMPT", number.to_string()),
                 ];
                 let gate = self.gate.as_ref();
-                let cards = gate.map(|gate| gate.cards_of(task.index())).unwrap_or_default();
-                let booked = gate.map(|gate| gate.environment(task.index())).unwrap_or_default();
+                let cards = gate.map(|gate| gate.cards.cards_of(task.index())).unwrap_or_default();
+                let booked = gate.map(|gate| gate.cards.environment(task.index())).unwrap_or_default();
                 let env: Vec<_> = ours
                     .into_iter()
                     .chain(booked)
