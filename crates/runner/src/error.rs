@@ -16,15 +16,9 @@ pub enum Error {
     /// The pipeline as a whole, or what was asked of it, is wrong.
     #[error("{0}")]
     Invalid(String),
-    /// Another run holds the folder.
-    #[error("another run{} is using {}; wait for it or stop it",
-        pid.map(|pid| format!(" (process {pid})")).unwrap_or_default(), folder.display())]
-    Busy {
-        /// The state folder.
-        folder: PathBuf,
-        /// The other run's process id, if it could be read.
-        pid: Option<u32>,
-    },
+    /// The stored state cannot be opened, read or written.
+    #[error(transparent)]
+    Ledger(#[from] ledger::Error),
     /// A call to the operating system failed.
     #[error("cannot {action}: {cause}")]
     Io {
@@ -37,14 +31,6 @@ pub enum Error {
     #[error("cannot write {}: {cause}", path.display())]
     State {
         /// The file or folder.
-        path: PathBuf,
-        /// The system's answer.
-        cause: io::Error,
-    },
-    /// The file system does not take the lock that keeps other runs out.
-    #[error("cannot lock {}: {cause}; if no other run uses this folder, give --no-lock", path.display())]
-    NoLocks {
-        /// The file.
         path: PathBuf,
         /// The system's answer.
         cause: io::Error,
@@ -77,7 +63,7 @@ pub enum Error {
 impl Error {
     /// Whether what was asked is wrong or cannot be had, as against having been tried and failed.
     pub fn is_bad_input(&self) -> bool {
-        !matches!(self, Self::State { .. } | Self::NoPlan(_))
+        !matches!(self, Self::State { .. } | Self::Ledger(ledger::Error::Write { .. }) | Self::NoPlan(_))
     }
 
     pub(crate) fn state(path: &Path) -> impl FnOnce(io::Error) -> Self {

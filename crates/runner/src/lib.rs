@@ -3,7 +3,6 @@
 pub mod backend;
 pub mod dask;
 mod error;
-mod files;
 pub mod gpu;
 mod inspect;
 pub mod launch;
@@ -13,10 +12,11 @@ mod run;
 mod signals;
 mod site;
 pub mod slurm;
-mod state;
 mod workflow;
 
 use host as machine;
+
+use ledger::{files, state};
 
 pub use error::Error;
 pub use inspect::{CleanOptions, Description, Inspection, Log, Standing, TaskStatus, TypeHistory, clean};

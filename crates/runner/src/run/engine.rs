@@ -231,7 +231,7 @@ impl<'a> Engine<'a> {
             }
         }
         match is_any && self.mapping.is_none() {
-            true => self.work.store.sync(&mut self.work.workflow.files),
+            true => Ok(self.work.store.sync(&mut self.work.workflow.files)?),
             false => Ok(()),
         }
     }

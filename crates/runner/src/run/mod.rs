@@ -195,7 +195,7 @@ impl Work {
             }
         }
         self.workflow.warnings.sum_up();
-        self.store.close(&mut self.workflow.files)
+        Ok(self.store.close(&mut self.workflow.files)?)
     }
 
     pub(crate) fn tell(&mut self, observer: &mut dyn FnMut(Event<'_>)) {

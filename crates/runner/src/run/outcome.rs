@@ -3,23 +3,11 @@
 use std::path::PathBuf;
 
 use formats::pipeline::TaskSpec;
-use serde::{Deserialize, Serialize};
+pub use ledger::state::runs::Ending;
 use taskgraph::{Machine, Placement, Plan, Problem, Span, Status, TaskId, Trace};
 
 use super::{Attempt, Reason};
 use crate::error::Error;
-
-/// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Ending {
-    /// Every wanted task is done, or would be.
-    Succeeded,
-    /// A task failed, or the run could not go on.
-    Failed,
-    /// A signal ended it early.
-    Interrupted,
-}
 
 /// How a run went.
 #[derive(Debug)]

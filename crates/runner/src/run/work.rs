@@ -399,6 +399,6 @@ impl Work {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        self.store.flush(&mut self.workflow.files)
+        Ok(self.store.flush(&mut self.workflow.files)?)
     }
 }

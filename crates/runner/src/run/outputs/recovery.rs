@@ -36,7 +36,7 @@ pub(crate) fn recover(
         store.release(maker);
         files.tick();
     }
-    store.flush(files)
+    Ok(store.flush(files)?)
 }
 
 fn distrust(files: &mut Files, maker: Maker, claim: &Claim) {

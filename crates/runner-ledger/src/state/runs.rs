@@ -7,19 +7,30 @@ use serde::{Deserialize, Serialize};
 use super::log_file::LogFile;
 use crate::error::Result;
 
-pub(crate) const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// Every wanted task is done, or would be.
+    Succeeded,
+    /// A task failed, or the run could not go on.
+    Failed,
+    /// A signal ended it early.
+    Interrupted,
+}
 
 /// A run that started at least one task, and was not killed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct PastRun {
-    pub(crate) version: u32,
+    pub version: u32,
     /// When it began, in seconds since 1970.
     pub began: u64,
     /// How long it took.
     pub seconds: f64,
     /// How it ended.
-    pub ending: crate::Ending,
+    pub ending: Ending,
     /// How many tasks succeeded.
     pub succeeded: usize,
     /// How many failed.
@@ -32,14 +43,14 @@ pub struct PastRun {
     pub params: std::collections::BTreeMap<String, String>,
 }
 
-pub(crate) fn append(path: &Path, run: &PastRun) -> Result<()> {
+pub fn append(path: &Path, run: &PastRun) -> Result<()> {
     let line = serde_json::to_string(run).expect("every field can be encoded");
     // The line break comes first, so that a torn line does not spoil the next.
     LogFile::open(path, None)?.append(format!("\n{line}").as_bytes())
 }
 
 /// Oldest first. A damaged line is passed over.
-pub(crate) fn read(path: &Path) -> Vec<PastRun> {
+pub fn read(path: &Path) -> Vec<PastRun> {
     let bytes = std::fs::read(path).unwrap_or_default();
     bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
 }

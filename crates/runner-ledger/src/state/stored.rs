@@ -19,9 +19,9 @@ use crate::files::{Files, Made, Maker, Stat, nanoseconds};
 /// The stored state of a pipeline file. It is read on a thread, so make it before reading the file.
 #[derive(Debug)]
 pub struct Stored {
-    pub(crate) file: PathBuf,
+    pub file: PathBuf,
     /// Whether the run takes over the Slurm jobs that an earlier one left.
-    pub(crate) adopts_jobs: bool,
+    pub adopts_jobs: bool,
     place: Result<Place>,
     /// The thread, which looks at the outputs on record for as long as the sender lives.
     early: Option<(JoinHandle<Result<Contents>>, Sender<()>)>,
@@ -59,7 +59,7 @@ impl Stored {
     }
 
     /// State that lies in `layout`, for commands that run in the current folder and have no file.
-    pub(crate) fn without_file(layout: Layout) -> Self {
+    pub fn without_file(layout: Layout) -> Self {
         let top = std::env::current_dir().map_err(Error::io("find the current folder"));
         Self {
             file: PathBuf::new(),
@@ -70,7 +70,7 @@ impl Stored {
     }
 
     /// Takes the lock, if `access` calls for it, and gives the state as it is then.
-    pub(crate) fn open(self, access: Access) -> Result<(Store, Files)> {
+    pub fn open(self, access: Access) -> Result<(Store, Files)> {
         let place = self.place?;
         let layout = place.layout.clone();
         let lock = (access != Access::Read).then(|| layout.open_lock()).transpose()?;

@@ -21,16 +21,16 @@ const BEGAN: u8 = 9;
 const OUT_OF_MEMORY: u8 = 10;
 
 /// The count shares 32 bits with the tag.
-pub(crate) const MOST_FOLLOWED: u32 = u32::MAX >> u8::BITS;
+pub const MOST_FOLLOWED: u32 = u32::MAX >> u8::BITS;
 
 /// The hash by which stored state knows a pipeline, a task, a type or a kind of device.
-pub(crate) fn key(name: &str) -> u64 {
+pub fn key(name: &str) -> u64 {
     xxh3_64(name.as_bytes())
 }
 
 /// What a task's last success was made from. The ledger has what it made.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Success {
+pub struct Success {
     /// Rises with each success in a folder, which tells which of two tasks ended first.
     pub serial: u64,
     /// A digest of its inputs' names, sizes and times.
@@ -45,7 +45,7 @@ pub(crate) struct Success {
 
 /// A success of journal version 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct OldSuccess {
+pub struct OldSuccess {
     /// Its position in that journal. It is 0 in the record itself until the journal is rewritten.
     pub serial: u64,
     pub inputs: u64,
@@ -56,7 +56,7 @@ pub(crate) struct OldSuccess {
 
 /// The last that is known of a task.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Last {
+pub enum Last {
     /// Its outputs may be half written from here on.
     Started,
     Failed,
@@ -67,7 +67,7 @@ pub(crate) enum Last {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Entry {
+pub struct Entry {
     pub last: Last,
     /// The fingerprint of the command that last started; 0 where version 1 did not record it.
     pub command: u64,
@@ -77,7 +77,7 @@ pub(crate) struct Entry {
 
 /// One successful attempt.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Measurement {
+pub struct Measurement {
     pub task: u64,
     pub task_type: u64,
     /// The low half of the key of the device's kind.
@@ -92,7 +92,7 @@ pub(crate) struct Measurement {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Record {
+pub enum Record {
     /// `pipeline` is the key of the name that the pipeline file had; 0 in version 1.
     Header {
         version: u64,

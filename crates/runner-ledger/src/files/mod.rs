@@ -18,12 +18,12 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::hashing::Hashing;
-pub(crate) use self::index::NameIndex;
-pub(crate) use self::made::{Declared, Made, Maker, Origin};
+pub use self::index::NameIndex;
+pub use self::made::{Declared, Made, Maker, Origin};
 use self::pattern::Listing;
-pub(crate) use self::pattern::{Freshness, compile, may_search};
-pub(crate) use self::spelling::{has_wildcard, is_ours, join, normal, split};
-pub(crate) use self::stat::{Kind, Observed, Stamp, Stat, nanoseconds};
+pub use self::pattern::{Freshness, compile, may_search};
+pub use self::spelling::{has_wildcard, is_ours, join, normal, split};
+pub use self::stat::{Kind, Observed, Stamp, Stat, nanoseconds};
 
 /// Linux gives up on a path after as many links.
 const MOST_LINKS: usize = 40;
@@ -33,11 +33,11 @@ const MOST_THREADS: usize = 8;
 
 /// A path as it is spelt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct PathId(u32);
+pub struct PathId(u32);
 
 /// A file or folder, which need not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct FileId(u32);
+pub struct FileId(u32);
 
 impl FileId {
     pub fn shortest_path(self) -> PathId {
@@ -47,7 +47,7 @@ impl FileId {
 
 /// Counts the points at which commands may have changed the disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Moment(u32);
+pub struct Moment(u32);
 
 /// One text serves as a spelling and, if it is a file's shortest one, as that file.
 #[derive(Debug, Default)]
@@ -73,7 +73,7 @@ struct Route {
 }
 
 #[derive(Debug)]
-pub(crate) struct Files {
+pub struct Files {
     top: PathBuf,
     /// What relative paths are joined to: nothing if `top` is the current folder, which is quicker.
     base: PathBuf,

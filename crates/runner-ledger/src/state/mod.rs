@@ -1,11 +1,11 @@
 //! `.hetsched/`: what is kept between runs.
 
-pub(crate) mod journal;
-pub(crate) mod layout;
-pub(crate) mod ledger;
+pub mod journal;
+pub mod layout;
+pub mod ledger;
 mod log_file;
-pub(crate) mod record;
-pub(crate) mod runs;
+pub mod record;
+pub mod runs;
 mod stored;
 
 use std::fs::File;
@@ -20,13 +20,13 @@ pub use self::stored::Stored;
 use crate::error::Result;
 use crate::files::{Files, Maker, nanoseconds};
 
-pub(crate) const FOLDER: &str = ".hetsched";
+pub const FOLDER: &str = ".hetsched";
 /// Takes the place of `.hetsched/set-aside/` for files on another file system.
-pub(crate) const SET_ASIDE_BESIDE: &str = ".hetsched-set-aside";
+pub const SET_ASIDE_BESIDE: &str = ".hetsched-set-aside";
 
 /// What a command may do to the stored state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Access {
+pub enum Access {
     /// It takes no lock and writes nothing.
     Read,
     Locked,
@@ -48,7 +48,7 @@ impl Access {
 
 /// A pipeline's stored state. Changes count at once, and reach the disk at the next flush.
 #[derive(Debug)]
-pub(crate) struct Store {
+pub struct Store {
     pub layout: Layout,
     pub history: History,
     /// When this run began, by the file system's clock.

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{FileId, Files, PathId, Stamp, Stat};
-use crate::workflow::TaskIndex;
+use taskgraph::TaskIndex;
 
 /// A file that a task of this pipeline lists as an output.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Declared {
+pub struct Declared {
     pub writer: TaskIndex,
     pub path: PathId,
     pub is_temp: bool,
@@ -18,7 +18,7 @@ pub(crate) struct Declared {
 
 /// A task as stored state knows it, by the hashes of three names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Maker {
+pub struct Maker {
     pub pipeline: u64,
     pub task: u64,
     pub task_type: u64,
@@ -26,7 +26,7 @@ pub(crate) struct Maker {
 
 /// How a file came to be a task's. Only the first two may ever be deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Origin {
+pub enum Origin {
     /// A success created it, or rewrote it after a task had.
     Created,
     /// A failed attempt did.
@@ -43,7 +43,7 @@ pub(crate) enum Origin {
 
 /// The last task that wrote a file, and how it left it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Made {
+pub struct Made {
     pub maker: Maker,
     /// The serial number of that success; 0 for none.
     pub success: u64,

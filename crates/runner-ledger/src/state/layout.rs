@@ -19,7 +19,7 @@ const CLOCK_RETRY: Duration = Duration::from_millis(1);
 const LONGEST_LOG_NAME: usize = 160;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Layout {
+pub struct Layout {
     /// The key of the pipeline file's name.
     pub pipeline: u64,
     pub name: String,
@@ -124,10 +124,10 @@ impl Layout {
 }
 
 /// Where the log of a task's attempt that did not succeed is kept. They count from 1, over all runs.
-pub(crate) fn kept_log(log: &Path, number: usize) -> PathBuf {
+pub fn kept_log(log: &Path, number: usize) -> PathBuf {
     log.with_extension("failed").join(format!("{number}.log"))
 }
 
-pub(crate) fn kept_log_count(log: &Path) -> usize {
+pub fn kept_log_count(log: &Path) -> usize {
     (1..).take_while(|&number| kept_log(log, number).exists()).count()
 }

@@ -15,19 +15,19 @@ const LIKE_THE_SHELL: MatchOptions =
 /// Reading folders again takes at most one part in this many of a run's time.
 const REUSE: u32 = 100;
 
-pub(crate) fn compile(pattern: &str) -> Result<Pattern, String> {
+pub fn compile(pattern: &str) -> Result<Pattern, String> {
     Pattern::new(pattern).map_err(|error| format!("bad pattern `{pattern}`: {}", error.msg))
 }
 
 /// Whether, as text, a path fits a pattern or one of the folders that the pattern goes through.
-pub(crate) fn may_search(pattern: &str, path: &str) -> bool {
+pub fn may_search(pattern: &str, path: &str) -> bool {
     let folders = pattern.match_indices('/').map(|(at, _)| &pattern[..at]);
     folders.chain([pattern]).any(|it| compile(it).is_ok_and(|it| it.matches_with(path, LIKE_THE_SHELL)))
 }
 
 /// How long what was read from folders may be used again.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Freshness {
+pub struct Freshness {
     taken: Moment,
     expires: Instant,
 }
@@ -59,7 +59,7 @@ pub(super) struct Listing {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Matches {
+pub struct Matches {
     /// Sorted.
     pub paths: Vec<String>,
     /// The outputs that were searched as folders, or that the search went through.
@@ -68,7 +68,7 @@ pub(crate) struct Matches {
 
 /// What a folder holds, or will.
 #[derive(Debug, Default)]
-pub(crate) struct Contents {
+pub struct Contents {
     /// Each name, and whether it is or may be a folder. A link to one is not.
     pub names: Vec<(String, bool)>,
     /// Names that are not UTF-8.

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 const LARGEST_HASHED: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Kind {
+pub enum Kind {
     File,
     Folder,
     Link,
@@ -22,7 +22,7 @@ pub(crate) enum Kind {
 
 /// A path's kind, size and modification time. A link is not followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stat {
+pub struct Stat {
     pub kind: Kind,
     pub size: u64,
     /// Nanoseconds since 1970. A folder has neither size nor time: only its files count.
@@ -60,14 +60,14 @@ impl Stat {
 
 /// A [`Stat`], and the hash of the bytes that the file held then, if they were read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stamp {
+pub struct Stamp {
     pub stat: Stat,
     pub hash: Option<u64>,
 }
 
 /// A path as an attempt found or left it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Observed {
+pub struct Observed {
     pub stat: Stat,
     /// When anything about it last changed. Unlike the modification time, `cp -p` cannot set this.
     pub changed: u64,
@@ -92,7 +92,7 @@ impl Observed {
     }
 }
 
-pub(crate) fn nanoseconds(time: io::Result<SystemTime>) -> u64 {
+pub fn nanoseconds(time: io::Result<SystemTime>) -> u64 {
     time.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map_or(0, |since| since.as_nanos() as u64)
 }
 

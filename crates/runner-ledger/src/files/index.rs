@@ -13,7 +13,7 @@ const PLAIN_SEARCHES: usize = 16;
 /// A list of names. Once it has been searched often, a suffix array finds the few that hold a
 /// pattern's rarest piece of text, wherever in the pattern that stands.
 #[derive(Debug)]
-pub(crate) struct NameIndex {
+pub struct NameIndex {
     text: String,
     /// The position of the edge before each name, and of the last one.
     edges: Vec<usize>,

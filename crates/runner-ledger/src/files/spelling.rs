@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 /// A path without `.`, doubled or final slashes, and relative if it begins with `folder`.
-pub(crate) fn normal<'a>(path: Cow<'a, str>, folder: &Path) -> Cow<'a, str> {
+pub fn normal<'a>(path: Cow<'a, str>, folder: &Path) -> Cow<'a, str> {
     let is_step = |step: &&str| !matches!(*step, "" | ".");
     if path.split('/').all(|step| is_step(&step)) {
         return path;
@@ -19,7 +19,7 @@ pub(crate) fn normal<'a>(path: Cow<'a, str>, folder: &Path) -> Cow<'a, str> {
 }
 
 /// A path's folder and its last step.
-pub(crate) fn split(path: &str) -> (&str, &str) {
+pub fn split(path: &str) -> (&str, &str) {
     match path.rsplit_once('/') {
         Some(("", name)) => ("/", name),
         Some(parts) => parts,
@@ -27,7 +27,7 @@ pub(crate) fn split(path: &str) -> (&str, &str) {
     }
 }
 
-pub(crate) fn join(folder: &str, name: &str) -> String {
+pub fn join(folder: &str, name: &str) -> String {
     match folder {
         "." => name.into(),
         "/" => ["/", name].concat(),
@@ -35,11 +35,11 @@ pub(crate) fn join(folder: &str, name: &str) -> String {
     }
 }
 
-pub(crate) fn has_wildcard(text: &str) -> bool {
+pub fn has_wildcard(text: &str) -> bool {
     text.contains(['*', '?'])
 }
 
 /// Whether a folder of this name holds state or set-aside files, and so is no input or output.
-pub(crate) fn is_ours(name: &str) -> bool {
+pub fn is_ours(name: &str) -> bool {
     [crate::state::FOLDER, crate::state::SET_ASIDE_BESIDE].contains(&name)
 }

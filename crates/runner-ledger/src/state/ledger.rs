@@ -24,7 +24,7 @@ const FEW_RECORDS: usize = 1024;
 
 /// An output that an attempt is about to write. It is recorded before anything is moved.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Claim {
+pub struct Claim {
     pub path: String,
     /// What was there.
     pub before: Option<Stat>,

@@ -14,13 +14,13 @@ use super::record::{Entry, Last, Measurement, Record, SIZE, VERSION};
 use crate::error::{Error, Result};
 
 /// How many measurements of one task on one kind of device count.
-pub(crate) const REMEMBERED: usize = 5;
+pub const REMEMBERED: usize = 5;
 /// A shorter journal is not worth compacting.
 const FEW_RECORDS: usize = 1024;
 
 /// A journal, replayed.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct History {
+pub struct History {
     tasks: FxHashMap<u64, Entry>,
     /// Oldest first.
     pub measurements: Vec<Measurement>,

@@ -1,0 +1,9 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+#![allow(missing_docs)]
+
+mod error;
+pub mod files;
+pub mod state;
+
+pub use error::Error;
