@@ -1,29 +1,103 @@
 #!/bin/sh
-# Runs hetsched's GPU tests, examples and benchmarks on this machine's driver.
+# Runs hetsched's GPU tests, examples and benchmarks on this machine's driver, and goes on after a failure.
+#
+#   run [FILTER]   everything; FILTER picks among the benchmarks
+#   run --quick    one of everything, most important first, in under three minutes
+#
 # Benchmark rows go to standard output as lines of JSON, and everything else to standard error.
 set -u
 cd "$(dirname "$0")" || exit 2
 
-if ! ./bench-gpu --probe >&2; then
-    exit 2
-fi
-
-failed=""
-for suite in tests/*; do
-    # One at a time: each test has a process, and so a context, of its own.
-    HETSCHED_TEST_GPU=real "$suite" --test-threads=1 >&2 || failed="$failed $suite"
-done
-./saxpy >&2 || failed="$failed saxpy"
-./cholesky >&2 || failed="$failed cholesky"
-./jacobi >&2 || failed="$failed jacobi"
+QUICK_SECONDS=170
+export HETSCHED_TEST_GPU=real
 # Peers that are not in the bundle are installed here, where the machine has the means.
 export HETSCHED_PEERS="${HETSCHED_PEERS:-$PWD/peers}"
-for suite in bench-gpu bench-executor bench-collectives; do
-    "./$suite" "$@" || failed="$failed $suite"
-done
 
+deadline=""
+passed=0
+failed=""
+skipped=""
+
+# step SECONDS COMMAND...: only the quick mode holds the command to that time.
+step() {
+    limit=$1
+    shift
+    if [ -z "$deadline" ]; then
+        limit=0
+    else
+        left=$((deadline - $(date +%s)))
+        if [ "$left" -le 0 ]; then
+            skipped="$skipped
+  $*"
+            return
+        fi
+        if [ "$left" -lt "$limit" ]; then
+            limit=$left
+        fi
+    fi
+    echo "== $*" >&2
+    if timeout --kill-after 2 "$limit" "$@"; then
+        passed=$((passed + 1))
+    else
+        failed="$failed
+  $* (status $?)"
+    fi
+}
+
+# tests SECONDS SUITE [FILTER]: one at a time, so that each has the card to itself.
+tests() {
+    if ! "tests/$2" --list ${3:+"$3"} | grep -q ': test$'; then
+        failed="$failed
+  tests/$2 has no test ${3:-}"
+        return
+    fi
+    step "$1" "tests/$2" --test-threads=1 ${3:+"$3"} >&2
+}
+
+quick() {
+    deadline=$(($(date +%s) + QUICK_SECONDS))
+    step 15 ./saxpy >&2
+    step 15 ./hetsched map --gpu 'test -n "$CUDA_VISIBLE_DEVICES" && echo {item} had a card' ::: a b >&2
+    tests 25 executor random_graphs_on_cpus_and_gpus
+    # Every benchmark's code at a tiny size: forks, copies, replay, cuBLAS, and processes that share a card.
+    step 30 ./bench-gpu --check >&2
+    tests 15 nvml any_nvml
+    tests 30 driver
+    tests 15 executor a_kernel_that_faults
+    tests 15 executor eviction_keeps_results_right
+    tests 15 executor source_is_compiled
+    tests 15 executor a_resident_value_survives_eviction
+    tests 15 stream-pool children_follow_the_parent
+    for case in overhead/chain replay fork/8-threads copy/pinned jacobi; do
+        step 20 ./bench-gpu "$case"
+    done
+    step 20 ./bench-executor nested/fib
+}
+
+everything() {
+    for suite in driver nvml executor stream-pool; do
+        tests 0 "$suite"
+    done
+    for example in saxpy cholesky jacobi; do
+        step 0 "./$example" >&2
+    done
+    for suite in bench-gpu bench-executor bench-collectives; do
+        step 0 "./$suite" "$@"
+    done
+}
+
+./bench-gpu --probe >&2 || exit 2
+if [ "${1:-}" = --quick ]; then
+    quick
+else
+    everything "$@"
+fi
+
+if [ -n "$skipped" ]; then
+    echo "no time was left for:$skipped" >&2
+fi
 if [ -n "$failed" ]; then
     echo "failed:$failed" >&2
-    exit 1
 fi
-echo "every test passed" >&2
+echo "$passed steps passed" >&2
+[ -z "$failed$skipped" ]

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use bench_support::workspace::{cargo, root, run, target};
+use bench_support::workspace::{cargo, run, target};
 use regex_lite::Regex;
 
 use crate::packages;
@@ -15,7 +15,7 @@ use crate::packages;
 /// Build the docs, and compare each crate's public items with their snapshot
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Rewrite the snapshots. Lines may be added; a line that goes is a broken promise
+    /// Rewrite the snapshots. Their diff shows a reviewer what has changed
     #[arg(long)]
     update: bool,
 }
@@ -26,9 +26,9 @@ pub fn main(args: Args) -> Result<()> {
         .env("RUSTDOCFLAGS", "-D warnings");
     run(&mut doc)?;
     let mut changed = Vec::new();
-    for package in packages::published()?.iter().filter(|package| package.has_stable_api()) {
+    for package in packages::published()?.iter().filter(|package| package.snapshot().exists()) {
         let items = items(&target().join("doc").join(package.library()))?;
-        let file = root().join(format!("xtask/api/{}.txt", package.library()));
+        let file = package.snapshot();
         if args.update {
             fs::write(&file, items.iter().map(|item| format!("{item}\n")).collect::<String>())?;
         }

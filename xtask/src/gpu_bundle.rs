@@ -34,10 +34,42 @@ pub struct Args {
     /// The folder to fill [default: target/gpu-bundle]
     #[arg(long, short)]
     output: Option<PathBuf>,
+    /// Then try its quick mode against the stand-in driver
+    #[arg(long)]
+    check: bool,
 }
 
 pub fn main(args: Args) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the GPU tests run only on Linux");
+    let folder = args.output.unwrap_or_else(|| target().join("gpu-bundle"));
+    fs::create_dir_all(folder.join("tests"))
+        .with_context(|| format!("cannot create {}", folder.display()))?;
+    fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("gpu-bundle.sh"), folder.join("run"))?;
+    let mut binaries = add_programs(&folder)?;
+    run(Command::new(folder.join("bench-executor")).arg("--bundle").arg(&folder))?;
+    for peer in fs::read_dir(folder.join("executor-peers"))? {
+        binaries.push(peer?.path());
+    }
+    run(Command::new("strip").args(&binaries))?;
+
+    let mut bytes = 0;
+    for binary in &binaries {
+        bytes += binary.metadata()?.len();
+    }
+    let size = format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
+    ensure!(bytes < LIMIT, "the bundle takes {size}, and must stay under {}", LIMIT >> 20);
+    #[cfg(target_os = "linux")]
+    if args.check {
+        let mut quick = Command::new(folder.join("run"));
+        let _driver = test_driver::Setup::new().with_cublas().install(quick.arg("--quick"));
+        run(&mut quick)?;
+    }
+    println!("{} ({size}): copy it to a machine with a GPU, and start `run` in it", folder.display());
+    Ok(())
+}
+
+/// Builds our own programs, copies them into the folder, and gives their paths there.
+fn add_programs(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut build = cargo();
     build.args(BUILD.split_whitespace());
     for (kind, name, _) in PROGRAMS {
@@ -46,24 +78,14 @@ pub fn main(args: Args) -> Result<()> {
     let messages: Vec<Value> =
         output(&mut build)?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
 
-    let folder = args.output.unwrap_or_else(|| target().join("gpu-bundle"));
-    fs::create_dir_all(folder.join("tests"))
-        .with_context(|| format!("cannot create {}", folder.display()))?;
-    let copy = |from: &Path, to: &str| {
-        fs::copy(from, folder.join(to)).with_context(|| format!("cannot copy {} to {to}", from.display()))
-    };
-    let mut bytes = copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("gpu-bundle.sh"), "run")?;
+    let mut copies = Vec::new();
     for (kind, name, place) in PROGRAMS {
         let built = messages.iter().filter(|m| m["target"]["name"] == name && m["target"]["kind"][0] == kind);
         let program = built.filter_map(|message| message["executable"].as_str()).next_back();
-        bytes += copy(Path::new(program.with_context(|| format!("cargo built no {kind} `{name}`"))?), place)?;
+        let program = program.with_context(|| format!("cargo built no {kind} `{name}`"))?;
+        let copy = folder.join(place);
+        fs::copy(program, &copy).with_context(|| format!("cannot copy {program} to {}", copy.display()))?;
+        copies.push(copy);
     }
-    run(Command::new(target().join("release/bench-executor")).arg("--bundle").arg(&folder))?;
-    for peer in fs::read_dir(folder.join("executor-peers"))? {
-        bytes += peer?.metadata()?.len();
-    }
-    let size = format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
-    ensure!(bytes < LIMIT, "the bundle takes {size}, and must stay under 60");
-    println!("{} ({size}): copy it to a machine with a GPU, and start `run` in it", folder.display());
-    Ok(())
+    Ok(copies)
 }

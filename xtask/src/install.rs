@@ -14,7 +14,7 @@ const NOT_FOR_HEFT: [&str; 8] = ["cuda", "hwloc", "clap", "formats", "json", "to
 
 pub fn main() -> Result<()> {
     let outside = Outside::new()?;
-    for package in outside.packages.iter().filter(|package| package.has_stable_api()) {
+    for package in outside.packages.iter().filter(|package| package.is_library()) {
         outside.use_alone(package)?;
         println!("{}: its README runs in a project with no other dependency", package.name);
     }

@@ -1,7 +1,9 @@
 //! The workspace's packages, as Cargo lists them.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
-use bench_support::workspace::{cargo, output};
+use bench_support::workspace::{cargo, output, root};
 use serde::Deserialize;
 
 #[derive(Debug, Deserialize)]
@@ -22,9 +24,14 @@ impl Package {
         self.name.strip_prefix("hetsched-").unwrap_or(&self.name).replace('-', "_")
     }
 
-    /// Whether its Rust items are a promise. The others promise a command line and files.
-    pub fn has_stable_api(&self) -> bool {
-        !["hetsched-cli", "hetsched-runner"].contains(&self.name.as_str())
+    /// Whether it is worth using alone. The others make up the command.
+    pub fn is_library(&self) -> bool {
+        self.name != "hetsched-cli" && !self.name.starts_with("hetsched-runner")
+    }
+
+    /// The list of its public items. Only a crate whose documented items are promised has one.
+    pub fn snapshot(&self) -> PathBuf {
+        root().join(format!("xtask/api/{}.txt", self.library()))
     }
 }
 

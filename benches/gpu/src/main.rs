@@ -100,7 +100,7 @@ fn main() -> Result<()> {
         return sweep::job(&first_gpu(true)?, &std::env::args().nth(2).unwrap_or_default());
     }
     let checking = argument == "--check";
-    let gpu = match (first_gpu(checking), argument.as_str()) {
+    let gpu = match (first_gpu(checking || argument == "--probe"), argument.as_str()) {
         (Ok(gpu), "--probe") => {
             println!("{}", gpu.name());
             return Ok(());
