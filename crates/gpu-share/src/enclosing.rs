@@ -36,10 +36,16 @@ impl EnclosingTask {
 
 /// The cards of the task that this run is inside, if the run sees others as well.
 pub fn cards_of_enclosing_task(host: &Host) -> Option<GpuChoice> {
-    let task = (host.gpus().len() > 1).then(EnclosingTask::find)??;
+    if host.gpus().len() < 2 {
+        return None;
+    }
+    let task = EnclosingTask::find()?;
     let own = host.gpus().iter().filter(|gpu| task.cards.contains(&gpu.identity()));
     let ids = Vec::from_iter(own.map(|gpu| gpu.id.clone()));
-    (1..host.gpus().len()).contains(&ids.len()).then_some(GpuChoice::List(ids))
+    if ids.is_empty() || ids.len() == host.gpus().len() {
+        return None;
+    }
+    Some(GpuChoice::List(ids))
 }
 
 /// The cores and bytes of RAM that runs with `--share` divide among them: all that this process may use,
@@ -48,5 +54,9 @@ pub(super) fn shared_capacity(task: Option<&EnclosingTask>) -> (u32, u64) {
     let machine = topo::Topology::discover().ok();
     let cores = machine.as_ref().map_or(u32::MAX, |machine| machine.parallelism() as u32);
     let memory = machine.and_then(|machine| machine.memory()).unwrap_or(u64::MAX);
-    task.map_or((cores, memory), |task| (task.cores, if task.memory > 0 { task.memory } else { memory }))
+    match task {
+        None => (cores, memory),
+        Some(task) if task.memory == 0 => (task.cores, memory),
+        Some(task) => (task.cores, task.memory),
+    }
 }

@@ -107,10 +107,20 @@ impl Gate {
             Setting::Here { host, shares } => (Some(host), shares),
             Setting::Workers => (None, false),
         };
-        let gpus = host.as_ref().filter(|_| workload.uses_gpus).map_or(&[][..], |host| host.gpus());
-        let meter = (!gpus.is_empty()).then(Meter::open);
-        let usable = meter.as_ref().and_then(|meter| meter.as_ref().ok());
-        let links = if workload.has_wide_tasks { meter::links(usable, gpus) } else { Links::default() };
+        let gpus = match &host {
+            Some(host) if workload.uses_gpus => host.gpus(),
+            _ => &[],
+        };
+        let mut meter = None;
+        let mut unmeasured = None;
+        if !gpus.is_empty() {
+            match Meter::open() {
+                Ok(opened) => meter = Some(opened),
+                Err(why) => unmeasured = Some(why),
+            }
+        }
+        let links =
+            if workload.has_wide_tasks { meter::links(meter.as_ref(), gpus) } else { Links::default() };
         let mut packer = Packer::new(Vec::new(), links, workload.profiles);
         let enclosing = host.as_ref().and_then(|_| EnclosingTask::find());
         if let Some(bytes) = enclosing.as_ref().and_then(|task| task.gpu_memory) {
@@ -121,8 +131,8 @@ impl Gate {
             cards: Vec::new(),
             groups: Vec::new(),
             packer,
-            unmeasured: meter.as_ref().and_then(|meter| meter.as_ref().err().cloned()),
-            monitor: meter.and_then(Result::ok).map(Monitor::new),
+            unmeasured,
+            monitor: meter.map(Monitor::new),
             has_news: false,
             turns: None,
             entry: QueuedRun::of_this_process(shares),
@@ -158,14 +168,14 @@ impl Gate {
 
     /// A queue that cannot be used is no reason not to run.
     fn heed<T>(&mut self, result: io::Result<T>) -> Option<T> {
-        let failed = |error: &io::Error| {
+        if let Err(error) = &result {
             self.turns = None;
             self.notices.unheard.push(format!(
                 "this run does not take turns with others: cannot use {} ({error}); {FOLDER_VARIABLE} names another folder",
                 Folder::from_env().path().display()
             ));
-        };
-        result.inspect_err(failed).ok()
+        }
+        result.ok()
     }
 
     /// Whether tasks on CPUs must pass too.
@@ -180,8 +190,10 @@ impl Gate {
 
     /// Reads this machine's cards if that is due. `first_process` gives that of a running task.
     pub fn read(&mut self, now: f64, first_process: impl Fn(usize) -> Option<u32>) {
-        let due = self.monitor.as_mut().filter(|monitor| monitor.is_due(now));
-        let Some((monitor, host)) = due.zip(self.host.as_ref()) else { return };
+        let (Some(monitor), Some(host)) = (&mut self.monitor, &self.host) else { return };
+        if !monitor.is_due(now) {
+            return;
+        }
         let tasks = self.running.keys().filter_map(|&task| Some((first_process(task)?, task))).collect();
         let observations = monitor.read(&host.gpus()[..self.cards.len()], &tasks, now);
         for (card, observation) in observations.into_iter().enumerate() {
@@ -205,7 +217,8 @@ impl Gate {
     fn observe(&mut self, card: usize, reading: &Reading, holders: Vec<Process>, now: f64) {
         self.packer.observe(card, Some(reading), now);
         let info = &mut self.cards[card];
-        (info.foreign, info.holders) = ((self.packer.foreign(card), reading.memory), holders);
+        info.foreign = (self.packer.foreign(card), reading.memory);
+        info.holders = holders;
     }
 
     fn card_of(&self, device: DeviceId) -> Option<usize> {
@@ -230,8 +243,14 @@ impl Gate {
             Some(want) => self.take_cards(ask, want, devices, now)?,
             None => *devices.first()?,
         };
-        let (task, since, cores, memory) = (ask.name.into(), wall_clock(), ask.cores, ask.memory);
-        self.running.insert(ask.task, Booking { task, since, cores, memory, cards: Vec::new() });
+        let booking = Booking {
+            task: ask.name.into(),
+            since: wall_clock(),
+            cores: ask.cores,
+            memory: ask.memory,
+            cards: Vec::new(),
+        };
+        self.running.insert(ask.task, booking);
         Some(device)
     }
 
@@ -240,9 +259,9 @@ impl Gate {
     }
 
     fn has_host_room(&mut self, ask: &Ask<'_>) -> bool {
-        let Some(others) = self.turns.as_ref().filter(|_| self.entry.shares).map(|turns| &turns.others)
-        else {
-            return true;
+        let others = match &self.turns {
+            Some(turns) if self.entry.shares => &turns.others,
+            _ => return true,
         };
         let booked = others.all().flat_map(|run| &run.tasks).chain(self.running.values());
         let cores: u64 = booked.clone().map(|task| u64::from(task.cores)).sum();
@@ -250,14 +269,20 @@ impl Gate {
         // A task that is larger than what there is to share runs alone, not never.
         let fits = booked.count() == 0
             || (cores + u64::from(ask.cores) <= self.capacity.0.into() && memory <= self.capacity.1);
-        let holder = others.all().find(|run| !fits && !run.tasks.is_empty());
-        let ahead = others.host_claimant();
-        ahead.or(holder).inspect(|run| self.notices.waits_for_run("cores or RAM", run));
-        fits && ahead.is_none()
+        if let Some(ahead) = others.host_claimant() {
+            self.notices.waits_for_run("cores or RAM", ahead);
+            return false;
+        }
+        if !fits && let Some(holder) = others.all().find(|run| !run.tasks.is_empty()) {
+            self.notices.waits_for_run("cores or RAM", holder);
+        }
+        fits
     }
 
     fn take_cards(&mut self, ask: &Ask<'_>, want: Want, devices: &[DeviceId], now: f64) -> Option<DeviceId> {
-        self.unmeasured.iter().for_each(|why| self.notices.cannot_measure(why));
+        if let Some(why) = &self.unmeasured {
+            self.notices.cannot_measure(why);
+        }
         let want = if want == Want::Auto && self.host.is_none() { Want::Whole(1) } else { want };
         let candidate = Candidate { task: ask.task, task_type: ask.task_type, want };
         let cards = Vec::from_iter(devices.iter().filter_map(|&device| self.card_of(device)));
@@ -289,7 +314,9 @@ impl Gate {
         for &card in cards {
             let info = &mut self.cards[card];
             let claimant = self.turns.as_ref().and_then(|turns| turns.others.claimant(&info.identity));
-            claimant.inspect(|run| self.notices.waits_for_run(&info.name, run));
+            if let Some(run) = claimant {
+                self.notices.waits_for_run(&info.name, run);
+            }
             if claimant.is_some() || !self.packer.is_kept_off(candidate, card) {
                 info.blocked_since = None;
                 wanted.push(info.identity.clone());
@@ -301,8 +328,10 @@ impl Gate {
         let is_enough = !matches!(candidate.want, Want::Whole(count) if wanted.len() < count as usize);
         let waiting = self.waiting(ask);
         waiting.for_gpu = true;
-        wanted.retain(|card| is_enough && !waiting.cards.contains(card));
-        waiting.cards.extend(wanted);
+        if is_enough {
+            wanted.retain(|card| !waiting.cards.contains(card));
+            waiting.cards.extend(wanted);
+        }
     }
 
     /// Whether a task has been refused in this round.
@@ -354,9 +383,12 @@ impl Gate {
         let mut variables = if cards.len() > 1 { host.gpu_env(&cards) } else { Vec::new() };
         if let Some(queue) = self.turns.as_ref().and_then(|turns| turns.folder_inside(task)) {
             let cards = cards.iter().map(|&card| self.cards[card].identity.clone()).collect();
-            let (cores, memory, gpu_memory) = (booking.cores, booking.memory, booked.into_iter().min());
-            let text = serde_json::to_string(&EnclosingTask { queue, cores, memory, cards, gpu_memory });
-            variables.extend(text.map(|text| (BOOKING_VARIABLE, text)));
+            let gpu_memory = booked.into_iter().min();
+            let task =
+                EnclosingTask { queue, cores: booking.cores, memory: booking.memory, cards, gpu_memory };
+            if let Ok(text) = serde_json::to_string(&task) {
+                variables.push((BOOKING_VARIABLE, text));
+            }
         }
         variables
     }
@@ -366,9 +398,13 @@ impl Gate {
         self.running.remove(&task)?;
         let mut outcome = self.packer.end(task, succeeded, now)?;
         // A worker's readings are too few to show a peak.
-        outcome.usage.peak.take_if(|_| self.host.is_none());
+        if self.host.is_none() {
+            outcome.usage.peak = None;
+        }
         // The last reading still has its memory.
-        self.monitor.iter_mut().for_each(Monitor::expire);
+        if let Some(monitor) = &mut self.monitor {
+            monitor.expire();
+        }
         self.has_news = true;
         Some(outcome)
     }

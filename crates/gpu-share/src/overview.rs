@@ -74,13 +74,15 @@ impl Overview {
         let mut overview = Self { runs, ..Self::default() };
         let meter = Meter::open();
         for (at, gpu) in gpus.iter().enumerate() {
-            let (device, model) = (Some(format!("gpu{at}")), Some(gpu.name.clone()));
+            let device = Some(format!("gpu{at}"));
+            let model = Some(gpu.name.clone());
             let mut card =
                 CardState { card: gpu.identity(), device, model, memory: gpu.memory, ..Default::default() };
             match meter.as_ref().map_err(String::clone).and_then(|meter| meter.read(gpu)) {
                 Ok((reading, listed)) => {
-                    (card.memory, card.used, card.busy) =
-                        (Some(reading.memory), Some(reading.used), reading.busy);
+                    card.memory = Some(reading.memory);
+                    card.used = Some(reading.used);
+                    card.busy = reading.busy;
                     let is_ours = |pid| {
                         processes::lineage(pid)
                             .iter()

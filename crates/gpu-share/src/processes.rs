@@ -17,7 +17,8 @@ fn parent_and_group(pid: u32) -> Option<(u32, u32)> {
 /// A process, its ancestors, and the group of each. A command's first process leads a group, so it
 /// is among these even for a descendant whose parent has ended.
 pub(super) fn lineage(pid: u32) -> Vec<u32> {
-    let (mut lineage, mut next) = (Vec::new(), pid);
+    let mut lineage = Vec::new();
+    let mut next = pid;
     while let Some((parent, group)) = parent_and_group(next).filter(|_| lineage.len() < 2 * MOST_GENERATIONS)
     {
         lineage.extend([next, group]);

@@ -21,8 +21,14 @@ impl Turns {
     /// Arrives in the queue.
     pub fn join(folder: Folder, run: QueuedRun) -> io::Result<Self> {
         folder.create()?;
-        let (ticket, locked, others) = Default::default();
-        let mut turns = Self { folder, ticket, locked, is_locked_out: false, others, published: run.clone() };
+        let mut turns = Self {
+            folder,
+            ticket: None,
+            locked: None,
+            is_locked_out: false,
+            others: Others::default(),
+            published: run.clone(),
+        };
         turns.publish(run)?;
         Ok(turns)
     }
@@ -43,7 +49,8 @@ impl Turns {
 
     /// Ends a round, telling the others of whatever has changed.
     pub fn publish(&mut self, run: QueuedRun) -> io::Result<()> {
-        let (now, run) = (wall_clock(), QueuedRun { seen: self.published.seen, ..run });
+        let now = wall_clock();
+        let run = QueuedRun { seen: self.published.seen, ..run };
         let is_due = run != self.published || !(0.0..HEARTBEAT).contains(&(now - run.seen));
         if is_due
             && self.look()?
@@ -52,7 +59,8 @@ impl Turns {
             self.published = QueuedRun { seen: now, ..run };
             ticket.publish(locked, &self.published)?;
         }
-        (self.locked, self.is_locked_out) = (None, false);
+        self.locked = None;
+        self.is_locked_out = false;
         Ok(())
     }
 

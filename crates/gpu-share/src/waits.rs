@@ -19,7 +19,9 @@ pub(super) struct Notices {
 impl Notices {
     /// Adds a text, unless one about the same subject and processes has been.
     pub fn once(&mut self, subject: &str, pids: Vec<u32>, text: impl FnOnce() -> String) {
-        self.unheard.extend(self.told.insert((subject.into(), pids)).then(text));
+        if self.told.insert((subject.into(), pids)) {
+            self.unheard.push(text());
+        }
     }
 
     pub fn cannot_measure(&mut self, why: &str) {
@@ -49,9 +51,10 @@ impl Notices {
                 let size = process.bytes.map(|bytes| format!(" has {} MiB", bytes >> 20)).unwrap_or_default();
                 format!("process {}{name}{size}", process.pid)
             };
-            let who = match holders.is_empty() {
-                true => "their names cannot be seen from here".into(),
-                false => Vec::from_iter(holders.iter().map(describe)).join(", "),
+            let who = if holders.is_empty() {
+                "their names cannot be seen from here".into()
+            } else {
+                Vec::from_iter(holders.iter().map(describe)).join(", ")
             };
             format!(
                 "waiting for {card}, as other programs hold {} of its {} MiB: {who}",

@@ -194,7 +194,9 @@ pub(super) fn of_driver(topology: &Topology) -> Found {
 fn add_mig_instances(gpus: &mut Vec<Gpu>, visible: &str, cpus: &CpuSet) {
     for id in visible.split(',').map(str::trim).filter(|id| id.starts_with("MIG-")) {
         if !gpus.is_empty() && gpus.iter().all(|gpu| gpu.id != id) {
-            let (name, id, near) = ("MIG instance".into(), id.to_owned(), cpus.clone());
+            let name = "MIG instance".into();
+            let id = id.to_owned();
+            let near = cpus.clone();
             let uuid = Some(id.clone());
             gpus.push(Gpu {
                 name,
@@ -237,10 +239,13 @@ impl Found {
 
     /// Commands bring their own runtimes, so GPUs of different makers can serve side by side.
     fn usable(&self) -> (Vec<usize>, Vec<String>) {
-        let failure = self.failure.iter().filter(|_| self.is_surprising);
-        let which = if self.gpus.is_empty() { "" } else { "NVIDIA " };
-        let mut warnings: Vec<_> =
-            failure.map(|failure| format!("no {which}GPUs are used, because {failure}")).collect();
+        let mut warnings = Vec::new();
+        if self.is_surprising
+            && let Some(failure) = &self.failure
+        {
+            let which = if self.gpus.is_empty() { "" } else { "NVIDIA " };
+            warnings.push(format!("no {which}GPUs are used, because {failure}"));
+        }
         let mut usable = Vec::new();
         for at in (0..self.gpus.len()).filter(|&at| !self.gpus[at].only_by_name) {
             match Selector::explicit([at]).select(&self.gpus) {
@@ -298,7 +303,8 @@ impl Found {
 pub(super) fn environment(topology: &Topology, shown: &[&Gpu]) -> Vec<(&'static str, String)> {
     let ids =
         |vendor| Vec::from_iter(shown.iter().filter(|gpu| gpu.vendor == vendor).map(|gpu| gpu.id.as_str()));
-    let (nvidia, intel) = (ids(Vendor::Nvidia), ids(Vendor::Intel));
+    let nvidia = ids(Vendor::Nvidia);
+    let intel = ids(Vendor::Intel);
     let has_nvidia = !nvidia.is_empty() || topology.gpus().iter().any(|gpu| gpu.vendor == Vendor::Nvidia);
     let mut variables = rocm::environment(topology, &ids(Vendor::Amd), has_nvidia);
     if has_nvidia || variables.is_empty() {

@@ -53,9 +53,13 @@ fn with_senders(
     }
     let mut ids = vec![None; former.problem.task_count()];
     for (id, former_id) in open.tasks().zip(former_ids) {
-        former_id.iter().for_each(|former_id| ids[former_id.index()] = Some(id));
+        if let Some(former_id) = former_id {
+            ids[former_id.index()] = Some(id);
+        }
     }
-    let (mut graph, mut senders, link) = (open.to_graph(), Vec::new(), former.problem.mean_link());
+    let mut graph = open.to_graph();
+    let mut senders = Vec::new();
+    let link = former.problem.mean_link();
     for &Sender { task, device, end } in &former.senders {
         let name = former.problem.task_name(task);
         // A task that is open again will send anew.
@@ -64,17 +68,19 @@ fn with_senders(
         }
         for (reader, bytes) in former.problem.successors(task) {
             let share_left = 1.0 - (now - end) / link.time(bytes);
-            let Some(reader) =
-                ids[reader.index()].filter(|_| share_left > 0.0 && former.is_unstarted(reader))
-            else {
+            let Some(reader_now) = ids[reader.index()] else { continue };
+            let is_on_its_way = share_left > 0.0 && former.is_unstarted(reader);
+            if !is_on_its_way {
                 continue;
-            };
+            }
             if graph.task_id(name).is_none() {
                 senders.push((graph.task(name).cost_on(open.machine()[device].name(), 0.0).id(), device));
             }
-            graph.edge(name, reader, bytes * share_left.min(1.0));
+            graph.edge(name, reader_now, bytes * share_left.min(1.0));
         }
     }
-    (!senders.is_empty()).then_some(())?;
+    if senders.is_empty() {
+        return None;
+    }
     Some((Problem::new(graph, open.machine().clone()).ok()?, senders))
 }

@@ -91,7 +91,6 @@ impl Dispatcher {
             queue.planned.push(position);
             queue.free = queue.free - Amount::new(0, problem.needs(task, plan[task].device).resident);
         }
-        let (next, ready, coreless) = (0, 0, BTreeSet::new());
         Self {
             problem,
             plan,
@@ -100,12 +99,12 @@ impl Dispatcher {
             reserves: false,
             order,
             positions,
-            next,
+            next: 0,
             states,
-            ready,
+            ready: 0,
             queues,
             limits,
-            coreless,
+            coreless: BTreeSet::new(),
             senders: Vec::new(),
         }
     }
@@ -114,7 +113,9 @@ impl Dispatcher {
     fn claims(&self, task: TaskId, device: DeviceId) -> impl Iterator<Item = (usize, Amount)> + use<> {
         let is_coreless = self.is_coreless(task);
         claims(&self.problem, task, device).map(move |(queue, mut amount)| {
-            amount.cores = if is_coreless { 0 } else { amount.cores };
+            if is_coreless {
+                amount.cores = 0;
+            }
             (queue, amount)
         })
     }
@@ -127,10 +128,11 @@ impl Dispatcher {
     /// Hands out units of limits, and books the tasks that need nothing else but memory.
     fn dispatch_limited(&mut self, now: f64, gate: &mut impl Gatekeeper) -> Vec<(TaskId, DeviceId)> {
         while let Some((position, task)) = self.limits.grant() {
-            match self.is_coreless(task) {
-                true => self.coreless.insert(position),
-                false => self.queues[self.plan[task].device.index()].ready.insert(position),
-            };
+            if self.is_coreless(task) {
+                self.coreless.insert(position);
+            } else {
+                self.queues[self.plan[task].device.index()].ready.insert(position);
+            }
         }
         let mut started = Vec::new();
         for task in Vec::from_iter(self.coreless.iter().map(|&position| self.order[position])) {
@@ -164,7 +166,9 @@ impl Dispatcher {
         let mut heads = BinaryHeap::new();
         for (index, queue) in self.queues.iter_mut().enumerate() {
             queue.reservation = None;
-            heads.extend(queue.ready.first().map(|&position| Reverse((position, index, 0))));
+            if let Some(&position) = queue.ready.first() {
+                heads.push(Reverse((position, index, 0)));
+            }
         }
         while let Some(Reverse((position, queue, mut passed))) = heads.pop() {
             if (self.queues[queue].free.cores <= 0 && !gate.keeps(DeviceId::new(queue)))
@@ -172,7 +176,8 @@ impl Dispatcher {
             {
                 continue;
             }
-            let (task, device) = (self.order[position], DeviceId::new(queue));
+            let task = self.order[position];
+            let device = DeviceId::new(queue);
             if !self.admits(task, device, now, gate) {
                 self.reserve(task, device, now);
                 passed += 1;
@@ -182,17 +187,16 @@ impl Dispatcher {
             } else {
                 passed += 1;
             }
-            heads.extend(
-                self.queues[queue]
-                    .ready
-                    .range(position + 1..)
-                    .next()
-                    .map(|&next| Reverse((next, queue, passed))),
-            );
+            if let Some(&next) = self.queues[queue].ready.range(position + 1..).next() {
+                heads.push(Reverse((next, queue, passed)));
+            }
         }
         let queued: Vec<_> =
             (0..self.queues.len()).filter(|&queue| !self.queues[queue].ready.is_empty()).collect();
-        for thief in self.problem.devices().filter(|_| !queued.is_empty()) {
+        if queued.is_empty() {
+            return started;
+        }
+        for thief in self.problem.devices() {
             while let Some(task) = self.worth_taking(thief, &queued, now, gate)
                 && gate.admit(&self.problem, task, &[thief]).is_some()
             {
@@ -206,7 +210,8 @@ impl Dispatcher {
     /// Books short one-core tasks on a full device until `depth` of them wait there: its own, then
     /// the last of the longest queue. A worker runs a task per core, so only such tasks may be on it.
     pub fn book_ahead(&mut self, device: DeviceId, depth: usize, now: f64) -> Vec<(TaskId, DeviceId)> {
-        let (index, mut booked) = (device.index(), Vec::new());
+        let index = device.index();
+        let mut booked = Vec::new();
         let queue = &self.queues[index];
         // A batch costs the backend far less than its tasks one by one.
         if !(-(depth as i64) / 2..=0).contains(&queue.free.cores)
@@ -238,7 +243,8 @@ impl Dispatcher {
         let Some(cost) = self.problem.cost(task, device) else { return false };
         let mut upcoming = self.upcoming(device, now);
         self.claims(task, device).all(|(queue, amount)| {
-            let (is_gated, queue) = (gate.keeps(DeviceId::new(queue)), &self.queues[queue]);
+            let is_gated = gate.keeps(DeviceId::new(queue));
+            let queue = &self.queues[queue];
             if is_gated {
                 let is_spared =
                     |reserved| !queue.free.holds(amount) || queue.spares(reserved, amount, now, now + cost);
@@ -265,7 +271,8 @@ impl Dispatcher {
         }
         let lacking =
             self.claims(task, device).find(|&(queue, amount)| !self.queues[queue].free.holds(amount));
-        if let Some((queue, amount)) = lacking.filter(|&(queue, _)| self.queues[queue].reservation.is_none())
+        if let Some((queue, amount)) = lacking
+            && self.queues[queue].reservation.is_none()
         {
             self.queues[queue].reservation =
                 Some(Reservation { at: self.queues[queue].room_at(amount, now), amount });
@@ -382,14 +389,16 @@ impl Dispatcher {
             }
         }
         self.limits.give_back(task, position);
-        (self.states[task.index()], self.next) = (State::Waiting, self.next.min(position));
+        self.states[task.index()] = State::Waiting;
+        self.next = self.next.min(position);
     }
 
     /// Lets a waiting task start.
     pub fn enqueue(&mut self, task: TaskId) {
         let position = self.positions[task.index()];
         if self.states[task.index()] == State::Waiting {
-            (self.states[task.index()], self.ready) = (State::Ready, self.ready + 1);
+            self.states[task.index()] = State::Ready;
+            self.ready += 1;
             if !self.limits.enqueue(task, position) {
                 self.queues[self.plan[task].device.index()].ready.insert(position);
             }

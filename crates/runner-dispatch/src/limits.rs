@@ -37,7 +37,9 @@ impl Limits {
     pub fn add(&mut self, task: TaskId, units: Vec<(usize, u32)>, is_coreless: bool) {
         let known = self.demands.iter().position(|it| (&it.units, it.is_coreless) == (&units, is_coreless));
         self.demand_of.insert(task, known.unwrap_or(self.demands.len()));
-        self.demands.extend(known.is_none().then(|| Demand { units, is_coreless, waiting: BTreeMap::new() }));
+        if known.is_none() {
+            self.demands.push(Demand { units, is_coreless, waiting: BTreeMap::new() });
+        }
     }
 
     /// Whether no task holds any.
@@ -71,7 +73,9 @@ impl Limits {
 
     /// Has a task wait for its units, and tells whether it needs any.
     pub(super) fn enqueue(&mut self, task: TaskId, position: usize) -> bool {
-        self.demand_of.get(&task).map(|&demand| self.demands[demand].waiting.insert(position, task)).is_some()
+        let Some(&demand) = self.demand_of.get(&task) else { return false };
+        self.demands[demand].waiting.insert(position, task);
+        true
     }
 
     /// Gives its units to the first waiting task that they suffice for, and gives it with its position.
@@ -87,11 +91,11 @@ impl Limits {
 
     /// Gives a task its units, whether or not they are free.
     pub(super) fn take(&mut self, task: TaskId) {
-        if let Some(&demand) = self.demand_of.get(&task).filter(|_| self.holders.insert(task)) {
-            self.demands[demand]
-                .units
-                .iter()
-                .for_each(|&(limit, units)| self.free[limit] -= i64::from(units));
+        let Some(&demand) = self.demand_of.get(&task) else { return };
+        if self.holders.insert(task) {
+            for &(limit, units) in &self.demands[demand].units {
+                self.free[limit] -= i64::from(units);
+            }
         }
     }
 
@@ -100,7 +104,9 @@ impl Limits {
         let Some(demand) = self.demand_of.get(&task).map(|&demand| &mut self.demands[demand]) else { return };
         demand.waiting.remove(&position);
         if self.holders.remove(&task) {
-            demand.units.iter().for_each(|&(limit, units)| self.free[limit] += i64::from(units));
+            for &(limit, units) in &demand.units {
+                self.free[limit] += i64::from(units);
+            }
         }
     }
 }

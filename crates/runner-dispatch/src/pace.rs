@@ -38,7 +38,9 @@ impl Pace {
         while let Some(&(_, device)) = self.recent.front().filter(|(at, _)| *at < now - WINDOW) {
             self.recent.pop_front();
             self.counts[device.index()] -= 1;
-            stalled.extend((self.counts[device.index()] == 0).then_some(device));
+            if self.counts[device.index()] == 0 {
+                stalled.push(device);
+            }
         }
         stalled
     }

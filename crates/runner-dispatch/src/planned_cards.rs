@@ -37,7 +37,9 @@ impl PlannedCards {
             for device in &devices {
                 let Some(unfinished) = planned.cards.get_mut(device) else { continue };
                 unfinished.all.insert(position);
-                unfinished.wide.extend((devices.len() > 1).then_some(position));
+                if devices.len() > 1 {
+                    unfinished.wide.insert(position);
+                }
             }
             planned.tasks.insert(task, (position, devices));
         }

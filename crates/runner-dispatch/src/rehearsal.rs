@@ -118,8 +118,8 @@ impl<'a> Rehearsal<'a> {
     /// A task that another device has taken waits there for its inputs.
     fn place(&mut self, task: TaskId, device: DeviceId, now: f64) {
         let start = self.arrival(task, device).max(now);
-        (self.placements[task.index()], self.busy) =
-            (Some(Placement::new(device, start, start)), self.busy + 1);
+        self.placements[task.index()] = Some(Placement::new(device, start, start));
+        self.busy += 1;
         self.expect(start, Step::Start, task);
     }
 

@@ -42,7 +42,8 @@ pub fn first_plan(problem: &Problem, seed: u64, hints: &Hints, informed: bool) -
     if !repays_care(problem, &plan, informed) {
         return Ok(improve(problem, plan, &[], hints));
     }
-    let (name, bound) = (plan.algorithm().to_owned(), plan.lower_bound());
+    let name = plan.algorithm().to_owned();
+    let bound = plan.lower_bound();
     let plans = [plan].into_iter().chain(list(problem, &[], &[]).ok()).chain(busiest(problem, &[], hints));
     let best = robust::choose(problem, plans.collect(), &[], hints);
     Ok(complete(problem, best, (name, bound), &[], hints))
@@ -82,7 +83,10 @@ pub fn shortest(plans: impl IntoIterator<Item = Plan>) -> Plan {
 
 /// A plan that keeps accelerators and limits busy, if there are any.
 fn busiest(problem: &Problem, running: &Running, hints: &Hints) -> Option<Plan> {
-    let tails = Some(backlogs(problem, &hints.limits)).filter(|tails| !tails.is_empty())?;
+    let tails = backlogs(problem, &hints.limits);
+    if tails.is_empty() {
+        return None;
+    }
     list(problem, running, &tails).ok()
 }
 
@@ -152,7 +156,8 @@ fn backlogs(problem: &Problem, limits: &Limits) -> Vec<(TaskId, f64)> {
     let queued = ranks.order().iter().rev().filter_map(|&task| {
         let (device, cost) = problem.costs(task).min_by(|a, b| a.1.total_cmp(&b.1))?;
         let on_card = problem.host(device).map(|_| {
-            let (needs, card) = (problem.needs(task, device), &problem.machine()[device]);
+            let needs = problem.needs(task, device);
+            let card = &problem.machine()[device];
             let share = (f64::from(needs.cores) / f64::from(card.cores())).max(needs.memory / card.memory());
             on_cards += cost * share / cards;
             on_cards
@@ -186,7 +191,8 @@ fn depth_first(problem: &Problem, readers: &FxHashMap<TaskId, usize>) -> (Vec<Ta
     }
     let in_turn = |mut tasks: Vec<TaskId>| {
         tasks.sort_by(|a, b| {
-            let (a, b) = (a.index(), b.index());
+            let a = a.index();
+            let b = b.index();
             files[b].cmp(&files[a]).then(lengths[b].total_cmp(&lengths[a]))
         });
         tasks.into_iter()

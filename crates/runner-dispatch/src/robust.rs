@@ -26,7 +26,8 @@ pub(super) fn choose(problem: &Problem, mut plans: Vec<Plan>, running: &Running,
     if work(problem) > MOST_WORK {
         return shortest(plans.into_iter().map(within_limits));
     }
-    let (ranks, first) = (Ranks::new(problem), &plans[0]);
+    let ranks = Ranks::new(problem);
+    let first = &plans[0];
     let more = [by_rank(problem, first, &ranks, running), greedy(problem, first, &ranks, running, hints)];
     plans.extend(more.into_iter().flatten());
     let mut scored: Vec<(f64, Plan)> = Vec::new();

@@ -84,7 +84,11 @@ impl<'a> Simulation<'a> {
         let (mut now, mut is_over) = (0.0, vec![false; rehearsal.placements.len()]);
         let has_drifted = loop {
             let mut ended = Vec::new();
-            rehearsal.pass_time(now, |step, id, _| ended.extend((step == Step::End).then_some(id)));
+            rehearsal.pass_time(now, |step, id, _| {
+                if step == Step::End {
+                    ended.push(id);
+                }
+            });
             for id in ended {
                 is_over[id.index()] = true;
                 drift.ended(&rehearsal.dispatcher, id, now);
@@ -145,7 +149,8 @@ pub fn with_costs(
         let mut task = graph.task(problem.task_name(id));
         for (device, seconds) in problem.costs(id).filter_map(|(device, _)| Some((device, cost(id, device)?)))
         {
-            let (needs, device) = (problem.needs(id, device), &problem.machine()[device]);
+            let needs = problem.needs(id, device);
+            let device = &problem.machine()[device];
             task.cost_on(device.name(), seconds);
             task.cores_on(device.kind(), needs.cores).memory_on(device.kind(), needs.memory);
             if device.host().is_some() {
@@ -155,7 +160,9 @@ pub fn with_costs(
         ids[id.index()] = Some(task.id());
     }
     for (from, to, bytes) in problem.edges() {
-        ids[from.index()].zip(ids[to.index()]).into_iter().for_each(|(from, to)| graph.edge(from, to, bytes));
+        if let (Some(from), Some(to)) = (ids[from.index()], ids[to.index()]) {
+            graph.edge(from, to, bytes);
+        }
     }
     Problem::new(graph, problem.machine().clone()).expect("only the costs differ")
 }

@@ -57,7 +57,8 @@ impl WideTasks {
         if self.counts.is_empty() {
             return (plan, held);
         }
-        let (machine, cards) = (problem.machine(), gpu_share::cards(problem.machine()));
+        let machine = problem.machine();
+        let cards = gpu_share::cards(problem.machine());
         let device_count = machine.devices().len();
         let mut timelines = vec![Timeline::default(); device_count + limits.count()];
         let mut placements = plan.placements().to_vec();
@@ -85,7 +86,8 @@ impl WideTasks {
                 let room = claims(device).into_iter().map(|(at, shares)| timelines[at].free_at(shares));
                 problem.predecessors(task).map(arrival).chain(room).fold(0.0, f64::max)
             };
-            let (mut device, mut extra) = (plan[task].device, Vec::new());
+            let mut device = plan[task].device;
+            let mut extra = Vec::new();
             let may_move =
                 cards.contains(&device) && !is_running(task) && problem.needs(task, device).resident == 0.0;
             let empty_at = |card: usize| timelines[cards[card].index()].free_at([1.0; 2]);

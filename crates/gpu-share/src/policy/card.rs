@@ -119,7 +119,8 @@ impl Card {
 
     /// Brings the occupants' levels up to `now`. It must be called before they or their loads change.
     pub(super) fn advance(&mut self, now: f64) {
-        let (seconds, load) = (now - self.counted_until, self.load());
+        let seconds = now - self.counted_until;
+        let load = self.load();
         self.occupants
             .iter_mut()
             .for_each(|occupant| occupant.level_seconds += seconds * load / occupant.load);
@@ -155,13 +156,17 @@ impl Card {
 
     /// Without a reading, no task is kept waiting for other programs.
     pub(super) fn forget_readings(&mut self) {
-        (self.is_measured, self.is_taken, self.foreign) = (false, false, 0);
+        self.is_measured = false;
+        self.is_taken = false;
+        self.foreign = 0;
     }
 
     pub(super) fn observe(&mut self, reading: &Reading, profiles: &mut Profiles, now: f64) {
         self.advance(now);
-        (self.is_measured, self.takes_one_process) = (true, reading.takes_one_process);
-        (self.memory, self.is_taken) = (reading.memory, reading.is_taken);
+        self.is_measured = true;
+        self.takes_one_process = reading.takes_one_process;
+        self.memory = reading.memory;
+        self.is_taken = reading.is_taken;
         self.divide_memory(reading, profiles, now);
         if let Some(busy) = reading.busy {
             self.note_busy(busy, profiles, now);
@@ -185,11 +190,15 @@ impl Card {
             let own = own.map(|&(_, bytes)| bytes).reduce(|a, b| a + b);
             if own.is_some() && !occupant.is_traced {
                 // What it was given of the card's total until now was someone else's.
-                (occupant.is_traced, occupant.peak, occupant.grown) = (true, None, (now, 0));
+                occupant.is_traced = true;
+                occupant.peak = None;
+                occupant.grown = (now, 0);
                 profiles.entry(occupant.profile).or_default().is_traceable = true;
             }
             occupant.holds = own.unwrap_or(0);
-            own.inspect(|&bytes| occupant.note_memory(bytes, now));
+            if let Some(bytes) = own {
+                occupant.note_memory(bytes, now);
+            }
             unexplained = unexplained.saturating_sub(occupant.holds);
         }
         // In a container, the processes of the others go by other ids or by none.
@@ -219,7 +228,8 @@ impl Card {
             let seconds = now - self.read_at.max(occupant.start);
             occupant.watched_seconds += seconds;
             occupant.busy_seconds += seconds * busy;
-            let (profile, age) = (profiles.entry(occupant.profile).or_default(), now - occupant.start);
+            let profile = profiles.entry(occupant.profile).or_default();
+            let age = now - occupant.start;
             if is_alone && busy > AT_WORK && occupant.holds > 0 && occupant.first_kernel.is_none() {
                 occupant.first_kernel = Some(now);
                 // One that had company at first has been at work for longer than it seems.
@@ -230,7 +240,10 @@ impl Card {
             let has_begun = !is_alone || occupant.first_kernel.is_some();
             all_work &= has_begun && age >= profile.warm_up + BUSY_LAG;
         }
-        for (at, occupant) in self.occupants.iter().enumerate().filter(|_| all_work && now > self.read_at) {
+        if !all_work || now <= self.read_at {
+            return;
+        }
+        for (at, occupant) in self.occupants.iter().enumerate() {
             if self.occupants[..at].iter().all(|other| other.profile != occupant.profile) {
                 profiles.entry(occupant.profile).or_default().watch(
                     self.level(occupant),

@@ -47,8 +47,10 @@ impl Tally {
 pub(super) fn choose(profile: &Profile) -> u32 {
     let mut tallies = [Tally::default(); LEVELS.len()];
     for usage in profile.usages().filter(|usage| usage.seconds > 0.0) {
-        let (tally, seconds) = (&mut tallies[step_of(usage.level)], usage.seconds / usage.level);
-        (tally.count, tally.sum) = (tally.count + 1.0, tally.sum + seconds);
+        let tally = &mut tallies[step_of(usage.level)];
+        let seconds = usage.seconds / usage.level;
+        tally.count += 1.0;
+        tally.sum += seconds;
         tally.squares += seconds * seconds;
         tally.busy += usage.busy.unwrap_or(1.0);
     }
@@ -128,7 +130,8 @@ mod tests {
 
     /// The limits that are tried in turn, when a task takes `seconds(level)`.
     fn tried(seconds: fn(f64) -> f64) -> Vec<u32> {
-        let (mut profile, mut limits) = (Profile::default(), Vec::new());
+        let mut profile = Profile::default();
+        let mut limits = Vec::new();
         for _ in 0..100 {
             limits.push(profile.limit());
             let level = f64::from(profile.limit());

@@ -149,20 +149,22 @@ pub struct Packer {
 impl Packer {
     /// Empty cards, and what earlier runs have learned.
     pub fn new(cards: Vec<Card>, links: Links, profiles: Profiles) -> Self {
-        let (terms, shared_failures, refused, waiting, last_waiting) = Default::default();
+        let keys = Vec::from_iter(profiles.keys().copied());
         let mut packer = Self {
             cards,
             links,
             profiles,
-            terms,
-            shared_failures,
-            refused,
-            waiting,
-            last_waiting,
+            terms: FxHashMap::default(),
+            shared_failures: FxHashMap::default(),
             head: None,
+            refused: Vec::new(),
+            waiting: FxHashMap::default(),
+            last_waiting: FxHashMap::default(),
             allowance: None,
         };
-        Vec::from_iter(packer.profiles.keys().copied()).into_iter().for_each(|key| packer.review(key));
+        for key in keys {
+            packer.review(key);
+        }
         packer
     }
 
@@ -200,8 +202,10 @@ impl Packer {
     }
 
     fn review(&mut self, key: ProfileKey) {
-        if let Some(profile) = self.profiles.get(&key) {
-            self.terms.extend(profile.booking().map(|bytes| (key, (bytes, profile.limit()))));
+        if let Some(profile) = self.profiles.get(&key)
+            && let Some(bytes) = profile.booking()
+        {
+            self.terms.insert(key, (bytes, profile.limit()));
         }
     }
 
@@ -212,7 +216,8 @@ impl Packer {
             let Occupant { task, profile: (task_type, _), want, .. } = self.cards[at].occupants[index];
             let claim = self.claim(&Candidate { task, task_type, want }, &self.cards[at]);
             let occupant = &mut self.cards[at].occupants[index];
-            (occupant.booked, occupant.load) = (claim.bytes, claim.load);
+            occupant.booked = claim.bytes;
+            occupant.load = claim.load;
         }
     }
 
@@ -234,7 +239,8 @@ impl Packer {
     /// Whether a task could not start on a card even if no task of this run were there.
     pub fn is_kept_off(&self, candidate: &Candidate, card: usize) -> bool {
         let card = &self.cards[card];
-        let (claim, free) = (self.claim(candidate, card), card.memory.saturating_sub(card.foreign));
+        let claim = self.claim(candidate, card);
+        let free = card.memory.saturating_sub(card.foreign);
         let others_hold = |share: f64| card.foreign as f64 > card.memory as f64 * share;
         let peak = || self.profiles.get(&(candidate.task_type, card.model))?.peak();
         match candidate.want {
@@ -363,13 +369,16 @@ impl Packer {
         let mut places = Vec::new();
         for card in &mut self.cards {
             card.advance(now);
-            let (is_measured, memory) = (card.is_measured, card.memory);
+            let is_measured = card.is_measured;
+            let memory = card.memory;
             let leaving = card.occupants.extract_if(.., |occupant| occupant.task == task);
             places.extend(leaving.map(|occupant| (occupant, is_measured, memory)));
         }
         let (occupant, is_measured, memory) =
             places.into_iter().max_by_key(|(occupant, ..)| occupant.usage(now).peak)?;
-        self.head.iter_mut().for_each(|head| head.is_passed_over = true);
+        if let Some(head) = &mut self.head {
+            head.is_passed_over = true;
+        }
         let usage = occupant.usage(now);
         if !succeeded {
             return Some(Outcome { usage, is_owed_attempt: self.note_failure(&occupant, memory) });

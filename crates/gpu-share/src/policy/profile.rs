@@ -121,7 +121,8 @@ impl Profile {
     }
 
     pub(super) fn add(&mut self, success: Success) {
-        let is_first_of_run = self.counted.replace(self.counted() + 1).is_none();
+        let is_first_of_run = self.counted.is_none();
+        self.counted = Some(self.counted() + 1);
         self.of_latest_run = if is_first_of_run { 1 } else { self.of_latest_run + 1 };
         self.successes.drain(..self.successes.len().saturating_sub(REMEMBERED - 1));
         self.successes.push(success);

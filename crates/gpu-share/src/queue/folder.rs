@@ -67,7 +67,8 @@ impl Folder {
 
     /// `None` if another process keeps the lock for too long.
     pub fn lock(&self) -> io::Result<Option<Locked>> {
-        let (folder, start) = (File::open(&self.0)?, Instant::now());
+        let folder = File::open(&self.0)?;
+        let start = Instant::now();
         loop {
             match folder.try_lock() {
                 Ok(()) => return Ok(Some(Locked(folder))),

@@ -92,9 +92,13 @@ impl Queue {
         let mut holders: Vec<_> =
             self.holders.iter().map(|holder| (holder.end(now), holder.amount)).collect();
         holders.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-        let (mut at, mut free) = (now, self.free);
-        while let Some((end, held)) = holders.pop().filter(|_| !free.holds(amount)) {
-            (at, free) = (end, free + held);
+        let mut at = now;
+        let mut free = self.free;
+        while !free.holds(amount)
+            && let Some((end, held)) = holders.pop()
+        {
+            at = end;
+            free += held;
         }
         at
     }

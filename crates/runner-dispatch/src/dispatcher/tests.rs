@@ -44,7 +44,8 @@ fn nothing_is_overbooked_and_every_task_runs_however_wrong_the_costs() {
         let errors: Vec<_> = (0..40).map(|_| (4.0 * random.f64() - 2.0).exp()).collect();
         let machine = with_gpus(cpu(random.u32(4..9)), random.usize(0..3));
         let problem = |scale: &dyn Fn(usize) -> f64| {
-            let (mut graph, mut random) = (Graph::new(), random.clone());
+            let mut graph = Graph::new();
+            let mut random = random.clone();
             for index in 0..errors.len() {
                 let mut task = graph.task(index.to_string());
                 task.cost_on("cpu", (0.1 + random.f64()) * scale(index)).cores(random.u32(1..5));
@@ -63,7 +64,8 @@ fn nothing_is_overbooked_and_every_task_runs_however_wrong_the_costs() {
             }
             Problem::new(graph, machine.clone()).unwrap()
         };
-        let (believed, real) = (problem(&|_| 1.0), problem(&|task| errors[task]));
+        let believed = problem(&|_| 1.0);
+        let real = problem(&|task| errors[task]);
         let run = simulate(&believed, heft::Heft.plan(&believed).unwrap(), seed % 2 == 0, |task| {
             errors[task.index()]
         });
@@ -133,7 +135,8 @@ fn gpus_do_not_wait_for_the_whole_first_stage() {
 
 #[test]
 fn a_limit_is_never_passed_and_tasks_without_cores_leave_them_to_others() {
-    let (mut graph, mut limits) = (Graph::new(), Limits::new(&[3]));
+    let mut graph = Graph::new();
+    let mut limits = Limits::new(&[3]);
     for index in 0..12 {
         let fetch = graph.task(format!("fetch{index}")).id();
         limits.add(fetch, vec![(0, 1)], true);
@@ -148,7 +151,8 @@ fn a_limit_is_never_passed_and_tasks_without_cores_leave_them_to_others() {
 
 #[test]
 fn temporary_files_are_read_before_more_are_made_if_that_costs_no_time() {
-    let (mut graph, mut hints) = (Graph::new(), Hints::default());
+    let mut graph = Graph::new();
+    let mut hints = Hints::default();
     for index in 0..100 {
         let map = graph.task(format!("map{index}")).cost(3.0 + f64::from(index % 5)).id();
         hints.temp_readers.insert(graph.task(format!("call{index}")).cost(2.0).after(map).id(), 0);
@@ -170,7 +174,8 @@ fn temporary_files_are_read_before_more_are_made_if_that_costs_no_time() {
 fn temporary_files_stay_few_when_a_long_task_gathers_each_group_of_them() {
     // In the first, `call` is still a guess.
     for (map, call, cores, most) in [(0.07, 1.0, 2, 30), (60.0, 3000.0, 2, 80), (60.0, 300.0, 8, 140)] {
-        let (mut graph, mut hints) = (Graph::new(), Hints::default());
+        let mut graph = Graph::new();
+        let mut hints = Hints::default();
         for group in 0..20 {
             let gatherer = graph.task(format!("call{group}")).cost(call).id();
             for sample in 0..10 {

@@ -16,7 +16,8 @@ fn two_devices() -> Machine {
 #[test]
 fn a_run_that_plans_again_is_valid_for_the_true_costs() {
     for seed in 0..8 {
-        let (mut random, mut graph) = (fastrand::Rng::with_seed(seed), Graph::new());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut graph = Graph::new();
         for index in 0..16 {
             let mut task = graph.task(index.to_string());
             let task = task.cost(10.0 + 90.0 * random.f64()).cores(random.u32(1..3)).id();
@@ -30,7 +31,8 @@ fn a_run_that_plans_again_is_valid_for_the_true_costs() {
             |index| Device::cpu(format!("d{index}")).with_cores(2).with_speed(1.0 + f64::from(index));
         let machine = (0..3).map(device).collect::<Machine>().with_network(Link::new(1.0));
         let problem = Problem::new(graph, machine).unwrap();
-        let (factors, tasks) = (factors(&problem, 0.9, seed), Vec::from_iter(problem.tasks()));
+        let factors = factors(&problem, 0.9, seed);
+        let tasks = Vec::from_iter(problem.tasks());
         let truth =
             with_costs(&problem, &tasks, |task, on| Some(problem.cost(task, on)? * factors[task.index()]));
         let run = Simulation::new(&problem).unwrap().run(&factors).unwrap();
@@ -46,8 +48,8 @@ fn a_new_plan_knows_of_data_that_is_on_its_way() {
     graph.edge(source, reader, 100.0);
     let problem = Problem::new(graph, two_devices()).unwrap();
     let plan = Heft.plan(&problem).unwrap();
-    let (mut former, first) =
-        (Dispatcher::new(problem.clone(), plan, Limits::default(), 0.0, true), DeviceId::new(0));
+    let mut former = Dispatcher::new(problem.clone(), plan, Limits::default(), 0.0, true);
+    let first = DeviceId::new(0);
     former.note_success(source, first, 10.0);
     former.remove(source);
 
