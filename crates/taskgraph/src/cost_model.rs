@@ -61,6 +61,19 @@ impl CostModel {
         Some(*window[..count].select_nth_unstable_by(middle, f64::total_cmp).1)
     }
 
+    /// Forgets each task type that `keep` refuses.
+    ///
+    /// ```
+    /// let mut model = taskgraph::CostModel::new();
+    /// model.record("decode", "cpu", 4.0);
+    /// model.record("request-17", "cpu", 1.0);
+    /// model.retain(|task_type| !task_type.starts_with("request-"));
+    /// assert!(model.estimates().eq([("decode", "cpu", 4.0)]));
+    /// ```
+    pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
+        self.seconds.retain(|task_type, _| keep(task_type));
+    }
+
     /// Every estimate as `(task type, kind, seconds)`, sorted.
     pub fn estimates(&self) -> impl Iterator<Item = (&str, &str, f64)> {
         let pairs =
