@@ -98,7 +98,7 @@ impl Queue {
             && let Some((end, held)) = holders.pop()
         {
             at = end;
-            free += held;
+            free = free + held;
         }
         at
     }
