@@ -49,9 +49,9 @@ pub enum Error {
     /// The planner found no plan.
     #[error(transparent)]
     NoPlan(#[from] taskgraph::NoPlan),
-    /// A Dask cluster cannot be reached or used.
-    #[error("{0}")]
-    Dask(String),
+    /// The place where commands start cannot be reached or used.
+    #[error(transparent)]
+    Backend(#[from] backend::Error),
     /// Slurm cannot be used, or still has jobs of an earlier run.
     #[error("{0}")]
     Slurm(String),

@@ -1,6 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-pub mod backend;
 pub mod dask;
 mod error;
 pub mod gpu;
@@ -18,6 +17,7 @@ use host as machine;
 
 use ledger::{files, state};
 
+pub use backend;
 pub use error::Error;
 pub use inspect::{CleanOptions, Description, Inspection, Log, Standing, TaskStatus, TypeHistory, clean};
 pub use map::{Map, MapItems, map};

@@ -10,7 +10,6 @@ use formats::pipeline::Pipeline;
 use taskgraph::{Device, Link, Machine, Plan, Problem};
 
 use self::described::{of_kind, within};
-use crate::backend::{self, Backend, Bind};
 use crate::dask::Cluster;
 use crate::error::Result;
 use crate::gpu::{Gate, Setting, StoredProfiles, cards_of_enclosing_task};
@@ -19,6 +18,7 @@ use crate::model::CPU;
 use crate::run::Options;
 use crate::run::work::Work;
 use crate::slurm;
+use backend::{Backend, Bind};
 
 /// Where commands start.
 #[derive(Clone, Debug)]
@@ -235,7 +235,7 @@ impl OpenSite {
                 // Two small runs that each took the first CPUs would share them while the rest idle.
                 let fills = || peak_cores(problem, plan) >= topo::process_cpus().len() as i64;
                 let bind = bind.unwrap_or_else(|| if fills() { Bind::Core } else { Bind::Near });
-                backend::local(&host, problem.machine(), bind, lock)
+                Ok(backend::local(&host, problem.machine(), bind, lock)?)
             }
         }
     }

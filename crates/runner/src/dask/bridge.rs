@@ -9,7 +9,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::protocol::{Reply, Request};
-use crate::error::{Error, Result};
+use backend::Error;
+
+type Result<T> = std::result::Result<T, Error>;
 
 const SOURCE: &str = include_str!("bridge.py");
 
@@ -42,7 +44,9 @@ impl Bridge {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let python = python.display().to_string();
         let mut child = spawn(&mut command, lock).map_err(|cause| {
-            Error::Dask(format!("cannot run `{python}`: {cause}; name a Python that has Dask with --python"))
+            Error::Cluster(format!(
+                "cannot run `{python}`: {cause}; name a Python that has Dask with --python"
+            ))
         })?;
         let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
         let (sender, replies) = channel();
@@ -70,7 +74,7 @@ impl Bridge {
             let _ = input.write_all(&std::mem::take(&mut self.unsent));
         }
         match self.replies.recv_timeout(timeout) {
-            Ok((_, Reply::Failed(message))) => Err(Error::Dask(message)),
+            Ok((_, Reply::Failed(message))) => Err(Error::Cluster(message)),
             Ok(reply) => {
                 self.heard = true;
                 Ok(Some(reply))
@@ -79,7 +83,7 @@ impl Bridge {
             Err(RecvTimeoutError::Disconnected) => {
                 let complaint = self.complaint.take().and_then(|reader| reader.join().ok()?);
                 let (python, cause) = (&self.python, complaint.unwrap_or("it gave no reason".into()));
-                Err(Error::Dask(match self.heard {
+                Err(Error::Cluster(match self.heard {
                     true => format!("the Dask client in `{python}` has ended: {cause}"),
                     false => format!("cannot start a Dask client in `{python}` (see --python): {cause}"),
                 }))
@@ -98,7 +102,7 @@ impl Drop for Bridge {
 }
 
 fn lines(pipe: impl std::io::Read) -> impl Iterator<Item = Vec<u8>> {
-    BufReader::new(pipe).split(b'\n').map_while(Result::ok)
+    BufReader::new(pipe).split(b'\n').map_while(std::io::Result::ok)
 }
 
 #[cfg(unix)]

@@ -14,10 +14,8 @@ use taskgraph::{DeviceId, Machine};
 use self::bridge::Bridge;
 use self::devices::Devices;
 use self::protocol::{AssignmentId, CardMemory, Line, Outcome, Reply, Request};
-use crate::backend::{Assignment, Backend, Command, Ended, Exit, News, Stop};
-use crate::error::{Error, Result};
-use crate::gpu::policy::Reading;
 use crate::workflow::TaskIndex;
+use backend::{Assignment, Backend, Command, Ended, Error, Exit, News, Stop};
 
 /// The bridge gives up on a scheduler much sooner. This is for a Python that never gets that far.
 const STARTUP: Duration = Duration::from_secs(60);
@@ -54,10 +52,10 @@ impl Cluster {
         address: &str,
         lock: Option<&File>,
         warn: &mut dyn FnMut(&str),
-    ) -> Result<Self> {
+    ) -> Result<Self, Error> {
         // Given no address, Dask would start a cluster of its own.
         if address.trim().is_empty() {
-            return Err(Error::Dask("the Dask scheduler's address is empty".into()));
+            return Err(Error::Cluster("the Dask scheduler's address is empty".into()));
         }
         let (mut bridge, mut devices) = (Bridge::start(python, address, lock)?, Devices::default());
         let (mut patience, mut card_memory) = (STARTUP, Vec::new());
@@ -70,11 +68,13 @@ impl Cluster {
                 Some(_) => {}
                 None if patience == STARTUP => {
                     let (python, seconds) = (python.display(), STARTUP.as_secs());
-                    return Err(Error::Dask(format!("`{python}` has not reached {address} in {seconds} s")));
+                    return Err(Error::Cluster(format!(
+                        "`{python}` has not reached {address} in {seconds} s"
+                    )));
                 }
                 None => {
                     let cure = format!("start one with `dask worker {address}`");
-                    return Err(Error::Dask(format!("the Dask scheduler has no workers to use; {cure}")));
+                    return Err(Error::Cluster(format!("the Dask scheduler has no workers to use; {cure}")));
                 }
             }
             patience = FIRST_WORKER;
@@ -209,7 +209,7 @@ impl Backend for Cluster {
         self.request_stop(task, if how == Stop::Kill { "kill" } else { "ask" });
     }
 
-    fn wait(&mut self, timeout: Duration) -> Result<Vec<Ended>> {
+    fn wait(&mut self, timeout: Duration) -> Result<Vec<Ended>, Error> {
         let mut timeout = if self.ended.is_empty() { timeout } else { Duration::ZERO };
         while let Some((at, reply)) = self.bridge.receive(std::mem::take(&mut timeout))? {
             self.hear(at, reply);
@@ -217,7 +217,7 @@ impl Backend for Cluster {
         Ok(std::mem::take(&mut self.ended))
     }
 
-    fn read_cards(&mut self) -> Vec<(DeviceId, Reading)> {
+    fn read_cards(&mut self) -> Vec<backend::CardMemory> {
         if self.cards_asked_for.elapsed() >= READING_INTERVAL {
             self.cards_asked_for = Instant::now();
             self.bridge.send(&Request::ReadCards {}).expect("it holds no path");
@@ -228,8 +228,8 @@ impl Backend for Cluster {
         let all = self.devices.all.iter().enumerate();
         let by_card: FxHashMap<_, _> = all.map(|(at, known)| (&known.card, DeviceId::new(at))).collect();
         let reading = |(uuid, used, free): CardMemory| {
-            let reading = Reading { memory: (used + free) as u64, used: used as u64, ..Reading::default() };
-            Some((*by_card.get(&uuid)?, reading))
+            let device = *by_card.get(&uuid)?;
+            Some(backend::CardMemory { device, total: (used + free) as u64, used: used as u64 })
         };
         self.card_memory.drain(..).filter_map(reading).collect()
     }

@@ -19,7 +19,6 @@ use super::outcome::Details;
 use super::outputs::Preparation;
 use super::work::Work;
 use super::{Reason, TICK};
-use crate::backend::{Backend, Ended, Exit, Stop};
 use crate::error::{Error, Result};
 use crate::gpu::Gate;
 use crate::map::Mapping;
@@ -27,6 +26,7 @@ use crate::model::{Model, Underway};
 use crate::signals::Signals;
 use crate::state::record::Last;
 use crate::workflow::{Invocation, Snapshot, State, TaskIndex};
+use backend::{Backend, Ended, Exit, Stop};
 use dispatch::Drift;
 use dispatch::Pace;
 use dispatch::time_left;
@@ -108,6 +108,7 @@ pub(super) struct Engine<'a> {
     options: &'a Options<'a>,
     observer: &'a mut dyn FnMut(Event<'_>),
     mapping: Option<&'a mut Mapping>,
+    is_batch: bool,
     gate: Option<Gate>,
     /// Whether the gate keeps a ready task waiting.
     is_held_back: bool,
@@ -144,6 +145,7 @@ impl<'a> Engine<'a> {
             work,
             model,
             guide,
+            is_batch: backend.as_batch().is_some(),
             backend,
             options,
             observer,
@@ -327,7 +329,7 @@ impl<'a> Engine<'a> {
         match self.backend.wait(patience) {
             Ok(more) => ended.extend(more),
             Err(error) => {
-                self.halt_on(Err(error));
+                self.halt_on(Err(error.into()));
                 self.running.values_mut().for_each(|active| active.stopped = Some((Stop::Kill, now)));
                 ended = self.running.keys().map(|&task| Ended::new(task, Exit::Signal(9))).collect();
             }
@@ -347,7 +349,7 @@ impl<'a> Engine<'a> {
                 _ if interrupts > 1 => (Stop::Kill, now),
                 (Some((Stop::Ask, asked)), _) => (Stop::Kill, asked + self.options.grace.as_secs_f64()),
                 (None, _) if interrupts > 0 => (Stop::Ask, now),
-                (None, Some(timeout)) if active.begun && !self.backend.has_queue() => {
+                (None, Some(timeout)) if active.begun && !self.is_batch => {
                     (Stop::Ask, active.start + timeout)
                 }
                 (None, _) => continue,

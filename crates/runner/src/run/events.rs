@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use taskgraph::{DeviceId, Status};
 
 use super::Reason;
-use crate::backend::Exit;
 use crate::gpu::policy::Usage;
+use backend::Exit;
 
 /// Why an attempt failed.
 #[derive(Clone, Debug, PartialEq)]

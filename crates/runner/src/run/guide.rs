@@ -4,10 +4,10 @@ use rustc_hash::FxHashMap;
 use taskgraph::{DeviceId, Placement, Plan, TaskId};
 
 use super::options::Planner;
-use crate::backend::Briefing;
 use crate::error::Result;
-use crate::model::{CPU, Described, Model, Underway};
+use crate::model::{CPU, Described, Model, Underway, stated_memory};
 use crate::workflow::{State, TaskIndex, Workflow};
+use backend::BatchTask;
 use dispatch::Dispatcher;
 use dispatch::Rest;
 use dispatch::{first_plan, improve, next_plan};
@@ -122,7 +122,7 @@ impl Guide {
         id: TaskId,
         device: DeviceId,
         input_bytes: Option<u64>,
-    ) -> Briefing<'a> {
+    ) -> BatchTask<'a> {
         let (task, problem, kind) = (self.task(id), &self.dispatcher.problem, model.machine()[device].kind());
         let (needs, (expected_seconds, learned_bytes)) =
             (problem.needs(id, device), model.expectation(workflow, task, kind, input_bytes));
@@ -131,7 +131,7 @@ impl Guide {
         } else {
             (needs.host_cores, workflow.spec(task).extras().gpus.max(1))
         };
-        Briefing {
+        BatchTask {
             name: workflow.name(task),
             task_type: workflow.task_type(task),
             spec: workflow.spec(task),
@@ -139,6 +139,7 @@ impl Guide {
             cpu_cores,
             gpus,
             expected_seconds,
+            stated_bytes: stated_memory(workflow.spec(task), kind),
             learned_bytes,
             urgency: self.ranks.get_or_init(|| heft::Ranks::new(problem)).rank(id),
             receipt: String::new(),

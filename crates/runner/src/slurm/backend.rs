@@ -12,10 +12,8 @@ use super::request::Request;
 use super::setbacks::{CutOff, Setbacks};
 use super::store::{Line, Store, Task, TaskExit, now};
 use super::{CPU, Cluster, GPU, summary};
-use crate::backend::{Assignment, Backend, Briefing, Command, Ended, Exit, News, Stop};
-use crate::error::{Error, Result};
-use crate::model::stated_memory;
 use crate::workflow::TaskIndex;
+use backend::{Assignment, Backend, BatchBackend, BatchTask, Command, Ended, Error, Exit, News, Stop};
 
 /// The seconds between looks at the jobs' files: from the first while things happen, to the second when they do not.
 const LOOK_SECONDS: [f64; 2] = [0.02, 1.0];
@@ -84,12 +82,10 @@ impl SlurmBackend {
         }
     }
 
-    fn track(&mut self, task: TaskIndex, briefing: &Briefing<'_>) {
-        self.tracked.insert(
-            briefing.name.into(),
-            Tracked { task, states_memory: stated_memory(briefing.spec, briefing.kind).is_some() },
-        );
-        self.names.insert(task, briefing.name.into());
+    fn track(&mut self, task: TaskIndex, described: &BatchTask<'_>) {
+        self.tracked
+            .insert(described.name.into(), Tracked { task, states_memory: described.stated_bytes.is_some() });
+        self.names.insert(task, described.name.into());
         self.look_soon();
     }
 
@@ -258,9 +254,9 @@ fn instant(time: f64) -> Instant {
 
 impl Backend for SlurmBackend {
     fn start(&mut self, assignment: Assignment<'_>) {
-        let briefing = assignment.briefing.expect("a backend with a queue is briefed");
-        let minimum = self.setbacks.get(briefing.name).map(|setbacks| setbacks.minimum).unwrap_or_default();
-        let pool = match self.pool_for(self.cluster.request(briefing, minimum)) {
+        let described = assignment.batch.expect("a backend with a queue is briefed");
+        let minimum = self.setbacks.get(described.name).map(|setbacks| setbacks.minimum).unwrap_or_default();
+        let pool = match self.pool_for(self.cluster.request(described, minimum)) {
             Ok(pool) => pool,
             Err(cause) => {
                 let cause = format!("cannot write to {}: {cause}", self.cluster.folder.display());
@@ -268,7 +264,7 @@ impl Backend for SlurmBackend {
             }
         };
         let task = Task {
-            summary: summary(briefing),
+            summary: summary(described),
             command: match assignment.command.clone() {
                 Command::Shell(line) => Line::Shell(line),
                 Command::Args(args) => Line::Args(args),
@@ -278,11 +274,11 @@ impl Backend for SlurmBackend {
             env: assignment.env.into(),
             log: assignment.log.into(),
             attempt: assignment.attempt,
-            timeout: briefing.spec.timeout,
+            timeout: described.spec.timeout,
             grace: self.cluster.grace.as_secs_f64(),
         };
-        self.pools[pool].add(briefing.urgency, task);
-        self.track(assignment.task, briefing);
+        self.pools[pool].add(described.urgency, task);
+        self.track(assignment.task, described);
     }
 
     /// The job's own supervisor kills what does not end when asked.
@@ -294,7 +290,7 @@ impl Backend for SlurmBackend {
         }
     }
 
-    fn wait(&mut self, timeout: Duration) -> Result<Vec<Ended>> {
+    fn wait(&mut self, timeout: Duration) -> Result<Vec<Ended>, Error> {
         self.step(timeout).map_err(Error::file("write to", &self.cluster.folder))?;
         let (ended, places): (_, Vec<_>) = self.ended.drain(..).unzip();
         places
@@ -308,8 +304,8 @@ impl Backend for SlurmBackend {
         true
     }
 
-    fn has_queue(&self) -> bool {
-        true
+    fn as_batch(&mut self) -> Option<&mut dyn BatchBackend> {
+        Some(self)
     }
 
     fn withdraw(&mut self, task: TaskIndex) {
@@ -317,17 +313,19 @@ impl Backend for SlurmBackend {
         self.look_soon();
     }
 
-    fn adopt(&mut self, task: TaskIndex, briefing: &Briefing<'_>) -> Option<String> {
-        let Orphan { pool, receipt, began, over } = self.orphans.remove(briefing.name)?;
-        self.track(task, briefing);
-        began.into_iter().for_each(|at| self.began(briefing.name, at));
-        over.into_iter().for_each(|over| self.end(pool, over));
-        Some(receipt)
-    }
-
     fn news(&mut self) -> Vec<News> {
         self.news.extend(self.caller.warnings.drain(..).map(News::Warning));
         std::mem::take(&mut self.news)
+    }
+}
+
+impl BatchBackend for SlurmBackend {
+    fn adopt(&mut self, task: TaskIndex, described: &BatchTask<'_>) -> Option<String> {
+        let Orphan { pool, receipt, began, over } = self.orphans.remove(described.name)?;
+        self.track(task, described);
+        began.into_iter().for_each(|at| self.began(described.name, at));
+        over.into_iter().for_each(|over| self.end(pool, over));
+        Some(receipt)
     }
 }
 

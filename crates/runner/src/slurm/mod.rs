@@ -37,9 +37,9 @@ use self::pool::Pool;
 use self::request::{Demand, Minimum, Options, Request};
 use self::store::{Summary, Task, now};
 use self::waits::Waits;
-use crate::backend::Briefing;
 use crate::error::{Error, Result};
-use crate::model::{CPU, stated_memory};
+use crate::model::CPU;
+use ::backend::BatchTask;
 
 const GPU: &str = "gpu";
 /// The devices have this many cores, so that every ready task is handed over and can be packed.
@@ -113,11 +113,11 @@ impl Cluster {
         [CPU, GPU].map(|kind| (kind.into(), self.waits.typical(kind))).into()
     }
 
-    fn request(&self, task: &Briefing<'_>, minimum: Minimum) -> Request {
+    fn request(&self, task: &BatchTask<'_>, minimum: Minimum) -> Request {
         let demand = Demand {
             cores: task.cpu_cores,
             gpus: task.gpus,
-            stated_bytes: stated_memory(task.spec, task.kind),
+            stated_bytes: task.stated_bytes,
             learned_bytes: task.learned_bytes,
             timeout: task.spec.timeout.map(|seconds| seconds + self.grace.as_secs_f64()),
             expected_seconds: task.expected_seconds,
@@ -127,7 +127,7 @@ impl Cluster {
     }
 
     /// The `sbatch` lines for these tasks if all were ready at once, the most urgent first.
-    pub fn sbatch_lines<'a>(&self, tasks: impl Iterator<Item = Briefing<'a>>) -> Vec<String> {
+    pub fn sbatch_lines<'a>(&self, tasks: impl Iterator<Item = BatchTask<'a>>) -> Vec<String> {
         let mut pools = Vec::<Pool>::new();
         for task in tasks {
             let request = self.request(&task, Minimum::default());
@@ -162,7 +162,7 @@ impl Cluster {
     }
 }
 
-fn summary(task: &Briefing<'_>) -> Summary {
+fn summary(task: &BatchTask<'_>) -> Summary {
     let (name, task_type, receipt) = (task.name.into(), task.task_type.into(), task.receipt.clone());
     Summary { name, task_type, expected_seconds: task.expected_seconds, receipt }
 }

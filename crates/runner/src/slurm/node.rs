@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use taskgraph::{DeviceId, Needs};
 
 use super::store::{Event, JobKey, Line, Store, Task, TaskExit, TaskResult, now};
-use crate::backend::{Assignment, Backend, Bind, Command, Ended, Exit, Stop, local, passing_gpus};
 use crate::error::{Error, Result};
 use crate::machine::{GpuChoice, Host, Wanted};
 use crate::signals::Signals;
 use crate::workflow::TaskIndex;
+use backend::{Assignment, Backend, Bind, Command, Ended, Exit, Stop, local, passing_gpus};
 
 /// The hidden subcommand that calls [`serve`].
 pub const SUBCOMMAND: &str = "slurm-job";
@@ -145,7 +145,7 @@ impl Supervisor {
             task: TaskIndex::new(0),
             command: &command,
             line: task.plain_line.as_deref(),
-            errors: None,
+            streams: None,
             cwd: &task.cwd,
             env: &task.env,
             log: &task.log,
@@ -155,7 +155,7 @@ impl Supervisor {
             needs: Needs::default(),
             cpu_cores: self.cores,
             planned_start: 0.0,
-            briefing: None,
+            batch: None,
         });
     }
 

@@ -3,7 +3,7 @@
 use super::ending::Ending;
 use super::partitions::Partitions;
 use super::request::{Minimum, Request};
-use crate::backend::Exit;
+use backend::Exit;
 
 /// How often a task may meet a limit, and how often lose its node, before that uses its `retries`.
 const FREE: u32 = 2;

@@ -3,13 +3,13 @@
 use taskgraph::Status;
 
 use super::{Active, Engine};
-use crate::backend::{Ended, Exit};
 use crate::files::FileId;
 use crate::gpu::SHARED_GPU;
 use crate::model::{is_far_above, kind_key, stated_memory};
 use crate::run::events::{Attempt, Cause, Event, Failure};
 use crate::state::record::{Last, Measurement, Record, Success, key};
 use crate::workflow::{Snapshot, State, TaskIndex, display};
+use backend::{Ended, Exit};
 
 /// A task that is lost this often may be what brings its workers down, and counts as failed.
 const MOST_LOSSES: u32 = 3;

@@ -3,7 +3,7 @@
 use taskgraph::{DeviceId, Problem, TaskId};
 
 use super::Engine;
-use crate::gpu::policy::Outcome;
+use crate::gpu::policy::{Outcome, Reading};
 use crate::gpu::{Ask, GPU, Gate, want};
 use crate::model::CPU;
 use crate::run::events::Event;
@@ -64,10 +64,13 @@ impl Engine<'_> {
         let machine = self.model.machine();
         if self.backend.is_remote() {
             gate.cards.follow(machine);
-            self.backend
-                .read_cards()
-                .iter()
-                .for_each(|(device, reading)| gate.cards.hear(*device, reading, now));
+            for card in self.backend.read_cards() {
+                gate.cards.hear(
+                    card.device,
+                    &Reading { memory: card.total, used: card.used, ..Reading::default() },
+                    now,
+                );
+            }
         }
         let (dispatcher, tasks) = self.guide.parts();
         if !is_idle || dispatcher.has_ready() {

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use taskgraph::{DeviceId, TaskId};
 
 use super::{Active, Engine};
-use crate::backend::Stop;
 use crate::run::events::Event;
 use crate::run::outputs::PortablePreparation;
 use crate::workflow::{State, TaskIndex};
+use backend::Stop;
 
 /// What a later run must know to see an attempt to its end.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -46,7 +46,9 @@ impl Engine<'_> {
     pub(super) fn adopt(&mut self, id: TaskId, device: DeviceId) -> bool {
         let task = self.guide.task(id);
         let briefing = self.guide.briefing(&self.work.workflow, self.model, id, device, None);
-        let Some(receipt) = self.backend.adopt(task, &briefing) else { return false };
+        let Some(receipt) = self.backend.as_batch().and_then(|batch| batch.adopt(task, &briefing)) else {
+            return false;
+        };
         let (cores, seconds) = (briefing.cpu_cores.max(1), briefing.expected_seconds.unwrap_or(0.0));
         let receipt: Receipt = serde_json::from_str(&receipt).unwrap_or_default();
         let (start, work) = (self.now(), &mut *self.work);

@@ -5,9 +5,8 @@ use std::time::Instant;
 use taskgraph::{DeviceId, TaskId};
 
 use super::Engine;
-use crate::backend::News;
-use crate::error::Error;
 use crate::run::events::Event;
+use backend::{Error, News};
 
 /// How many seconds a run waits, with nothing running, for a device that the other tasks need.
 const DEVICE_PATIENCE: f64 = 120.0;
@@ -24,7 +23,7 @@ impl Engine<'_> {
                 }
             }
         }
-        if self.halted && self.backend.has_queue() {
+        if self.halted && self.is_batch {
             self.running
                 .iter()
                 .filter(|(_, active)| !active.begun)
@@ -56,7 +55,7 @@ impl Engine<'_> {
                         (active.start, active.due) = (active.start + delay, active.due + delay);
                         active.begun = true;
                     }
-                    if self.backend.has_queue() {
+                    if self.is_batch {
                         self.tell_start(task);
                     }
                 }
@@ -79,7 +78,9 @@ impl Engine<'_> {
             self.stranded.iter_mut().for_each(|(since, _)| *since = now);
         }
         if let Some((_, cause)) = self.stranded.as_ref().filter(|(at, _)| self.now() > at + DEVICE_PATIENCE) {
-            self.halt_on(Err(Error::Dask(format!("{cause}; add workers, and run again to resume"))));
+            self.halt_on(
+                Err(Error::Cluster(format!("{cause}; add workers, and run again to resume")).into()),
+            );
         }
     }
 

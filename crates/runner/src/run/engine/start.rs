@@ -7,13 +7,13 @@ use std::path::Path;
 use taskgraph::{DeviceId, TaskId};
 
 use super::{Active, Engine};
-use crate::backend::{Assignment, Briefing, Command, Ended, Exit};
 use crate::error::{Error, Result};
 use crate::model::CPU;
 use crate::run::events::Event;
 use crate::state::layout::{kept_log, kept_log_count};
 use crate::state::record::{Entry, Last, Record};
 use crate::workflow::{State, TaskIndex};
+use backend::{Assignment, BatchTask, Command, Ended, Exit};
 use dispatch::NoGate;
 
 impl Engine<'_> {
@@ -44,7 +44,7 @@ impl Engine<'_> {
     fn start(&mut self, id: TaskId, device: DeviceId, ahead: bool) -> Result<()> {
         let task = self.guide.task(id);
         self.note_plan(task, Some(device));
-        if self.backend.has_queue() && self.adopt(id, device) {
+        if self.is_batch && self.adopt(id, device) {
             return Ok(());
         }
         let number = 1 + self.record.details.get(&task).map_or(0, |details| details.attempts.len() as u32);
@@ -78,7 +78,7 @@ impl Engine<'_> {
         }
         active.start = self.now();
         active.due = active.start + seconds.unwrap_or(0.0);
-        let receipt = self.backend.has_queue().then(|| self.receipt(task, &active));
+        let receipt = self.is_batch.then(|| self.receipt(task, &active));
         let (workflow, device_name) = (&self.work.workflow, self.model.machine()[device].name());
         match (ready, &active.invocation) {
             (Err(cause), _) => self.over.push(Ended::new(task, Exit::Error(cause))),
@@ -99,12 +99,22 @@ impl Engine<'_> {
                     .map(|(k, v)| (k.into(), v))
                     .chain(invocation.env.clone())
                     .collect();
-                let briefing = receipt.map(|receipt| Briefing {
+                let briefing = receipt.map(|receipt| BatchTask {
                     receipt,
                     ..self.guide.briefing(workflow, self.model, id, device, Some(active.inputs.bytes))
                 });
+                let open = |path: &Path| {
+                    let file = File::options().create(true).append(true).open(path).ok()?;
+                    if number == 1 {
+                        file.set_len(0).ok()?;
+                    }
+                    Some(file)
+                };
+                let streams = errors.as_deref().and_then(|errors| {
+                    Some(backend::Streams { input: None, output: open(&log)?, errors: open(errors)? })
+                });
                 self.backend.start(Assignment {
-                    briefing: briefing.as_ref(),
+                    batch: briefing.as_ref(),
                     task,
                     command: &invocation.command,
                     line: match &invocation.written {
@@ -114,7 +124,7 @@ impl Engine<'_> {
                     cwd: &invocation.cwd,
                     env: &env,
                     log: &log,
-                    errors: errors.as_deref(),
+                    streams: streams.as_ref(),
                     attempt: number,
                     device,
                     cards: &cards,
@@ -125,7 +135,7 @@ impl Engine<'_> {
             }
         }
         let (name, reason) = (workflow.name(task), workflow[task].reason.as_deref());
-        (self.observer)(match self.backend.has_queue() {
+        (self.observer)(match self.is_batch {
             true => Event::Queued { task: name },
             false => Event::Started { task: name, device: device_name, reason },
         });

@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getpgid, getsid};
 
 use super::watchdog::Watchdog;
-use crate::backend::{Exit, Stop};
+use crate::{Exit, Stop};
 
 /// How long what a command leaves running may go on, before it is asked to end and again before
 /// it is killed. A `>(gzip > out)` needs a moment to finish its file.

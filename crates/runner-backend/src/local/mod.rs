@@ -13,10 +13,11 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use host::Host;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::resource::{UsageWho, getrusage};
-use taskgraph::{DeviceId, Machine};
+use taskgraph::{DeviceId, Machine, TaskIndex};
 use topo::CpuSet;
 
 use self::cpus::CpuPool;
@@ -24,10 +25,7 @@ use self::family::Family;
 use self::out_of_memory::Kills;
 use self::spawn::Spawner;
 use self::watchdog::Watchdog;
-use super::{Assignment, Backend, Bind, Ended, Exit, Stop};
-use crate::error::{Error, Result};
-use crate::machine::Host;
-use crate::workflow::TaskIndex;
+use super::{Assignment, Backend, Bind, Ended, Error, Exit, Stop};
 
 const SHELL: &str = "/bin/sh";
 
@@ -43,7 +41,12 @@ const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 ///
 /// # Errors
 /// If the process that guards against orphans cannot be started.
-pub fn local(host: &Host, machine: &Machine, bind: Bind, lock: Option<&File>) -> Result<Box<dyn Backend>> {
+pub fn local(
+    host: &Host,
+    machine: &Machine,
+    bind: Bind,
+    lock: Option<&File>,
+) -> Result<Box<dyn Backend>, Error> {
     let mut gpus = host.gpus().iter().enumerate();
     // A file's own CPU devices all draw on one pool. This machine's may be parts of it.
     let parts = if *machine == host.machine() { host.devices() } else { &[] };
@@ -63,11 +66,19 @@ pub fn local(host: &Host, machine: &Machine, bind: Bind, lock: Option<&File>) ->
 }
 
 /// A backend with one device, whose commands see the GPUs that this process was given.
-pub(crate) fn passing_gpus(host: &Host) -> Result<Box<dyn Backend>> {
+///
+/// # Errors
+/// As for [`local`].
+pub fn passing_gpus(host: &Host) -> Result<Box<dyn Backend>, Error> {
     with_places(host, vec![Place::default()], Bind::None, None)
 }
 
-fn with_places(host: &Host, places: Vec<Place>, bind: Bind, lock: Option<&File>) -> Result<Box<dyn Backend>> {
+fn with_places(
+    host: &Host,
+    places: Vec<Place>,
+    bind: Bind,
+    lock: Option<&File>,
+) -> Result<Box<dyn Backend>, Error> {
     let prepare = || -> io::Result<Local> {
         nix::sys::prctl::set_child_subreaper(true)?;
         let (wakeups, waker) = UnixStream::pair()?;
@@ -174,7 +185,7 @@ impl Backend for Local {
         self.running.iter_mut().for_each(|running| running.family.suspend(is_suspended, &mut self.watchdog));
     }
 
-    fn wait(&mut self, timeout: Duration) -> Result<Vec<Ended>> {
+    fn wait(&mut self, timeout: Duration) -> Result<Vec<Ended>, Error> {
         if self.ended.is_empty() {
             let now = Instant::now();
             let samples =

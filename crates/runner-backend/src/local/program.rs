@@ -9,8 +9,15 @@ use std::path::Path;
 use super::SHELL;
 use super::spawn::{Request, Spawner, Step};
 use super::watchdog::Entry;
-use crate::backend::{Assignment, Command};
-use crate::workflow::shell::{LONGEST_ARGUMENT, is_plain};
+use crate::{Assignment, Command};
+
+/// Linux takes no longer argument.
+const LONGEST_ARGUMENT: usize = (128 << 10) - 1;
+
+/// Whether the shell reads this as one word, with no special meaning in any position.
+fn is_plain(word: &str) -> bool {
+    !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-./+,:@%".contains(c))
+}
 
 /// Words that mean something else to the shell than a program of that name would.
 const SHELL_WORDS: &str = ". : alias bg break case cd command continue do done echo elif else esac eval exec \
@@ -30,7 +37,14 @@ pub(super) fn start(
     options.write(true).create(true).truncate(assignment.attempt == 1).custom_flags(libc::O_APPEND);
     let open =
         |path: &Path| options.open(path).map_err(|error| format!("cannot write {}: {error}", path.display()));
-    let (output, errors) = (&open(assignment.log)?, assignment.errors.map(open).transpose()?);
+    let log;
+    let (output, errors) = match assignment.streams {
+        Some(streams) => (&streams.output, &streams.errors),
+        None => {
+            log = open(assignment.log)?;
+            (&log, &log)
+        }
+    };
     let named =
         device_env.iter().chain(assignment.env).map(|(name, value)| (name.as_str(), OsStr::new(value)));
     let mut variables: Vec<(&str, &OsStr)> = Vec::new();
@@ -51,7 +65,7 @@ pub(super) fn start(
             env,
             cwd,
             output,
-            errors: errors.as_ref().unwrap_or(output),
+            errors,
             cpus,
             entry,
         };

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::backend::Exit;
+use crate::Exit;
 
 /// Reading the count costs a tenth of a short command, so one reading serves for this long.
 const RECENT: Duration = Duration::from_secs(1);
