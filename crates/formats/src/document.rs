@@ -3,17 +3,16 @@
 use taskgraph::{Graph, Link, Machine, Problem};
 
 use crate::Error;
-use crate::pipeline::Pipeline;
 
 /// Part of the warning of a file that gives no cost at all.
 pub(crate) const NO_COSTS: &str = "the file gives no costs, so all cost 0 unless `--cost` gives one";
 
-/// A file, as read.
+/// A file, as read. `P` holds a pipeline, for the crate that knows their schema.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Document {
+pub struct Document<P = ()> {
     /// Its tasks; an empty graph for a machine file.
-    pub work: Work,
+    pub work: Work<P>,
     /// Its devices and links, if it lists devices.
     pub machine: Option<Machine>,
     /// Its `network`, which also serves when the devices come from elsewhere.
@@ -24,14 +23,25 @@ pub struct Document {
 
 /// A file's tasks.
 #[derive(Clone, Debug)]
-pub enum Work {
+pub enum Work<P = ()> {
     /// Tasks with costs, ready to plan.
     Graph(Graph),
     /// Tasks of which some have a command, fan out or name files.
-    Pipeline(Pipeline),
+    Pipeline(P),
 }
 
 impl Document {
+    /// The same, as a document that could have held a pipeline.
+    pub(crate) fn widened<P: Default>(self) -> Document<P> {
+        let work = match self.work {
+            Work::Graph(graph) => Work::Graph(graph),
+            Work::Pipeline(()) => Work::Pipeline(P::default()),
+        };
+        Document { work, machine: self.machine, network: self.network, warning: self.warning }
+    }
+}
+
+impl<P> Document<P> {
     /// Gives every task this cost, if this is a graph that gives none. Otherwise it adds to the warning.
     pub fn assume_costs(&mut self, seconds: f64) {
         let earlier = self.warning.take();
@@ -53,7 +63,7 @@ impl Document {
     ///
     /// # Errors
     ///
-    /// If they make no valid [`Problem`], or are a [`Pipeline`], whose tasks depend on the files on disk.
+    /// If they make no valid [`Problem`], or are a pipeline, whose tasks depend on the files on disk.
     pub fn into_problem(self, fallback: impl FnOnce() -> Machine) -> Result<Problem, Error> {
         let Work::Graph(graph) = self.work else {
             return Err(Error::new(

@@ -95,7 +95,7 @@ impl Position {
 
 /// An error whose line has not been counted yet, so that readers need not track lines.
 #[derive(Debug)]
-pub(crate) struct Fault(Box<(Place, String)>);
+pub struct Fault(Box<(Place, String)>);
 
 #[derive(Debug)]
 enum Place {
@@ -112,7 +112,8 @@ impl Fault {
         Self(Box::new((place, message.to_string())))
     }
 
-    pub(crate) fn new(message: impl fmt::Display) -> Self {
+    /// A fault with no place.
+    pub fn new(message: impl fmt::Display) -> Self {
         Self::in_place(Place::Nowhere, message)
     }
 
@@ -121,7 +122,8 @@ impl Fault {
         Self::in_place(Place::Address(slice.as_ptr().addr()), message)
     }
 
-    pub(crate) fn at_offset(offset: usize, message: impl fmt::Display) -> Self {
+    /// A fault at this byte of the text.
+    pub fn at_offset(offset: usize, message: impl fmt::Display) -> Self {
         Self::in_place(Place::Offset(offset), message)
     }
 
@@ -136,7 +138,8 @@ impl Fault {
         Self::in_place(place, format_args!("{subject}: {message}"))
     }
 
-    pub(crate) fn locate(self, text: &str) -> Error {
+    /// Finds its line and column.
+    pub fn locate(self, text: &str) -> Error {
         let (place, message) = *self.0;
         let is_json = matches!(place, Place::LineAndByte(..));
         let offset = match place {
@@ -187,7 +190,8 @@ impl From<jiter::serde::Error> for Fault {
 }
 
 /// Users' text in a message: in backticks, cut short, and unable to steer a terminal.
-pub(crate) struct Quoted<'a>(pub &'a str);
+#[derive(Debug)]
+pub struct Quoted<'a>(pub &'a str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -211,6 +215,6 @@ pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
 }
 
 /// "; did you mean ...?", or nothing.
-pub(crate) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     nearest(word, known).map(|near| format!("; did you mean {}?", Quoted(near))).unwrap_or_default()
 }

@@ -7,8 +7,9 @@ mod error;
 mod foreign;
 mod format;
 mod native;
-pub mod pipeline;
 mod read;
+#[doc(hidden)]
+pub mod syntax;
 mod text;
 pub mod units;
 mod values;
@@ -19,6 +20,3 @@ pub use error::Error;
 pub use format::Format;
 pub use read::{parse, read, read_as, read_machine, read_plan};
 pub use taskgraph;
-
-/// The JSON Schema of problem and pipeline files, for editors.
-pub const JSON_SCHEMA: &str = include_str!("schema.json");

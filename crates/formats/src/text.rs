@@ -6,7 +6,7 @@ use crate::Error;
 use crate::error::Fault;
 
 /// Hands the file's text to `read`, and names the file in any error.
-pub(crate) fn with_file<T>(path: &Path, read: impl FnOnce(&str) -> Result<T, Error>) -> Result<T, Error> {
+pub fn with_file<T>(path: &Path, read: impl FnOnce(&str) -> Result<T, Error>) -> Result<T, Error> {
     let result = std::fs::read(path).map_err(Error::new).and_then(|bytes| {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if malformed {

@@ -8,12 +8,12 @@ use std::ops::Deref;
 use serde::de::{self, Deserialize, Deserializer, Unexpected, Visitor};
 
 use crate::error::Quoted;
-use crate::{pipeline, units};
+use crate::units;
 
 /// A string that borrows from the file where it can, which also lets a fault point at it.
 /// A number or truth value is taken as its text.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Text<'a>(pub Cow<'a, str>);
+pub struct Text<'a>(pub Cow<'a, str>);
 
 impl Text<'_> {
     /// Ready for a message, unless it is empty or has not been read yet.
@@ -122,7 +122,7 @@ macro_rules! quantity {
     ($(#[$doc:meta])* $name:ident($inner:ty), $wanted:literal, $check:expr $(, $unit:path)?) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default)]
-        pub(crate) struct $name(pub $inner);
+        pub struct $name(pub $inner);
 
         impl Quantity for $name {
             const WANTED: &str = $wanted;
@@ -157,9 +157,8 @@ quantity!(Positive(f64), "a number above 0", positive);
 quantity!(Timeout(f64), "a time, such as 2.5 or \"40s\"", positive, units::seconds);
 quantity!(Count(u32), "a whole number", whole);
 quantity!(Cores(u32), "a whole number above 0", |number| positive(number).and_then(whole));
-quantity!(Version(pipeline::Version), "the number 1 or 2", |version| match version {
-    1.0 => Ok(pipeline::Version::V1),
-    2.0 => Ok(pipeline::Version::V2),
+quantity!(Version(u32), "the number 1 or 2", |version| match version {
+    1.0 | 2.0 => Ok(version as u32),
     _ => Err(format!("this is version {version} of the format, and this release reads versions 1 and 2")),
 });
 quantity!(

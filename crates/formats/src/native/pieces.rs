@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 80;
 /// Sections that follow each other make one piece up to this size, since starting the parser has its cost.
 const JOINED_BYTES: usize = if cfg!(test) { 30 } else { 1024 };
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Pieces {
     pub lists: Vec<List>,
     /// The statements that are in no list, each on a line of its own.
@@ -24,6 +24,7 @@ pub(super) struct Pieces {
     origins: Vec<(usize, usize)>,
 }
 
+#[derive(Debug)]
 pub(super) struct List {
     pub key: &'static str,
     /// Whether rows are `{ ... }` values in an array, and not `[[key]]` sections.
@@ -156,7 +157,7 @@ mod tests {
 
     const SAMPLES: [&str; 6] = [
         include_str!("../../tests/samples/version-1.toml"),
-        include_str!("../../tests/samples/version-1-pipeline.toml"),
+        "[[tasks]]\nname = 'a'\nrun = ['ls', ']']\n[tasks.env]\nA = 1\n[[edges]]\nfrom = 'a'\nto = 'a'",
         "tasks = [\n{ name = 'a', cost = { cpu = 1 } }, # ]\n{ name = \"}\", after = ['a'] },\n]\nedges = []",
         "[[ tasks ]]\nname = 'a'\n[tasks.cost]\ncpu = 2\n[network]\nlatency = 1\n[[tasks]]\nname = '''\n[[tasks]]'''",
         "[[tasks]]\nname = 'a'\n[network]\n[tasks.cost]\ncpu = 2\n[[\"tasks\"]]\nname = 'b'",
@@ -165,7 +166,7 @@ mod tests {
 
     fn meaning(document: Result<Document, Fault>) -> Option<String> {
         match document.ok()? {
-            Document { work: Work::Pipeline(pipeline), .. } => Some(format!("{pipeline:?}")),
+            Document { work: Work::Pipeline(()), .. } => Some("a pipeline".into()),
             document => serde_json::to_string(&document.into_problem(|| Machine::identical(2)).ok()?).ok(),
         }
     }

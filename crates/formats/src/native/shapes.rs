@@ -11,11 +11,11 @@ use serde::de::{
 };
 
 use crate::error::Quoted;
-use crate::pipeline::{Command, PerKind};
 use crate::values::Text;
 
 /// Reads a value and passes it through a check, whose complaint then points at the value.
-pub(crate) struct Checked<T, U>(pub fn(T) -> Result<U, &'static str>);
+#[derive(Debug)]
+pub struct Checked<T, U>(pub fn(T) -> Result<U, &'static str>);
 
 impl<'de, T: Deserialize<'de>, U> DeserializeSeed<'de> for Checked<T, U> {
     type Value = U;
@@ -25,15 +25,16 @@ impl<'de, T: Deserialize<'de>, U> DeserializeSeed<'de> for Checked<T, U> {
     }
 }
 
-/// [`PerKind`], with keys that borrow from the file.
-pub(crate) enum Varied<'a, T> {
+/// A value that is written once, or as a table.
+#[derive(Debug)]
+pub enum Varied<'a, T> {
     Plain(T),
     Table(Vec<(Text<'a>, T)>),
 }
 
 impl<T> Varied<'_, T> {
     /// Each value with its key; a plain one has none.
-    pub(crate) fn entries(&self) -> impl Iterator<Item = (Option<&str>, &T)> {
+    pub fn entries(&self) -> impl Iterator<Item = (Option<&str>, &T)> {
         let (plain, table) = match self {
             Self::Plain(value) => (Some((None, value)), &[][..]),
             Self::Table(entries) => (None, &entries[..]),
@@ -42,19 +43,10 @@ impl<T> Varied<'_, T> {
     }
 
     /// The entries of a value that must be a table.
-    pub(crate) fn into_table<U: From<T>>(self) -> Result<Vec<(String, U)>, &'static str> {
-        match self.into_owned() {
-            PerKind::Table(entries) => Ok(entries),
-            PerKind::Plain(_) => Err("expected a table of names and values"),
-        }
-    }
-
-    pub(crate) fn into_owned<U: From<T>>(self) -> PerKind<U> {
+    pub fn into_table<U: From<T>>(self) -> Result<Vec<(String, U)>, &'static str> {
         match self {
-            Self::Plain(value) => PerKind::Plain(value.into()),
-            Self::Table(entries) => {
-                PerKind::Table(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
-            }
+            Self::Table(entries) => Ok(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect()),
+            Self::Plain(_) => Err("expected a table of names and values"),
         }
     }
 }
@@ -111,13 +103,14 @@ fn repeated_key<'a, T>(entries: &'a [(Text<'_>, T)]) -> Option<&'a str> {
 }
 
 /// One string, or a list of them.
-pub(crate) enum Strings<'a> {
+#[derive(Debug)]
+pub enum Strings<'a> {
     One(Text<'a>),
     Many(Vec<Text<'a>>),
 }
 
 impl<'a> Strings<'a> {
-    pub(crate) fn into_vec(self) -> Vec<Text<'a>> {
+    pub fn into_vec(self) -> Vec<Text<'a>> {
         match self {
             Self::One(text) => vec![text],
             Self::Many(texts) => texts,
@@ -159,19 +152,7 @@ impl From<Strings<'_>> for Vec<String> {
     }
 }
 
-pub(crate) fn owned(texts: Vec<Text<'_>>) -> Vec<String> {
+pub fn owned(texts: Vec<Text<'_>>) -> Vec<String> {
     texts.into_iter().map(String::from).collect()
 }
 
-/// A shell line or an argument list.
-pub(crate) struct CommandValue(pub Command);
-
-impl<'de> Deserialize<'de> for CommandValue {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        match Strings::deserialize(input)? {
-            Strings::One(line) => Ok(Self(Command::Shell(line.into()))),
-            Strings::Many(args) if args.is_empty() => Err(D::Error::custom("the list names no program")),
-            Strings::Many(args) => Ok(Self(Command::Args(owned(args)))),
-        }
-    }
-}

@@ -4,37 +4,60 @@ use rustc_hash::FxHashMap;
 use serde::de::{Error as _, MapAccess};
 use taskgraph::{TaskBuilder, TaskRef};
 
+use super::Input;
 use super::shapes::Varied;
 use super::table::Fields;
-use super::task::{EdgeRow, GraphRow, TaskRow};
-use crate::Work;
+use super::task::{EdgeRow, TaskRow};
 use crate::draft::Draft;
 use crate::error::Fault;
-use crate::pipeline::Version;
 use crate::values::Text;
+use crate::{Document, Work};
 
-pub(super) trait Sink<'de>: Default {
+/// What a file is read into if it has keys that no graph has.
+pub trait PipelineSchema: Default {
+    /// The keys at the top, a graph's included.
+    const KEYS: &'static [&'static str];
+    /// The keys of a task, a graph's included, and `name` first.
+    const TASK_KEYS: &'static [&'static str];
+
+    /// Reads a file that has shown itself to be a pipeline.
+    fn read(input: &Input<'_>) -> Result<Document<Self>, Fault>;
+}
+
+/// Takes all of a file but its machine.
+pub trait Sink<'de>: Default {
+    /// The keys at the top.
+    const KEYS: &'static [&'static str];
+    /// Whether other keys at the top are passed over.
+    const IS_OPEN: bool = false;
+    /// One entry of `tasks`.
     type Task: Fields<'de> + Default;
+    /// What it makes of a pipeline.
+    type Pipeline;
 
+    /// Takes a task.
     fn task(&mut self, row: Self::Task) -> Result<(), Fault>;
 
+    /// Takes an edge.
     fn edge(&mut self, row: EdgeRow<'de>) -> Result<(), Fault>;
 
     /// Reads a top-level key that only pipelines have.
     fn pipeline_key<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error>;
 
-    fn finish(self, version: Version) -> Result<Work, Fault>;
+    /// Gives what it has taken.
+    fn finish(self) -> Result<Work<Self::Pipeline>, Fault>;
 }
 
 #[derive(Default)]
-pub(super) struct GraphSink<'de> {
+pub(super) struct GraphSink<'de, P> {
+    schema: std::marker::PhantomData<P>,
     draft: Draft,
     /// The first use of each name that no task has yet, with the key that used it.
     awaited: FxHashMap<Text<'de>, &'static str>,
     met_pipeline_key: bool,
 }
 
-impl<'de> GraphSink<'de> {
+impl<'de, P> GraphSink<'de, P> {
     /// Whether reading stopped because the file is a pipeline.
     pub(super) fn met_pipeline_key(&self) -> bool {
         self.met_pipeline_key
@@ -51,11 +74,13 @@ impl<'de> GraphSink<'de> {
     }
 }
 
-impl<'de> Sink<'de> for GraphSink<'de> {
-    type Task = GraphRow<'de>;
+impl<'de, P: PipelineSchema> Sink<'de> for GraphSink<'de, P> {
+    const KEYS: &'static [&'static str] = P::KEYS;
+    type Task = TaskRow<'de, P>;
+    type Pipeline = P;
 
-    fn task(&mut self, GraphRow(row): GraphRow<'de>) -> Result<(), Fault> {
-        if row.pipeline.is_some() {
+    fn task(&mut self, row: Self::Task) -> Result<(), Fault> {
+        if row.has_pipeline_key {
             self.met_pipeline_key = true;
             return Err(Fault::new("this is a pipeline"));
         }
@@ -80,7 +105,7 @@ impl<'de> Sink<'de> for GraphSink<'de> {
         Err(A::Error::custom("this is a pipeline"))
     }
 
-    fn finish(self, _: Version) -> Result<Work, Fault> {
+    fn finish(self) -> Result<Work<P>, Fault> {
         if let Some((name, place)) = self.awaited.iter().min_by_key(|(name, _)| name.as_ptr()) {
             self.draft.find(name, place)?;
         }
@@ -88,7 +113,7 @@ impl<'de> Sink<'de> for GraphSink<'de> {
     }
 }
 
-fn describe(task: &mut TaskBuilder<'_>, row: &TaskRow<'_>) {
+fn describe<P>(task: &mut TaskBuilder<'_>, row: &TaskRow<'_, P>) {
     match &row.cost {
         None => {}
         Some(Varied::Plain(cost)) => _ = task.cost(cost.0),

@@ -7,13 +7,15 @@ use serde::de::{self, DeserializeSeed, Deserializer, Error as _, MapAccess, SeqA
 use crate::error::{Quoted, nearest};
 
 /// A table's keys, and how to read each.
-pub(crate) trait Fields<'de> {
+pub trait Fields<'de> {
     /// What messages call it.
     const WHAT: &'static str;
     /// Its keys, the required ones first.
     const KEYS: &'static [&'static str];
     /// How many keys are required.
     const REQUIRED: usize = 0;
+    /// Whether other keys are passed over, and not refused.
+    const IS_OPEN: bool = false;
 
     /// Reads the value of `key`, one of `KEYS`.
     fn read<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error>;
@@ -34,8 +36,12 @@ fn read_fields<'de, T: Fields<'de>, A: MapAccess<'de>>(
     mut map: A,
     current: &mut Option<&'static str>,
 ) -> Result<(), A::Error> {
-    let mut seen = 0u32;
-    while let Some(index) = map.next_key_seed(KeyIndex(T::KEYS))? {
+    let mut seen = 0u64;
+    while let Some(index) = map.next_key_seed(KeyIndex(T::KEYS, T::IS_OPEN))? {
+        let Some(index) = index else {
+            map.next_value::<de::IgnoredAny>()?;
+            continue;
+        };
         let key = T::KEYS[index];
         if seen & 1 << index != 0 {
             return Err(A::Error::custom(format_args!("the key `{key}` is given twice")));
@@ -52,36 +58,43 @@ fn read_fields<'de, T: Fields<'de>, A: MapAccess<'de>>(
 }
 
 /// What other tools call our keys.
-const SYNONYMS: [(&str, &[&str]); 8] = [
+const SYNONYMS: [(&str, &[&str]); 10] = [
     ("run", &["command", "cmd", "script"]),
     ("after", &["depends", "depends_on", "dependencies", "needs", "requires", "parents"]),
     ("cost", &["time", "duration", "runtime", "weight"]),
     ("cores", &["cpus", "threads"]),
     ("each", &["foreach", "for_each", "matrix"]),
+    ("when", &["if", "condition"]),
+    ("params_files", &["configfile", "config", "vars"]),
     ("from", &["source", "src"]),
     ("to", &["target", "dst"]),
     ("bytes", &["size", "data", "weight"]),
 ];
 
-struct KeyIndex(&'static [&'static str]);
+/// The known keys, and whether there may be others.
+struct KeyIndex(&'static [&'static str], bool);
 
 impl<'de> DeserializeSeed<'de> for KeyIndex {
-    type Value = usize;
+    type Value = Option<usize>;
 
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<usize, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Self::Value, D::Error> {
         input.deserialize_str(self)
     }
 }
 
 impl Visitor<'_> for KeyIndex {
-    type Value = usize;
+    type Value = Option<usize>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a key")
     }
 
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<usize, E> {
-        self.0.iter().position(|&known| known == key).ok_or_else(|| {
+    fn visit_str<E: de::Error>(self, key: &str) -> Result<Self::Value, E> {
+        let index = self.0.iter().position(|&known| known == key);
+        if self.1 {
+            return Ok(index);
+        }
+        index.map(Some).ok_or_else(|| {
             let synonyms = SYNONYMS.iter().filter(|(ours, _)| self.0.contains(ours));
             let meant = synonyms.into_iter().find(|(_, theirs)| theirs.contains(&key)).map(|&(ours, _)| ours);
             let cure = match meant.or_else(|| nearest(key, self.0.iter().copied())) {
@@ -94,7 +107,8 @@ impl Visitor<'_> for KeyIndex {
 }
 
 /// Reads one table into `T`.
-pub(crate) struct Table<'a, T>(pub &'a mut T);
+#[derive(Debug)]
+pub struct Table<'a, T>(pub &'a mut T);
 
 impl<'de, T: Fields<'de>> DeserializeSeed<'de> for Table<'_, T> {
     type Value = ();

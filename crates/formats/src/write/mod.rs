@@ -11,5 +11,5 @@ mod svg;
 pub use self::chrome::{plan_trace, run_trace};
 pub use self::csv::plan_csv;
 pub use self::dot::dot;
-pub use self::problem::{json, pipeline, toml};
+pub use self::problem::{Additions, json, toml, with_additions};
 pub use self::svg::{plan_svg, run_svg};

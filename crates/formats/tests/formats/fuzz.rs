@@ -54,7 +54,7 @@ fn damaged_samples_give_an_error_or_a_problem_that_survives_writing() {
     for entry in crate::sample("").read_dir().unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
         let format = Format::of_path(&name).filter(|format| TEXT_FORMATS.contains(format));
-        let Some(format) = format.filter(|_| !name.contains("pipeline") && !name.contains("plan")) else {
+        let Some(format) = format.filter(|_| !name.contains("plan")) else {
             continue;
         };
         let text = sample_text(&name);

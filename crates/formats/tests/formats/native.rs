@@ -1,7 +1,6 @@
 use formats::Format::{Json, Toml};
-use formats::pipeline::{Command, Each};
 use formats::{Work, parse, read};
-use serde_json::{Value, json};
+use serde_json::json;
 use taskgraph::{DeviceId, Link, Machine};
 
 use crate::{assert_refused, outline, problem, sample, sample_text};
@@ -30,31 +29,11 @@ fn version_1_is_read_in_both_syntaxes() {
 }
 
 #[test]
-fn a_pipeline_is_handed_over_as_written() {
-    let text = sample_text("version-1-pipeline.toml");
-    let as_json = json!(toml::from_str::<toml::Value>(&text).unwrap()).to_string();
-    let [from_toml, from_json] =
-        [parse(&text, Toml), parse(&as_json, Json)].map(|read| match read.unwrap().work {
-            Work::Pipeline(pipeline) => pipeline,
-            Work::Graph(_) => panic!("not read as a pipeline"),
-        });
-    assert_eq!(from_toml, from_json);
-    let [list, pack, count] = &from_toml.tasks[..] else { panic!("{from_toml:?}") };
-    assert_eq!(list.each, Some(Each::List(vec!["a".into(), "2".into()])));
-    assert_eq!(pack.each, Some(Each::Glob("in/*.txt".into())));
-    assert_eq!(count.each, Some(Each::Range { from: 1, to: 10, step: 3 }));
-    assert_eq!(count.run, [("cpu".into(), Command::Shell("seq {item}".into()))]);
-    assert_eq!(pack.run[1], ("gpu".into(), Command::Args(vec!["pack".into(), "--level".into(), "9".into()])));
-    assert_eq!(json!([pack.inputs, pack.outputs]), json!([["{item}"], ["{stem}.gz"]]));
-    assert_eq!(json!(pack.env), json!([["LANG", "C"], ["LEVEL", "9"], ["FAST", "true"]]));
-    assert_eq!((pack.cwd.as_deref(), pack.timeout, pack.retries), (Some("work"), Some(120.0), 3));
-    assert_eq!(from_toml.edges[0].bytes, 1000.0);
-}
-
-#[test]
 fn a_command_on_the_last_task_makes_all_of_it_a_pipeline() {
     let document = parse(r#"{"tasks": [{"name": "a", "cost": 2}, {"name": "b", "run": "true"}]}"#, Json);
-    assert!(matches!(document.unwrap().work, Work::Pipeline(pipeline) if pipeline.tasks.len() == 2));
+    assert!(matches!(document.unwrap().work, Work::Pipeline(())));
+    let text = "params = { a = 1 }\ndevices = [{ name = 'd' }]\ntasks = [{ name = 'a', cores = 0, temp = 'x', run = 'true' }]";
+    assert_eq!(parse(text, Toml).unwrap().machine.unwrap().devices().len(), 1);
 }
 
 #[test]
@@ -102,13 +81,6 @@ fn faults_in_a_task_name_their_line_and_cause() {
         ("cores = { cpu = 0 }", "above 0"),
         ("cores = 5000000000", "above the limit"),
         ("after = ['aa']", "`after` names `aa`, and no task is called that; did you mean `a`?"),
-        ("run = []", "names no program"),
-        ("run = {}", "no command"),
-        ("timeout = 0", "above 0"),
-        ("env = 'A=1'", "expected a table"),
-        ("each = { from = 2, to = 1 }", "before it starts"),
-        ("each = { from = 1, to = 2, step = 0 }", "at least 1"),
-        ("each = { from = 1 }", "this range has no `to`"),
         ("[[tasks]]\nname = 'a'", "two tasks are called `a`"),
         ("[[tasks]]\ncost = 1", "this task has no `name`"),
     ];
@@ -146,29 +118,6 @@ fn faults_elsewhere_name_their_line_and_cause() {
 }
 
 #[test]
-fn the_schema_and_the_reader_know_the_same_keys() {
-    let schema: Value = serde_json::from_str(formats::JSON_SCHEMA).unwrap();
-    let tables = [
-        ("", "zzz = 1"),
-        ("/definitions/task", "tasks = [{ zzz = 1 }]"),
-        ("/definitions/edge", "edges = [{ zzz = 1 }]"),
-        ("/definitions/device", "devices = [{ zzz = 1 }]"),
-        ("/definitions/link", "links = [{ zzz = 1 }]"),
-        ("/definitions/network", "network = { zzz = 1 }"),
-        ("/definitions/set", "tasks = [{ each = { zzz = 1 } }]"),
-    ];
-    for (pointer, text) in tables {
-        let error = parse(text, Toml).unwrap_err();
-        let mut read: Vec<_> = error.message().split_once("here are ").unwrap().1.split(", ").collect();
-        let mut described: Vec<_> =
-            schema.pointer(pointer).unwrap()["properties"].as_object().unwrap().keys().collect();
-        read.sort();
-        described.sort();
-        assert_eq!(read, described);
-    }
-}
-
-#[test]
 fn files_are_read_as_editors_save_them() {
     let folder = tempfile::tempdir().unwrap();
     let names =
@@ -200,43 +149,3 @@ fn files_that_cannot_be_read_are_named() {
     assert!(read(folder.path().join("missing.json")).unwrap_err().path().unwrap().ends_with("missing.json"));
 }
 
-fn pipeline(text: &str, format: formats::Format) -> formats::pipeline::Pipeline {
-    match parse(text, format).unwrap().work {
-        formats::Work::Pipeline(pipeline) => pipeline,
-        formats::Work::Graph(_) => panic!("not a pipeline"),
-    }
-}
-
-#[test]
-fn numbers_in_parameters_and_fields_read_as_they_were_typed() {
-    use formats::pipeline::{Each, Source};
-    let toml = "params = { rate = 1e-3 }
-                tasks = [{ name = 'a', each = { grid = { lr = [0.10, 1E-5], seed = { from = 1, to = 2 } } } },
-                         { name = 'b', each = [{ x = 2.50 }], cost = 1.50 },
-                         { name = 'c', each = [1e-3] }]";
-    let json = r#"{"params": {"rate": 1e-3},
-                   "tasks": [{"name": "a", "each": {"grid": {"lr": [0.10, 1E-5], "seed": {"from": 1, "to": 2}}}},
-                             {"name": "b", "each": [{"x": 2.50}], "cost": 1.50},
-                             {"name": "c", "each": [1e-3]}]}"#;
-    let read = pipeline(toml, Toml);
-    assert_eq!(read, pipeline(json, Json));
-    assert_eq!(read.params, [("rate".into(), "1e-3".into())]);
-    let source = |task: usize| read.tasks[task].extras().items.clone().unwrap().source;
-    let Source::Grid(axes) = source(0) else { panic!("not a grid") };
-    assert_eq!(axes[0].1, Each::List(vec!["0.10".into(), "1E-5".into()]));
-    assert_eq!(source(1), Source::Tables(vec![vec![("x".into(), "2.50".into())]]));
-    // The items of a plain list name stored tasks, so they read as they always have.
-    assert_eq!(read.tasks[2].each, Some(Each::List(vec!["0.001".into()])));
-}
-
-#[test]
-fn defaults_fill_only_the_keys_that_a_task_leaves_out() {
-    let read = pipeline(
-        "tasks = [{ name = 'a', cores = 0 }, { name = 'b', retries = 0, env = { A = 'own' } }]
-         defaults = { retries = 2, env = { A = 'x', B = 'y' }, resources = { net = 1 } }",
-        Toml,
-    );
-    assert_eq!([read.tasks[0].retries, read.tasks[1].retries], [2, 0]);
-    assert_eq!(read.tasks[1].env, [("A".into(), "own".into()), ("B".into(), "y".into())]);
-    assert_eq!(read.tasks[0].extras().resources, [("net".into(), 1)]);
-}

@@ -1,4 +1,3 @@
-use formats::pipeline::{Command, PerKind, TaskSpec};
 use formats::{Format, Work, parse, read, write};
 use serde_json::{Value, json};
 use taskgraph::{Device, DeviceId, Graph, Machine, Placement, Plan, Problem, Span, Status, TaskId};
@@ -69,23 +68,12 @@ fn names_stay_text_in_every_output() {
 }
 
 #[test]
-fn commands_are_kept() {
+fn further_keys_are_written_with_their_task() {
     let (problem, _) = planned(["a", "b", "c", "d"]);
-    let mut tasks = ["a", "b", "c", "d"].map(TaskSpec::new);
-    tasks[0].run = vec![("cpu".into(), Command::Shell("echo 'hi'\necho \"$X\"".into()))];
-    tasks[0].env = vec![("X".into(), "1".into())];
-    (tasks[0].inputs, tasks[0].outputs) = (vec!["in".into()], vec!["out".into()]);
-    (tasks[0].cwd, tasks[0].timeout, tasks[0].retries) = (Some("work".into()), Some(5.0), 2);
-    tasks[1].run = vec![("gpu".into(), Command::Args(vec!["infer".into(), "a b".into()]))];
-    tasks[1].cores = Some(PerKind::Table(vec![("host".into(), 0)]));
-    tasks.iter_mut().for_each(|task| task.cost = Some(PerKind::Plain(2.0)));
-
-    let json = parse(&written(|out| write::json(out, &problem, &tasks)), Format::Json);
-    let toml = parse(&written(|out| write::toml(out, &problem, &tasks)), Format::Toml);
-    for document in [json, toml] {
-        let Work::Pipeline(pipeline) = document.unwrap().work else { panic!("not a pipeline") };
-        assert_eq!(pipeline.tasks, tasks);
-    }
+    let more = [json!({ "run": "ls" }).as_object().unwrap().clone()];
+    let text = written(|out| write::toml(out, &problem, &more));
+    assert!(text.contains(r#"{ name = "a", cost = 2.0, run = "ls" }"#), "{text}");
+    assert!(matches!(parse(&text, Format::Toml).unwrap().work, Work::Pipeline(())));
 }
 
 #[test]

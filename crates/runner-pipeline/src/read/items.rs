@@ -2,13 +2,12 @@
 
 use std::fmt;
 
+use formats::syntax::{Checked, Fields, Strings, Table, Text, Varied};
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{self, Deserialize, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 
-use super::shapes::{Checked, Strings, Varied};
-use super::table::{Fields, Table};
-use crate::pipeline::{Each, Items, Source};
-use crate::values::Text;
+use super::values;
+use crate::{Condition, Each, Items, Join, Source, Value};
 
 pub(super) struct ItemsValue(pub Items);
 
@@ -38,7 +37,8 @@ impl<'de> Visitor<'de> for ItemsVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Items, A::Error> {
-        let (mut values, mut tables) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut tables = Vec::new();
         for entry in Vec::<Varied<'de, Text<'de>>>::deserialize(SeqAccessDeserializer::new(list))? {
             match entry {
                 Varied::Plain(value) => values.push(value.into()),
@@ -61,31 +61,32 @@ impl<'de> Visitor<'de> for ItemsVisitor {
 
 #[derive(Default)]
 struct Keys {
-    from: Option<i64>,
-    to: Option<i64>,
-    step: Option<i64>,
+    from: Option<String>,
+    to: Option<String>,
+    step: Option<String>,
     sources: Vec<Source>,
+    joins: Vec<Join>,
+    grid: Vec<(String, Each)>,
+    fill: Vec<(String, String)>,
+    filter: Vec<Condition>,
     by: Vec<String>,
-    filter: Vec<(String, Vec<String>)>,
 }
 
 impl Keys {
-    fn finish(mut self) -> Result<Items, String> {
-        match (self.from, self.to, self.step) {
-            (None, None, None) => {}
-            (None, ..) => return Err("this range has no `from`".into()),
-            (_, None, _) => return Err("this range has no `to`".into()),
-            (Some(from), Some(to), _) if to < from => {
-                return Err(format!("the range ends at {to}, before it starts at {from}"));
-            }
-            (.., Some(..1)) => return Err("`step` must be at least 1".into()),
-            (Some(from), Some(to), step) => {
-                let step = step.unwrap_or(1).unsigned_abs();
-                self.sources.push(Source::Plain(Each::Range { from, to, step }));
-            }
+    fn finish(self) -> Result<Items, String> {
+        let Self { from, to, step, mut sources, joins, mut grid, fill, filter, by } = self;
+        if from.is_some() || to.is_some() || step.is_some() {
+            let from = from.ok_or("this range has no `from`")?;
+            let to = to.ok_or("this range has no `to`")?;
+            let bounds = [from, to, step.unwrap_or_else(|| "1".into())];
+            let is_open = bounds.iter().any(|bound| bound.contains('{'));
+            sources.push(Source::Plain(if is_open { Each::OpenRange(bounds) } else { Each::range(&bounds)? }));
         }
-        match <[Source; 1]>::try_from(self.sources) {
-            Ok([source]) => Ok(Items { source, by: self.by, filter: self.filter }),
+        if sources.is_empty() && !grid.is_empty() {
+            sources.push(Source::Grid(std::mem::take(&mut grid)));
+        }
+        match <[Source; 1]>::try_from(sources) {
+            Ok([source]) => Ok(Items { source, joins, grid, fill, filter, by }),
             Err(_) => Err("give one of `csv`, `grid`, `match`, `items`, or `from` with `to`".into()),
         }
     }
@@ -94,25 +95,27 @@ impl Keys {
 impl<'de> Fields<'de> for Keys {
     const WHAT: &'static str = "set of items";
     const KEYS: &'static [&'static str] =
-        &["from", "to", "step", "csv", "grid", "match", "items", "by", "where"];
+        &["from", "to", "step", "csv", "grid", "match", "items", "join", "fill", "by", "where"];
 
     fn read<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error> {
         match key {
-            "from" => self.from = Some(map.next_value()?),
-            "to" => self.to = Some(map.next_value()?),
-            "step" => self.step = Some(map.next_value()?),
+            "from" => self.from = Some(map.next_value::<Text<'de>>()?.into()),
+            "to" => self.to = Some(map.next_value::<Text<'de>>()?.into()),
+            "step" => self.step = Some(map.next_value::<Text<'de>>()?.into()),
             "csv" => self.sources.push(Source::Sheet(map.next_value::<Text<'de>>()?.into())),
             "match" => self.sources.push(Source::Match(map.next_value::<Text<'de>>()?.into())),
             "items" => self.sources.push(Source::Named(map.next_value::<Text<'de>>()?.into())),
-            "grid" => self.sources.push(map.next_value_seed(Checked(grid))?),
+            "join" => self.joins = map.next_value_seed(Checked(joins))?,
+            "grid" => self.grid = map.next_value_seed(Checked(grid))?,
+            "fill" => self.fill = map.next_value_seed(Checked(Varied::<Text<'de>>::into_table))?,
             "by" => self.by = map.next_value::<Strings<'de>>()?.into(),
-            _ => self.filter = map.next_value_seed(Checked(Varied::<Values>::into_table))?,
+            _ => self.filter = map.next_value_seed(Checked(values::conditions))?,
         }
         Ok(())
     }
 }
 
-fn grid(axes: Varied<'_, ItemsValue>) -> Result<Source, &'static str> {
+fn grid(axes: Varied<'_, ItemsValue>) -> Result<Vec<(String, Each)>, &'static str> {
     let axis = |(field, values): (String, Items)| match values.source {
         Source::Plain(Each::Glob(only)) => Ok((field, Each::List(vec![only]))),
         Source::Plain(Each::List(values)) if values.is_empty() => Err("a field of the grid has no values"),
@@ -120,30 +123,23 @@ fn grid(axes: Varied<'_, ItemsValue>) -> Result<Source, &'static str> {
         _ => Err("each field of a grid takes a list or a range"),
     };
     let axes: Vec<_> = axes.into_table()?.into_iter().map(axis).collect::<Result<_, _>>()?;
-    if axes.is_empty() { Err("the grid has no fields") } else { Ok(Source::Grid(axes)) }
+    if axes.is_empty() { Err("the grid has no fields") } else { Ok(axes) }
 }
 
-/// One value or several, of which any may be a number.
-struct Values(Vec<String>);
-
-impl From<Values> for Vec<String> {
-    fn from(values: Values) -> Self {
-        values.0
-    }
+fn joins(value: Value) -> Result<Vec<Join>, &'static str> {
+    let entries = match value {
+        Value::List(entries) => entries,
+        one => vec![one],
+    };
+    let joins: Option<_> = entries.iter().map(join).collect();
+    joins.ok_or("expected the name of a set, { items = NAME, on = COLUMNS }, or a list of those")
 }
 
-impl<'de> Deserialize<'de> for Values {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        #[derive(serde::Deserialize)]
-        #[serde(untagged, expecting = "expected a value, or a list of values")]
-        enum OneOrMany<'a> {
-            #[serde(borrow)]
-            One(Text<'a>),
-            Many(Vec<Text<'a>>),
-        }
-        Ok(Self(match OneOrMany::deserialize(input)? {
-            OneOrMany::One(value) => vec![value.into()],
-            OneOrMany::Many(values) => super::shapes::owned(values),
-        }))
+fn join(value: &Value) -> Option<Join> {
+    let Value::Table(keys) = value else { return Some(Join { items: value.text()?.into(), on: Vec::new() }) };
+    if keys.iter().any(|(key, _)| key != "items" && key != "on") {
+        return None;
     }
+    let on = keys.get("on").map_or(Some(Vec::new()), Value::words)?;
+    Some(Join { items: keys.get("items")?.text()?.into(), on: on.into_iter().map(String::from).collect() })
 }

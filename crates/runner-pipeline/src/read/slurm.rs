@@ -1,11 +1,9 @@
 //! `[slurm]`, and a task's `slurm`.
 
+use formats::syntax::{Checked, Count, Fields, Seconds, Strings, Text, Timeout, Varied};
 use serde::de::{Error as _, MapAccess};
 
-use super::shapes::{Checked, Strings, Varied};
-use super::table::Fields;
-use crate::pipeline::{PerKind, SlurmOptions, SlurmSettings};
-use crate::values::{Count, Seconds, Text, Timeout};
+use crate::{PerKind, SlurmOptions, SlurmSettings};
 
 const KEYS: &[&str] = &["account", "partition", "flags", "time", "pack", "max_jobs"];
 /// The first so many keys are also a task's.
@@ -65,7 +63,7 @@ impl<'de> Fields<'de> for SlurmSettings {
 
 fn by_kind<T, U: From<T>>(value: Varied<'_, T>) -> Result<PerKind<U>, &'static str> {
     let is_known = value.entries().all(|(kind, _)| matches!(kind, None | Some("cpu" | "gpu")));
-    if is_known { Ok(value.into_owned()) } else { Err("the kinds of device here are cpu and gpu") }
+    if is_known { Ok(value.into()) } else { Err("the kinds of device here are cpu and gpu") }
 }
 
 fn check_flags(flags: &[String]) -> Result<(), String> {
