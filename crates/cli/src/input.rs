@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use ::pipeline::{PerKind, Pipeline, TaskSpec};
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use formats::pipeline::{PerKind, Pipeline, TaskSpec};
 use formats::{Format, Work};
 use runner::{Description, Hardware, Inspection, Site, Stored};
 use taskgraph::{Link, Machine, Plan, Problem, limits};
@@ -48,7 +48,7 @@ fn format_names() -> impl TypedValueParser<Value = Format> {
 /// FILE as read, before this machine is looked at or a pipeline is expanded.
 #[derive(Debug)]
 pub struct Input {
-    pub work: Work,
+    pub work: Work<Pipeline>,
     /// The machine that the options or the file describe; `None` means this one.
     pub machine: Option<Machine>,
     /// The file's `network`, for devices that come from elsewhere.
@@ -61,13 +61,13 @@ impl Args {
         pipeline::check_default(&self.file)?;
         let listed = self.machine.as_ref().map(formats::read_machine).transpose()?;
         let mut document = match self.format.or_else(|| Format::of_path(&self.file)) {
-            Some(format) => formats::read_as(&self.file, format)?,
+            Some(format) => ::pipeline::read_as(&self.file, format)?,
             None if self.file.exists() && !self.file.is_dir() => {
                 let names: Vec<_> = Format::ALL.iter().map(|format| format.name()).collect();
                 let (file, names) = (self.file.display(), names.join(", "));
                 bail!("{file}: the extension does not tell the format; give --format, one of {names}")
             }
-            None => formats::read(&self.file)?,
+            None => ::pipeline::read(&self.file)?,
         };
         if let Some(seconds) = self.cost {
             document.assume_costs(seconds);
@@ -122,7 +122,7 @@ impl Args {
         })?;
         match work {
             Work::Graph(_) if !self.overrides.is_empty() => {
-                bail!("{}: --set and --resource are for pipelines", file())
+                bail!("{}: --set, --params and --resource are for pipelines", file())
             }
             Work::Graph(graph) => Ok(Loaded {
                 problem: Problem::new(graph, target.machine).with_context(file)?,

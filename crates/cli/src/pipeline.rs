@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use formats::pipeline::Pipeline;
 use formats::{Format, Work};
+use pipeline::Pipeline;
 use runner::{Inspection, Overrides, Stored};
 
 use crate::terminal::warn;
@@ -15,9 +15,12 @@ pub const DEFAULT_FILE: &str = "pipeline.toml";
 #[derive(Debug, clap::Args)]
 #[group(id = "overrides")]
 pub struct OverrideArgs {
-    /// Give a parameter of [params] another value; may be repeated
+    /// Give a parameter another value; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     set: Vec<(String, String)>,
+    /// Put this YAML, TOML or JSON file's values over the pipeline's parameters; may be repeated
+    #[arg(long, value_name = "FILE")]
+    params: Vec<PathBuf>,
     /// Give a limit of [resources] this many units; may be repeated
     #[arg(long, value_name = "NAME=N", value_parser = limit)]
     resource: Vec<(String, u32)>,
@@ -34,11 +37,15 @@ fn limit(text: &str) -> Result<(String, u32), &'static str> {
 
 impl OverrideArgs {
     pub fn overrides(&self) -> Overrides {
-        Overrides { params: self.set.clone(), resources: self.resource.clone() }
+        Overrides {
+            params_files: self.params.clone(),
+            params: self.set.clone(),
+            resources: self.resource.clone(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.set.is_empty() && self.resource.is_empty()
+        self.set.is_empty() && self.params.is_empty() && self.resource.is_empty()
     }
 }
 
@@ -56,7 +63,7 @@ impl Args {
     pub fn read(&self) -> Result<(Pipeline, Stored)> {
         let stored = Stored::of(&self.file);
         check_default(&self.file)?;
-        let document = formats::read_as(&self.file, Format::of_path(&self.file).unwrap_or(Format::Toml));
+        let document = pipeline::read_as(&self.file, Format::of_path(&self.file).unwrap_or(Format::Toml));
         match document.map_err(|error| with_target_hint(error.into(), &self.file))?.work {
             Work::Pipeline(pipeline) => Ok((pipeline, stored)),
             Work::Graph(_) => bail!("{}: no task has a command", self.name()),

@@ -34,7 +34,9 @@ pub fn read_with<P: PipelineSchema>(path: &Path, format: Option<Format>) -> Resu
         let error = match path.metadata() {
             Err(error) => Error::new(error),
             Ok(found) if found.is_dir() => Error::new("this is a folder; name a file in it"),
-            Ok(_) => Error::new(format!("the extension does not tell the format; name one of {}", Format::names())),
+            Ok(_) => {
+                Error::new(format!("the extension does not tell the format; name one of {}", Format::names()))
+            }
         };
         return Err(error.in_file(path));
     };

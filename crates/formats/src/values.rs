@@ -120,6 +120,7 @@ impl<Q: Quantity> Visitor<'_> for QuantityVisitor<Q> {
 
 macro_rules! quantity {
     ($(#[$doc:meta])* $name:ident($inner:ty), $wanted:literal, $check:expr $(, $unit:path)?) => {
+        #[doc = concat!("Reads ", $wanted, ".")]
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default)]
         pub struct $name(pub $inner);

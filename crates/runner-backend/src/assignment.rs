@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-pub use formats::pipeline::Command;
+pub use pipeline::Command;
 use taskgraph::{DeviceId, Needs, TaskIndex};
 
 use crate::BatchTask;

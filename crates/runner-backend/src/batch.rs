@@ -1,6 +1,6 @@
 //! Backends whose assignments wait in a queue, and go on if the run is killed.
 
-use formats::pipeline::TaskSpec;
+use pipeline::TaskSpec;
 use taskgraph::TaskIndex;
 
 use crate::Backend;

@@ -46,7 +46,8 @@ impl Overrides {
         }
         let before_set = pipeline.params.clone();
         for (name, text) in &self.params {
-            set(&mut pipeline.params, name, text).map_err(|cause| Error::Invalid(format!("--set: {cause}")))?;
+            set(&mut pipeline.params, name, text)
+                .map_err(|cause| Error::Invalid(format!("--set: {cause}")))?;
         }
         self.limit_resources(pipeline)?;
         skip_entries(pipeline)?;
@@ -88,7 +89,9 @@ fn set(params: &mut Params, name: &str, text: &str) -> Result<(), String> {
             return Err(format!("`{name}` is a list; give it in brackets, as '{name}=[a, b]'"));
         }
         Value::List(_) => Value::List(vec![Value::Text(text.into())]),
-        Value::Table(_) => return Err(format!("`{name}` is a table; set one of its keys, as {name}.KEY=VALUE")),
+        Value::Table(_) => {
+            return Err(format!("`{name}` is a table; set one of its keys, as {name}.KEY=VALUE"));
+        }
     };
     *params.get_mut(name).ok_or_else(|| format!("`{name}` lies in a list; set the whole list"))? = value;
     Ok(())
@@ -104,7 +107,9 @@ fn check_own_key(key: &str, in_files: &Params, before_set: &Params, last: &Param
     } else {
         return Ok(());
     };
-    Err(format!("it reads `{key}` from a settings file by itself, which {option} cannot reach; edit the file"))
+    Err(format!(
+        "it reads `{key}` from a settings file by itself, which {option} cannot reach; edit the file"
+    ))
 }
 
 fn skip_entries(pipeline: &mut Pipeline) -> Result<(), Error> {
@@ -114,7 +119,8 @@ fn skip_entries(pipeline: &mut Pipeline) -> Result<(), Error> {
     for task in std::mem::take(&mut pipeline.tasks) {
         let mut exists = true;
         for condition in &task.extras().when {
-            exists &= holds(condition, &pipeline.params).map_err(|cause| task_error(&task, &format!("`when`: {cause}")))?;
+            exists &= holds(condition, &pipeline.params)
+                .map_err(|cause| task_error(&task, &format!("`when`: {cause}")))?;
         }
         if exists {
             pipeline.tasks.push(task);
@@ -128,13 +134,15 @@ fn skip_entries(pipeline: &mut Pipeline) -> Result<(), Error> {
 /// A list has each of its entries as a value.
 fn holds(condition: &Condition, params: &Params) -> Result<bool, String> {
     let name = &condition.name;
-    let words = params.find(name)?.words().ok_or_else(|| format!("`{name}` is a table; name one of its keys"))?;
+    let words =
+        params.find(name)?.words().ok_or_else(|| format!("`{name}` is a table; name one of its keys"))?;
     let words = if words.is_empty() { vec![""] } else { words };
     let asks_truth = condition.values.iter().all(|value| value == "true" || value == "false");
     let mut is_among = false;
     for mut word in words {
         if asks_truth {
-            word = truth(word).ok_or_else(|| format!("`{name}` is {}, and must be true or false", Quoted(word)))?;
+            word = truth(word)
+                .ok_or_else(|| format!("`{name}` is {}, and must be true or false", Quoted(word)))?;
         }
         is_among |= condition.values.iter().any(|value| value == word);
     }

@@ -117,7 +117,8 @@ impl Params {
         if self.0.contains_key(name) {
             return self.0.get_mut(name);
         }
-        let leads_there = |&dot: &usize| self.0.get(&name[..dot]).and_then(|it| it.below(&name[dot + 1..])).is_some();
+        let leads_there =
+            |&dot: &usize| self.0.get(&name[..dot]).and_then(|it| it.below(&name[dot + 1..])).is_some();
         let dot = name.match_indices('.').map(|(dot, _)| dot).find(leads_there)?;
         match self.0.get_mut(&name[..dot])? {
             Value::Table(params) => params.get_mut(&name[dot + 1..]),

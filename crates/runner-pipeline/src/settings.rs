@@ -49,7 +49,8 @@ fn json(text: &str) -> Result<Value, Fault> {
 }
 
 fn yaml(text: &str) -> Result<Value, Fault> {
-    let mut reader = Yaml { text, events: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0, at: 0 };
+    let mut reader =
+        Yaml { text, events: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0, at: 0 };
     let mut document = None;
     loop {
         match reader.next()? {
@@ -130,7 +131,9 @@ impl<'a> Yaml<'a> {
         match value {
             Value::Text(_) => Ok(()),
             Value::List(values) => values.iter().try_for_each(|value| self.count_copy(value, depth + 1)),
-            Value::Table(params) => params.iter().try_for_each(|(_, value)| self.count_copy(value, depth + 1)),
+            Value::Table(params) => {
+                params.iter().try_for_each(|(_, value)| self.count_copy(value, depth + 1))
+            }
         }
     }
 
@@ -151,7 +154,11 @@ impl<'a> Yaml<'a> {
             let key = match self.next()? {
                 Event::MappingEnd => break,
                 Event::Scalar(key, ..) => key.into_owned(),
-                _ => return Err(self.fault("a key must be a word or number; put a value with braces in quotes")),
+                _ => {
+                    return Err(
+                        self.fault("a key must be a word or number; put a value with braces in quotes")
+                    );
+                }
             };
             if params.0.contains_key(&key) {
                 return Err(self.fault(format!("the key {} is given twice", Quoted(&key))));
@@ -164,7 +171,9 @@ impl<'a> Yaml<'a> {
             }
         }
         for table in inherited {
-            let Value::Table(table) = table else { return Err(self.fault("`<<` takes a table, or a list of them")) };
+            let Value::Table(table) = table else {
+                return Err(self.fault("`<<` takes a table, or a list of them"));
+            };
             for (key, value) in table.0 {
                 params.0.entry(key).or_insert(value);
             }

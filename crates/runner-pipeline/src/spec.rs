@@ -184,4 +184,3 @@ pub enum Command {
     /// A program and its arguments; never empty.
     Args(Vec<String>),
 }
-

@@ -25,7 +25,8 @@ impl Additions for Pipeline {
     }
 
     fn at_top(&self) -> Vec<(&'static str, Value)> {
-        let mut keys = vec![("params_files", list(&self.params_files)), ("resources", json!(table(&self.resources)))];
+        let mut keys =
+            vec![("params_files", list(&self.params_files)), ("resources", json!(table(&self.resources)))];
         if self.slurm != SlurmSettings::default() {
             let mut slurm = slurm_options(&self.slurm.options);
             slurm.insert("pack".into(), json!(self.slurm.pack));

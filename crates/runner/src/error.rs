@@ -60,6 +60,21 @@ pub enum Error {
     Unsupported,
 }
 
+impl From<workflow::Error> for Error {
+    fn from(error: workflow::Error) -> Self {
+        match error {
+            workflow::Error::Task { task, cause } => Self::Task { task, cause },
+            workflow::Error::Invalid(text) => Self::Invalid(text),
+        }
+    }
+}
+
+impl From<pipeline::Error> for Error {
+    fn from(error: pipeline::Error) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
 impl Error {
     /// Whether what was asked is wrong or cannot be had, as against having been tried and failed.
     pub fn is_bad_input(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use formats::pipeline::Pipeline;
+use pipeline::Pipeline;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use taskgraph::{DeviceId, Plan, Problem, TaskId};
@@ -172,7 +172,7 @@ impl Inspection {
     /// A value cannot be put into its command.
     pub fn spelled_out(&mut self) -> Result<Pipeline> {
         let tasks: Vec<_> = self.work.workflow.in_file_order().collect();
-        self.work.workflow.spelled_out(&tasks)
+        Ok(self.work.workflow.spelled_out(&tasks)?)
     }
 
     /// The name of an entry whose items are not known yet.

@@ -11,9 +11,10 @@ mod run;
 mod signals;
 mod site;
 pub mod slurm;
-mod workflow;
 
 use host as machine;
+
+use ::workflow;
 
 use ledger::{files, state};
 

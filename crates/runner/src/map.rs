@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use formats::pipeline::{Command, Each, Pipeline, TaskSpec, Version};
+use pipeline::{Command, Each, Pipeline, Source, TaskSpec};
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
@@ -77,10 +77,11 @@ pub fn map(
         }
     }
     let line = lines.join("\n");
-    (task.name, task.task_type, task.each) =
-        (scope.escape(&line), Some(line.clone()), Some(Each::List(Vec::new())));
+    task.name = scope.escape(&line);
+    task.task_type = Some(line.clone());
+    task.extras_mut().items = Some(Source::Plain(Each::List(Vec::new())).into());
     let mut pipeline = Pipeline::default();
-    (pipeline.version, pipeline.tasks) = (Version::V2, vec![task]);
+    pipeline.tasks = vec![task];
     let folder = std::env::current_dir().map_err(Error::io("find the current folder"))?;
     let origin = Origin { salt: key(&folder.to_string_lossy()), map: Some(fields > 0), ..Origin::default() };
     let stored = Stored::without_file(Layout::new(state.join(format!("{:016x}", key(&line))), "map"));

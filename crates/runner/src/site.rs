@@ -6,7 +6,7 @@ use std::fs::File;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use formats::pipeline::Pipeline;
+use pipeline::Pipeline;
 use taskgraph::{Device, Link, Machine, Plan, Problem};
 
 use self::described::{of_kind, within};

@@ -54,7 +54,7 @@ pub fn main(args: Args, json: bool) -> Outcome {
             let critical: Vec<_> = CriticalPath::new(problem).steps().iter().map(|&(task, _)| task).collect();
             write::dot(out, problem, plan.as_ref(), &critical)
         }
-        (_, _, Some(pipeline)) => write::pipeline(out, format, problem, pipeline),
+        (_, _, Some(pipeline)) => pipeline::write(out, format, problem, pipeline),
         (Format::Toml, ..) => write::toml(out, problem, &[]),
         _ => write::json(out, problem, &[]),
     };

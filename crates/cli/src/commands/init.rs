@@ -31,7 +31,7 @@ pub fn main(Args { mut file }: Args, json: bool) -> Outcome {
     ensure!(file.extension().is_some_and(|ext| ext.eq_ignore_ascii_case("toml")), "{name} must end in .toml");
     ensure!(create(&file, STARTER)?, "{name} already exists; name another file");
     let schema = file.with_file_name(SCHEMA);
-    create(&schema, formats::JSON_SCHEMA)?;
+    create(&schema, ::pipeline::JSON_SCHEMA)?;
     if json {
         terminal::print_json(
             &serde_json::json!({ "file": name.to_string(), "schema": schema.display().to_string() }),

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use formats::pipeline::{Command, PerKind, TaskSpec};
+use pipeline::{Command, PerKind, TaskSpec};
 use runner::{Event, Map, MapItems, Options, PictureOptions, Selection, Signals, Site};
 
 use super::run::progress::{Progress, Style};

@@ -13,6 +13,6 @@ use crate::exit::Outcome;
 pub struct Args {}
 
 pub fn main(_args: Args, _json: bool) -> Outcome {
-    std::io::stdout().write_all(formats::JSON_SCHEMA.as_bytes())?;
+    std::io::stdout().write_all(::pipeline::JSON_SCHEMA.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }

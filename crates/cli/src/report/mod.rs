@@ -17,8 +17,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use formats::pipeline::TaskSpec;
 use formats::write;
+use pipeline::TaskSpec;
 use runner::PictureOptions;
 use taskgraph::{Plan, Problem, Span, Trace};
 

@@ -22,9 +22,9 @@ use self::pieces::Pieces;
 use self::sink::{GraphSink, PipelineSchema, Sink};
 use self::skim::Skim;
 use self::table::{Fields, Rows, Subject, Table};
+use crate::Document;
 use crate::error::Fault;
 use crate::values::Version;
-use crate::Document;
 
 /// Text in memory is read faster than a stream, and lets errors quote their line, but it takes room.
 const STREAM_ABOVE_BYTES: u64 = 256 << 20;

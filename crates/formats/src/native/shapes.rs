@@ -28,7 +28,9 @@ impl<'de, T: Deserialize<'de>, U> DeserializeSeed<'de> for Checked<T, U> {
 /// A value that is written once, or as a table.
 #[derive(Debug)]
 pub enum Varied<'a, T> {
+    /// One value.
     Plain(T),
+    /// Values under distinct keys.
     Table(Vec<(Text<'a>, T)>),
 }
 
@@ -45,7 +47,9 @@ impl<T> Varied<'_, T> {
     /// The entries of a value that must be a table.
     pub fn into_table<U: From<T>>(self) -> Result<Vec<(String, U)>, &'static str> {
         match self {
-            Self::Table(entries) => Ok(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect()),
+            Self::Table(entries) => {
+                Ok(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+            }
             Self::Plain(_) => Err("expected a table of names and values"),
         }
     }
@@ -105,11 +109,14 @@ fn repeated_key<'a, T>(entries: &'a [(Text<'_>, T)]) -> Option<&'a str> {
 /// One string, or a list of them.
 #[derive(Debug)]
 pub enum Strings<'a> {
+    /// A string.
     One(Text<'a>),
+    /// A list.
     Many(Vec<Text<'a>>),
 }
 
 impl<'a> Strings<'a> {
+    /// As a list.
     pub fn into_vec(self) -> Vec<Text<'a>> {
         match self {
             Self::One(text) => vec![text],
@@ -152,7 +159,7 @@ impl From<Strings<'_>> for Vec<String> {
     }
 }
 
+/// The texts, apart from their file.
 pub fn owned(texts: Vec<Text<'_>>) -> Vec<String> {
     texts.into_iter().map(String::from).collect()
 }
-

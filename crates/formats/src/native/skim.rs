@@ -13,7 +13,8 @@ use crate::{Document, Work};
 
 /// For callers that want graphs: of a pipeline they learn that it is one, and its machine.
 impl PipelineSchema for () {
-    const KEYS: &'static [&'static str] = &["version", "devices", "network", "links", "tasks", "edges", "$schema"];
+    const KEYS: &'static [&'static str] =
+        &["version", "devices", "network", "links", "tasks", "edges", "$schema"];
     const TASK_KEYS: &'static [&'static str] =
         &["name", "cost", "after", "cores", "memory", "resident", "type", "run", "each", "inputs", "outputs"];
 

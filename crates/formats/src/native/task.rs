@@ -60,8 +60,11 @@ fn some_cores(cores: Varied<'_, Count>) -> Result<Varied<'_, Count>, &'static st
 /// One entry of `edges`.
 #[derive(Debug, Default)]
 pub struct EdgeRow<'de> {
+    /// The task that ends first.
     pub from: Text<'de>,
+    /// The task that waits for it.
     pub to: Text<'de>,
+    /// The data passed.
     pub bytes: Bytes,
 }
 

@@ -61,7 +61,12 @@ impl Additions for &[Map<String, Value>] {
 }
 
 #[doc(hidden)]
-pub fn with_additions(out: impl Write, format: Format, problem: &Problem, additions: &dyn Additions) -> io::Result<()> {
+pub fn with_additions(
+    out: impl Write,
+    format: Format,
+    problem: &Problem,
+    additions: &dyn Additions,
+) -> io::Result<()> {
     let syntax = match format {
         Format::Json => Syntax::Json,
         Format::Toml => Syntax::Toml,
@@ -161,4 +166,3 @@ impl<W: Write> File<W> {
         if before == "[" { self.out.write_all(b"[]") } else { write!(self.out, "\n{indent}]") }
     }
 }
-

@@ -148,4 +148,3 @@ fn files_that_cannot_be_read_are_named() {
     }
     assert!(read(folder.path().join("missing.json")).unwrap_err().path().unwrap().ends_with("missing.json"));
 }
-

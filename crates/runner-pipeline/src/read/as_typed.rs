@@ -52,7 +52,8 @@ impl Node for &Spanned<DeValue<'_>> {
     }
 
     fn number(&self, _: &str) -> Option<Range<usize>> {
-        matches!(self.get_ref(), DeValue::Integer(_) | DeValue::Float(_) | DeValue::Datetime(_)).then(|| self.span())
+        matches!(self.get_ref(), DeValue::Integer(_) | DeValue::Float(_) | DeValue::Datetime(_))
+            .then(|| self.span())
     }
 }
 
@@ -80,7 +81,13 @@ fn quoted(text: &str, root: &impl Node, is_text: IsText) -> Option<String> {
     (!numbers.is_empty()).then(|| out + &text[done..])
 }
 
-fn find(text: &str, node: &impl Node, is_text: IsText, path: &mut Vec<Option<String>>, numbers: &mut Vec<Range<usize>>) {
+fn find(
+    text: &str,
+    node: &impl Node,
+    is_text: IsText,
+    path: &mut Vec<Option<String>>,
+    numbers: &mut Vec<Range<usize>>,
+) {
     if let Some(span) = node.number(text) {
         numbers.extend(is_text(&Vec::from_iter(path.iter().map(Option::as_deref))).then_some(span));
         return;
@@ -99,7 +106,10 @@ pub(super) fn may_matter(pipeline: &Pipeline) -> bool {
     };
     !pipeline.params.is_empty()
         || !pipeline.items.is_empty()
-        || pipeline.tasks.iter().any(|task| !task.each().is_none_or(is_plain) || !task.extras().when.is_empty())
+        || pipeline
+            .tasks
+            .iter()
+            .any(|task| !task.each().is_none_or(is_plain) || !task.extras().when.is_empty())
 }
 
 /// Whether a number under these keys of a pipeline is a parameter or a field.
@@ -109,10 +119,9 @@ pub(super) fn is_value(path: &[Option<&str>]) -> bool {
         [Some("tasks"), None, Some("when"), ..] | [Some("defaults"), Some("when"), ..] => true,
         [Some("items"), _, within @ ..]
         | [Some("tasks"), None, Some("each"), within @ ..]
-        | [Some("defaults"), Some("each"), within @ ..] => matches!(
-            within,
-            [None, Some(_)] | [Some("grid"), _, None] | [Some("where" | "fill"), ..]
-        ),
+        | [Some("defaults"), Some("each"), within @ ..] => {
+            matches!(within, [None, Some(_)] | [Some("grid"), _, None] | [Some("where" | "fill"), ..])
+        }
         _ => false,
     }
 }

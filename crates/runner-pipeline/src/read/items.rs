@@ -80,7 +80,11 @@ impl Keys {
             let to = to.ok_or("this range has no `to`")?;
             let bounds = [from, to, step.unwrap_or_else(|| "1".into())];
             let is_open = bounds.iter().any(|bound| bound.contains('{'));
-            sources.push(Source::Plain(if is_open { Each::OpenRange(bounds) } else { Each::range(&bounds)? }));
+            sources.push(Source::Plain(if is_open {
+                Each::OpenRange(bounds)
+            } else {
+                Each::range(&bounds)?
+            }));
         }
         if sources.is_empty() && !grid.is_empty() {
             sources.push(Source::Grid(std::mem::take(&mut grid)));

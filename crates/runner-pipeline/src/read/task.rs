@@ -8,9 +8,36 @@ use super::{needs, values};
 use crate::{Check, Command, Extras, PathNames, TaskSpec};
 
 pub(super) const KEYS: &[&str] = &[
-    "name", "cost", "after", "cores", "memory", "resident", "type", "run", "each", "inputs", "outputs", "env",
-    "cwd", "timeout", "retries", "deps", "temp", "keep", "optional", "when", "params", "shell", "prefix", "check",
-    "cache", "trace", "ignore", "resources", "slurm", "gpus",
+    "name",
+    "cost",
+    "after",
+    "cores",
+    "memory",
+    "resident",
+    "type",
+    "run",
+    "each",
+    "inputs",
+    "outputs",
+    "env",
+    "cwd",
+    "timeout",
+    "retries",
+    "deps",
+    "temp",
+    "keep",
+    "optional",
+    "when",
+    "params",
+    "shell",
+    "prefix",
+    "check",
+    "cache",
+    "trace",
+    "ignore",
+    "resources",
+    "slurm",
+    "gpus",
 ];
 
 /// Which of a task's keys were given.
@@ -244,4 +271,3 @@ fn check(word: Text<'_>) -> Result<Check, &'static str> {
         _ => Err("expected \"content\" or \"time\""),
     }
 }
-

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use formats::syntax::{Quoted, Text};
-use serde::de::{self, Deserialize, Deserializer, Error as _, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    self, Deserialize, Deserializer, Error as _, IntoDeserializer, MapAccess, SeqAccess, Visitor,
+};
 
 use crate::{Condition, Params, Value};
 
@@ -73,7 +75,9 @@ fn add_conditions(name: String, value: &Value, found: &mut Vec<Condition>) -> Re
     let (value, is_negated) = match value {
         Value::Table(table) if table.0.len() == 1 && table.0.contains_key("not") => (&table.0[0], true),
         Value::Table(table) if name.split('.').next() == Some("params") && !table.is_empty() => {
-            return table.iter().try_for_each(|(key, value)| add_conditions(format!("{name}.{key}"), value, found));
+            return table
+                .iter()
+                .try_for_each(|(key, value)| add_conditions(format!("{name}.{key}"), value, found));
         }
         value => (value, false),
     };
@@ -86,8 +90,9 @@ pub(super) fn when(value: Value) -> Result<Vec<Condition>, &'static str> {
     let mut found = conditions(value)?;
     for condition in &mut found {
         let name = condition.name.strip_prefix("params.");
-        condition.name =
-            name.ok_or("it takes parameters, as { \"params.trim\" = true }; `where` in `each` chooses items")?.into();
+        condition.name = name
+            .ok_or("it takes parameters, as { \"params.trim\" = true }; `where` in `each` chooses items")?
+            .into();
     }
     Ok(found)
 }

@@ -23,9 +23,15 @@ fn leaves(pipeline: Result<Pipeline, String>) -> String {
 #[test]
 fn values_stay_as_they_were_typed_in_every_syntax() {
     let files = [
-        ("c.yaml", "\u{feff}---\r\nid: 007\r\ntrain:\r\n  rate: 1e-5 # small\r\n  fast: no\r\nks: [1.10, 2]\r\nday: 2024-01-02\r\n"),
+        (
+            "c.yaml",
+            "\u{feff}---\r\nid: 007\r\ntrain:\r\n  rate: 1e-5 # small\r\n  fast: no\r\nks: [1.10, 2]\r\nday: 2024-01-02\r\n",
+        ),
         ("c.toml", "id = '007'\ntrain = { rate = 1e-5, fast = 'no' }\nks = [1.10, 2]\nday = 2024-01-02"),
-        ("c.JSON", r#"{"id": "007", "train": {"rate": 1e-5, "fast": "no"}, "ks": [1.10, 2], "day": "2024-01-02"}"#),
+        (
+            "c.JSON",
+            r#"{"id": "007", "train": {"rate": 1e-5, "fast": "no"}, "ks": [1.10, 2], "day": "2024-01-02"}"#,
+        ),
     ];
     for (name, text) in files {
         let expected = r#"id=007 train.rate=1e-5 train.fast=no ks=["1.10","2"] day=2024-01-02"#;
@@ -36,7 +42,10 @@ fn values_stay_as_they_were_typed_in_every_syntax() {
 #[test]
 fn yaml_has_anchors_merges_and_nulls() {
     let text = "base: &b { a: 1, b: 2 }\nown:\n  b: 3\n  <<: *b\nnone:\nnull: ~\nword: 'null'";
-    assert_eq!(leaves(settled("c.yml", text, "", &[])), "base.a=1 base.b=2 own.b=3 own.a=1 none= null= word=null");
+    assert_eq!(
+        leaves(settled("c.yml", text, "", &[])),
+        "base.a=1 base.b=2 own.b=3 own.a=1 none= null= word=null"
+    );
     assert_eq!(leaves(settled("c.yml", "# nothing yet\n", "", &[])), "");
 }
 
@@ -74,8 +83,18 @@ fn mistakes_name_the_file_and_place() {
         ("ks: [1]", "", &["ks=1,2"], "give it in brackets"),
         ("train: { depth: 1 }", own, &["train.depth=2"], "which --set cannot reach"),
         ("trein: 1", own, &[], "there is no parameter `train`"),
-        ("trim: ture", "tasks = [{ name = 't', when = { 'params.trim' = true } }]", &[], "must be true or false"),
-        ("trim: true", "tasks = [{ name = 't', when = { 'params.trm' = true } }]", &[], "did you mean `trim`?"),
+        (
+            "trim: ture",
+            "tasks = [{ name = 't', when = { 'params.trim' = true } }]",
+            &[],
+            "must be true or false",
+        ),
+        (
+            "trim: true",
+            "tasks = [{ name = 't', when = { 'params.trm' = true } }]",
+            &[],
+            "did you mean `trim`?",
+        ),
     ];
     for (text, rest, set, message) in cases {
         let error = settled("c.yaml", text, rest, set).unwrap_err();

@@ -6,7 +6,7 @@ mod stored;
 pub(crate) use gpu_share::{Ask, Setting, cards_of_enclosing_task, policy};
 pub(crate) use taskgraph::GPU;
 
-pub(crate) use self::planning::{Cards, cores_warning, want};
+pub(crate) use self::planning::{Cards, want};
 pub use self::stored::GpuHistory;
 pub(crate) use self::stored::{Gate, StoredProfiles};
 

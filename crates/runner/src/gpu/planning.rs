@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use formats::pipeline::TaskSpec;
+use pipeline::TaskSpec;
 use rustc_hash::FxHashMap;
 use taskgraph::{Device, Machine, Needs, TaskId};
 
@@ -21,19 +21,6 @@ pub(crate) fn want(spec: &TaskSpec, needs: Needs, card: &Device) -> Want {
             Want::Part { bytes: needs.memory as u64, load: f64::from(needs.cores) / f64::from(card.cores()) }
         }
     }
-}
-
-/// The warning for a task that seems to ask for several cards with `cores`.
-pub(crate) fn cores_warning(spec: &TaskSpec) -> Option<String> {
-    /// What `convert` writes, beside `host`, for a task that has a whole card.
-    const ALL_SLOTS: u32 = 8;
-    let cores = spec.cores.as_ref()?;
-    let slots = *cores.entry(GPU)?;
-    let is_converted = slots == ALL_SLOTS && cores.entry("host").is_some();
-    (slots > 1 && spec.extras().gpus == 0 && !is_converted).then(|| {
-        let name = &spec.name;
-        format!("task `{name}`: `cores.gpu` counts slots of one card; for {slots} whole cards, write `gpus = {slots}`")
-    })
 }
 
 /// A machine's cards, as far as plans need them.

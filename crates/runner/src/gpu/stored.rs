@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use formats::pipeline::{Command, Pipeline};
 use gpu_share::{Setting, Workload};
+use pipeline::{Command, Pipeline};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use taskgraph::Machine;
@@ -143,6 +143,7 @@ impl Drop for Gate {
 /// For each type that has commands for GPUs, a hash of them and of the parameters that they name.
 fn commands(pipeline: &Pipeline) -> FxHashMap<u64, u64> {
     let mut hashes = FxHashMap::<u64, u64>::default();
+    let params = pipeline.params.leaves();
     for spec in &pipeline.tasks {
         let mut text = match spec.run.iter().find(|(kind, _)| kind == GPU) {
             Some((_, Command::Shell(line))) => line.clone(),
@@ -150,7 +151,7 @@ fn commands(pipeline: &Pipeline) -> FxHashMap<u64, u64> {
             None => continue,
         };
         spec.env.iter().for_each(|(name, value)| text.extend(["\0", name, "=", value]));
-        for (name, value) in &pipeline.params {
+        for (name, value) in &params {
             text = text.replace(&format!("{{params.{name}}}"), value);
         }
         let hash = hashes.entry(key(type_of(spec))).or_default();

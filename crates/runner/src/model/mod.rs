@@ -3,7 +3,7 @@
 mod learn;
 mod sizes;
 
-use formats::pipeline::{PerKind, TaskSpec};
+use pipeline::{PerKind, TaskSpec};
 use rustc_hash::FxHashMap;
 use taskgraph::{Device, DeviceId, Graph, Machine, Problem, TaskBuilder, TaskId};
 

@@ -1,4 +1,4 @@
-use formats::pipeline::{Command, Each, Pipeline};
+use pipeline::{Command, Each, Pipeline};
 use taskgraph::Scheduler;
 
 use super::*;
@@ -6,7 +6,7 @@ use super::*;
 #[test]
 fn one_wild_measurement_leaves_twin_gpus_with_equal_shares() {
     let (mut pipeline, mut spec) = (Pipeline::default(), TaskSpec::new("t{item}"));
-    spec.each = Some(Each::Range { from: 0, to: 39, step: 1 });
+    spec.extras_mut().items = Some(pipeline::Source::Plain(Each::Range { from: 0, to: 39, step: 1 }).into());
     spec.run.push(("gpu".into(), Command::Shell("true".into())));
     pipeline.tasks.push(spec);
     let mut workflow =

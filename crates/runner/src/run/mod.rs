@@ -9,22 +9,21 @@ mod judge;
 mod options;
 mod outcome;
 mod outputs;
-mod reason;
 mod results;
 pub(crate) mod work;
 
 use std::time::Instant;
 
-use formats::pipeline::Pipeline;
+pub use pipeline::Overrides;
+use pipeline::Pipeline;
 
 pub use self::emulate::emulate;
 use self::engine::{Engine, Record};
 pub use self::events::{Attempt, Cause, Event, Failure};
 use self::guide::Guide;
-pub use self::options::{Options, Overrides, PictureOptions, Planner, Selection};
+pub use self::options::{Options, PictureOptions, Planner, Selection};
 pub use self::outcome::{Details, Ending, Outcome, Picture, TaskResult};
 pub use self::outputs::Cleaned;
-pub use self::reason::Reason;
 use self::work::Work;
 use crate::error::{Error, Result};
 use crate::gpu::StoredProfiles;
@@ -35,6 +34,7 @@ use crate::site::{OpenSite, Site};
 use crate::state::record::Last;
 use crate::state::{Access, Stored};
 use crate::workflow::State;
+pub use workflow::Reason;
 
 use dispatch::TICK;
 

@@ -4,12 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use formats::pipeline::Pipeline;
+use pipeline::Overrides;
 use taskgraph::{Machine, NoPlan, Plan, Problem};
 
-use crate::error::{Error, Result};
 use crate::site::Site;
-use crate::workflow::suggestion;
 
 /// What to run, and how. The default runs all that is due on this machine.
 #[derive(Debug, Default)]
@@ -49,15 +47,6 @@ pub struct Selection {
     pub force: bool,
 }
 
-/// Values from the command line.
-#[derive(Clone, Debug, Default)]
-pub struct Overrides {
-    /// For `[params]`, which must have each name.
-    pub params: Vec<(String, String)>,
-    /// For `[resources]`.
-    pub resources: Vec<(String, u32)>,
-}
-
 /// What the caller will do with a picture of the run.
 #[derive(Clone, Debug, Default)]
 pub struct PictureOptions {
@@ -90,30 +79,5 @@ impl fmt::Debug for Planner<'_> {
             Self::Usual(seed) => write!(f, "Usual({seed})"),
             Self::Own(_) => f.write_str("Own"),
         }
-    }
-}
-
-impl Overrides {
-    pub(crate) fn apply(&self, pipeline: &mut Pipeline) -> Result<()> {
-        for (name, value) in &self.params {
-            let Some(param) = pipeline.params.iter_mut().find(|(known, _)| known == name) else {
-                let hint = suggestion(name, pipeline.params.iter().map(|(known, _)| known.as_str()));
-                return Err(Error::Invalid(format!("--set: there is no parameter `{name}`{hint}")));
-            };
-            param.1.clone_from(value);
-        }
-        for (name, units) in &self.resources {
-            let held = pipeline.tasks.iter().flat_map(|task| &task.extras().resources);
-            let known = held.chain(&pipeline.resources).map(|(known, _)| known.as_str());
-            if !known.clone().any(|known| known == name) {
-                return Err(Error::Invalid(format!(
-                    "--resource: no task holds `{name}`{}",
-                    suggestion(name, known)
-                )));
-            }
-            pipeline.resources.retain(|(known, _)| known != name);
-            pipeline.resources.push((name.clone(), *units));
-        }
-        Ok(())
     }
 }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use formats::pipeline::TaskSpec;
 pub use ledger::state::runs::Ending;
+use pipeline::TaskSpec;
 use taskgraph::{Machine, Placement, Plan, Problem, Span, Status, TaskId, Trace};
 
 use super::{Attempt, Reason};

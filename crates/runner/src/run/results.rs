@@ -121,7 +121,7 @@ impl Work {
             failed: outcome.having(Status::Failed),
             up_to_date: outcome.having(Status::UpToDate),
             targets: options.selection.targets.clone(),
-            params: self.workflow.pipeline.params.iter().cloned().collect(),
+            params: self.workflow.pipeline.params.leaves().into_iter().collect(),
         }
     }
 

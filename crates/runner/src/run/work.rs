@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use formats::pipeline::Pipeline;
+use pipeline::{Overrides, Pipeline};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reason;
-use super::options::{Overrides, Selection};
+use super::options::Selection;
 use super::outputs::SetAside;
 use crate::error::{Error, Result};
 use crate::files::{FileId, PathId};
@@ -53,7 +53,7 @@ impl Work {
         access: Access,
         map: Option<Origin>,
     ) -> Result<Self> {
-        overrides.apply(&mut pipeline)?;
+        overrides.apply(&mut pipeline, stored.file.parent().unwrap_or(".".as_ref()))?;
         let name = stored.file.file_name().map(|name| name.to_string_lossy().into_owned());
         let (adopts_jobs, mut earlier_jobs) = (stored.adopts_jobs, EarlierJobs::default());
         let (mut store, mut files) = stored.open(access)?;

@@ -25,7 +25,7 @@ mod waits;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use formats::pipeline::SlurmSettings;
+use pipeline::SlurmSettings;
 use taskgraph::{Device, Machine};
 
 pub(crate) use self::backend::SlurmBackend;

@@ -1,6 +1,6 @@
 //! What a task's job asks Slurm for.
 
-use formats::pipeline::SlurmOptions;
+use pipeline::SlurmOptions;
 use serde::{Deserialize, Serialize};
 
 use super::partitions::{Limits, Partitions};

@@ -1,9 +1,12 @@
-//! A pipeline after fan-out: the table of tasks, their files and their order. Nothing here knows of a machine.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+#![allow(missing_docs, missing_debug_implementations, private_interfaces, clippy::len_without_is_empty)]
 
 mod check;
 mod command;
 mod cycles;
 mod edge_limit;
+mod error;
 mod expand;
 mod gather;
 mod inputs;
@@ -12,8 +15,9 @@ mod link;
 mod matching;
 mod names;
 mod outline;
+mod reason;
 mod sheet;
-pub(crate) mod shell;
+pub mod shell;
 mod snapshot;
 mod sources;
 mod spelled;
@@ -27,35 +31,38 @@ use std::ops::{Index, IndexMut, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use formats::pipeline::{Check, Command, Pipeline, TaskSpec, Version};
 use indexmap::IndexSet;
+use pipeline::{Check, Command, Pipeline, TaskSpec};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-pub(crate) use self::command::Invocation;
-pub(crate) use self::command::display;
+pub use self::command::Invocation;
+pub use self::command::display;
+pub use self::error::Error;
 use self::gather::Gather;
-pub(crate) use self::items::Table;
+pub use self::items::Table;
 use self::items::{Item, ItemSet};
 use self::names::Lookups;
-pub(crate) use self::names::suggestion;
 use self::outline::Outline;
-pub(crate) use self::snapshot::Snapshot;
+pub use self::reason::*;
+pub use self::snapshot::Snapshot;
+pub use self::task::Role;
 pub use self::task::TaskIndex;
-pub(crate) use self::task::{Edge, Output, State};
-use self::task::{Input, InputFiles, Task};
-pub(crate) use self::template::{Scope, Slot};
-use self::view::View;
-pub(crate) use self::warnings::Warnings;
+pub use self::task::{Edge, Output, State};
+pub use self::task::{Input, InputFiles, Task};
+pub use self::template::{Scope, Slot};
+pub use self::view::{Member, View};
+pub use self::warnings::Warnings;
 use crate::error::Result;
-use crate::files::{FileId, Files, Maker, PathId, normal};
-use crate::state::record::key;
-pub(crate) use taskgraph::post_order;
+pub use formats::syntax::suggestion;
+use ledger::files::{FileId, Files, Maker, PathId, normal};
+use ledger::state::record::key;
+pub use taskgraph::post_order;
 
 type Names = IndexSet<Box<str>, FxBuildHasher>;
 
 /// The tasks of a pipeline, one per item, with their dependencies worked out.
 #[derive(Debug)]
-pub(crate) struct Workflow {
+pub struct Workflow {
     pub pipeline: Arc<Pipeline>,
     pub files: Files,
     pub warnings: Warnings,
@@ -93,7 +100,7 @@ pub(crate) struct Workflow {
 
 /// Where a workflow comes from.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Origin {
+pub struct Origin {
     /// The key of the pipeline in stored state.
     pub pipeline: u64,
     /// Its file, unless it is `map`'s.
@@ -230,7 +237,7 @@ impl Workflow {
     }
 
     pub fn is_version_2(&self) -> bool {
-        self.pipeline.version >= Version::V2
+        true
     }
 
     /// Whether a task's files count as changed by their content, and not by their size or time.
@@ -327,7 +334,7 @@ impl Workflow {
     }
 
     fn param(&self, name: &str) -> Option<&str> {
-        self.pipeline.params.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+        self.pipeline.params.get(name)?.text()
     }
 
     /// The value of a parameter, or of the first of `items` that has one.
@@ -371,12 +378,12 @@ impl Workflow {
     }
 }
 
-pub(crate) fn type_of(spec: &TaskSpec) -> &str {
+pub fn type_of(spec: &TaskSpec) -> &str {
     spec.task_type.as_deref().unwrap_or(&spec.name)
 }
 
-pub(crate) fn fans_out(spec: &TaskSpec) -> bool {
-    spec.each.is_some() || spec.extras().items.is_some()
+pub fn fans_out(spec: &TaskSpec) -> bool {
+    spec.each().is_some()
 }
 
 #[cfg(all(test, unix))]

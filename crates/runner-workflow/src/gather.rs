@@ -8,11 +8,11 @@ use super::check::{check_cells, written};
 use super::items::{Item, Table};
 use super::sources::{each_of, has_fields};
 use super::{Place, Slot, TaskIndex, Workflow, suggestion};
-use crate::files::normal;
+use ledger::files::normal;
 
 /// The rows of one table that give a template distinct values, grouped by the fields that a reader fixes.
 #[derive(Debug)]
-pub(super) struct Gather {
+pub struct Gather {
     table: Arc<Table>,
     fixed: Vec<String>,
     groups: FxHashMap<Vec<Arc<str>>, Vec<usize>>,
@@ -49,7 +49,7 @@ impl Gather {
     }
 }
 
-pub(super) enum Gathered {
+pub enum Gathered {
     /// The task's own item fixes everything.
     Nothing,
     From(Arc<[Gather]>),
@@ -61,12 +61,7 @@ pub(super) enum Gathered {
 type Tables = Result<Vec<Arc<Table>>, Vec<TaskIndex>>;
 
 impl Workflow {
-    pub(super) fn gather(
-        &mut self,
-        task: TaskIndex,
-        template: &str,
-        place: Place,
-    ) -> Result<Gathered, String> {
+    pub fn gather(&mut self, task: TaskIndex, template: &str, place: Place) -> Result<Gathered, String> {
         if !template.contains('{') {
             return Ok(Gathered::Nothing);
         }
@@ -195,9 +190,7 @@ impl Workflow {
         }
         for (position, spec) in pipeline.tasks.iter().enumerate().filter(|it| self.families[it.0].has_fields)
         {
-            let is_named = |items: &formats::pipeline::Items| {
-                matches!(items.source, formats::pipeline::Source::Named(_))
-            };
+            let is_named = |items: &pipeline::Items| matches!(items.source, pipeline::Source::Named(_));
             match &self.families[position].items {
                 _ if each_of(&pipeline, position).as_deref().is_some_and(is_named) => {}
                 Some(set) => sets.push((format!("the items of `{}`", spec.name), set.rows.clone())),

@@ -10,32 +10,32 @@ use std::fmt::Write;
 use super::template::{Piece, Scope, Slot};
 
 /// Linux takes no single argument of 128 KiB or more.
-pub(crate) const LONGEST_ARGUMENT: usize = (128 << 10) - 1;
+pub const LONGEST_ARGUMENT: usize = (128 << 10) - 1;
 
 /// Whether the shell reads this as one word, with no special meaning in any position.
-pub(crate) fn is_plain(word: &str) -> bool {
+pub fn is_plain(word: &str) -> bool {
     !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-./+,:@%".contains(c))
 }
 
 /// A word as it would be typed into a shell.
-pub(crate) fn quote(word: &str) -> String {
+pub fn quote(word: &str) -> String {
     if is_plain(word) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 /// Whether a program reads lines as `sh` does, so that values can be quoted for it.
-pub(crate) fn is_like_sh(program: &str) -> bool {
-    ["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh"].contains(&crate::files::split(program).1)
+pub fn is_like_sh(program: &str) -> bool {
+    ["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh"].contains(&ledger::files::split(program).1)
 }
 
 /// What goes in a placeholder's place.
-pub(crate) enum Filling {
+pub enum Filling {
     Values(Vec<String>),
     /// Text for the line itself.
     Verbatim(String),
 }
 
 /// Fills a shell line. Fails for a value that could end a quoted here-document, or run in arithmetic.
-pub(crate) fn fill<'a>(
+pub fn fill<'a>(
     template: &'a str,
     scope: Scope,
     is_bash: bool,

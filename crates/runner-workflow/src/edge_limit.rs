@@ -7,19 +7,14 @@ use super::check::read;
 use super::gather::Gathered;
 use super::{InputFiles, Place, Slot, TaskIndex, Workflow};
 use crate::error::{Error, Result};
-use crate::files::{Moment, has_wildcard, split};
+use ledger::files::{Moment, has_wildcard, split};
 
-pub(super) const TOO_MANY_EDGES: &str =
+pub const TOO_MANY_EDGES: &str =
     "it takes the pipeline past 200 million dependencies; let one task without `run` gather them";
 
 impl Workflow {
     /// `linked` is sorted, and has the tasks that are about to be linked. Those from `first` on are new.
-    pub(super) fn check_edge_limit(
-        &mut self,
-        first: usize,
-        linked: &[TaskIndex],
-        edges: &[usize],
-    ) -> Result<()> {
+    pub fn check_edge_limit(&mut self, first: usize, linked: &[TaskIndex], edges: &[usize]) -> Result<()> {
         let mut count = self.edge_count + self.count_stated_edges(first, edges)?;
         if self.len().saturating_mul(self.len()) <= limits::EDGES {
             return Ok(());

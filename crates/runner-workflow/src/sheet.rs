@@ -6,7 +6,7 @@ use csv::{ReaderBuilder, StringRecord};
 use taskgraph::limits;
 
 use super::items::{Sheet, Table, are_alike};
-use crate::files::PathId;
+use ledger::files::PathId;
 
 const SEPARATORS: [u8; 3] = [b',', b';', b'\t'];
 /// The header is looked for among this many rows that are not empty.
@@ -49,7 +49,7 @@ fn layout(text: &str, used: &[&str]) -> (u8, usize) {
 }
 
 /// `used` has the fields that the pipeline asks for, of this sheet or any other.
-pub(super) fn read(bytes: &[u8], path: PathId, name: &str, used: &[&str]) -> Result<Table, String> {
+pub fn read(bytes: &[u8], path: PathId, name: &str, used: &[&str]) -> Result<Table, String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
@@ -103,7 +103,7 @@ mod tests {
     fn sheet(text: &str) -> Result<Table, String> {
         read(
             text.as_bytes(),
-            crate::files::Files::new("/".into()).path("s.csv"),
+            ledger::files::Files::new("/".into()).path("s.csv"),
             "s.csv",
             &["sample", "read_1"],
         )

@@ -5,12 +5,12 @@ use std::ops::Range;
 use taskgraph::TaskId;
 pub use taskgraph::TaskIndex;
 
-use crate::files::{Moment, PathId};
-use crate::run::Reason;
+use crate::Reason;
+use ledger::files::{Moment, PathId};
 
 /// Where a task stands in this run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub enum State {
     /// No target needs it. Every task begins here.
     Unwanted,
     /// A target needs it, and one of its predecessors is not done. A task that was up to date comes
@@ -53,12 +53,12 @@ impl State {
 }
 
 #[derive(Debug)]
-pub(crate) struct Task {
-    pub(super) family: u32,
+pub struct Task {
+    pub family: u32,
     /// The hash by which stored state knows it.
     pub key: u64,
-    pub(super) outputs: Range<u32>,
-    pub(super) inputs: Range<u32>,
+    pub outputs: Range<u32>,
+    pub inputs: Range<u32>,
     pub before: Vec<Edge>,
     pub after: Vec<TaskIndex>,
     /// Whether one of its inputs is, holds or lies in one of its outputs.
@@ -79,7 +79,7 @@ pub(crate) struct Task {
 /// That a task follows another. With neither flag, the edge only keeps them in order, and gives way
 /// if it would close a cycle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Edge {
+pub struct Edge {
     pub from: TaskIndex,
     /// It reads what the other writes.
     pub has_file: bool,
@@ -98,7 +98,7 @@ impl Edge {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Output {
+pub struct Output {
     pub path: PathId,
     /// Whether it is in `outputs`, and not only in `temp` or `keep`.
     pub is_listed: bool,
@@ -116,20 +116,20 @@ impl Output {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Input {
+pub struct Input {
     pub files: InputFiles,
     pub role: Role,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum InputFiles {
+pub enum InputFiles {
     Path(PathId),
     /// A position in the workflow's patterns.
     Pattern(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
     /// From this position in `inputs`.
     Listed(u32),
     /// From `deps`.

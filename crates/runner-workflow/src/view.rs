@@ -8,14 +8,14 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::outline::Outline;
 use super::{InputFiles, TaskIndex, Workflow};
-use crate::files::{FileId, Freshness, Moment, Origin, PathId, Stat, join};
+use ledger::files::{FileId, Freshness, Moment, Origin, PathId, Stat, join};
 
 /// Looking at fewer files takes no longer than starting a command.
 const LARGE_FOLDER: usize = 256;
 
 /// A file that a task reads.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Member {
+pub struct Member {
     /// The hash of its path as the task sees it.
     pub name: u64,
     /// Where that leads. A file whose name is not UTF-8 is not in the table.
@@ -26,7 +26,7 @@ pub(super) struct Member {
 }
 
 #[derive(Debug)]
-pub(super) struct View {
+pub struct View {
     /// A pattern's matches, or the one folder.
     pub paths: Vec<String>,
     /// The files that those are or hold.
@@ -80,7 +80,7 @@ fn total_bytes(members: &[Member]) -> u64 {
 
 impl Workflow {
     /// The file that reading a path reads. Adds the declared outputs on the way to `outputs`.
-    pub(super) fn reach(&mut self, path: PathId, outputs: &mut Vec<FileId>) -> FileId {
+    pub fn reach(&mut self, path: PathId, outputs: &mut Vec<FileId>) -> FileId {
         let mut links = Vec::new();
         let target = self.files.follow(path, &mut links);
         for &file in links.iter().chain([&target]) {
@@ -94,12 +94,12 @@ impl Workflow {
         target
     }
 
-    pub(super) fn is_folder(&mut self, file: FileId) -> bool {
+    pub fn is_folder(&mut self, file: FileId) -> bool {
         self.files.stat_or_temp(file).is_some_and(Stat::is_folder)
     }
 
     /// A folder or pattern as it is for a task whose last predecessor ended at `ready`.
-    pub(super) fn view(&mut self, files: InputFiles, ready: Moment) -> Result<Arc<View>, String> {
+    pub fn view(&mut self, files: InputFiles, ready: Moment) -> Result<Arc<View>, String> {
         if let Some(view) = self.views.get(&files).filter(|view| view.freshness.serves(ready, &self.files)) {
             return Ok(view.clone());
         }
@@ -159,7 +159,7 @@ impl Workflow {
 
     /// The view that a task is to have. A large folder is read again for the sake of its own writers
     /// alone, or each of many readers would do so. A pattern's paths go into the command, and must be current.
-    pub(super) fn view_for(&mut self, task: TaskIndex, files: InputFiles) -> Result<Arc<View>, String> {
+    pub fn view_for(&mut self, task: TaskIndex, files: InputFiles) -> Result<Arc<View>, String> {
         let is_large_folder =
             |view: &&Arc<View>| matches!(files, InputFiles::Path(_)) && view.members.len() >= LARGE_FOLDER;
         let ready = match self.views.get(&files).filter(is_large_folder) {
@@ -224,9 +224,9 @@ impl Workflow {
     }
 
     /// The same, as far as the tasks that are known tell.
-    pub(super) fn is_unclaimed(&self, file: FileId) -> bool {
+    pub fn is_unclaimed(&self, file: FileId) -> bool {
         let Some(made) = self.files.made(file) else { return false };
-        let is_taken = |(output, declared): (FileId, crate::files::Declared)| {
+        let is_taken = |(output, declared): (FileId, ledger::files::Declared)| {
             let is_disowned = self.is_version_2()
                 && !declared.is_kept
                 && made.origin == Origin::Partial
@@ -242,18 +242,18 @@ impl Workflow {
 
     /// Whether someone put a file into a task's output folder before this run. Version 2 starts a
     /// command without such files, so its readers must not meet them either.
-    pub(super) fn is_stray(&mut self, file: FileId) -> bool {
+    pub fn is_stray(&mut self, file: FileId) -> bool {
         if !self.is_version_2() || self.files.made(file).is_some() || self.files.is_named(file) {
             return false;
         }
         let Some((output, declared)) = self.files.covering(file).filter(|&(output, _)| output != file) else {
             return false;
         };
-        let is_whole = |made: &crate::files::Made| made.origin == Origin::Created && made.success != 0;
+        let is_whole = |made: &ledger::files::Made| made.origin == Origin::Created && made.success != 0;
         let is_old =
-            |seen: crate::files::Observed| seen.changed < self.origin.began && !seen.stat.is_folder();
+            |seen: ledger::files::Observed| seen.changed < self.origin.began && !seen.stat.is_folder();
         self.files.made(output).is_some_and(is_whole)
             && !declared.is_kept
-            && crate::files::Observed::at(&self.files.location(self.files.name(file))).is_some_and(is_old)
+            && ledger::files::Observed::at(&self.files.location(self.files.name(file))).is_some_and(is_old)
     }
 }

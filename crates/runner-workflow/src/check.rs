@@ -1,13 +1,13 @@
 //! Mistakes in one entry of the file, found before any work.
 
-use formats::pipeline::{Command, Source, TaskSpec};
+use pipeline::{Command, Source, TaskSpec};
 
 use super::items::{Table, check_size, size};
 use super::{Family, Place, Scope, Slot, Workflow, fans_out, suggestion};
 use crate::error::{Error, Result};
 
 /// The templates that a command is given: its own words, those before it, and the values of `env`.
-pub(super) fn command_texts(spec: &TaskSpec) -> impl Iterator<Item = &String> {
+pub fn command_texts(spec: &TaskSpec) -> impl Iterator<Item = &String> {
     let words = spec.run.iter().flat_map(|(_, command)| match command {
         Command::Shell(line) => std::slice::from_ref(line),
         Command::Args(args) => args,
@@ -15,16 +15,16 @@ pub(super) fn command_texts(spec: &TaskSpec) -> impl Iterator<Item = &String> {
     words.chain(&spec.extras().prefix).chain(spec.env.iter().map(|(_, value)| value))
 }
 
-pub(super) fn written(spec: &TaskSpec) -> impl Iterator<Item = &String> {
+pub fn written(spec: &TaskSpec) -> impl Iterator<Item = &String> {
     spec.outputs.iter().chain(&spec.extras().temp).chain(&spec.extras().keep)
 }
 
-pub(super) fn read(spec: &TaskSpec) -> impl Iterator<Item = &String> {
+pub fn read(spec: &TaskSpec) -> impl Iterator<Item = &String> {
     spec.inputs.iter().chain(&spec.extras().deps)
 }
 
 /// Each template of an entry that may hold a placeholder, with its place.
-pub(super) fn templates(spec: &TaskSpec) -> impl Iterator<Item = (&String, Place)> {
+pub fn templates(spec: &TaskSpec) -> impl Iterator<Item = (&String, Place)> {
     let at = |place| move |text| (text, place);
     ([&spec.name].into_iter().map(at(Place::Name)))
         .chain(command_texts(spec).map(at(Place::Command)))
@@ -35,19 +35,18 @@ pub(super) fn templates(spec: &TaskSpec) -> impl Iterator<Item = (&String, Place
 }
 
 /// An output's template with `[*]` and `[?]` as the characters themselves, unless it has a wildcard.
-pub(super) fn without_escapes(output: &str) -> Option<String> {
-    let is_plain = !crate::files::has_wildcard(&output.replace("[*]", "").replace("[?]", ""));
+pub fn without_escapes(output: &str) -> Option<String> {
+    let is_plain = !ledger::files::has_wildcard(&output.replace("[*]", "").replace("[?]", ""));
     is_plain.then(|| output.replace("[*]", "*").replace("[?]", "?"))
 }
 
 impl Workflow {
     /// Refuses more tasks than the limit before any is made, as far as the file itself tells.
-    pub(super) fn check_sizes(&self) -> Result<()> {
+    pub fn check_sizes(&self) -> Result<()> {
         let mut total = 0;
         for spec in &self.pipeline.tasks {
-            let count = match (&spec.each, &spec.extras().items) {
-                (Some(each), _) => size(&Source::Plain(each.clone())),
-                (_, Some(items)) if items.by.is_empty() && items.filter.is_empty() => match &items.source {
+            let count = match spec.each() {
+                Some(items) if items.by.is_empty() && items.filter.is_empty() => match &items.source {
                     Source::Named(name) => (self.pipeline.items.iter())
                         .find(|(known, set)| known == name && set.by.is_empty() && set.filter.is_empty())
                         .and_then(|(_, set)| size(&set.source)),
@@ -61,7 +60,7 @@ impl Workflow {
         Ok(())
     }
 
-    pub(super) fn check_spec(&mut self, family: &Family, spec: &TaskSpec) -> Result<(), String> {
+    pub fn check_spec(&mut self, family: &Family, spec: &TaskSpec) -> Result<(), String> {
         for (template, place) in templates(spec) {
             let is_path = matches!(place, Place::Read | Place::Written);
             for (slot, text) in (Scope { unknown: is_path, ..self.scope(family, place) }).slots(template) {
@@ -79,7 +78,7 @@ impl Workflow {
             }
         }
         let has_wildcard =
-            |output: &&String| crate::files::has_wildcard(output) && without_escapes(output).is_none();
+            |output: &&String| ledger::files::has_wildcard(output) && without_escapes(output).is_none();
         if let Some(output) = written(spec).find(has_wildcard) {
             return Err(format!("the output `{output}` has a wildcard; name each file, or their folder"));
         }
@@ -91,7 +90,7 @@ impl Workflow {
         {
             return Err(format!("{name:?} cannot be the name of an environment variable"));
         }
-        if let Some(warning) = crate::gpu::cores_warning(spec) {
+        if let Some(warning) = cores_warning(spec) {
             self.warnings.add("tasks with several `cores` of a GPU", warning);
         }
         self.check_resources(spec)
@@ -116,20 +115,20 @@ impl Workflow {
             Slot::Param(name) => self.check_param(name),
             Slot::Inputs(Some(name)) => named(name, "input", &spec.extras().input_names),
             Slot::Outputs(Some(name)) => named(name, "output", &spec.extras().output_names),
-            Slot::Unknown(word) => Err(format!("{text} is no placeholder{}", self.meant(spec, word))),
+            Slot::Unknown(word) => Err(format!("{text} is no placeholder{}", self.meant(word))),
             _ => Ok(()),
         }
     }
 
-    pub(super) fn check_param(&self, name: &str) -> Result<(), String> {
-        let known = self.pipeline.params.iter().map(|(name, _)| name.as_str());
+    pub fn check_param(&self, name: &str) -> Result<(), String> {
+        let known = self.pipeline.params.iter().map(|(name, _)| name);
         self.param(name)
             .map(drop)
             .ok_or_else(|| format!("there is no parameter `{name}`{}", suggestion(name, known)))
     }
 
     /// The placeholder that a word in braces was probably meant to be.
-    fn meant(&self, spec: &TaskSpec, word: &str) -> String {
+    fn meant(&self, word: &str) -> String {
         let name = word.rsplit('.').next().unwrap_or(word);
         let meant = match suggestion(word, ["item", "stem"].into_iter()) {
             _ if self.param(name).is_some() => format!("params.{name}"),
@@ -138,7 +137,7 @@ impl Workflow {
                 if hint.contains("stem") { "stem" } else { "item" }.into()
             }
             _ if self.has_fields && !word.starts_with("item.") => format!("item.{name}"),
-            _ if spec.each.is_none() && word.starts_with("item.") => {
+            _ if word.starts_with("item.") => {
                 return ", as the task's items have no fields".into();
             }
             _ => "item".into(),
@@ -157,14 +156,14 @@ impl Workflow {
                 return Err(format!("it holds {units} of `{name}`, and the limit is {limit}"));
             }
         }
-        match crate::model::holds_no_cores(spec) && held.iter().all(|&(_, units)| units == 0) {
+        match spec.holds_no_cores() && held.iter().all(|&(_, units)| units == 0) {
             true => Err("`cores` is 0, and must be above 0 unless the task holds `resources`".into()),
             false => Ok(()),
         }
     }
 
     /// Checks that the items have every field which they must fix themselves, filled in where a path needs it.
-    pub(super) fn check_fields(&self, family: &Family, table: &Table) -> Result<(), String> {
+    pub fn check_fields(&self, family: &Family, table: &Table) -> Result<(), String> {
         for (template, place) in templates(&self.pipeline.tasks[family.spec as usize]) {
             for (slot, _) in self.scope(family, place).slots(template) {
                 let Slot::Field(name) = slot else { continue };
@@ -181,11 +180,24 @@ impl Workflow {
     }
 }
 
-pub(super) fn check_cells(table: &Table, column: usize, path: &str) -> Result<(), String> {
+pub fn check_cells(table: &Table, column: usize, path: &str) -> Result<(), String> {
     match table.items().find(|item| item.cells()[column].is_empty()) {
         Some(item) => {
             Err(format!("`{}` is empty in {}, and `{path}` needs it", table.fields[column], item.place()))
         }
         None => Ok(()),
     }
+}
+
+/// The warning for a task that seems to ask for several cards with `cores`.
+fn cores_warning(spec: &TaskSpec) -> Option<String> {
+    /// What `convert` writes, beside `host`, for a task that has a whole card.
+    const ALL_SLOTS: u32 = 8;
+    let cores = spec.cores.as_ref()?;
+    let slots = *cores.entry(taskgraph::GPU)?;
+    let is_converted = slots == ALL_SLOTS && cores.entry("host").is_some();
+    (slots > 1 && spec.extras().gpus == 0 && !is_converted).then(|| {
+        let name = &spec.name;
+        format!("task `{name}`: `cores.gpu` counts slots of one card; for {slots} whole cards, write `gpus = {slots}`")
+    })
 }

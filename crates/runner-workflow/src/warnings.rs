@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const SPELT_OUT: usize = 10;
 
 #[derive(Debug, Default)]
-pub(crate) struct Warnings {
+pub struct Warnings {
     unheard: Vec<String>,
     given: FxHashSet<String>,
     counts: FxHashMap<&'static str, usize>,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use formats::pipeline::{Each, Items, Pipeline, Source};
+use pipeline::{Each, Items, Pipeline, Source};
 use rustc_hash::FxHashSet;
 
 use super::check::{read, templates};
@@ -11,8 +11,8 @@ use super::items::{ItemSet, Table, check_size, size, values};
 use super::matching::Match;
 use super::outline::Outline;
 use super::{InputFiles, Place, Scope, Slot, TaskIndex, Workflow, sheet, suggestion, type_of};
-use crate::files::{FileId, Origin, Stat, compile, normal, split};
-use crate::state::record::key;
+use ledger::files::{FileId, Origin, Stat, compile, normal, split};
+use ledger::state::record::key;
 
 /// A sheet with a row for each of the most tasks there can be is smaller than this.
 const LARGEST_SHEET: u64 = 4 << 30;
@@ -27,7 +27,7 @@ fn named<'a>(pipeline: &'a Pipeline, name: &str) -> Result<(usize, &'a Items), S
 }
 
 /// The source at the end of a chain of names.
-pub(super) fn root<'a>(pipeline: &'a Pipeline, mut items: &'a Items) -> Result<&'a Source, String> {
+pub fn root<'a>(pipeline: &'a Pipeline, mut items: &'a Items) -> Result<&'a Source, String> {
     for _ in 0..=pipeline.items.len() {
         let Source::Named(name) = &items.source else { return Ok(&items.source) };
         items = named(pipeline, name)?.1;
@@ -35,25 +35,24 @@ pub(super) fn root<'a>(pipeline: &'a Pipeline, mut items: &'a Items) -> Result<&
     Err("the sets of [items] name each other in a circle".into())
 }
 
-pub(super) fn has_fields(pipeline: &Pipeline, items: &Items) -> bool {
+pub fn has_fields(pipeline: &Pipeline, items: &Items) -> bool {
     root(pipeline, items).is_ok_and(|source| !matches!(source, Source::Plain(_)))
 }
 
 /// The `each` of the entry at a position, in one form.
-pub(super) fn each_of(pipeline: &Pipeline, position: usize) -> Option<Cow<'_, Items>> {
+pub fn each_of(pipeline: &Pipeline, position: usize) -> Option<Cow<'_, Items>> {
     let spec = &pipeline.tasks[position];
-    let plain = spec.each.as_ref().map(|each| Cow::Owned(Source::Plain(each.clone()).into()));
-    plain.or(spec.extras().items.as_ref().map(Cow::Borrowed))
+    spec.each().map(Cow::Borrowed)
 }
 
 /// What a source reads from the disk.
-pub(super) enum OnDisk {
+pub enum OnDisk {
     Pattern(String),
     Sheet(String),
 }
 
 impl Workflow {
-    pub(super) fn on_disk(&self, items: &Items) -> Result<Option<OnDisk>, String> {
+    pub fn on_disk(&self, items: &Items) -> Result<Option<OnDisk>, String> {
         let source = root(&self.pipeline, items)?;
         if let Source::Plain(Each::Glob(text)) | Source::Match(text) | Source::Sheet(text) = source {
             let scope = Scope { params: !self.pipeline.params.is_empty(), ..Scope::default() };
@@ -77,7 +76,7 @@ impl Workflow {
     }
 
     /// A set with no items but their fields, if a `match` tells those before any file is there.
-    pub(super) fn fields_of_match(&self, items: &Items) -> Result<Option<ItemSet>, String> {
+    pub fn fields_of_match(&self, items: &Items) -> Result<Option<ItemSet>, String> {
         let set = match (&items.source, root(&self.pipeline, items)?) {
             (Source::Named(name), _) => self.fields_of_match(named(&self.pipeline, name)?.1)?,
             (_, Source::Match(template)) => {
@@ -89,11 +88,7 @@ impl Workflow {
     }
 
     /// The tasks that may write what a set is read from, for the entry at `position`.
-    pub(super) fn writers_of_items(
-        &mut self,
-        items: &Items,
-        position: usize,
-    ) -> Result<Vec<TaskIndex>, String> {
+    pub fn writers_of_items(&mut self, items: &Items, position: usize) -> Result<Vec<TaskIndex>, String> {
         let (mut outputs, outline, is_sheet) = match self.on_disk(items)? {
             None => return Ok(Vec::new()),
             Some(OnDisk::Sheet(path)) => {
@@ -122,12 +117,12 @@ impl Workflow {
         Ok(writers.filter(|&task| self.position(task) != position).collect())
     }
 
-    pub(super) fn is_above(&self, output: FileId, position: usize) -> bool {
+    pub fn is_above(&self, output: FileId, position: usize) -> bool {
         self.files.declared(output).is_some_and(|output| self.position(output.writer) < position)
     }
 
     /// Whether an output is a folder, or is not there yet and is named like one.
-    pub(super) fn may_be_folder(&mut self, output: FileId) -> bool {
+    pub fn may_be_folder(&mut self, output: FileId) -> bool {
         let target = self.files.follow(output.shortest_path(), &mut Vec::new());
         self.files.declared(output).is_some_and(|output| output.is_folder)
             || (self.files.stat_or_temp(target))
@@ -135,16 +130,16 @@ impl Workflow {
     }
 
     /// The outline of a pattern, with its fixed folder under that folder's shortest path.
-    pub(super) fn outline(&mut self, pattern: &str) -> Outline {
+    pub fn outline(&mut self, pattern: &str) -> Outline {
         let spelt = fixed_folder(pattern);
         let rest = if spelt == "." { pattern } else { pattern[spelt.len()..].trim_start_matches('/') };
         let path = self.files.path(spelt);
         let folder = self.files.follow(path, &mut Vec::new());
-        Outline::of_pattern(&crate::files::join(self.files.name(folder), rest))
+        Outline::of_pattern(&ledger::files::join(self.files.name(folder), rest))
     }
 
     /// Works out a set from the disk as it is, for the entry at `position`.
-    pub(super) fn load(&mut self, items: &Items, position: usize) -> Result<ItemSet, String> {
+    pub fn load(&mut self, items: &Items, position: usize) -> Result<ItemSet, String> {
         check_size(size(&items.source).unwrap_or(0), 0)?;
         let pipeline = self.pipeline.clone();
         let fill = |values: Vec<String>| {
@@ -174,7 +169,7 @@ impl Workflow {
         ItemSet::whole(Arc::new(table)).narrowed(items, |value| self.fill_params(value))
     }
 
-    pub(super) fn load_named(&mut self, set: usize, position: usize) -> Result<Arc<ItemSet>, String> {
+    pub fn load_named(&mut self, set: usize, position: usize) -> Result<Arc<ItemSet>, String> {
         if let Some(known) = self.sets.get(&set) {
             return Ok(known.clone());
         }
@@ -199,7 +194,7 @@ impl Workflow {
 
     /// Whether a file that a pattern finds is a product: of the entry itself, of one below it, or in
     /// version 2 of a task that is gone. The first run would not have found it, so no run does.
-    pub(super) fn is_no_item(&mut self, path: &str, position: usize, pattern: &str) -> bool {
+    pub fn is_no_item(&mut self, path: &str, position: usize, pattern: &str) -> bool {
         let file = self.files.find(path);
         let made = self.files.made(file).copied().filter(|made| {
             made.maker.pipeline == self.origin.pipeline
@@ -260,6 +255,6 @@ fn used_fields(pipeline: &Pipeline) -> Vec<&str> {
     let placed = slots.filter_map(|(slot, _)| if let Slot::Field(name) = slot { Some(name) } else { None });
     let sets = pipeline.tasks.iter().filter_map(|spec| spec.extras().items.as_ref());
     let sets = sets.chain(pipeline.items.iter().map(|(_, items)| items));
-    let chosen = sets.flat_map(|items| items.by.iter().chain(items.filter.iter().map(|(field, _)| field)));
+    let chosen = sets.flat_map(|items| items.by.iter().chain(items.filter.iter().map(|it| &it.name)));
     Vec::from_iter(FxHashSet::from_iter(placed.chain(chosen.map(String::as_str))))
 }

@@ -15,15 +15,15 @@ use super::sources::each_of;
 use super::task::Role;
 use super::{Edge, Input, InputFiles, Place, Slot, State, TaskIndex, Workflow};
 use crate::error::{Error, Result};
-use crate::files::{FileId, Moment, compile, has_wildcard, normal};
+use ledger::files::{FileId, Moment, compile, has_wildcard, normal};
 
 impl Workflow {
-    pub(super) fn link_first(&mut self) -> Result<()> {
+    pub fn link_first(&mut self) -> Result<()> {
         self.link_later(0, Vec::new(), &Vec::from_iter(0..self.pipeline.edges.len())).map(drop)
     }
 
     /// Links the tasks from `first` on, and `watchers` again. Gives all whose predecessors may have changed.
-    pub(super) fn link_later(
+    pub fn link_later(
         &mut self,
         first: usize,
         mut watchers: Vec<TaskIndex>,
@@ -67,7 +67,7 @@ impl Workflow {
         Ok(tasks)
     }
 
-    pub(super) fn edge_end(
+    pub fn edge_end(
         &mut self,
         edge: usize,
         is_start: bool,
@@ -96,7 +96,7 @@ impl Workflow {
         Ok(())
     }
 
-    pub(super) fn name_for(&self, task: TaskIndex, template: &str, gathered: Option<Item<'_>>) -> Name {
+    pub fn name_for(&self, task: TaskIndex, template: &str, gathered: Option<Item<'_>>) -> Name {
         let (scope, items) = (self.scope(self.family(task), Place::After), [self.item(task), gathered]);
         let is_for_one_item = items.iter().any(Option::is_some) && scope.uses(template, Slot::needs_item);
         Name::new(template, is_for_one_item, |part| {
@@ -105,7 +105,7 @@ impl Workflow {
     }
 
     /// A template of `inputs` or `deps`, filled in. Only its own wildcards count, not those in values.
-    pub(super) fn input_files(
+    pub fn input_files(
         &mut self,
         task: TaskIndex,
         template: &str,

@@ -7,27 +7,27 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::task::Role;
 use super::view::{Member, View};
-use crate::files::{FileId, Files, PathId, Stamp, Stat};
+use ledger::files::{FileId, Files, PathId, Stamp, Stat};
 
 #[derive(Debug, Default)]
-pub(crate) struct Snapshot {
-    pub(super) parts: Vec<(Role, Part)>,
+pub struct Snapshot {
+    pub parts: Vec<(Role, Part)>,
     /// In version 2, the user's files in the folder that is its item.
-    pub(super) item_files: Option<Vec<Member>>,
+    pub item_files: Option<Vec<Member>>,
     pub bytes: u64,
     /// The first input that does not exist.
     pub missing: Option<PathId>,
 }
 
 #[derive(Debug)]
-pub(super) enum Part {
+pub enum Part {
     /// A path of which only the name counts.
     Name(u64),
     File(Member),
     Many(Arc<View>),
 }
 
-pub(super) fn mix(hash: u64, value: u64) -> u64 {
+pub fn mix(hash: u64, value: u64) -> u64 {
     xxh3_64_with_seed(&value.to_le_bytes(), hash)
 }
 

@@ -19,7 +19,7 @@ fn expand(files: &[&str], tasks: &str) -> Result<(Workflow, TempDir), String> {
     }
     let text =
         if tasks.contains("}]\n") { format!("tasks = [{tasks}") } else { format!("tasks = [{tasks}]") };
-    let Work::Pipeline(pipeline) = formats::parse(&text, Format::Toml).unwrap().work else {
+    let Work::Pipeline(pipeline) = pipeline::parse(&text, Format::Toml).unwrap().work else {
         panic!("no pipeline")
     };
     Ok((open(pipeline, folder.path()).map_err(|error| error.to_string())?, folder))

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use formats::pipeline::{Items, TaskSpec};
+use pipeline::{Items, TaskSpec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::check::{read, without_escapes, written};
@@ -13,13 +13,13 @@ use super::outline::Outline;
 use super::sources::{OnDisk, each_of, has_fields};
 use super::{Family, Output, Place, Slot, State, Task, TaskIndex, Unknown, Workflow};
 use crate::error::{Error, Result};
-use crate::files::{Declared, FileId, Moment, has_wildcard, normal};
-use crate::state::record::key;
+use ledger::files::{Declared, FileId, Moment, has_wildcard, normal};
+use ledger::state::record::key;
 
 impl Workflow {
     /// What an `each` finds on disk may be made by an entry further down. That shows only once all
     /// are fanned out, and then they are fanned out again with that knowledge.
-    pub(super) fn expand_all(mut self) -> Result<Self> {
+    pub fn expand_all(mut self) -> Result<Self> {
         let (pipeline, mut deferred) = (self.pipeline.clone(), FxHashSet::default());
         loop {
             let mut failures = FxHashMap::default();
@@ -208,7 +208,7 @@ impl Workflow {
                     if has_fields { self.check_fields(&self.families[family], &set.items) } else { Ok(()) }
                 })
                 .map_err(|cause| Error::task(&spec.name, cause))?;
-            if count == 0 && (spec.extras().items.is_some() || set.items.are_paths) {
+            if count == 0 && (self.families[family].has_fields && !self.is_map() || set.items.are_paths) {
                 self.warnings
                     .add("tasks without items", format!("task `{}`: `each` gives no items", spec.name));
             }

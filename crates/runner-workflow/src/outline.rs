@@ -2,7 +2,7 @@
 
 /// What is certain about a set of paths or names: how all of them begin and end.
 #[derive(Clone, Debug)]
-pub(crate) struct Outline {
+pub struct Outline {
     start: String,
     end: String,
     /// Whether it is one path, which `start` and `end` both spell.

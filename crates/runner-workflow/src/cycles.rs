@@ -19,7 +19,7 @@ impl Workflow {
     }
 
     /// Leaves no cycle through `tasks`, and gives the tasks that lost an edge for it.
-    pub(super) fn break_cycles(&mut self, tasks: &[TaskIndex]) -> Result<Vec<TaskIndex>> {
+    pub fn break_cycles(&mut self, tasks: &[TaskIndex]) -> Result<Vec<TaskIndex>> {
         let rises = |task: TaskIndex| self.predecessors(task).all(|before| before < task);
         if self.tasks().all(rises) {
             return Ok(Vec::new());
@@ -113,7 +113,7 @@ impl Workflow {
                     path == output || (!is_output && (lies_in(path, output) || lies_in(output, path)))
                 }
                 (InputFiles::Pattern(pattern), _) => {
-                    crate::files::may_search(&self.patterns[pattern as usize], output)
+                    ledger::files::may_search(&self.patterns[pattern as usize], output)
                 }
             })
         };
@@ -131,7 +131,7 @@ impl Workflow {
     }
 
     /// For a reader that has gone ahead of a writer which was found after it.
-    pub(super) fn refuse_cycle(&mut self, &[reader, writer]: &[TaskIndex; 2]) -> Result<(), String> {
+    pub fn refuse_cycle(&mut self, &[reader, writer]: &[TaskIndex; 2]) -> Result<(), String> {
         if self.is_version_2() {
             return Err(self.describe_cycle(&[reader, writer]));
         }

@@ -4,21 +4,21 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use formats::pipeline::Command;
+use pipeline::Command;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::check::{command_texts, without_escapes};
 use super::shell::{self, Filling};
 use super::template::Piece;
 use super::{Place, Scope, Slot, TaskIndex, Workflow};
-use crate::files::normal;
+use ledger::files::normal;
 
 const VERSION_1_SHELL: [&str; 2] = ["/bin/sh", "-c"];
 const VERSION_2_SHELL: [&str; 4] = ["bash", "-euo", "pipefail", "-c"];
 
 /// What to start, where, and with which of the task's own variables.
 #[derive(Debug)]
-pub(crate) struct Invocation {
+pub struct Invocation {
     /// With its prefix and its shell, unless that is `/bin/sh`.
     pub command: Command,
     /// As the file has it, filled in.
@@ -30,7 +30,7 @@ pub(crate) struct Invocation {
 }
 
 /// A command as it would be typed into a shell.
-pub(crate) fn display(command: &Command) -> String {
+pub fn display(command: &Command) -> String {
     match command {
         Command::Shell(line) => line.trim_end().into(),
         Command::Args(args) => args.iter().map(|arg| shell::quote(arg)).collect::<Vec<_>>().join(" "),
@@ -38,11 +38,11 @@ pub(crate) fn display(command: &Command) -> String {
 }
 
 /// Gives what goes in the place of a placeholder, which comes with its text.
-pub(super) type Filler<'f> = dyn for<'a> FnMut(Slot<'a>, &'a str) -> Filling + 'f;
+pub type Filler<'f> = dyn for<'a> FnMut(Slot<'a>, &'a str) -> Filling + 'f;
 
 /// How one task's command is filled in.
 #[derive(Clone, Copy)]
-pub(super) struct Style {
+pub struct Style {
     scope: Scope,
     /// `None` for a shell that does not read lines as `sh` does.
     is_bash: Option<bool>,
@@ -106,7 +106,7 @@ impl Workflow {
         }
     }
 
-    pub(super) fn style(&self, task: TaskIndex) -> Style {
+    pub fn style(&self, task: TaskIndex) -> Style {
         // In `["env", "bash", "-c"]` it is not the first word.
         let program = self.shell(task).into_iter().find(|word| shell::is_like_sh(word));
         let is_bash =
@@ -169,7 +169,7 @@ impl Workflow {
     }
 
     /// What a placeholder for the item, a parameter or paths stands for.
-    pub(super) fn values(&mut self, task: TaskIndex, slot: Slot<'_>) -> Result<Vec<String>, String> {
+    pub fn values(&mut self, task: TaskIndex, slot: Slot<'_>) -> Result<Vec<String>, String> {
         let pipeline = self.pipeline.clone();
         let spec = &pipeline.tasks[self.position(task)];
         let positions = |names: &[(String, Range<usize>)], name: Option<&str>| {

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Slot<'a> {
+pub enum Slot<'a> {
     Item,
     Stem,
     Dir,
@@ -39,7 +39,7 @@ impl Slot<'_> {
 
 /// Which words are placeholders, besides `{item}`, `{stem}`, `{cores}`, `{inputs}` and `{outputs}`.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Scope {
+pub struct Scope {
     pub fields: bool,
     pub params: bool,
     pub named_inputs: bool,
@@ -52,7 +52,7 @@ pub(crate) struct Scope {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Piece<'a> {
+pub enum Piece<'a> {
     Text(&'a str),
     /// With its text, braces included.
     Slot(Slot<'a>, &'a str),

@@ -4,17 +4,17 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
-use formats::pipeline::{Each, Items, Source};
+use pipeline::{Each, Items, Source};
 use rustc_hash::FxHashSet;
 use taskgraph::limits;
 
-use super::names::suggestion;
+use super::suggestion;
 use super::template::Slot;
-use crate::files::{PathId, split};
+use ledger::files::{PathId, split};
 
 /// Items that have the same fields, which may be none.
 #[derive(Debug, Default)]
-pub(crate) struct Table {
+pub struct Table {
     pub fields: Vec<String>,
     /// Row by row.
     pub cells: Vec<Arc<str>>,
@@ -27,7 +27,7 @@ pub(crate) struct Table {
 
 /// The file that a table was read from.
 #[derive(Clone, Debug)]
-pub(crate) struct Sheet {
+pub struct Sheet {
     pub path: PathId,
     pub name: String,
     /// The line of each row.
@@ -36,7 +36,7 @@ pub(crate) struct Sheet {
 
 /// A task's `each`, worked out.
 #[derive(Debug)]
-pub(crate) struct ItemSet {
+pub struct ItemSet {
     /// One row for each task.
     pub items: Arc<Table>,
     /// The rows before `by` made groups of them.
@@ -44,7 +44,7 @@ pub(crate) struct ItemSet {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Item<'a> {
+pub struct Item<'a> {
     pub table: &'a Table,
     pub row: usize,
 }
@@ -88,7 +88,7 @@ impl<'a> Item<'a> {
 }
 
 /// Whether two names of a field are the same but for letter case and the marks between words.
-pub(super) fn are_alike(a: &str, b: &str) -> bool {
+pub fn are_alike(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         name.chars().flat_map(char::to_lowercase).map(|c| if matches!(c, ' ' | '-') { '_' } else { c })
     }
@@ -96,11 +96,11 @@ pub(super) fn are_alike(a: &str, b: &str) -> bool {
 }
 
 /// How many items a source has, if that can be told without the disk. It builds nothing.
-pub(super) fn size(source: &Source) -> Option<u128> {
+pub fn size(source: &Source) -> Option<u128> {
     let of_each = |each: &Each| match *each {
         Each::List(ref items) => Some(items.len() as u128),
         Each::Range { from, to, step } => Some(u128::from(to.abs_diff(from) / step) + 1),
-        Each::Glob(_) => None,
+        Each::Glob(_) | Each::OpenRange(_) => None,
     };
     match source {
         Source::Plain(each) => of_each(each),
@@ -112,7 +112,7 @@ pub(super) fn size(source: &Source) -> Option<u128> {
     }
 }
 
-pub(super) fn check_size(count: u128, others: u128) -> Result<(), String> {
+pub fn check_size(count: u128, others: u128) -> Result<(), String> {
     match count.saturating_add(others) > limits::TASKS as u128 {
         true => Err(format!("`each` gives {count} items, and the limit is 20 million tasks in all")),
         false => Ok(()),
@@ -120,10 +120,11 @@ pub(super) fn check_size(count: u128, others: u128) -> Result<(), String> {
 }
 
 /// The values of a list or a range.
-pub(super) fn values(each: &Each) -> Vec<String> {
+pub fn values(each: &Each) -> Vec<String> {
     match *each {
         Each::List(ref items) => items.clone(),
         Each::Range { from, to, step } => (from..=to).step_by(step as usize).map(|n| n.to_string()).collect(),
+        Each::OpenRange(_) => Vec::new(),
         Each::Glob(ref only) => vec![only.clone()],
     }
 }
@@ -258,7 +259,7 @@ impl ItemSet {
         fill: impl Fn(&'a str) -> Cow<'a, str>,
     ) -> Result<Self, String> {
         let mut set = Self { items: self.items.clone(), rows: self.rows.clone() };
-        for (field, values) in &items.filter {
+        for pipeline::Condition { name: field, values, .. } in &items.filter {
             let column = set.rows.known_column(field)?;
             let values: FxHashSet<_> = values.iter().map(|value| fill(value)).collect();
             set.rows = Arc::new(set.rows.retain(|item| values.contains(&*item.cells()[column])));

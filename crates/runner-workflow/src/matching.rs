@@ -15,7 +15,7 @@ enum Part {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Match {
+pub struct Match {
     pub fields: Vec<String>,
     parts: Vec<Part>,
 }

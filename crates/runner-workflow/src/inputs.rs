@@ -10,10 +10,10 @@ use super::snapshot::{Part, Snapshot, mix};
 use super::task::Role;
 use super::view::{Member, View};
 use super::{Input, InputFiles, Place, Slot, TaskIndex, Workflow};
-use crate::files::{FileId, Files, Kind, Made, Origin, PathId};
+use ledger::files::{FileId, Files, Kind, Made, Origin, PathId};
 
 impl Workflow {
-    pub(super) fn inputs_of(&self, task: TaskIndex) -> &[Input] {
+    pub fn inputs_of(&self, task: TaskIndex) -> &[Input] {
         &self.inputs[self[task].inputs.start as usize..self[task].inputs.end as usize]
     }
 
@@ -120,11 +120,7 @@ impl Workflow {
     }
 
     /// What `{inputs}` stands for, or the part of it that comes from some positions of `inputs`.
-    pub(super) fn listed_inputs(
-        &mut self,
-        task: TaskIndex,
-        positions: Range<usize>,
-    ) -> Result<Vec<String>, String> {
+    pub fn listed_inputs(&mut self, task: TaskIndex, positions: Range<usize>) -> Result<Vec<String>, String> {
         let mut paths = Vec::new();
         for at in self[task].inputs.clone() {
             match self.inputs[at as usize] {
@@ -146,7 +142,7 @@ impl Workflow {
         listed.map(|input| self.spelling(input.files))
     }
 
-    pub(super) fn spelling(&self, files: InputFiles) -> (&str, bool) {
+    pub fn spelling(&self, files: InputFiles) -> (&str, bool) {
         match files {
             InputFiles::Path(path) => (self.files.text(path), false),
             InputFiles::Pattern(pattern) => (&self.patterns[pattern as usize], true),

@@ -1,12 +1,12 @@
 //! Tasks as they would be written without `each`, `[params]` or `[defaults]`.
 
-use formats::pipeline::{Command, Pipeline, TaskSpec};
+use pipeline::{Command, Pipeline, TaskSpec};
 
 use super::shell::Filling;
 use super::task::Role;
 use super::{Output, Place, Scope, Slot, TaskIndex, Workflow};
 use crate::error::{Error, Result};
-use crate::files::has_wildcard;
+use ledger::files::has_wildcard;
 
 /// These take the place of the braces of a placeholder that must stay one, while the rest is escaped.
 const OPEN: &str = "hetsched@open@";
@@ -16,7 +16,7 @@ impl Workflow {
     /// A pipeline of these tasks. Placeholders that are known only when a task starts stay as they are.
     pub fn spelled_out(&mut self, tasks: &[TaskIndex]) -> Result<Pipeline> {
         let mut pipeline = Pipeline::default();
-        (pipeline.version, pipeline.resources) = (self.pipeline.version, self.pipeline.resources.clone());
+        pipeline.resources.clone_from(&self.pipeline.resources);
         pipeline.slurm.clone_from(&self.pipeline.slurm);
         for &task in tasks {
             pipeline.tasks.push(self.spell_out(task).map_err(|cause| Error::task(self.name(task), cause))?);
@@ -94,7 +94,7 @@ impl Workflow {
         out.after = self.predecessors(task).map(|before| words.escape(self.name(before))).collect();
         out.task_type =
             Some(self.task_type(task).to_owned()).filter(|task_type| task_type != self.name(task));
-        (out.each, out.extras) = (None, (extras != Default::default()).then(|| extras.into()));
+        out.extras = (extras != Default::default()).then(|| extras.into());
         Ok(out)
     }
 }

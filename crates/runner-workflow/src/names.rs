@@ -5,18 +5,15 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::outline::Outline;
-use super::{TaskIndex, Workflow, fans_out};
-use crate::files::{FileId, NameIndex};
+use super::{TaskIndex, Workflow, fans_out, suggestion};
+use ledger::files::{FileId, NameIndex};
 
 /// Sets a stand-in's name apart from those of real tasks.
-pub(super) const STAND_IN_MARK: char = '\0';
-/// A mistake in a huge file is as quick to report as in a small one.
-const MOST_COMPARED: usize = 10_000;
-const LEAST_LIKENESS: f64 = 0.8;
+pub const STAND_IN_MARK: char = '\0';
 
 /// Indexes that most pipelines never need, each built on first use.
 #[derive(Debug, Default)]
-pub(super) struct Lookups {
+pub struct Lookups {
     /// Positions of entries, by name and by type.
     entries: Option<FxHashMap<String, Vec<usize>>>,
     /// The tasks' names, until more are added.
@@ -36,17 +33,8 @@ impl Lookups {
     }
 }
 
-/// "; did you mean ...?", or nothing.
-pub(crate) fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let likeness = |known: &str| strsim::jaro(&known.to_lowercase(), &word.to_lowercase());
-    let nearest = (known.take(MOST_COMPARED).map(|known| (likeness(known), known)))
-        .filter(|&(likeness, _)| likeness > LEAST_LIKENESS)
-        .max_by(|a, b| a.0.total_cmp(&b.0));
-    nearest.map(|(_, known)| format!("; did you mean `{known}`?")).unwrap_or_default()
-}
-
 /// A name as it was filled in.
-pub(super) struct Name {
+pub struct Name {
     pub text: String,
     /// If its template has a `*`: as a pattern in which all else is plain text.
     pub pattern: Option<String>,
@@ -65,7 +53,7 @@ impl Name {
 
 impl Workflow {
     /// One task, every item of an entry, a type, or a pattern. A stand-in counts if its tasks may.
-    pub(super) fn named(&mut self, name: &Name) -> Result<Arc<[TaskIndex]>, String> {
+    pub fn named(&mut self, name: &Name) -> Result<Arc<[TaskIndex]>, String> {
         if let Some(task) = self.names.get_index_of(&*name.text) {
             return Ok([TaskIndex::new(task)].into());
         }
@@ -142,14 +130,14 @@ impl Workflow {
     }
 
     /// The stand-ins whose tasks may write one of these paths.
-    pub(super) fn may_write(&self, paths: &Outline) -> impl Iterator<Item = TaskIndex> {
+    pub fn may_write(&self, paths: &Outline) -> impl Iterator<Item = TaskIndex> {
         let may_write =
             |unknown: &&super::Unknown| unknown.writes.iter().any(|written| written.may_touch(paths));
         self.unknown.iter().filter(may_write).map(|unknown| unknown.stand_in)
     }
 
     /// A name for an item of `map`, which may come more than once.
-    pub(super) fn unused_name(&mut self, item: &str) -> String {
+    pub fn unused_name(&mut self, item: &str) -> String {
         let mut name = item.to_owned();
         while self.names.contains(name.as_str()) {
             let repeats = self.lookups.repeats.entry(item.into()).or_insert(1);
