@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use runner::{Hardware, Site};
+use runner::{Hardware, SiteChoice};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "cluster")]
@@ -17,10 +17,12 @@ pub struct Args {
 
 impl Args {
     /// The cluster if one was named, and otherwise this machine.
-    pub fn site(&self, here: Hardware) -> Site {
+    pub fn site(&self, here: Hardware) -> SiteChoice {
         match self.dask.clone() {
-            Some(address) => Site::Dask { address, python: self.python.clone().unwrap_or("python3".into()) },
-            None => Site::Here(here),
+            Some(address) => {
+                SiteChoice::Dask { address, python: self.python.clone().unwrap_or("python3".into()) }
+            }
+            None => SiteChoice::Here(here),
         }
     }
 }

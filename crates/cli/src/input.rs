@@ -7,7 +7,7 @@ use ::pipeline::{PerKind, Pipeline, TaskSpec};
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use formats::{Format, Work};
-use runner::{Description, Hardware, Inspection, Site, Stored};
+use runner::{Description, Hardware, Inspection, SiteChoice, Stored};
 use taskgraph::{Link, Machine, Plan, Problem, limits};
 
 use crate::pipeline::{self, OverrideArgs};
@@ -107,11 +107,11 @@ impl Args {
 
     /// FILE as a problem for this machine, unless it or the options describe devices.
     pub fn load_here(&self) -> Result<Loaded> {
-        self.load(&Site::Here(self.hardware()))
+        self.load(&SiteChoice::Here(self.hardware()))
     }
 
     /// FILE as a problem for a site, unless it or the options describe devices.
-    pub fn load(&self, site: &Site) -> Result<Loaded> {
+    pub fn load(&self, site: &SiteChoice) -> Result<Loaded> {
         let (stored, file) = (Stored::of(&self.file), || self.file.display().to_string());
         let Input { work, machine, network } = self.read()?;
         let target = site.target(machine, network, &mut warn).map_err(|error| match error {

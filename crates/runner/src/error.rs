@@ -81,17 +81,6 @@ impl Error {
         !matches!(self, Self::State { .. } | Self::Ledger(ledger::Error::Write { .. }) | Self::NoPlan(_))
     }
 
-    pub(crate) fn state(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self::State { path: path.into(), cause }
-    }
-
-    pub(crate) fn newer(path: &Path, version: u64, known: u64) -> Self {
-        Self::Invalid(format!(
-            "{} has version {version}, and this hetsched reads up to {known}; upgrade it",
-            path.display()
-        ))
-    }
-
     pub(crate) fn task(task: &str, cause: impl Into<String>) -> Self {
         Self::Task { task: task.into(), cause: cause.into() }
     }

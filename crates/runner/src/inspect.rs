@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use pipeline::Pipeline;
+use pipeline::{Overrides, Pipeline};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use taskgraph::{DeviceId, Plan, Problem, TaskId};
+use taskgraph::{DeviceId, GPU, Plan, Problem, TaskId};
 
 use crate::error::{Error, Result};
-use crate::gpu::{GPU, GpuHistory, SHARED_GPU, StoredProfiles};
-use crate::model::{Model, kind_key};
+use crate::gpu::{GpuHistory, SHARED_GPU};
+use crate::model::{Target, kind_key};
+use crate::options::Selection;
 use crate::run::work::Work;
-use crate::run::{Cleaned, Overrides, Reason, Selection};
-use crate::site::Target;
+use crate::run::{self, Cleaned, Reason};
 use crate::slurm::{Stage, survey};
 use crate::state::journal::History;
 use crate::state::layout::{Layout, kept_log, kept_log_count};
@@ -137,7 +137,7 @@ impl Inspection {
     /// # Errors
     /// The pipeline is wrong, or its state cannot be read.
     pub fn new(pipeline: Pipeline, stored: Stored, overrides: &Overrides) -> Result<Self> {
-        Ok(Self { work: Work::open(pipeline, stored, overrides, Access::Read, None)? })
+        Ok(Self { work: run::open(pipeline, stored, overrides, Access::Read, false)?.0 })
     }
 
     /// What the user should hear, since the last call.
@@ -160,9 +160,7 @@ impl Inspection {
             workflow.warnings.add("entries whose items are not known yet", text);
         }
         let tasks: Vec<_> = workflow.in_file_order().collect();
-        let mut model = Model::new(target, &self.work.store.history);
-        model.cards.expect(&StoredProfiles::read(&self.work.store.layout, &workflow.pipeline).profiles);
-        let described = model.describe(workflow, &tasks, &FxHashMap::default())?;
+        let described = run::describe(&mut self.work, &tasks, target)?;
         Ok((described.problem, Description { hints: described.hints, informed: described.informed }))
     }
 
@@ -302,7 +300,7 @@ impl Inspection {
                 .chain((kind == GPU).then_some(SHARED_GPU))
                 .map(move |kind| (spec, kind))
         });
-        let learned = StoredProfiles::read(&self.work.store.layout, &self.work.workflow.pipeline);
+        let learned = run::stored_profiles(&self.work);
         let history = commands.filter_map(|(spec, kind)| {
             let mut all = measured.remove(&(key(type_of(spec)), kind_key(kind)))?;
             all.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
@@ -349,8 +347,8 @@ pub fn clean(
     options: &CleanOptions,
     warn: &mut dyn FnMut(&str),
 ) -> Result<Cleaned> {
-    let mut work =
-        Work::open(pipeline, stored, &options.overrides, Access::of(options.dry_run, options.no_lock), None)?;
+    let access = Access::of(options.dry_run, options.no_lock);
+    let (mut work, _) = run::open(pipeline, stored, &options.overrides, access, false)?;
     work.assume_last_items()?;
     let cleaned = work.clean(&options.targets);
     work.end(false)?;

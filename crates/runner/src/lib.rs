@@ -1,16 +1,22 @@
 #![doc = include_str!("../README.md")]
 
 pub mod dask;
+mod emulate;
+mod engine;
 mod error;
+mod events;
 pub mod gpu;
 mod inspect;
 pub mod launch;
-mod map;
 mod model;
+mod options;
+mod outcome;
 mod run;
 mod signals;
 mod site;
+mod sites;
 pub mod slurm;
+mod source;
 
 use host as machine;
 
@@ -19,15 +25,22 @@ use ::workflow;
 use ledger::{files, state};
 
 pub use backend;
+pub use emulate::emulate;
+pub use engine::{Engine, Planner, Policy, Summary};
 pub use error::Error;
+pub use events::{Attempt, Cause, Event, Failure};
 pub use inspect::{CleanOptions, Description, Inspection, Log, Standing, TaskStatus, TypeHistory, clean};
-pub use map::{Map, MapItems, map};
-pub use run::{
-    Attempt, Cause, Cleaned, Details, Ending, Event, Failure, Options, Outcome, Overrides, Picture,
-    PictureOptions, Planner, Reason, Selection, TaskResult, emulate, run,
-};
+pub use model::{Lesson, Model, Outline, Target, TaskInfo, kind_key};
+pub use options::{Options, PictureOptions, Selection};
+pub use outcome::{Details, Ending, Outcome, Picture, TaskResult};
+pub use pipeline::Overrides;
+pub use run::{Cleaned, Reason, run};
 pub use signals::Signals;
-pub use site::{Hardware, Site, Target};
+pub use site::Site;
+pub use sites::{Hardware, SiteChoice};
+pub use source::{
+    Adopted, BatchSource, Finding, Halt, Launch, Outlook, Prepared, Round, Source, Stage, Start, Workload,
+};
 pub use state::Stored;
 pub use state::runs::PastRun;
 pub use workflow::TaskIndex;

@@ -158,9 +158,9 @@ fn run(args: &Args, signals: &Signals, json: bool) -> Outcome {
 }
 
 impl Args {
-    fn site(&self) -> runner::Site {
+    fn site(&self) -> runner::SiteChoice {
         if self.slurm {
-            runner::Site::Slurm
+            runner::SiteChoice::Slurm
         } else {
             self.cluster.site(self.hardware.hardware(self.input.split))
         }

@@ -20,8 +20,6 @@ use crate::files::{Files, Made, Maker, Stat, nanoseconds};
 #[derive(Debug)]
 pub struct Stored {
     pub file: PathBuf,
-    /// Whether the run takes over the Slurm jobs that an earlier one left.
-    pub adopts_jobs: bool,
     place: Result<Place>,
     /// The thread, which looks at the outputs on record for as long as the sender lives.
     early: Option<(JoinHandle<Result<Contents>>, Sender<()>)>,
@@ -55,18 +53,13 @@ impl Stored {
         });
         let known = place.as_ref().ok().filter(|place| place.layout.journal.exists()).cloned();
         let early = known.and_then(Place::read_early);
-        Self { file: file.into(), adopts_jobs: false, place, early }
+        Self { file: file.into(), place, early }
     }
 
     /// State that lies in `layout`, for commands that run in the current folder and have no file.
     pub fn without_file(layout: Layout) -> Self {
         let top = std::env::current_dir().map_err(Error::io("find the current folder"));
-        Self {
-            file: PathBuf::new(),
-            adopts_jobs: false,
-            place: top.map(|top| Place { top, layout, file: None }),
-            early: None,
-        }
+        Self { file: PathBuf::new(), place: top.map(|top| Place { top, layout, file: None }), early: None }
     }
 
     /// Takes the lock, if `access` calls for it, and gives the state as it is then.

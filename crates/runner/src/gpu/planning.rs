@@ -2,14 +2,12 @@
 
 use std::sync::OnceLock;
 
+use dispatch::WideTasks;
+use gpu_share::policy::{Links, Profiles, Want};
+use host::Gpu;
 use pipeline::TaskSpec;
 use rustc_hash::FxHashMap;
-use taskgraph::{Device, Machine, Needs, TaskId};
-
-use super::GPU;
-use super::policy::{Links, Profiles, Want};
-use crate::machine::Gpu;
-use dispatch::WideTasks;
+use taskgraph::{Device, GPU, Machine, Needs, TaskId};
 
 /// What a task asks of a card that it has these needs on.
 pub(crate) fn want(spec: &TaskSpec, needs: Needs, card: &Device) -> Want {

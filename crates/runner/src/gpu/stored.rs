@@ -7,13 +7,11 @@ use gpu_share::{Setting, Workload};
 use pipeline::{Command, Pipeline};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use taskgraph::Machine;
+use taskgraph::{GPU, Machine};
 
-use super::GPU;
-use super::policy::{Profile, Profiles};
-use crate::state::layout::Layout;
-use crate::state::record::key;
 use crate::workflow::type_of;
+use gpu_share::policy::{Profile, Profiles};
+use ledger::state::record::key;
 
 const VERSION: u32 = 1;
 /// What has been learned is stored at most this often, in seconds, and when the run ends.
@@ -46,34 +44,38 @@ pub struct GpuHistory {
     pub tasks_per_gpu: f64,
 }
 
+/// What runs have learned of how a pipeline's tasks use cards, and the file that keeps it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct StoredProfiles {
+pub struct StoredProfiles {
     path: PathBuf,
     /// By type.
     commands: FxHashMap<u64, u64>,
-    pub profiles: Profiles,
+    /// Whether any task wants several cards.
+    has_wide_tasks: bool,
+    pub(crate) profiles: Profiles,
 }
 
 impl StoredProfiles {
     /// What another command needed says little about this one, so it is left out. A file that cannot
     /// be read costs only the time to learn again.
-    pub fn read(layout: &Layout, pipeline: &Pipeline) -> Self {
-        let (path, commands) = (layout.journal.with_extension("gpu"), commands(pipeline));
+    pub fn read(path: PathBuf, pipeline: &Pipeline) -> Self {
+        let commands = commands(pipeline);
         let bytes = if commands.is_empty() { None } else { std::fs::read(&path).ok() };
         let file = bytes.and_then(|bytes| serde_json::from_slice::<File>(&bytes).ok());
         let entries = file.filter(|file| file.version == VERSION).unwrap_or_default().profiles.into_iter();
         let current = entries.filter(|entry| commands.get(&entry.task_type) == Some(&entry.commands));
         let profiles = current.map(|entry| ((entry.task_type, entry.model), entry.profile)).collect();
-        Self { path, commands, profiles }
+        let has_wide_tasks = pipeline.tasks.iter().any(|spec| spec.extras().gpus > 1);
+        Self { path, commands, has_wide_tasks, profiles }
     }
 
     /// Whether any task has a command for GPUs.
-    pub fn has_commands(&self) -> bool {
+    pub(crate) fn has_commands(&self) -> bool {
         !self.commands.is_empty()
     }
 
     /// Replaces the file at one stroke.
-    pub fn write(&self, profiles: &Profiles) -> io::Result<()> {
+    fn write(&self, profiles: &Profiles) -> io::Result<()> {
         let entry = |(&(task_type, model), profile): (&(u64, u64), &Profile)| {
             Some(Entry {
                 task_type,
@@ -88,7 +90,7 @@ impl StoredProfiles {
         Ok(new.persist(&self.path).map(drop)?)
     }
 
-    pub fn history(&self, task_type: u64, is_shared: bool) -> Option<GpuHistory> {
+    pub(crate) fn history(&self, task_type: u64, is_shared: bool) -> Option<GpuHistory> {
         let profiles = self.profiles.range((task_type, 0)..=(task_type, u64::MAX));
         let usages =
             profiles.flat_map(|(_, profile)| profile.usages()).filter(|it| it.is_shared() == is_shared);
@@ -111,9 +113,10 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    pub fn open(setting: Setting, machine: &Machine, stored: StoredProfiles, has_wide_tasks: bool) -> Self {
+    pub fn open(setting: Setting, machine: &Machine, stored: StoredProfiles) -> Self {
         let profiles = stored.profiles.clone();
-        let workload = Workload { uses_gpus: stored.has_commands(), has_wide_tasks, profiles };
+        let workload =
+            Workload { uses_gpus: stored.has_commands(), has_wide_tasks: stored.has_wide_tasks, profiles };
         Self { cards: gpu_share::Gate::open(setting, machine, workload), stored, stored_at: 0.0 }
     }
 

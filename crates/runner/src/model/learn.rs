@@ -6,8 +6,8 @@ use std::cell::OnceCell;
 
 use rustc_hash::FxHashMap;
 
-use crate::state::journal::REMEMBERED;
-use crate::state::record::Measurement;
+use ledger::state::journal::REMEMBERED;
+use ledger::state::record::Measurement;
 
 /// How many measurements of one type on one kind of device count.
 const SIBLINGS: usize = 48;
@@ -19,6 +19,8 @@ pub(crate) struct Subject {
     pub task_type: u64,
     /// Unknown while an input is yet to be written.
     pub input_bytes: Option<f64>,
+    /// A measurement of its own that [`Learned`] was not given.
+    pub last: Option<Measurement>,
 }
 
 #[derive(Debug, Default)]
@@ -27,6 +29,8 @@ pub(crate) struct Learned {
     own: FxHashMap<(u64, u32), Vec<Measurement>>,
     /// By type and kind.
     siblings: FxHashMap<(u64, u32), Siblings>,
+    /// The bytes to book for tasks that have run out of memory.
+    shortages: FxHashMap<u64, u64>,
 }
 
 #[derive(Debug, Default)]
@@ -44,22 +48,43 @@ impl Siblings {
     }
 }
 
+/// Adds a measurement to a list that keeps the `most` latest.
+fn push(list: &mut Vec<Measurement>, new: Measurement, most: usize) {
+    // What another command took says little about this one.
+    list.retain(|old| old.task != new.task || old.command == new.command);
+    list.drain(..list.len().saturating_sub(most - 1));
+    list.reserve_exact(1);
+    list.push(new);
+}
+
 impl Learned {
-    /// Adds a measurement, and tells whether it is the first of its type on its kind of device.
-    pub fn record(&mut self, new: Measurement) -> bool {
-        let push = |list: &mut Vec<Measurement>, most: usize| {
-            // What another command took says little about this one.
-            list.retain(|old| old.task != new.task || old.command == new.command);
-            list.drain(..list.len().saturating_sub(most - 1));
-            list.reserve_exact(1);
-            list.push(new);
-        };
-        push(self.own.entry((new.task, new.kind)).or_default(), REMEMBERED);
+    pub fn record_own(&mut self, new: Measurement) {
+        push(self.own.entry((new.task, new.kind)).or_default(), new, REMEMBERED);
+    }
+
+    /// Tells whether it is the first of its type on its kind of device.
+    pub fn record_sibling(&mut self, new: Measurement) -> bool {
         let siblings = self.siblings.entry((new.task_type, new.kind)).or_default();
-        let first = siblings.recent.is_empty();
-        push(&mut siblings.recent, SIBLINGS);
+        let is_first = siblings.recent.is_empty();
+        push(&mut siblings.recent, new, SIBLINGS);
         siblings.lines.take();
-        first
+        is_first
+    }
+
+    pub fn record_shortage(&mut self, task: u64, bytes: u64) {
+        self.shortages.insert(task, bytes);
+    }
+
+    /// The bytes to book for a task that has run out of memory.
+    pub fn shortage(&self, subject: Subject) -> Option<f64> {
+        self.shortages.get(&subject.task).map(|&bytes| bytes as f64)
+    }
+
+    fn own<'a>(&'a self, subject: &'a Subject, kind: u32) -> Option<&'a [Measurement]> {
+        match &subject.last {
+            Some(last) if last.kind == kind => Some(std::slice::from_ref(last)),
+            _ => self.own.get(&(subject.task, kind)).map(Vec::as_slice),
+        }
     }
 
     /// Seconds on one of `kinds`, if the task's type has ever run there.
@@ -85,20 +110,20 @@ impl Learned {
             });
             f64::from(m.seconds) * growth.unwrap_or(1.0)
         };
-        lower_median(self.own.get(&(subject.task, kind))?.iter().map(scaled))
+        lower_median(self.own(&subject, kind)?.iter().map(scaled))
     }
 
     /// Bytes of RAM. Too little is the costly mistake, so this is the most that was seen.
     pub fn memory(&self, subject: Subject, kind: u32) -> Option<f64> {
-        let siblings = || Some(&self.siblings.get(&(subject.task_type, kind))?.recent);
-        let seen = self.own.get(&(subject.task, kind)).or_else(siblings)?;
+        let siblings = || Some(&self.siblings.get(&(subject.task_type, kind))?.recent[..]);
+        let seen = self.own(&subject, kind).or_else(siblings)?;
         seen.iter().map(|m| f64::from(m.peak_memory)).reduce(f64::max)
     }
 
     /// The bytes that the task will write.
     pub fn output_bytes(&self, subject: Subject, kinds: &[u32]) -> Option<f64> {
         let own = |&kind| {
-            let last = self.own.get(&(subject.task, kind))?.last()?;
+            let last = self.own(&subject, kind)?.last()?;
             subject
                 .input_bytes
                 .is_none_or(|bytes| bytes == last.input_bytes as f64)
@@ -150,25 +175,30 @@ mod tests {
     const CPU: u32 = 1;
     const GPU: u32 = 2;
 
+    fn record(learned: &mut Learned, measurement: Measurement) {
+        learned.record_own(measurement);
+        learned.record_sibling(measurement);
+    }
+
     /// From `(task, kind, input bytes, seconds)`, all of one type.
     fn learned(runs: &[(u64, u32, u64, f32)]) -> Learned {
         let mut learned = Learned::default();
         for &(task, kind, input_bytes, seconds) in runs {
             let output_bytes = 3 * input_bytes;
-            learned.record(Measurement {
-                task,
-                kind,
-                input_bytes,
-                seconds,
-                output_bytes,
-                ..Default::default()
-            });
+            record(
+                &mut learned,
+                Measurement { task, kind, input_bytes, seconds, output_bytes, ..Default::default() },
+            );
         }
         learned
     }
 
     fn seconds(learned: &Learned, task: u64, kind: u32, bytes: f64) -> Option<f64> {
-        learned.seconds(Subject { task, task_type: 0, input_bytes: Some(bytes) }, kind, &[CPU, GPU])
+        learned.seconds(
+            Subject { task, task_type: 0, input_bytes: Some(bytes), last: None },
+            kind,
+            &[CPU, GPU],
+        )
     }
 
     #[test]
@@ -191,7 +221,7 @@ mod tests {
         let learned = learned(&runs);
         assert_eq!(seconds(&learned, 99, CPU, 6400.0), Some(105.0));
         assert_eq!(seconds(&learned, 99, GPU, 6400.0), None);
-        let new = Subject { task: 99, task_type: 0, input_bytes: Some(10.0) };
+        let new = Subject { task: 99, task_type: 0, input_bytes: Some(10.0), last: None };
         assert_eq!(learned.output_bytes(new, &[CPU]), Some(30.0));
     }
 
@@ -203,7 +233,10 @@ mod tests {
     #[test]
     fn a_new_command_replaces_what_the_old_one_took() {
         let mut learned = learned(&[(1, CPU, 0, 1.0), (1, CPU, 0, 1.0)]);
-        learned.record(Measurement { task: 1, kind: CPU, command: 7, seconds: 9.0, ..Default::default() });
+        record(
+            &mut learned,
+            Measurement { task: 1, kind: CPU, command: 7, seconds: 9.0, ..Default::default() },
+        );
         assert_eq!(seconds(&learned, 1, CPU, 0.0), Some(9.0));
     }
 }

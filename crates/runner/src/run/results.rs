@@ -1,161 +1,117 @@
 //! From the table of tasks to a run's outcome.
 
-use rustc_hash::FxHashMap;
-use taskgraph::{DeviceId, Graph, Machine, Plan, Problem, Status, TaskId};
-
-use super::engine::Record;
-use super::guide::Guide;
-use super::options::Options;
-use super::outcome::{Details, Ending, Outcome, Picture, TaskResult};
-use super::work::Work;
-use crate::error::{Error, Result};
-use crate::model::{Model, hints};
-use crate::state::runs::{self, PastRun};
-use crate::workflow::{State, TaskIndex};
 use dispatch::rehearsed;
+use ledger::state::runs::{self, PastRun};
+use rustc_hash::FxHashMap;
+use taskgraph::{Graph, Machine, Plan, Problem, Status, TaskId, TaskIndex};
 
-/// What is kept of a run's first plan.
-#[derive(Debug)]
-pub(super) struct FirstPlan {
-    algorithm: String,
-    lower_bound: f64,
-    makespan: f64,
-    informed: bool,
-}
+use super::outline::outline;
+use super::source::{PipelineSource, task_info};
+use super::work::Work;
+use crate::engine::Summary;
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::outcome::{Details, Ending, Outcome, Picture, TaskResult};
+use crate::workflow::State;
 
-impl FirstPlan {
-    pub fn of(guide: &Guide) -> Self {
-        let plan = &guide.dispatcher.plan;
-        Self {
-            algorithm: plan.algorithm().into(),
-            lower_bound: plan.lower_bound(),
-            makespan: plan.makespan(),
-            informed: guide.informed,
+/// There is no `summary` if nothing had to be planned.
+pub(super) fn outcome(
+    source: PipelineSource,
+    options: &Options<'_>,
+    summary: Option<Summary>,
+) -> Result<Outcome> {
+    let PipelineSource { mut work, mut details, .. } = source;
+    let order = Vec::from_iter(work.workflow.in_file_order());
+    let picture = match (&options.picture, &summary) {
+        (None, _) => None,
+        (Some(_), None) => Some(empty_picture()?),
+        (Some(wanted), Some(summary)) => {
+            let tasks = Vec::from_iter(order.iter().copied().filter(|task| details.contains_key(task)));
+            Some(picture(&mut work, &tasks, &details, summary, wanted.with_commands)?)
         }
-    }
-}
-
-impl Work {
-    /// What the plan says of a task, which starts on `device` if that is given.
-    pub(super) fn details(
-        &mut self,
-        guide: &Guide,
-        task: TaskIndex,
-        device: Option<DeviceId>,
-    ) -> Option<Details> {
-        let id = self.workflow[task].planned?;
-        let planned = guide.placement(id);
-        let predicted = device.and_then(|device| guide.dispatcher.problem.cost(id, device));
-        Some(Details {
-            reason: self.workflow[task].reason.as_deref().cloned().or_else(|| self.expected_reason(task)),
-            task_type: self.workflow.task_type(task).into(),
-            planned,
-            predicted: predicted.unwrap_or(planned.end - planned.start),
-            attempts: Vec::new(),
-            log: None,
-        })
-    }
-
-    pub(super) fn into_outcome(
-        mut self,
-        options: &Options<'_>,
-        planned: Option<(FirstPlan, Model)>,
-        mut record: Record,
-    ) -> Result<Outcome> {
-        let ending = match record.interrupted {
-            true => Ending::Interrupted,
-            false if record.error.is_none() && (options.dry_run || self.is_complete()) => Ending::Succeeded,
-            false => Ending::Failed,
-        };
-        let order: Vec<_> = self.workflow.in_file_order().collect();
-        let picture = options.picture.as_ref().map(|picture| {
-            let tasks: Vec<_> =
-                order.iter().copied().filter(|task| record.details.contains_key(task)).collect();
-            self.picture(&tasks, &record, planned.as_ref(), picture.with_commands)
-        });
-        let picture = picture.transpose()?;
-        let (mut names, is_map) = (self.workflow.take_names(), self.workflow.is_map());
-        let result = |task: TaskIndex| {
-            let (mut details, name) =
-                (record.details.remove(&task), std::mem::take(&mut names[task.index()]));
-            if let Some(details) = details.as_mut().filter(|details| !details.attempts.is_empty() && !is_map)
-            {
-                details.log = Some(self.store.layout.log(&name));
-            }
-            let status = match self.workflow[task].state {
-                State::UpToDate => Status::UpToDate,
-                State::Succeeded => Status::Succeeded,
-                _ => details.as_ref().map_or(Status::NotRun, Details::status),
-            };
-            TaskResult { name, status, details: details.map(Box::new) }
-        };
-        let tasks = order.into_iter().map(result).collect();
-        let mut outcome = Outcome {
-            error: record.error,
-            replans: record.replans,
-            sbatch_lines: record.sbatch_lines,
-            picture,
-            ..Outcome::new(tasks, ending)
-        };
-        if let Some((first, model)) = planned {
-            (outcome.algorithm, outcome.machine) = (Some(first.algorithm), model.machine().clone());
-            (outcome.lower_bound, outcome.predicted_makespan, outcome.informed) =
-                (first.lower_bound, first.makespan, first.informed);
-            if !options.dry_run && !is_map {
-                // The results stand without their line in the list of runs.
-                let _ = runs::append(&self.store.layout.runs, &self.past_run(options, &outcome));
-            }
-        }
-        // Freeing a large table piece by piece takes a while, and nobody need wait for that.
-        drop(std::thread::Builder::new().spawn(move || drop(self)));
-        Ok(outcome)
-    }
-
-    fn past_run(&self, options: &Options<'_>, outcome: &Outcome) -> PastRun {
-        PastRun {
-            version: runs::VERSION,
-            began: std::time::Duration::from_nanos(self.store.began).as_secs(),
-            seconds: outcome.makespan(),
-            ending: outcome.ending,
-            succeeded: outcome.having(Status::Succeeded),
-            failed: outcome.having(Status::Failed),
-            up_to_date: outcome.having(Status::UpToDate),
-            targets: options.selection.targets.clone(),
-            params: self.workflow.pipeline.params.leaves().into_iter().collect(),
-        }
-    }
-
-    fn picture(
-        &mut self,
-        tasks: &[TaskIndex],
-        Record { details, replans, .. }: &Record,
-        planned: Option<&(FirstPlan, Model)>,
-        with_commands: bool,
-    ) -> Result<Picture> {
-        let invalid = |error: taskgraph::Error| Error::Invalid(error.to_string());
-        let Some((first, model)) = planned else {
-            let problem = Problem::new(Graph::new(), Machine::identical(1)).map_err(invalid)?;
-            return Ok(Picture { problem, plan: Plan::new("", Vec::new()), commands: Vec::new() });
-        };
-        let (mut graph, _) = model.graph(&mut self.workflow, tasks, &FxHashMap::default());
-        for (id, Details { planned, predicted, attempts, .. }) in
-            (0..).map(TaskId::new).zip(tasks.iter().map(|task| &details[task]))
+    };
+    let mut names = work.workflow.take_names();
+    let result = |task: TaskIndex| {
+        let name = std::mem::take(&mut names[task.index()]);
+        let mut details = details.remove(&task);
+        if let Some(details) = &mut details
+            && !details.attempts.is_empty()
         {
-            let mut task = graph.edit(id);
-            task.cost_on(model.machine()[planned.device].name(), planned.end - planned.start);
-            attempts.first().map(|attempt| task.cost_on(model.machine()[attempt.device].name(), *predicted));
+            details.log = Some(work.store.layout.log(&name));
         }
-        let problem = Problem::new(graph, model.machine().clone()).map_err(invalid)?;
-        let plan = Plan::new(&first.algorithm, tasks.iter().map(|task| details[task].planned).collect());
-        let plan = match replans {
-            0 => plan.with_lower_bound(first.lower_bound),
-            // Places from several plans overlap, and the first one's bound rests on other costs.
-            _ => rehearsed(&problem, plan, &[], &hints(&self.workflow, tasks)),
+        let status = match work.workflow[task].state {
+            State::UpToDate => Status::UpToDate,
+            State::Succeeded => Status::Succeeded,
+            _ => details.as_ref().map_or(Status::NotRun, Details::status),
         };
-        Ok(Picture {
-            problem,
-            plan,
-            commands: if with_commands { self.workflow.spelled_out(tasks)?.tasks } else { Vec::new() },
-        })
+        TaskResult { name, status, details: details.map(Box::new) }
+    };
+    let tasks = order.into_iter().map(result).collect();
+    let is_complete = options.dry_run || work.is_complete();
+    let has_run = summary.is_some() && !options.dry_run;
+    let mut outcome = match summary {
+        Some(summary) => summary.into_outcome(tasks, is_complete),
+        None => Outcome::new(tasks, if is_complete { Ending::Succeeded } else { Ending::Failed }),
+    };
+    outcome.picture = picture;
+    if has_run {
+        // The results stand without their line in the list of runs.
+        let _ = runs::append(&work.store.layout.runs, &past_run(&work, options, &outcome));
     }
+    // Freeing a large table piece by piece takes a while, and nobody need wait for that.
+    drop(std::thread::Builder::new().spawn(move || drop(work)));
+    Ok(outcome)
+}
+
+fn past_run(work: &Work, options: &Options<'_>, outcome: &Outcome) -> PastRun {
+    PastRun {
+        version: runs::VERSION,
+        began: std::time::Duration::from_nanos(work.store.began).as_secs(),
+        seconds: outcome.makespan(),
+        ending: outcome.ending,
+        succeeded: outcome.having(Status::Succeeded),
+        failed: outcome.having(Status::Failed),
+        up_to_date: outcome.having(Status::UpToDate),
+        targets: options.selection.targets.clone(),
+        params: work.workflow.pipeline.params.leaves().into_iter().collect(),
+    }
+}
+
+fn invalid(error: taskgraph::Error) -> Error {
+    Error::Invalid(error.to_string())
+}
+
+fn empty_picture() -> Result<Picture> {
+    let problem = Problem::new(Graph::new(), Machine::identical(1)).map_err(invalid)?;
+    Ok(Picture { problem, plan: Plan::new("", Vec::new()), commands: Vec::new() })
+}
+
+fn picture(
+    work: &mut Work,
+    tasks: &[TaskIndex],
+    details: &FxHashMap<TaskIndex, Details>,
+    summary: &Summary,
+    with_commands: bool,
+) -> Result<Picture> {
+    let Summary { model, first_plan, .. } = summary;
+    let outline = outline(work, tasks, model);
+    let info = |task| task_info(&work.workflow, task);
+    let (mut graph, _) = model.graph(tasks, info, &outline, &FxHashMap::default());
+    for (id, task) in (0..).map(TaskId::new).zip(tasks) {
+        let Details { planned, predicted, attempts, .. } = &details[task];
+        let mut task = graph.edit(id);
+        task.cost_on(model.machine()[planned.device].name(), planned.end - planned.start);
+        if let Some(first) = attempts.first() {
+            task.cost_on(model.machine()[first.device].name(), *predicted);
+        }
+    }
+    let problem = Problem::new(graph, model.machine().clone()).map_err(invalid)?;
+    let plan = Plan::new(&first_plan.algorithm, tasks.iter().map(|task| details[task].planned).collect());
+    let plan = match summary.replans {
+        0 => plan.with_lower_bound(first_plan.lower_bound),
+        // Places from several plans overlap, and the first one's bound rests on other costs.
+        _ => rehearsed(&problem, plan, &[], &outline.into_hints(tasks.iter().map(|&task| info(task).spec))),
+    };
+    let commands = if with_commands { work.workflow.spelled_out(tasks)?.tasks } else { Vec::new() };
+    Ok(Picture { problem, plan, commands })
 }

@@ -6,12 +6,12 @@ use pipeline::{Overrides, Pipeline};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reason;
-use super::options::Selection;
+use super::attempts::Attempts;
 use super::outputs::SetAside;
 use crate::error::{Error, Result};
 use crate::files::{FileId, PathId};
-use crate::slurm::EarlierJobs;
-use crate::state::record::{Last, key};
+use crate::options::Selection;
+use crate::state::record::Last;
 use crate::state::{Access, Store, Stored};
 use crate::workflow::{Origin, State, TaskIndex, Workflow};
 
@@ -20,8 +20,7 @@ use crate::workflow::{Origin, State, TaskIndex, Workflow};
 pub(crate) struct Work {
     pub workflow: Workflow,
     pub store: Store,
-    /// The Slurm jobs of an earlier run, until the backend has them.
-    pub earlier_jobs: EarlierJobs,
+    pub attempts: Attempts,
     pub(super) set_aside: SetAside,
     /// Record due tasks as done, in place of running them.
     pub(super) is_touching: bool,
@@ -45,31 +44,26 @@ pub(crate) struct Work {
 }
 
 impl Work {
-    /// Reads the state, undoes what a killed run left half done, and fans the pipeline out.
+    /// Reads the state, undoes what a killed run left half done, and fans the pipeline out. If the state
+    /// may be written, `adopted` gives the keys of the tasks whose earlier attempts go on, and are left alone.
     pub fn open(
         mut pipeline: Pipeline,
         stored: Stored,
         overrides: &Overrides,
         access: Access,
-        map: Option<Origin>,
+        adopted: impl FnOnce(&Store) -> Result<FxHashSet<u64>>,
     ) -> Result<Self> {
         overrides.apply(&mut pipeline, stored.file.parent().unwrap_or(".".as_ref()))?;
         let name = stored.file.file_name().map(|name| name.to_string_lossy().into_owned());
-        let (adopts_jobs, mut earlier_jobs) = (stored.adopts_jobs, EarlierJobs::default());
         let (mut store, mut files) = stored.open(access)?;
         let (mut set_aside, mut warnings) = (SetAside::new(&store), Default::default());
         if store.is_writable() {
-            earlier_jobs = EarlierJobs::take(
-                &store.layout.folder,
-                adopts_jobs.then_some(&store.layout.name),
-                &store.history,
-            )?;
-            let adopted = earlier_jobs.tasks().map(key).collect();
+            let adopted = adopted(&store)?;
             super::outputs::recover(&mut store, &mut files, &adopted, &mut set_aside, &mut warnings)?;
         }
         let file = name.map(|name| files.path(&name));
         let origin =
-            Origin { pipeline: store.layout.pipeline, file, began: store.began, ..map.unwrap_or_default() };
+            Origin { pipeline: store.layout.pipeline, file, began: store.began, ..Origin::default() };
         let mut workflow = Workflow::new(pipeline, files, origin)?;
         workflow.warnings.take_over(warnings);
         if store.history.damaged {
@@ -80,7 +74,7 @@ impl Work {
         let mut work = Self {
             workflow,
             store,
-            earlier_jobs,
+            attempts: Attempts::default(),
             set_aside,
             is_touching: false,
             force: false,
@@ -182,9 +176,7 @@ impl Work {
 
     pub(super) fn set_state(&mut self, task: TaskIndex, state: State) {
         self.workflow[task].state = state;
-        if state.is_open() || self.workflow[task].planned.is_some() {
-            self.changed.push(task);
-        }
+        self.changed.push(task);
     }
 
     /// Ends a task well, and lets its successors go on.

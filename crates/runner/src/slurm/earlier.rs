@@ -8,8 +8,6 @@ use super::client;
 use super::pool::{Outcome, Over, Pool, Update};
 use super::store::{Store, TaskExit, now};
 use crate::error::{Error, Result};
-use crate::state::journal::History;
-use crate::state::record::{Last, key};
 
 /// How many job ids a message lists.
 const IDS_SHOWN: usize = 5;
@@ -50,8 +48,9 @@ pub(crate) struct EarlierJobs {
 impl EarlierJobs {
     /// Call it with the lock on `state`, before anything is done about unfinished outputs. The jobs
     /// of the `adopting` pipeline are kept, but begin no more of their old tasks. All others must have ended,
-    /// and are forgotten, since their results will not be true of the files for long.
-    pub fn take(state: &Path, adopting: Option<&str>, history: &History) -> Result<Self> {
+    /// and are forgotten, since their results will not be true of the files for long. `is_open` tells whether
+    /// the end of a task's last attempt has yet to be recorded.
+    pub fn take(state: &Path, adopting: Option<&str>, is_open: &dyn Fn(&str) -> bool) -> Result<Self> {
         let mut earlier = Self::default();
         let (own, others): (Vec<_>, Vec<_>) = subfolders(&state.join("slurm"))
             .into_iter()
@@ -65,7 +64,7 @@ impl EarlierJobs {
                 Store::remove(&folder);
                 continue;
             };
-            let settled = pool.take_over().map(|()| earlier.add(&mut pool, history));
+            let settled = pool.take_over().map(|()| earlier.add(&mut pool, is_open));
             settled.and_then(|offsets| pool.settle(&offsets)).map_err(Error::file("write to", &folder))?;
             earlier.pools.push(pool);
         }
@@ -73,8 +72,7 @@ impl EarlierJobs {
     }
 
     /// Notes a pool's orphans, and returns the offsets of the tasks that leave nothing to adopt.
-    fn add(&mut self, pool: &mut Pool, history: &History) -> Vec<u64> {
-        let is_open = |name: &str| history.entry(key(name)).is_some_and(|entry| entry.last == Last::Started);
+    fn add(&mut self, pool: &mut Pool, is_open: &dyn Fn(&str) -> bool) -> Vec<u64> {
         let (index, mut settled) = (self.pools.len(), Vec::new());
         let orphan =
             |receipt: &String| Orphan { pool: index, receipt: receipt.clone(), began: None, over: None };

@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pipeline::SlurmSettings;
-use taskgraph::{Device, Machine};
+use taskgraph::{CPU, Device, GPU, Machine};
 
 pub(crate) use self::backend::SlurmBackend;
 use self::caller::JobRules;
@@ -38,10 +38,8 @@ use self::request::{Demand, Minimum, Options, Request};
 use self::store::{Summary, Task, now};
 use self::waits::Waits;
 use crate::error::{Error, Result};
-use crate::model::CPU;
 use ::backend::BatchTask;
 
-const GPU: &str = "gpu";
 /// The devices have this many cores, so that every ready task is handed over and can be packed.
 const ROOM: u32 = 1 << 16;
 

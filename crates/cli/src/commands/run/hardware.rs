@@ -40,6 +40,7 @@ impl Args {
     pub fn hardware(&self, split: topo::Split) -> Hardware {
         Hardware {
             jobs: self.jobs,
+            oversubscribe: false,
             share: self.share,
             gpus: self.gpus.clone().unwrap_or_default(),
             memory: self.memory.map(|bytes| bytes as u64),

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use taskgraph::{Plan, Problem, Status};
 
-use super::TICK;
-use super::events::{Attempt, Event};
-use super::outcome::{Details, Ending, Outcome, TaskResult};
+use crate::events::{Attempt, Event};
 use crate::inspect::Description;
+use crate::outcome::{Details, Ending, Outcome, TaskResult};
 use crate::signals::Signals;
 use dispatch::PlannedCards;
+use dispatch::TICK;
 use dispatch::{AS_PLANNED, Rehearsal, Step};
 use dispatch::{Dispatcher, Limits};
 

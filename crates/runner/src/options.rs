@@ -1,13 +1,13 @@
 //! What a caller asks of a run.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use pipeline::Overrides;
-use taskgraph::{Machine, NoPlan, Plan, Problem};
+use taskgraph::Machine;
 
-use crate::site::Site;
+use crate::engine::Planner;
+use crate::sites::SiteChoice;
 
 /// What to run, and how. The default runs all that is due on this machine.
 #[derive(Debug, Default)]
@@ -27,7 +27,7 @@ pub struct Options<'a> {
     /// The time between asking a command to end and killing it.
     pub grace: Duration,
     /// Where commands start.
-    pub site: Site,
+    pub site: SiteChoice,
     /// The devices that the file or the user describes.
     pub described: Option<Machine>,
     /// How the first plan is made.
@@ -56,28 +56,4 @@ pub struct PictureOptions {
     pub with_commands: bool,
     /// The most tasks and edges that it can draw.
     pub limit: Option<(usize, usize)>,
-}
-
-/// Makes a run's first plan.
-#[derive(Clone, Copy)]
-pub enum Planner<'a> {
-    /// HEFT if that comes within 1% of the bound, and otherwise the search with this seed.
-    Usual(u64),
-    /// The caller's own.
-    Own(&'a dyn Fn(&Problem) -> Result<Plan, NoPlan>),
-}
-
-impl Default for Planner<'_> {
-    fn default() -> Self {
-        Self::Usual(0)
-    }
-}
-
-impl fmt::Debug for Planner<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Usual(seed) => write!(f, "Usual({seed})"),
-            Self::Own(_) => f.write_str("Own"),
-        }
-    }
 }

@@ -1,13 +1,13 @@
 //! What a run tells its caller while it goes on.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use taskgraph::{DeviceId, Status};
 
-use super::Reason;
-use crate::gpu::policy::Usage;
 use backend::Exit;
+use gpu_share::policy::Usage;
+use workflow::Reason;
 
 /// Why an attempt failed.
 #[derive(Clone, Debug, PartialEq)]
@@ -72,7 +72,7 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub(super) fn new(device: DeviceId, start: f64, status: Status) -> Self {
+    pub(crate) fn new(device: DeviceId, start: f64, status: Status) -> Self {
         Self {
             device,
             start,
@@ -112,13 +112,6 @@ pub enum Event<'a> {
         device: &'a str,
         /// How it went.
         attempt: &'a Attempt,
-    },
-    /// It is the turn of an item of `map` to be printed. The files are gone after this.
-    Printed {
-        /// The command's standard output.
-        output: &'a Path,
-        /// Its standard error.
-        errors: &'a Path,
     },
     /// Something that the user should hear.
     Warning(&'a str),

@@ -6,8 +6,9 @@ pub use ledger::state::runs::Ending;
 use pipeline::TaskSpec;
 use taskgraph::{Machine, Placement, Plan, Problem, Span, Status, TaskId, Trace};
 
-use super::{Attempt, Reason};
 use crate::error::Error;
+use crate::events::Attempt;
+use workflow::Reason;
 
 /// How a run went.
 #[derive(Debug)]
@@ -39,7 +40,6 @@ pub struct Outcome {
 
 /// One task of an [`Outcome`].
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct TaskResult {
     /// Its name.
     pub name: Box<str>,
@@ -51,7 +51,6 @@ pub struct TaskResult {
 
 /// What is known of a task that ran or was to run.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Details {
     /// The name under which it shares learned costs.
     pub task_type: String,
@@ -80,14 +79,14 @@ pub struct Picture {
 }
 
 impl Details {
-    pub(super) fn status(&self) -> Status {
+    pub(crate) fn status(&self) -> Status {
         self.attempts.last().map_or(Status::NotRun, |attempt| attempt.status)
     }
 }
 
 impl Outcome {
     /// For a run that needed no plan.
-    pub(super) fn new(tasks: Vec<TaskResult>, ending: Ending) -> Self {
+    pub fn new(tasks: Vec<TaskResult>, ending: Ending) -> Self {
         Self {
             tasks,
             ending,

@@ -1,0 +1,230 @@
+//! A pipeline as the engine's source of work.
+
+use std::time::{Duration, Instant};
+
+use backend::{Ended, Exit};
+use ledger::state::record::Record;
+use rustc_hash::FxHashMap;
+use taskgraph::{Placement, Status, TaskIndex};
+
+use super::attempts::{Begun, Setback};
+use super::outline::outline;
+use super::work::Work;
+use crate::error::Result;
+use crate::events::{Attempt, Event};
+use crate::model::{Lesson, Model, Outline, TaskInfo};
+use crate::outcome::Details;
+use crate::run::Reason;
+use crate::source::{
+    Adopted, BatchSource, Finding, Launch, Outlook, Prepared, Round, Source, Stage, Start, Workload,
+};
+use crate::workflow::{Invocation, State, Workflow};
+
+/// How often the run looks for hashes while it waits for some.
+const POLL: Duration = Duration::from_millis(2);
+/// While other tasks can start, judging takes at most one part in this many of the time. Each round
+/// may have to list a large folder again, and one listing serves all the tasks of a round.
+const JUDGING_RESTRAINT: u32 = 10;
+/// A shorter round is not held against the next.
+const QUICK_ROUND: Duration = Duration::from_millis(1);
+
+#[derive(Debug)]
+pub(super) struct PipelineSource {
+    pub work: Work,
+    /// Of the tasks that ran or were to run.
+    pub details: FxHashMap<TaskIndex, Details>,
+    next_judging: Instant,
+    is_halted: bool,
+}
+
+pub(crate) fn task_info(workflow: &Workflow, task: TaskIndex) -> TaskInfo<'_> {
+    TaskInfo {
+        name: workflow.name(task),
+        task_type: workflow.task_type(task),
+        key: workflow[task].key,
+        spec: workflow.spec(task),
+        last: None,
+    }
+}
+
+impl PipelineSource {
+    pub fn new(work: Work) -> Self {
+        Self { work, details: FxHashMap::default(), next_judging: Instant::now(), is_halted: false }
+    }
+
+    fn judge(&mut self) -> Result<()> {
+        let start = Instant::now();
+        let known = self.work.workflow.len();
+        self.work.advance()?;
+        if self.work.workflow.len() > known {
+            self.work.call_back_early(false)?;
+        }
+        let effort = start.elapsed();
+        self.next_judging = if effort > QUICK_ROUND { start + effort * JUDGING_RESTRAINT } else { start };
+        Ok(())
+    }
+}
+
+impl Source for PipelineSource {
+    fn task(&self, task: TaskIndex) -> TaskInfo<'_> {
+        task_info(&self.work.workflow, task)
+    }
+
+    fn reason(&self, task: TaskIndex) -> Option<&Reason> {
+        self.work.workflow[task].reason.as_deref()
+    }
+
+    fn stage(&self, task: TaskIndex) -> Stage {
+        match self.work.workflow[task].state {
+            State::Waiting | State::Ready => Stage::Waiting,
+            State::Due => Stage::Due,
+            State::Running => Stage::Running,
+            State::UpToDate => Stage::Skipped,
+            State::Abandoned => Stage::Abandoned,
+            _ => Stage::Over,
+        }
+    }
+
+    fn open_tasks(&self) -> Vec<TaskIndex> {
+        self.work.open_tasks()
+    }
+
+    fn take_changed(&mut self) -> Vec<TaskIndex> {
+        std::mem::take(&mut self.work.changed)
+    }
+
+    fn outline(&mut self, tasks: &[TaskIndex], model: &Model) -> Outline {
+        outline(&mut self.work, tasks, model)
+    }
+
+    fn advance(&mut self, round: Round) -> Result<()> {
+        self.is_halted = round.is_halted;
+        self.work.workflow.files.tick();
+        self.work.record_hashed();
+        if !round.is_halted
+            && self.work.has_ready()
+            && (!round.has_due || Instant::now() >= self.next_judging)
+        {
+            self.judge()?;
+        }
+        self.work.delete_spent_temps();
+        Ok(())
+    }
+
+    fn outlook(&self) -> Outlook {
+        let has_more = self.work.has_ready();
+        let is_recording = self.work.attempts.is_hashing();
+        let patience = if has_more && !self.is_halted && !self.work.attempts.is_running() {
+            Some(Duration::ZERO)
+        } else {
+            is_recording.then_some(POLL)
+        };
+        Outlook { has_more, is_recording, patience, ..Outlook::default() }
+    }
+
+    fn begin(&mut self, task: TaskIndex, start: Start<'_>) -> Result<Prepared> {
+        Ok(prepared(self.work.begin(task, start.attempt, start.kind, start.cores)?))
+    }
+
+    fn examine(&mut self, ended: &Ended) -> Finding {
+        if ended.exit != Exit::Code(0) {
+            return Finding::Nothing;
+        }
+        self.work.workflow.files.tick();
+        self.work.missing_output(ended.task).map_or(Finding::Nothing, Finding::OutputMissing)
+    }
+
+    fn end(&mut self, ended: &Ended, attempt: &Attempt) -> Option<Workload> {
+        let task = ended.task;
+        if let Some(details) = self.details.get_mut(&task)
+            && attempt.status != Status::NotRun
+        {
+            details.attempts.reserve_exact(1);
+            details.attempts.push(attempt.clone());
+        }
+        let setback = match (attempt.status, &attempt.failure) {
+            (Status::Succeeded, _) => {
+                let (input_bytes, output_bytes) = self.work.succeed(task);
+                let command = self.work.workflow.fingerprint(task) as u32;
+                return Some(Workload { command, input_bytes, output_bytes });
+            }
+            (_, Some(failure)) => Setback::Failed { is_retried: failure.retried },
+            (Status::Cancelled, _) => Setback::Stopped,
+            _ => Setback::Withdrawn,
+        };
+        self.work.workflow.files.tick();
+        self.work.set_back(task, setback);
+        None
+    }
+
+    fn remember(&mut self, lesson: Lesson) {
+        self.work.store.note(match lesson {
+            Lesson::Measured(measurement) => Record::Measured(measurement),
+            Lesson::OutOfMemory { task, bytes } => Record::OutOfMemory { task, bytes },
+        });
+    }
+
+    fn report(&mut self, observer: &mut dyn FnMut(Event<'_>)) {
+        for text in self.work.workflow.warnings.take() {
+            observer(Event::Warning(&text));
+        }
+    }
+
+    fn warn(&mut self, topic: &'static str, text: String) {
+        self.work.workflow.warnings.add(topic, text);
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.work.flush()
+    }
+
+    /// The first word counts: the plan that a task first started under, or else the last plan.
+    fn note_plan(&mut self, task: TaskIndex, planned: Placement, predicted: f64) {
+        if self.details.contains_key(&task) {
+            return;
+        }
+        let reason = self.reason(task).cloned().or_else(|| self.work.expected_reason(task));
+        let task_type = self.work.workflow.task_type(task).into();
+        self.details
+            .insert(task, Details { task_type, reason, planned, predicted, attempts: Vec::new(), log: None });
+    }
+
+    fn as_batch(&mut self) -> Option<&mut dyn BatchSource> {
+        Some(self)
+    }
+}
+
+impl BatchSource for PipelineSource {
+    fn receipt(&mut self, task: TaskIndex, kind: &str) -> String {
+        self.work.receipt(task, kind)
+    }
+
+    fn adopt(&mut self, task: TaskIndex, receipt: &str, start: Start<'_>) -> Adopted {
+        let taken = self.work.take_up(task, receipt, start.cores);
+        let launch = match prepared(taken.begun) {
+            Prepared::Command(launch) => Some(launch),
+            Prepared::Nothing | Prepared::Refused(_) => None,
+        };
+        Adopted { kind: taken.kind, launch, is_current: taken.is_current }
+    }
+}
+
+fn prepared(begun: Begun) -> Prepared {
+    match begun.invocation {
+        Err(cause) => Prepared::Refused(cause),
+        Ok(None) => Prepared::Nothing,
+        Ok(Some(Invocation { command, written, may_skip_shell, cwd, env })) => {
+            Prepared::Command(Box::new(Launch {
+                command,
+                written,
+                may_skip_shell,
+                cwd,
+                env,
+                log: begun.log,
+                log_offset: Some(begun.log_offset),
+                streams: None,
+                input_bytes: begun.input_bytes,
+            }))
+        }
+    }
+}

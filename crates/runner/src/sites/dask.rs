@@ -1,0 +1,47 @@
+//! The workers of a Dask scheduler.
+
+use std::fs::File;
+use std::path::Path;
+
+use backend::Backend;
+use gpu_share::Setting;
+use taskgraph::{Machine, Plan, Problem};
+
+use crate::dask::Cluster;
+use crate::error::Result;
+use crate::model::Target;
+use crate::site::Site;
+
+#[derive(Debug)]
+pub(super) struct DaskSite {
+    cluster: Cluster,
+    target: Target,
+}
+
+impl DaskSite {
+    pub fn connect(
+        python: &Path,
+        address: &str,
+        described: Option<&Machine>,
+        lock: Option<&File>,
+        warn: &mut dyn FnMut(&str),
+    ) -> Result<Self> {
+        let cluster = Cluster::connect(python, address, lock, warn)?;
+        let target = Target::in_place_of(described, cluster.machine());
+        Ok(Self { cluster, target })
+    }
+}
+
+impl Site for DaskSite {
+    fn target(&self) -> Target {
+        self.target.clone()
+    }
+
+    fn gate(&self, uses_gpus: bool) -> Option<Setting> {
+        uses_gpus.then_some(Setting::Workers)
+    }
+
+    fn into_backend(self: Box<Self>, _: &Problem, _: &Plan) -> Result<Box<dyn Backend>> {
+        Ok(Box::new(self.cluster))
+    }
+}
