@@ -25,11 +25,10 @@ impl Suite {
     }
 
     pub fn rerun(&self, peers: &[Tool]) -> Result<()> {
-        let ours =
-            [("rerun", 2, "listed.toml"), ("rerun/v1", 1, "listed.toml"), ("rerun/json", 2, "listed.json")];
+        let ours = [("rerun", "listed.toml"), ("rerun/json", "listed.json")];
         let mut runs = Vec::new();
-        for (case, version, file) in ours {
-            let project = Project { version, ..Project::chained(TASKS) };
+        for (case, file) in ours {
+            let project = Project::chained(TASKS);
             let folder = self.finished(&case.replace('/', "-"), &project, file)?;
             runs.push((Tool::hetsched(&self.binary, &format!("run {file}")), folder));
         }
@@ -73,8 +72,8 @@ impl Suite {
         let users = "[[tasks]]\nname = 'use-{stem}'\neach = 'items/*'\ninputs = ['{item}']\n\
                      outputs = ['out/{stem}']\nrun = 'touch {outputs}'\n";
         let folders = [self.empty("found")?, self.empty("known")?];
-        fs::write(folders[0].join("pipeline.toml"), format!("version = 2\n{maker}{users}"))?;
-        fs::write(folders[1].join("pipeline.toml"), format!("version = 2\n{users}"))?;
+        fs::write(folders[0].join("pipeline.toml"), format!("{maker}{users}"))?;
+        fs::write(folders[1].join("pipeline.toml"), users)?;
         workspace::run(Command::new("sh").args(["-c", &make_items]).current_dir(&folders[1]))?;
         let tool = Tool::hetsched(&self.binary, "run");
         let first = compare(1, folders.len(), |who| Ok(tool.run(&folders[who])?.seconds))?;

@@ -16,12 +16,11 @@ use crate::project::Project;
 use crate::tool::Tool;
 
 const METHOD: &str = "Each figure is the wall time of a whole process, with its output in a file and one job per CPU. \
-make runs without built-in rules, and Snakemake with its greedy scheduler. Pipelines are of version 2, unless the case's \
-name ends in `v1`.
+make runs without built-in rules, and Snakemake with its greedy scheduler.
 
 - `trivial`: 2,000 `touch` commands, from no outputs and no stored state. hetsched and make start such a line \
-without a shell, and ninja never does. `trivial/shell` is `echo > FILE`, for which all use one: bash in version 2, and \
-otherwise `/bin/sh`, which starts sooner. `trivial/learned` keeps the state, so hetsched plans from 2,000 \
+without a shell, and ninja never does. `trivial/shell` is `echo > FILE`, for which all use one: hetsched bash, and \
+the others `/bin/sh`, which starts sooner; in `trivial/shell/sh` hetsched is given that too. `trivial/learned` keeps the state, so hetsched plans from 2,000 \
 measurements. hetsched also makes a log file per command.
 - `map`: the same 2,000 commands, with the items on standard input. xargs starts one command for each.
 - `rerun`: 100,000 finished tasks over 150,000 files, with nothing to do. Every tool reads a file that lists \

@@ -19,8 +19,8 @@ pub struct Stage {
 }
 
 pub struct Project {
-    /// Of hetsched's files.
-    pub version: u32,
+    /// Lines for the top of hetsched's `each.toml`.
+    pub head: &'static str,
     pub items: usize,
     pub stages: Vec<Stage>,
 }
@@ -35,17 +35,13 @@ struct Step {
 impl Project {
     /// Independent commands.
     pub fn flat(items: usize, command: &'static str) -> Self {
-        Self {
-            version: 2,
-            items,
-            stages: vec![Stage { name: "out", input: None, command, args: Vec::new() }],
-        }
+        Self { head: "", items, stages: vec![Stage { name: "out", input: None, command, args: Vec::new() }] }
     }
 
     /// Two stages, the first of which reads a source.
     pub fn chained(tasks: usize) -> Self {
         let stage = |name, input| Stage { name, input: Some(input), command: "touch OUT", args: Vec::new() };
-        Self { version: 2, items: tasks / 2, stages: vec![stage("mid", "src"), stage("out", "mid")] }
+        Self { head: "", items: tasks / 2, stages: vec![stage("mid", "src"), stage("out", "mid")] }
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = String> {
@@ -109,7 +105,7 @@ impl Project {
     }
 
     fn fanned_out(&self) -> Result<String> {
-        let mut text = format!("version = {}\n", self.version);
+        let mut text = format!("{}\n", self.head);
         for Stage { name, input, command, .. } in &self.stages {
             writeln!(
                 text,
@@ -123,7 +119,7 @@ impl Project {
     }
 
     fn listed_toml(&self) -> Result<String> {
-        let mut text = format!("version = {}\n", self.version);
+        let mut text = String::new();
         for Step { name, input, output, command } in self.steps() {
             writeln!(text, "[[tasks]]\nname = '{name}'\noutputs = ['{output}']\nrun = '{command}'")?;
             input.iter().try_for_each(|input| writeln!(text, "inputs = ['{input}']"))?;
@@ -134,8 +130,7 @@ impl Project {
     fn listed_json(&self) -> String {
         let task = |s: Step| json!({"name": s.name, "inputs": s.input.as_slice(), "outputs": [s.output], "run": s.command});
         format!(
-            "{{\"version\": {}, \"tasks\": [{}]}}",
-            self.version,
+            "{{\"tasks\": [{}]}}",
             Vec::from_iter(self.steps().map(|step| task(step).to_string())).join(",\n")
         )
     }

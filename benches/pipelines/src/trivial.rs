@@ -14,7 +14,7 @@ const ROUNDS: usize = 5;
 
 pub struct Case {
     pub name: &'static str,
-    version: u32,
+    head: &'static str,
     items: usize,
     command: &'static str,
     keeps_state: bool,
@@ -24,7 +24,7 @@ pub struct Case {
 
 const PLAIN: Case = Case {
     name: "trivial",
-    version: 2,
+    head: "",
     items: COMMANDS,
     command: "touch OUT",
     keeps_state: false,
@@ -33,17 +33,16 @@ const PLAIN: Case = Case {
 const SHELL: Case = Case { name: "trivial/shell", command: "echo > OUT", target: None, ..PLAIN };
 
 pub const FEW: Case = Case { name: "trivial/100", items: 100, ..PLAIN };
-pub const CASES: [Case; 5] = [
+pub const CASES: [Case; 4] = [
     PLAIN,
-    Case { name: "trivial/v1", version: 1, ..PLAIN },
     SHELL,
-    Case { name: "trivial/shell/v1", version: 1, target: Some(1.0), ..SHELL },
+    Case { name: "trivial/shell/sh", head: "shell = ['/bin/sh', '-c']", target: Some(1.0), ..SHELL },
     Case { name: "trivial/learned", keeps_state: true, ..PLAIN },
 ];
 
 impl Suite {
     pub fn trivial(&self, case: &Case, peers: &[Tool]) -> Result<()> {
-        let project = Project { version: case.version, ..Project::flat(case.items, case.command) };
+        let project = Project { head: case.head, ..Project::flat(case.items, case.command) };
         let (folder, tools) = (self.fresh(&project)?, self.with_ours("each.toml", peers));
         build(&tools[0], &project, &folder, false)?;
         let times =

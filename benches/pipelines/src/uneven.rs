@@ -25,7 +25,7 @@ fn project(seed: u64) -> Project {
         Stage { name, input, command: "sleep ARG && : > OUT", args }
     };
     Project {
-        version: 2,
+        head: "",
         items: sizes.len(),
         stages: vec![stage("mid", None, 0.3), stage("out", Some("mid"), 0.7)],
     }

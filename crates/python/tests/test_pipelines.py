@@ -59,7 +59,7 @@ def test_set_gives_a_value_the_text_that_params_would():
     assert pipeline.run(set=values)["echo"].status == "up_to_date"
 
 
-def test_the_keys_of_version_2_do_what_they_do_in_a_file():
+def test_the_keys_do_what_they_do_in_a_file():
     sheet = pd.DataFrame({"sample": ["007", "b", "c"], "group": ["x", "x", "y"], "lane": [1, 2, 3]})
     Path("script").touch()
     pipeline = hetsched.Pipeline(

@@ -204,8 +204,8 @@ fn mistakes_in_items_and_parameters_name_the_file_the_row_and_the_nearest_name()
             "from the set `p` or from the set `q`",
         ),
         ("{name='t', each={grid={a={from=1, to=9999}, b={from=1, to=9999}}}}", "the limit is 20 million"),
-        ("{name='t', each={csv='s.csv'}, outputs=['{sample}']}]\nversion=2", "did you mean {item.sample}?"),
-        ("{name='t', outputs=['.']}]\nversion=2", "holds the pipeline file"),
+        ("{name='t', each={csv='s.csv'}, outputs=['{sample}']}", "did you mean {item.sample}?"),
+        ("{name='t', outputs=['.']}", "holds the pipeline file"),
         ("{name='t', resources={net=1}}", "gives a limit for `net`"),
     ];
     for (tasks, message) in cases {
@@ -215,20 +215,14 @@ fn mistakes_in_items_and_parameters_name_the_file_the_row_and_the_nearest_name()
 }
 
 #[test]
-fn what_only_a_file_s_identity_shows_is_a_warning_in_version_1_and_an_error_in_version_2() {
+fn what_only_a_file_s_identity_shows_is_an_error() {
     let cases = [
-        ("{name='a', outputs=['o']}, {name='b', outputs=['d/../o']}", "a b", "also written by `a`"),
-        (
-            "{name='a', inputs=['.'], outputs=['o']}, {name='b', inputs=['o'], outputs=['p']}",
-            "a b<a",
-            "cycle",
-        ),
-        ("{name='a', outputs=['{sample}']}", "a", "{sample} is no placeholder"),
+        ("{name='a', outputs=['o']}, {name='b', outputs=['d/../o']}", "also written by `a`"),
+        ("{name='a', inputs=['.'], outputs=['o']}, {name='b', inputs=['o'], outputs=['p']}", "cycle"),
+        ("{name='a', outputs=['{sample}']}", "{sample} is no placeholder"),
     ];
-    for (tasks, expected, message) in cases {
-        assert_eq!(shape(&["d/x"], tasks), expected);
-        assert!(expand(&["d/x"], tasks).unwrap().0.warnings.take()[0].contains(message));
-        assert!(expand(&["d/x"], &format!("{tasks}]\nversion=2")).unwrap_err().contains(message));
+    for (tasks, message) in cases {
+        assert!(expand(&["d/x"], tasks).unwrap_err().contains(message));
     }
 }
 

@@ -58,7 +58,7 @@ pub struct Args {
     #[arg(short = 'n', long, conflicts_with = "emulate")]
     dry_run: bool,
     /// Say why each task runs as it starts
-    #[arg(long, visible_alias = "explain")]
+    #[arg(long)]
     why: bool,
     /// Show failures and the summary, but no progress
     #[arg(short, long, conflicts_with = "why")]

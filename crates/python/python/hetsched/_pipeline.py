@@ -92,7 +92,7 @@ class Pipeline:
         self.file = Path(f"{script.stem}.hetsched.toml" if file is None else file).absolute()
         if self.file.suffix.lower() != ".toml":
             raise InputError(f"a pipeline's file must end in .toml, unlike {self.file.name}")
-        self._keys = {"version": 2, **_as_written(keys)}
+        self._keys = _as_written(keys)
         self._tasks: list[dict[str, Any]] = self._keys.pop("tasks", [])
 
     def task(self, name: str, run: Any = None, **keys: Any) -> str:

@@ -3,6 +3,8 @@
 mod checker;
 mod costs;
 mod errors;
+#[cfg(feature = "petgraph")]
+mod petgraph;
 mod stored;
 
 use taskgraph::{Device, Error, Graph, Link, Machine, Problem};

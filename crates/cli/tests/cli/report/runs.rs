@@ -45,7 +45,7 @@ fn tasks_found_while_running_are_shown_in_a_plan_that_fits_the_machine() {
         { name = 'split', outputs = ['parts/'], run = 'cd parts; touch a b c' },
         { name = 'sum-{stem}', each = 'parts/*', run = 'true' }";
     let folder = Folder::new();
-    folder.write("flow.toml", format!("version = 2\ntasks = [{tasks}]"));
+    folder.write("flow.toml", format!("tasks = [{tasks}]"));
     let run = folder.json("run flow.toml --jobs 1 --json --report page.html");
     let page = folder.read("page.html");
     assert_eq!(data(&page)["names"], json!(["split", "sum-a", "sum-b", "sum-c"]));

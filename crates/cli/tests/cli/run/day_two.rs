@@ -12,7 +12,7 @@ const TASKS: &str = "{name='a', outputs=['a'], run='echo made > a'},
 
 #[test]
 fn status_and_logs_follow_a_run_and_keep_its_failures() {
-    let folder = Folder::with("version=2", TASKS);
+    let folder = Folder::new(TASKS);
     let statuses = || {
         Vec::from_iter(folder.call("status", &[]).exits(0).tasks().iter().map(|task| task["status"].clone()))
     };
@@ -47,7 +47,7 @@ fn status_and_logs_follow_a_run_and_keep_its_failures() {
 
 #[test]
 fn a_target_given_in_place_of_the_file_gets_a_hint_and_changes_nothing() {
-    let folder = Folder::with("version=2", TASKS);
+    let folder = Folder::new(TASKS);
     fs::rename(folder.path("p.toml"), folder.path("pipeline.toml")).unwrap();
     folder.write("b", "an output");
     for subcommand in ["run", "status", "clean"] {
@@ -65,12 +65,12 @@ fn a_target_given_in_place_of_the_file_gets_a_hint_and_changes_nothing() {
 
 #[test]
 fn clean_removes_only_what_tasks_made_and_nobody_changed() {
-    let folder = Folder::with("version=2", TASKS);
+    let folder = Folder::new(TASKS);
     folder.write("then", "");
     folder.run(&[]).exits(0);
     assert_eq!(folder.run(&["--redo", "b"]).exits(0).with("succeeded"), "b");
     folder.write("a", "edited");
-    folder.describe_with("version=2", &TASKS[..TASKS.rfind(",\n").unwrap()]);
+    folder.describe(&TASKS[..TASKS.rfind(",\n").unwrap()]);
     assert_eq!(folder.call("clean", &["--dry-run"]).json, json!({"removed": ["b", "c"], "kept": ["a"]}));
     assert_eq!(folder.call("clean", &["b"]).json["removed"], json!(["b"]));
     assert_eq!(folder.call("clean", &[]).json["removed"], json!(["c"]));
@@ -79,7 +79,7 @@ fn clean_removes_only_what_tasks_made_and_nobody_changed() {
 
 #[test]
 fn touch_records_what_is_there_and_runs_nothing() {
-    let folder = Folder::with("version=2", TASKS);
+    let folder = Folder::new(TASKS);
     ["a", "b"].into_iter().for_each(|path| folder.write(path, "by hand"));
     folder.run(&["--touch"]).exits(0).says("`c` stays due");
     assert_eq!((&*folder.run(&[]).exits(0).with("succeeded"), &*folder.read("c")), ("c", "by hand"));

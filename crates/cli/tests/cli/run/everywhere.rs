@@ -1,9 +1,8 @@
-//! One version 2 pipeline that must do the same on this machine, on Dask and under Slurm.
+//! One pipeline that must do the same on this machine, on Dask and under Slurm.
 
 use super::{Folder, Ran};
 
 const PIPELINE: &str = r#"
-version = 2
 params = { word = "one" }
 resources = { net = 1 }
 items.rows = { csv = "rows.csv" }
@@ -93,6 +92,6 @@ pub fn check(run: impl Fn(&Folder, &[&str]) -> Ran) {
 }
 
 #[test]
-fn version_2_works_on_this_machine() {
+fn every_feature_works_on_this_machine() {
     check(Folder::run);
 }

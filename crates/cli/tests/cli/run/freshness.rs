@@ -4,10 +4,6 @@ use std::os::unix::fs::symlink;
 
 use super::*;
 
-fn version_2(tasks: &str) -> Folder {
-    Folder::with("version=2", tasks)
-}
-
 impl Folder {
     /// The tasks that a successful run ran. The next must run none.
     #[track_caller]
@@ -26,21 +22,19 @@ fn a_task_runs_again_when_one_that_it_only_follows_is_gone() {
         {{name='sum', after='a', outputs=['sum'], run='touch sum'}}"
         )
     };
-    let folder = version_2(&tasks("[1, 2]"));
+    let folder = Folder::new(&tasks("[1, 2]"));
     folder.settle(&[]);
-    folder.describe_with("version=2", &tasks("[1]"));
+    folder.describe(&tasks("[1]"));
     assert_eq!(folder.settle(&[]), "sum");
 }
 
 #[test]
-fn the_files_of_an_item_that_is_a_folder_count_from_version_2_on() {
+fn the_files_of_an_item_that_is_a_folder_count() {
     let tasks = "{name='w', inputs=['in'], outputs=['s/a/made'], run='sleep 0.1; cp in s/a/made'},
         {name='c-{stem}', each='s/*', cost=9, outputs=['{item}/out'], run='cat {item}/made {item}/mine > {outputs}; date +%N > {item}/log'}";
     let folder = Folder::new(tasks);
     ["in", "s/a/mine"].into_iter().for_each(|path| folder.write(path, "1"));
     folder.settle(&[]);
-    folder.describe_with("version=2", tasks);
-    assert_eq!(folder.settle(&[]), "");
     for (path, ran, out) in [("s/a/mine", "c-a", "122"), ("in", "w c-a", "2222")] {
         folder.write(path, "22");
         assert_eq!([folder.settle(&[]), folder.read("s/a/out")], [ran, out]);
@@ -49,7 +43,7 @@ fn the_files_of_an_item_that_is_a_folder_count_from_version_2_on() {
 
 #[test]
 fn a_shard_that_is_a_folder_goes_though_a_later_task_wrote_there() {
-    let folder = version_2("{name='split', inputs=['list'], outputs=['sh/'], run='for x in $(cat list); do mkdir -p sh/$x; echo $x > sh/$x/in; done'},
+    let folder = Folder::new("{name='split', inputs=['list'], outputs=['sh/'], run='for x in $(cat list); do mkdir -p sh/$x; echo $x > sh/$x/in; done'},
         {name='c-{stem}', each='sh/*', inputs=['{item}/in'], outputs=['{item}/out'], run='cp {inputs} {outputs}'},
         {name='merge', inputs=['sh/*/out'], outputs=['all'], run='cat sh/*/out > all'}");
     for list in ["a\nb\n", "a\n", "a\nc\n", "a\nb\n"] {
@@ -66,16 +60,16 @@ fn the_folder_that_was_made_for_an_item_goes_with_it() {
         {{name='b-{{stem}}', each='o/*', outputs=['b/{{stem}}'], run='cp {{item}}/x {{outputs}}'}},
         {{name='list', inputs=['o/*'], outputs=['list'], run='ls o > list'}}")
     };
-    let folder = version_2(&tasks("[1, 2, 3]"));
+    let folder = Folder::new(&tasks("[1, 2, 3]"));
     folder.run(&["--keep-going"]).exits(1);
-    folder.describe_with("version=2", &tasks("[1]"));
+    folder.describe(&tasks("[1]"));
     assert_eq!([folder.settle(&[]), folder.read("list")], ["list", "1\n"]);
 }
 
 #[test]
 fn an_item_found_while_running_is_an_input_however_the_command_spells_it() {
     for (each, part) in [("{match='sh/{n}'}", "{item.n}"), ("'sh/*'", "{stem}")] {
-        let folder = version_2(&format!(
+        let folder = Folder::new(&format!(
             "{{name='split', inputs=['in'], outputs=['sh/'], temp='sh/', run='mkdir sh/a; cp in sh/a/x'}},
             {{name='c', each={each}, outputs=['c/{part}'], run='cp sh/{part}/x {{outputs}}'}}"
         ));
@@ -89,7 +83,7 @@ fn an_item_found_while_running_is_an_input_however_the_command_spells_it() {
 
 #[test]
 fn a_source_that_is_edited_during_the_run_makes_the_task_due() {
-    let folder = version_2(
+    let folder = Folder::new(
         "{name='t', inputs=['d'], outputs=['d/out'], run='cp d/in d/out; until [ -e go ]; do sleep 0.01; done'}",
     );
     folder.write("d/in", "1\n");
@@ -103,7 +97,7 @@ fn a_source_that_is_edited_during_the_run_makes_the_task_due() {
 
 #[test]
 fn a_link_that_is_pointed_at_a_twin_in_size_and_time_is_a_change() {
-    let folder = version_2("{name='t', inputs=['current'], outputs=['o'], run='cat current > o'}");
+    let folder = Folder::new("{name='t', inputs=['current'], outputs=['o'], run='cat current > o'}");
     for name in ["a", "b"] {
         folder.write(name, name);
         fs::File::open(folder.path(name)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
@@ -118,17 +112,15 @@ fn a_link_that_a_task_makes_carries_order_and_keeps_a_temporary_file() {
     let tasks = "{name='make', outputs=['t'], temp='t', run='echo t > t'}, {name='stage', inputs=['t'], outputs=['l'], run='ln -s t l'},
         {name='here', outputs=['here'], run='ln -s d here'}, {name='slow', outputs=['d/x'], run='sleep 0.3; echo x > d/x'},
         {name='use', inputs=['l', 'here/x'], outputs=['o'], run='cat {inputs} > o'}";
-    for version in ["version=1", "version=2"] {
-        let folder = Folder::with(version, tasks);
-        folder.write("d/other", "");
-        folder.settle(&[]);
-        assert_eq!((&*folder.read("o"), folder.path("t").exists()), ("t\nx\n", false));
-    }
+    let folder = Folder::new(tasks);
+    folder.write("d/other", "");
+    folder.settle(&[]);
+    assert_eq!((&*folder.read("o"), folder.path("t").exists()), ("t\nx\n", false));
 }
 
 #[test]
 fn a_lasting_output_that_changes_when_a_temporary_one_is_remade_is_read_again() {
-    let folder = version_2("{name='split', outputs=['train', 'test'], temp='train', run='date +%N | tee train > test'},
+    let folder = Folder::new("{name='split', outputs=['train', 'test'], temp='train', run='date +%N | tee train > test'},
         {name='fit', inputs=['train'], outputs=['model'], run='cp train model'},
         {name='copy', inputs=['test'], outputs=['copy'], run='cp test copy'}, {name='last', inputs=['copy'], outputs=['last'], run='cp copy last'}");
     folder.settle(&[]);
@@ -141,7 +133,7 @@ fn a_lasting_output_that_changes_when_a_temporary_one_is_remade_is_read_again() 
 
 #[test]
 fn touch_accepts_absent_temporary_files_and_a_temporary_sheet_stays() {
-    let folder = version_2("{name='sheet', outputs=['s.csv', 't'], temp=['s.csv', 't'], run='(echo n; echo a) | tee t > s.csv'},
+    let folder = Folder::new("{name='sheet', outputs=['s.csv', 't'], temp=['s.csv', 't'], run='(echo n; echo a) | tee t > s.csv'},
         {name='c-{item.n}', each={csv='s.csv'}, outputs=['c/{item.n}'], run='touch {outputs}'}, {name='b', inputs=['t'], outputs=['b'], run='cp t b'}");
     folder.settle(&[]);
     fs::remove_dir_all(folder.path(".hetsched")).unwrap();
@@ -154,7 +146,7 @@ fn touch_accepts_absent_temporary_files_and_a_temporary_sheet_stays() {
 #[test]
 fn a_kept_output_is_not_handed_to_a_task_with_another_name() {
     let task = "{name='train-{params.lr}', outputs=['model'], keep='k', run='[ -e k ] || echo {params.lr} > k; cp k model'}";
-    let folder = Folder::with("version=2\nparams={lr=1}", task);
+    let folder = Folder::with("params={lr=1}", task);
     for lr in ["1", "2", "1"] {
         folder.settle(&["--set", &format!("lr={lr}")]);
         assert_eq!(folder.read("model").trim(), lr);
@@ -162,12 +154,9 @@ fn a_kept_output_is_not_handed_to_a_task_with_another_name() {
 }
 
 #[test]
-fn editing_a_file_in_another_task_s_folder_is_refused_or_in_version_1_ordered() {
+fn editing_a_file_in_another_task_s_folder_is_refused() {
     let tasks = "{name='make', outputs=['d/'], run='sleep 0.1; echo a > d/x'}, {name='fix', inputs=['d/x'], outputs=['d/x'], run='echo b >> d/x'}";
-    version_2(tasks).run(&[]).exits(2).says("it edits `d/x`, which lies in an output of `make`");
-    let folder = Folder::new(tasks);
-    folder.run(&[]).exits(0).says("warning: task `fix`: it edits");
-    assert_eq!(folder.read("d/x"), "a\nb\n");
+    Folder::new(tasks).run(&[]).exits(2).says("it edits `d/x`, which lies in an output of `make`");
 }
 
 #[test]
@@ -178,9 +167,9 @@ fn an_empty_folder_in_an_output_counts_and_an_old_file_makes_way_for_a_folder() 
         {{name='ls', inputs=['t'], outputs=['{output}'], run='ls t > {{outputs}}'}}"
         )
     };
-    let folder = version_2("");
+    let folder = Folder::new("");
     for (list, output) in [("a\nb\n", "o"), ("a\n", "o"), ("a\n", "o/x")] {
-        folder.describe_with("version=2", &tasks(output));
+        folder.describe(&tasks(output));
         folder.write("list", list);
         folder.settle(&[]);
         assert_eq!(folder.read(output), list);
@@ -189,7 +178,7 @@ fn an_empty_folder_in_an_output_counts_and_an_old_file_makes_way_for_a_folder() 
 
 #[test]
 fn a_large_temporary_folder_is_seen_anew_after_its_writer() {
-    let folder = version_2(
+    let folder = Folder::new(
         "{name='make', inputs=['n'], outputs=['d/'], temp='d/', run='cd d; seq $(cat ../n) | xargs touch'},
         {name='count', inputs=['d'], outputs=['o'], run='ls d | wc -l > o'}",
     );

@@ -29,7 +29,7 @@ const SHEET_THEN_ROWS: &str = "{name='sheet', inputs=['names'], outputs=['s.csv'
 
 #[test]
 fn a_sheet_that_a_task_writes_gives_items_once_that_has_ended() {
-    let folder = Folder::with("version=2\nitems={people={csv='s.csv'}}", SHEET_THEN_ROWS);
+    let folder = Folder::with("items={people={csv='s.csv'}}", SHEET_THEN_ROWS);
     folder.write("names", "b\na\n");
     let reason = folder.run(&["--dry-run"]).exits(0).task("hi-{item.name}")["reason"].to_string();
     assert!(reason.contains("not known yet"), "{reason}");
@@ -48,25 +48,20 @@ const TEMPS: &str = "{name='make', each=[1, 2], outputs=['t/{item}', 'log/{item}
 
 #[test]
 fn temporary_outputs_go_once_read_and_come_back_only_for_a_reader_that_is_due() {
-    for version in [1, 2] {
-        let folder = Folder::with(&format!("version={version}\nparams={{word='a'}}"), TEMPS);
-        let temps = || ["t/1", "t/2"].map(|path| folder.path(path).exists());
-        assert_eq!(
-            (&*folder.run(&["own"]).exits(0).with("succeeded"), temps()),
-            ("make[1] make[2] own[1] own[2]", [true; 2])
-        );
-        assert_eq!((&*folder.run(&[]).exits(0).with("succeeded"), temps()), ("all", [false; 2]));
-        assert_eq!(
-            folder.run(&["--set", "word=b", "--dry-run"]).exits(0).with("not_run"),
-            "make[1] make[2] all"
-        );
-        assert_eq!(
-            (&*folder.run(&["--set", "word=b"]).exits(0).with("succeeded"), temps()),
-            ("make[1] make[2] all", [false; 2])
-        );
-        assert_eq!(folder.run(&["--set", "word=b"]).exits(0).with("succeeded"), "");
-        assert_eq!((&*folder.run(&["t/1"]).exits(0).with("succeeded"), temps()), ("make[1]", [true, false]));
-    }
+    let folder = Folder::with("params={word='a'}", TEMPS);
+    let temps = || ["t/1", "t/2"].map(|path| folder.path(path).exists());
+    assert_eq!(
+        (&*folder.run(&["own"]).exits(0).with("succeeded"), temps()),
+        ("make[1] make[2] own[1] own[2]", [true; 2])
+    );
+    assert_eq!((&*folder.run(&[]).exits(0).with("succeeded"), temps()), ("all", [false; 2]));
+    assert_eq!(folder.run(&["--set", "word=b", "--dry-run"]).exits(0).with("not_run"), "make[1] make[2] all");
+    assert_eq!(
+        (&*folder.run(&["--set", "word=b"]).exits(0).with("succeeded"), temps()),
+        ("make[1] make[2] all", [false; 2])
+    );
+    assert_eq!(folder.run(&["--set", "word=b"]).exits(0).with("succeeded"), "");
+    assert_eq!((&*folder.run(&["t/1"]).exits(0).with("succeeded"), temps()), ("make[1]", [true, false]));
 }
 
 #[test]
@@ -80,7 +75,7 @@ fn a_group_whose_temporary_files_are_half_made_is_finished_before_a_longer_one_i
         let reader = format!("{{name='{name}', cost=1, inputs=['{name}1.t', '{name}2.t'], run='true'}}");
         [maker(1), maker(2), reader].join(",")
     };
-    let folder = Folder::with("version=2", &[group("a", 30), group("b", 10), group("c", 20)].join(","));
+    let folder = Folder::new(&[group("a", 30), group("b", 10), group("c", 20)].join(","));
     folder.run(&["b1.t"]).exits(0);
     folder.run(&["--jobs", "1"]).exits(0);
     assert_eq!(folder.read("order").replace('\n', ""), "bbaacc");
@@ -89,7 +84,7 @@ fn a_group_whose_temporary_files_are_half_made_is_finished_before_a_longer_one_i
 #[test]
 fn a_kept_output_outlasts_failures_until_the_command_changes() {
     let task = "{name='t', outputs=['o'], keep='steps', run='echo {params.rate} >> steps; [ $(wc -l < steps) -ge 2 ]; cp steps o'}";
-    let folder = Folder::with("version=2\nparams={rate=1e-3}", task);
+    let folder = Folder::with("params={rate=1e-3}", task);
     folder.run(&[]).exits(1);
     folder.run(&[]).exits(0);
     assert_eq!(folder.read("o"), "1e-3\n1e-3\n");
@@ -113,7 +108,7 @@ fn tasks_that_hold_a_limit_and_no_core_run_as_many_at_once_as_it_allows() {
 #[test]
 fn a_prefix_comes_before_the_shell_and_a_file_can_list_the_inputs() {
     let task = "{name='t', prefix=['env', 'WORD={params.w}'], inputs=['*.in'], deps='script', outputs=['o'], run='echo \"$WORD\" | cat - {inputs_file} > o'}";
-    let folder = Folder::with("version=2\nparams={w='a $b'}", task);
+    let folder = Folder::with("params={w='a $b'}", task);
     ["x y.in", "z.in", "script"].into_iter().for_each(|path| folder.write(path, ""));
     folder.run(&[]).exits(0);
     assert_eq!(folder.read("o"), "a $b\nx y.in\nz.in\n");
@@ -126,7 +121,7 @@ fn a_converted_pipeline_runs_as_the_original_does() {
     let tasks = "{name='c-{item.n}', each={match='in/{n}.txt'}, inputs={a='{item}'}, outputs={b='mid/{item.n}'}, temp='mid/{item.n}',
                   resources={net=1}, cores=0, run='echo {params.p} | cat - {inputs.a} > {outputs.b}'},
                  {name='all', inputs={parts='mid/{item.n}'}, outputs=['all'], run='cat {inputs.parts} > all'}";
-    let folder = Folder::with("version=2\nparams={p='{x} y'}\nresources={net=2}", tasks);
+    let folder = Folder::with("params={p='{x} y'}\nresources={net=2}", tasks);
     ["wh?t", "st*r", "{item}"].into_iter().for_each(|name| folder.write(&format!("in/{name}.txt"), name));
     folder.call("convert", &["-o", folder.path("c.toml").to_str().unwrap()]).exits(0);
     fs::rename(folder.path("c.toml"), folder.path("p.toml")).unwrap();

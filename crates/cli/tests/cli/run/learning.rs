@@ -64,9 +64,13 @@ fn measured_memory_is_booked_from_then_on() {
 
 #[test]
 fn a_run_that_drifts_is_replanned_off_the_slow_device() {
-    let folder = Folder::new(
-        "{name='t', each={from=1, to=12}, cost={cpu=0.01, gpu=0.01}, cores={host=0}, run={cpu='sleep 1.5', gpu='sleep 0.15'}}",
-    );
+    // The plan gives each device six. The CPU's first ends only once the GPU has taken over one of the others.
+    let slow = "until [ $(wc -l < quick) -ge 7 ]; do sleep 0.01; done";
+    let folder = Folder::new(&format!(
+        "{{name='t', each={{from=1, to=12}}, cost={{cpu=0.01, gpu=0.01}}, cores={{host=0}},
+           run={{cpu='{slow}', gpu='sleep 0.15; echo >> quick'}}}}"
+    ));
+    folder.write("quick", "");
     let ran = run_with_gpus(&folder, &Setup::new().devices(1), &["--jobs", "1"]).exits(0);
     assert!(number(&ran.json, "replans") >= 1.0);
     assert!(ran.tasks().iter().filter(|task| task["device"] == "cpu0").count() < 6);

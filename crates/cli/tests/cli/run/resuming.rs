@@ -31,7 +31,7 @@ fn a_rerun_does_what_changed_and_what_follows_it_and_says_why() {
     folder.remove("b");
     assert_reruns(&folder, "b c", "its output `b` is missing");
     folder.write("b", "");
-    assert_reruns(&folder, "b c", "shorter than it was written");
+    assert_reruns(&folder, "b c", "its output `b` has changed");
     folder.describe(&CHAIN.replace("cp a b", "cat a > b"));
     assert_reruns(&folder, "b c", "its command changed");
     assert_eq!(folder.run(&["--force", "b"]).exits(0).with("succeeded"), "a b");
@@ -123,7 +123,8 @@ fn half_an_output_is_not_trusted_after_a_failure_or_a_kill() {
         }
         started.wait();
         folder.write("go", "");
-        assert_reruns(&folder, "halves after", "its last attempt did not succeed");
+        let tasks = if once_finished { "halves" } else { "halves after" };
+        assert_reruns(&folder, tasks, "its last attempt did not succeed");
         assert_eq!(folder.read("copy"), "half\nrest\n");
     }
 }

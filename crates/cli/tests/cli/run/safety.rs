@@ -19,24 +19,20 @@ fn cleaning_up_after_a_failure_takes_only_what_the_attempt_wrote() {
         "{name='t', outputs=['mine', 'half', 'added', 'p.toml'], retries=1, run='echo x >> half; echo x >> added; false'}",
     );
     folder.write("mine", "untouched");
-    folder.write("added", "precious ");
-    folder.run(&[]).exits(1).says("set aside `added`");
-    assert_eq!(
-        [folder.read("mine"), folder.read("half"), set_aside(&folder)],
-        ["untouched", "x\n", "precious x\n"]
-    );
-    assert!(folder.path("p.toml").exists());
+    folder.write("added", "precious");
+    folder.run(&[]).exits(1);
+    assert_eq!([folder.read("mine"), folder.read("added")], ["untouched", "precious"]);
+    assert_eq!(["half", "p.toml"].map(|path| folder.path(path).exists()), [false, true]);
 }
 
 #[test]
 fn what_a_task_edits_in_place_is_never_moved_however_it_is_named() {
     let ways =
         ["each=['a.txt']", "inputs=['d/../a.txt']", "inputs=['*.txt']", "inputs=['.']", "inputs=['alias']"];
-    for (way, version) in ways.into_iter().flat_map(|way| [(way, 1), (way, 2)]) {
-        let folder = Folder::with(
-            &format!("version={version}"),
-            &format!("{{name='t', {way}, outputs=['a.txt'], run='sed -i s/m/M/g a.txt; test -e d/ok'}}"),
-        );
+    for way in ways {
+        let folder = Folder::new(&format!(
+            "{{name='t', {way}, outputs=['a.txt'], run='sed -i s/m/M/g a.txt; test -e d/ok'}}"
+        ));
         folder.write("a.txt", "mine");
         folder.write("d/x", "");
         symlink("a.txt", folder.path("alias")).unwrap();
@@ -54,7 +50,7 @@ fn what_a_task_edits_in_place_is_never_moved_however_it_is_named() {
 #[test]
 fn old_outputs_are_out_of_the_way_and_come_back_after_a_failure_or_a_kill() {
     let task = "{name='t', inputs=['in'], outputs=['o', 'd'], run='mkdir d; cat in >> o; cp in d/$(cat in); . ./then'}";
-    let folder = Folder::with("version=2", task);
+    let folder = Folder::new(task);
     let run = |input: &str, then: &str| {
         folder.write("in", input);
         folder.write("then", then);
@@ -74,7 +70,7 @@ fn old_outputs_are_out_of_the_way_and_come_back_after_a_failure_or_a_kill() {
 
 #[test]
 fn a_file_that_a_failed_command_only_moved_into_place_is_not_deleted() {
-    let folder = Folder::with("version=2", "{name='t', outputs=['o'], run='mv mine o; false'}");
+    let folder = Folder::new("{name='t', outputs=['o'], run='mv mine o; false'}");
     folder.write("mine", "precious");
     let has_birth_times = fs::metadata(folder.path("mine")).unwrap().created().is_ok();
     folder.run(&[]).exits(1);
@@ -84,7 +80,7 @@ fn a_file_that_a_failed_command_only_moved_into_place_is_not_deleted() {
 #[test]
 fn other_tasks_outputs_in_a_folder_neither_move_nor_count_as_changes() {
     let tasks = "{name='a', inputs=['in'], outputs=['d/'], run='cp in d/a'}, {name='b', outputs=['d/sub/b'], run='echo b > {outputs}'}";
-    let folder = Folder::with("version=2", tasks);
+    let folder = Folder::new(tasks);
     folder.write("in", "1");
     folder.run(&[]).exits(0);
     folder.write("in", "22");
@@ -98,9 +94,7 @@ fn other_tasks_outputs_in_a_folder_neither_move_nor_count_as_changes() {
 
 #[test]
 fn an_index_that_a_later_task_leaves_beside_its_data_stays_there() {
-    let folder = Folder::with(
-        "version=2",
-        "{name='make', outputs=['d/'], run='touch d/x'}, {name='index', inputs=['d/x'], outputs=['done'], run='touch d/x.idx done'},
+    let folder = Folder::new("{name='make', outputs=['d/'], run='touch d/x'}, {name='index', inputs=['d/x'], outputs=['done'], run='touch d/x.idx done'},
          {name='use', inputs=['d'], after='index', outputs=['o'], run='cp d/x.idx o'}",
     );
     folder.run(&[]).exits(0);
@@ -115,8 +109,8 @@ fn leftovers_leave_before_a_reader_starts_but_another_pipeline_s_outputs_stay() 
          {{name='all', inputs=['o/*'], outputs=['all'], run='ls o > all'}}"
         )
     };
-    let folder = Folder::with("version=2", &tasks("['a', 'b', 'c']"));
-    folder.write("q.toml", "version=2\ntasks=[{name='q', outputs=['o/q'], run='touch o/q'}]");
+    let folder = Folder::new(&tasks("['a', 'b', 'c']"));
+    folder.write("q.toml", "tasks=[{name='q', outputs=['o/q'], run='touch o/q'}]");
     assert!(
         Command::new(env!("CARGO_BIN_EXE_hetsched"))
             .arg("run")
@@ -128,7 +122,7 @@ fn leftovers_leave_before_a_reader_starts_but_another_pipeline_s_outputs_stay() 
     );
     folder.run(&[]).exits(0);
     folder.write("o/c/r", "edited");
-    folder.describe_with("version=2", &tasks("['a']"));
+    folder.describe(&tasks("['a']"));
     assert_eq!(folder.run(&[]).exits(0).says("set aside `o/c/r`").with("succeeded"), "all");
     assert_eq!(
         [folder.read("all"), set_aside(&folder), folder.run(&[]).with("succeeded")],
@@ -137,19 +131,22 @@ fn leftovers_leave_before_a_reader_starts_but_another_pipeline_s_outputs_stay() 
 }
 
 #[test]
-fn version_1_warns_where_it_cannot_keep_its_results_fresh() {
-    let tasks = |items, command| {
-        format!(
-            "{{name='w', each={items}, outputs=['o/{{item}}'], run='{command}'}},
-         {{name='all', inputs=['o/*', 'none/*'], outputs=['all'], run='ls o > all'}}"
-        )
-    };
-    let folder = Folder::new(&tasks("['a', 'b']", "touch {outputs}"));
+fn a_pattern_that_matches_nothing_is_warned_of() {
+    let folder = Folder::new("{name='all', inputs=['none/*'], outputs=['all'], run='touch all'}");
     folder.run(&[]).exits(0).says("the input pattern `none/*` matches nothing");
-    folder.describe(&tasks("['a']", "true"));
-    folder.run(&[]).exits(0).says("without writing `o/a`").says("takes in `o/b`");
-    folder.write("all", "edited by the user");
-    assert_eq!(folder.run(&[]).exits(0).says("`all` has changed").with("succeeded"), "");
+}
+
+#[test]
+fn a_file_with_any_version_or_none_gets_the_same_rules() {
+    for top in ["", "version=1", "version=2"] {
+        let folder = Folder::with(
+            top,
+            "{name='write', outputs=['o'], run='echo made > o'}, {name='pipe', run='false | cat; true'}",
+        );
+        folder.write("o", "by hand");
+        assert_eq!(folder.run(&["-k"]).exits(1).says("set aside `o`").with("failed"), "pipe");
+        assert_eq!([folder.read("o"), set_aside(&folder)], ["made\n", "by hand"]);
+    }
 }
 
 #[test]
@@ -163,10 +160,10 @@ fn an_output_that_another_task_has_overwritten_is_made_again() {
 }
 
 #[test]
-fn version_2_goes_by_content_and_stops_where_an_output_is_unchanged() {
+fn a_run_goes_by_content_and_stops_where_an_output_is_unchanged() {
     let tasks = "{name='count', inputs=['in'], outputs=['n'], run='wc -c < in > n'}, {name='read', inputs=['n'], outputs=['r'], run='cp n r'},
                  {name='follow', after='count', outputs=['f'], run='touch f'}, {name='timed', inputs=['in'], check='time', outputs=['t'], run='touch t'}";
-    let (folder, large) = (Folder::with("version=2", tasks), "x".repeat(300_000));
+    let (folder, large) = (Folder::new(tasks), "x".repeat(300_000));
     for (text, ran) in [
         (&*large, "count read follow timed"),
         (&large, "timed"),
@@ -178,13 +175,8 @@ fn version_2_goes_by_content_and_stops_where_an_output_is_unchanged() {
 }
 
 #[test]
-fn version_2_stops_a_line_at_its_first_failure_and_shell_overrides_that() {
-    for (top, code) in [
-        ("version=1", 0),
-        ("version=2", 1),
-        ("version=2\nshell=['sh', '-c']", 0),
-        ("shell=['bash', '-o', 'pipefail', '-ec']", 1),
-    ] {
+fn a_line_stops_at_its_first_failure_and_shell_overrides_that() {
+    for (top, code) in [("", 1), ("shell=['sh', '-c']", 0), ("shell=['bash', '-o', 'pipefail', '-ec']", 1)] {
         Folder::with(top, "{name='t', run='false | cat; true'}").run(&[]).exits(code);
     }
 }
@@ -192,19 +184,18 @@ fn version_2_stops_a_line_at_its_first_failure_and_shell_overrides_that() {
 #[test]
 fn a_missing_input_is_named_before_any_work() {
     let tasks = "{name='a', outputs=['a'], run='touch a'}, {name='b', inputs=['a', 'nope'], run='true'}";
-    let folder = Folder::with("version=2", tasks);
+    let folder = Folder::new(tasks);
     folder.run(&[]).exits(2).says("its input `nope`");
     assert!(!folder.path("a").exists());
-    Folder::new(tasks).run(&["--dry-run"]).exits(0).says("warning: task `b`: its input `nope`");
 }
 
 #[test]
-fn a_renamed_file_or_one_changed_to_version_2_reruns_nothing() {
+fn a_renamed_file_or_one_that_gains_a_version_reruns_nothing() {
     let tasks = "{name='a', inputs=['in'], outputs=['d/'], run='cp in d/a'}, {name='b', inputs=['d/*'], outputs=['b'], run='cat {inputs} > b'}";
     let folder = Folder::new(tasks);
     folder.write("in", "1");
     folder.run(&[]).exits(0);
-    folder.describe_with("version=2", tasks);
+    folder.describe_with("version = 2", tasks);
     assert_eq!(folder.run(&[]).exits(0).with("succeeded"), "");
     folder.write("in", "1");
     fs::rename(folder.path("p.toml"), folder.path("pipeline.toml")).unwrap();
@@ -222,9 +213,9 @@ fn a_renamed_file_or_one_changed_to_version_2_reruns_nothing() {
 
 #[test]
 fn state_of_the_first_release_reruns_nothing_and_keeps_its_costs() {
-    for version in [1, 2] {
+    for top in ["", "version = 1", "version = 2"] {
         let folder = Folder::new("");
-        folder.write("p.toml", &format!("version = {version}\n{}", include_str!("first_release/p.toml")));
+        folder.write("p.toml", &format!("{top}\n{}", include_str!("first_release/p.toml")));
         for path in ["in/a.txt", "in/b.txt", "mid/a", "mid/b", "pack/all", "list"] {
             folder.write(path, "x\n");
             let time = std::time::UNIX_EPOCH + Duration::from_secs(1_700_000_000);
@@ -315,10 +306,9 @@ fn too_many_edges_are_refused_before_they_are_built() {
 #[test]
 fn the_only_copy_of_an_input_outlasts_a_failure_and_clean() {
     for code in [0, 1] {
-        let folder = Folder::with(
-            "version=2",
-            &format!("{{name='t', inputs=['raw'], outputs=['o'], run='cp raw o; rm raw; exit {code}'}}"),
-        );
+        let folder = Folder::new(&format!(
+            "{{name='t', inputs=['raw'], outputs=['o'], run='cp raw o; rm raw; exit {code}'}}"
+        ));
         folder.write("raw", "precious");
         folder.run(&[]).exits(code);
         folder.call("clean", &[]).exits(0);
@@ -336,6 +326,6 @@ fn mistakes_in_an_entry_whose_items_come_later_are_named_before_any_work() {
         let tasks = format!(
             "{{name='split', outputs=['sh/'], run='touch sh/a'}}, {{name='use', each={{match='sh/{{name}}'}}, {key}, run='true'}}"
         );
-        Folder::with("version=2", &tasks).run(&[]).exits(2).says(message);
+        Folder::new(&tasks).run(&[]).exits(2).says(message);
     }
 }

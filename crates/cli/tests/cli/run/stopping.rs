@@ -61,11 +61,17 @@ fn no_command_outlives_a_killed_runner() {
 
 #[test]
 fn a_timeout_fails_the_task_even_if_it_then_exits_with_0() {
-    let folder = Folder::new(
-        r#"{name='t', timeout='300ms', run='trap "exit 0" TERM; sleep 100 & echo $! > pids; wait'}"#,
-    );
-    assert_eq!(folder.run(&[]).exits(1).says("timed out after 0.3 s").with("failed"), "t");
-    assert_eq!(alive(&folder.read("pids")), [""; 0]);
+    // On a loaded machine a short timeout may pass before the command has set its trap.
+    for seconds in [0.3, 3.0, 30.0] {
+        let line = r#"trap "exit 0" TERM; sleep 100 & echo $! > pids; wait"#;
+        let folder = Folder::new(&format!("{{name='t', timeout={seconds}, run='{line}'}}"));
+        assert_eq!(folder.run(&[]).exits(1).says(&format!("timed out after {seconds}")).with("failed"), "t");
+        if folder.read("pids").ends_with('\n') {
+            assert_eq!(alive(&folder.read("pids")), [""; 0]);
+            return;
+        }
+    }
+    panic!("the command never got as far as its child");
 }
 
 #[test]
@@ -74,5 +80,5 @@ fn what_a_command_leaves_behind_may_finish_but_not_stay() {
         "{name='t', outputs=['late'], run='(sleep 0.05; echo > late) & sleep 100 & echo $! > pids'}",
     );
     folder.run(&[]).exits(0);
-    assert_eq!(alive(&folder.read("pids")), [""; 0]);
+    assert_eq!(alive(&folder.await_line("pids")), [""; 0]);
 }

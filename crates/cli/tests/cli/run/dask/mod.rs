@@ -264,7 +264,7 @@ fn what_a_nanny_sets_for_its_worker_does_not_reach_commands() {
 
 #[test]
 #[ignore = "needs Python with distributed"]
-fn version_2_works_on_a_cluster() {
+fn every_feature_works_on_a_cluster() {
     let cluster = Cluster::start();
     super::everywhere::check(|folder, args| folder.run(&cluster.args(args)));
 }

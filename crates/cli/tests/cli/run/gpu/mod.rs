@@ -34,10 +34,10 @@ impl Server {
         Self::new(Nvml::new(count, 1000))
     }
 
-    /// Writes a version 2 pipeline whose tasks hold no core, so that the machine's cores do not limit them.
+    /// Writes a pipeline whose tasks hold no core, so that the machine's cores do not limit them.
     fn describe(&self, tasks: &str) -> &Self {
         let shell = "shell = ['bash', '-euc']\nenv = { BASH_ENV = 'functions' }";
-        let text = format!("version = 2\ntasks = [{tasks}]\n[defaults]\ncores = {{ host = 0 }}\n{shell}");
+        let text = format!("tasks = [{tasks}]\n[defaults]\ncores = {{ host = 0 }}\n{shell}");
         self.folder.write("p.toml", &text);
         self
     }

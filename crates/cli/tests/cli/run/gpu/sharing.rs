@@ -77,10 +77,9 @@ fn a_task_that_fails_alone_too_has_failed() {
 }
 
 #[test]
+#[ignore = "needs two CPUs"]
 fn map_prints_only_the_attempt_that_had_the_card_to_itself() {
-    if cpus() < 2 {
-        return eprintln!("skipped: each command holds a core");
-    }
+    assert!(cpus() >= 2, "each command holds a core");
     let server = Server::with_cards(1);
     let line = "echo {}; allocate {} || { touch tried; exit 1; }; await tried";
     assert_eq!(server.start(&["map", "--gpu", "-k", line, ":::", "200", "900"]).output(), "200\n900\n");
@@ -89,32 +88,39 @@ fn map_prints_only_the_attempt_that_had_the_card_to_itself() {
 #[test]
 fn tasks_have_a_card_each_where_sharing_is_ruled_out() {
     let card = || Nvml::new(1, 1000);
-    let check = |cards, mebibytes, version_1: bool| {
+    let check = |cards, mebibytes: u64, is_measured: bool| {
         let server = Server::new(cards);
-        // Long enough for the first to settle.
-        let line = format!("sh $ALLOCATE {mebibytes}; [ -e once ] || sleep 3; touch once");
-        let task = format!("{{name='t', each=[1, 2, 3], cores={{host=0}}, run={{gpu='{line}'}}}}");
-        if version_1 {
-            server.folder.describe(&task)
-        } else {
-            _ = server.describe(&task)
+        let describe = |items| {
+            let line = format!("allocate {mebibytes}; await end");
+            server.describe(&format!("{{name='t', each={items}, run={{gpu='{line}'}}}}"))
+        };
+        // With what a first run has learned, tasks that may share do so from the start.
+        let first = describe("[0]").start(&["run", "p.toml"]);
+        if is_measured {
+            let used = || server.queue()["runs"][0]["tasks"][0]["cards"][0]["used"].clone();
+            eventually("a reading", || used() == mebibytes * MIB);
         }
-        let ran = server.run().exits(0);
-        assert_eq!(ran.most_at_once("gpu0"), 1);
-        ran.stderr.matches("GPU use is not measured, because NVML cannot be used").count()
+        server.folder.write("end", "");
+        first.wait().exits(0);
+        let ran = describe("[1, 2, 3]").run().exits(0);
+        (
+            ran.most_at_once("gpu0"),
+            ran.stderr.matches("GPU use is not measured, because NVML cannot be used").count(),
+        )
     };
     let cases = [
-        (card(), 750, false),
-        (card().exclusive(), 10, false),
         (card(), 10, true),
+        (card(), 750, true),
+        (card().exclusive(), 10, true),
         (card().broken(), 10, false),
     ];
-    let warnings = std::thread::scope(|scope| {
+    let found = std::thread::scope(|scope| {
         let threads =
-            cases.map(|(cards, size, version_1)| scope.spawn(move || check(cards, size, version_1)));
+            cases.map(|(cards, size, is_measured)| scope.spawn(move || check(cards, size, is_measured)));
         threads.map(|thread| thread.join().unwrap())
     });
-    assert_eq!(warnings, [0, 0, 0, 1]);
+    assert!(found[0].0 > 1, "small tasks share a working card");
+    assert_eq!(found[1..], [(1, 0), (1, 0), (1, 1)]);
 }
 
 #[test]

@@ -25,8 +25,6 @@ struct History {
     outer: Folder,
     /// Texts that the user put among the outputs. They may move, but never vanish.
     precious: Vec<String>,
-    /// Version 1 cannot always keep the second rule, and then it must have warned.
-    has_warned: bool,
     was_killed: bool,
     story: Vec<String>,
 }
@@ -49,7 +47,7 @@ impl History {
         outer.write("w/p.lib", "");
         std::os::unix::fs::symlink(".", outer.path("w/here")).unwrap();
         let story = vec![format!("seed {seed}")];
-        Self { random, model, outer, precious: Vec::new(), has_warned: false, was_killed: false, story }
+        Self { random, model, outer, precious: Vec::new(), was_killed: false, story }
     }
 
     fn start(&self, args: &[&str]) -> Started {
@@ -66,7 +64,6 @@ impl History {
     fn finish(&mut self, what: &str, started: Started) -> Ran {
         let ran = started.wait();
         self.story.push(format!("{what} gave {:?}\n{}", ran.code, ran.stderr));
-        self.has_warned |= ran.stderr.contains("warning: ");
         self.was_killed |= ran.code.is_none();
         // The commands of a killed run go on for a moment, until the lock is let go.
         if let Ok(lock) = fs::File::open(self.outer.path("w/.hetsched/lock")) {
@@ -155,12 +152,11 @@ impl History {
                 self.story.push(format!("delete {}", path.display()));
                 self.remove(&path);
             }
-            // In version 1 a command overwrites what is in its way, as it always has.
-            (6, Some(path)) if self.model.version == 2 => {
+            (6, Some(path)) => {
                 self.remove(&path);
                 self.put_precious(&path);
             }
-            (7, _) if self.model.version == 2 && split.is_some() => {
+            (7, _) if split.is_some() => {
                 let path = self.outer.path(&format!("w/s{}/note{}.txt", split.unwrap(), self.story.len()));
                 if path.parent().unwrap().exists() {
                     self.put_precious(&path);
@@ -202,9 +198,7 @@ impl History {
         self.ensure(ran.code == Some(0), "the run failed");
         for (path, expected) in self.model.expected() {
             let found = fs::read_to_string(self.outer.path(&format!("w/{path}"))).ok();
-            let is_excused =
-                self.model.version == 1 && self.has_warned && !self.model.sources.contains_key(&path);
-            self.ensure(found == expected || is_excused, &format!("{path} is {found:?}, not {expected:?}"));
+            self.ensure(found == expected, &format!("{path} is {found:?}, not {expected:?}"));
         }
         let texts: Vec<_> =
             files_below(&self.outer.path("w")).iter().filter_map(|it| fs::read_to_string(it).ok()).collect();
@@ -218,7 +212,7 @@ impl History {
             set_aside.is_empty() || has_cause,
             &format!("{set_aside:?} were set aside for no reason"),
         );
-        if self.model.version == 2 && self.random.u32(0..4) == 0 {
+        if self.random.u32(0..4) == 0 {
             self.story.push("copy the folder".into());
             let script = "cp -RP w copy && rm -r w && mv copy w";
             assert!(

@@ -38,7 +38,6 @@ pub struct Stage {
 
 #[derive(Clone, Debug)]
 pub struct Model {
-    pub version: u32,
     pub stages: Vec<Stage>,
     /// The user's files.
     pub sources: Tree,
@@ -76,19 +75,17 @@ impl Model {
             sources.extend(matches!(kind, Kind::InPlace).then(|| (input.clone(), lines(random))));
             stages.push(Stage { kind, input, tag: 0, is_temp: makes_folder && random.u32(0..3) == 0 });
         }
-        Self { version: if random.u32(0..4) == 0 { 1 } else { 2 }, stages, sources }
+        Self { stages, sources }
     }
 
     /// Halfway through, each command fails or kills the run if a file beside the folder says so.
     pub fn toml(&self) -> String {
-        let mut text = format!("version = {}\ndefaults = {{ env = {{ LC_ALL = 'C' }} }}\n", self.version);
-        // Version 2 must clear the way, so its commands may append.
-        let (start, force) = if self.version == 2 { (">>", "") } else { (">", "f") };
+        let mut text = String::from("defaults = { env = { LC_ALL = 'C' } }\n");
         for (at, Stage { kind, input, tag, is_temp }) in self.stages.iter().enumerate() {
             let trouble = format!(
                 "[ ! -e ../fail{at} ] || exit 1; [ ! -e ../kill{at} ] || {{ kill -9 $PPID; sleep 60; }}"
             );
-            let begin = |label: &str| format!("echo t{tag}{label} {start} {{outputs}}; {trouble}");
+            let begin = |label: &str| format!("echo t{tag}{label} >> {{outputs}}; {trouble}");
             let (each, inputs, output, run) = match kind {
                 Kind::List(items) => {
                     let run = format!("{}; cat {{inputs}} >> {{outputs}}", begin("{item}"));
@@ -104,7 +101,7 @@ impl Model {
                     (format!("each = '{input}/*.txt'"), "p.lib".into(), format!("s{at}/{{stem}}.txt"), run)
                 }
                 Kind::Split => {
-                    let write = format!("echo t{tag}$line {start} s{at}/$line.txt; {trouble}");
+                    let write = format!("echo t{tag}$line >> s{at}/$line.txt; {trouble}");
                     let run =
                         format!("for line in $(sort -u {{inputs}} | sed -n 1,{SHARDS}p); do {write}; done");
                     (String::new(), input.clone(), format!("s{at}/"), run)
@@ -121,7 +118,7 @@ impl Model {
                     (String::new(), ways[*way].clone(), format!("s{at}.txt"), run)
                 }
                 Kind::Link => {
-                    let run = format!(": {tag}; ln -s{force} {{inputs}} {{outputs}}; {trouble}");
+                    let run = format!(": {tag}; ln -s {{inputs}} {{outputs}}; {trouble}");
                     (String::new(), input.clone(), format!("s{at}.txt"), run)
                 }
                 Kind::InPlace => {

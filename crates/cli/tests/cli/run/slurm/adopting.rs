@@ -32,8 +32,8 @@ fn ask(cluster: &Cluster, folder: &Folder, subcommand: &str, args: &[&str]) -> R
 #[ignore = "needs root and Slurm"]
 fn the_next_run_adopts_a_running_job_and_others_are_refused_meanwhile() {
     let cluster = Cluster::start();
-    for (version, signal) in [(1, Signal::SIGKILL), (2, Signal::SIGHUP)] {
-        let folder = pipeline(&format!("version = {version}"), TASKS);
+    for signal in [Signal::SIGKILL, Signal::SIGHUP] {
+        let folder = Folder::new(TASKS);
         folder.write("in", "half\n");
         abandon(&cluster, &folder, signal);
         ask(&cluster, &folder, "run", &[]).exits(2).says("still has Slurm jobs").says("--slurm");
@@ -57,7 +57,7 @@ fn the_next_run_adopts_a_running_job_and_others_are_refused_meanwhile() {
 #[test]
 #[ignore = "needs root and Slurm"]
 fn a_result_that_came_with_no_run_watching_replaces_the_old_output() {
-    let (cluster, folder) = (Cluster::start(), pipeline("version = 2", TASKS));
+    let (cluster, folder) = (Cluster::start(), Folder::new(TASKS));
     folder.write("in", "old\n");
     folder.write("go", "");
     folder.run(&[]).exits(0);
@@ -73,7 +73,7 @@ fn a_result_that_came_with_no_run_watching_replaces_the_old_output() {
 #[test]
 #[ignore = "needs root and Slurm"]
 fn a_job_whose_input_has_changed_is_stopped_and_not_trusted() {
-    let (cluster, folder) = (Cluster::start(), pipeline("version = 2", TASKS));
+    let (cluster, folder) = (Cluster::start(), Folder::new(TASKS));
     folder.write("in", "old\n");
     abandon(&cluster, &folder, Signal::SIGKILL);
     folder.write("in", "newer\n");
@@ -88,7 +88,7 @@ fn a_job_whose_input_has_changed_is_stopped_and_not_trusted() {
 #[test]
 #[ignore = "needs root and Slurm"]
 fn a_local_run_after_the_jobs_have_ended_does_the_work_itself() {
-    let (cluster, folder) = (Cluster::start(), pipeline("version = 2", TASKS));
+    let (cluster, folder) = (Cluster::start(), Folder::new(TASKS));
     folder.write("in", "half\n");
     abandon(&cluster, &folder, Signal::SIGKILL);
     cluster.ask("scancel --me");
@@ -105,7 +105,7 @@ fn however_often_the_run_is_killed_each_task_runs_once() {
         { name = "a", each = { from = 1, to = 40 }, outputs = ["a/{item}"], run = "echo a{item} >> ran; sleep 0.1; echo {item} >> {outputs}" },
         { name = "b", each = { from = 1, to = 40 }, inputs = ["a/{item}"], outputs = ["b/{item}"], run = "echo b{item} >> ran; cat {inputs} >> {outputs}" },"#;
     // Content would be hashed after an end is taken, and a kill meanwhile costs the attempt.
-    let (cluster, folder) = (Cluster::start(), pipeline("version = 2\ncheck = 'time'", tasks));
+    let (cluster, folder) = (Cluster::start(), pipeline("check = 'time'", tasks));
     for step in 1..=12 {
         let _killed_when_dropped = cluster.run(&folder, &[]);
         std::thread::sleep(std::time::Duration::from_millis(step * 53));

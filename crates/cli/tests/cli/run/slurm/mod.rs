@@ -184,7 +184,7 @@ fn after_a_failure_queued_tasks_do_not_begin() {
 
 #[test]
 #[ignore = "needs root and Slurm"]
-fn version_2_works_under_slurm() {
+fn every_feature_works_under_slurm() {
     let cluster = Cluster::start();
     super::everywhere::check(|folder, args| cluster.run(folder, args).wait());
 }
