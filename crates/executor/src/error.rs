@@ -22,9 +22,6 @@ pub enum Error {
     /// The graph cannot run, here or at all. No task has started.
     Graph(String),
 
-    /// Never returned: runs share the workers.
-    Busy,
-
     /// The executor's settings do not fit this machine, or the system refused them.
     Setup(BoxError),
 }
@@ -47,7 +44,6 @@ impl fmt::Display for Error {
             }
             Self::Cancelled => f.write_str("the run was cancelled"),
             Self::Graph(problem) => f.write_str(problem),
-            Self::Busy => f.write_str("the executor is running another graph"),
             Self::Setup(problem) => write!(f, "cannot set up the executor: {problem}"),
         }
     }
@@ -58,7 +54,7 @@ impl std::error::Error for Error {
         match self {
             Self::Failed(failures) => Some(failures.first()?),
             Self::Setup(problem) => Some(&**problem),
-            Self::Cancelled | Self::Graph(_) | Self::Busy => None,
+            Self::Cancelled | Self::Graph(_) => None,
         }
     }
 }

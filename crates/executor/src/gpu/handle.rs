@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bumpalo::Bump;
-use cudarc::driver::{CudaFunction, CudaStream, CudaView, CudaViewMut, DriverError};
+use cudarc::driver::{CudaFunction, CudaStream, CudaView, CudaViewMut};
 use rustc_hash::FxHashMap;
 use taskgraph::TaskId;
 
@@ -36,8 +36,6 @@ pub(super) struct BodyState {
     per_stream_references: [Cell<usize>; COMPUTE],
     /// Whether the present body is being captured, and whether it has spoilt that.
     pub capture: Cell<Option<Capture>>,
-    /// The kernel that the present body last failed to get, where the error could not name it.
-    missing_kernel: Cell<Option<&'static str>>,
     /// What the present body's mutable views borrow from.
     views: Bump,
 }
@@ -57,7 +55,6 @@ impl BodyState {
             per_stream: RefCell::default(),
             per_stream_references: Default::default(),
             capture: Cell::default(),
-            missing_kernel: Cell::default(),
             views: Bump::new(),
         }
     }
@@ -77,15 +74,8 @@ impl BodyState {
         store: &Store,
     ) -> Result<(), Cause> {
         self.views.reset();
-        self.missing_kernel.set(None);
         let gpu = Gpu { stream, state: self, store, program };
-        let outcome = attempt(|| {
-            let error = tasks.gpu.call(task, &gpu).err().map(stream_pool::printable);
-            match (error, self.missing_kernel.get()) {
-                (Some(source), Some(name)) => Err(KernelError { name: name.to_owned(), source }.into()),
-                (error, _) => error.map_or(Ok(()), Err),
-            }
-        });
+        let outcome = attempt(|| tasks.gpu.call(task, &gpu).map_err(stream_pool::printable));
         // cudarc puts aside the errors of its tracking and of its destructors.
         let put_aside =
             self.context.cuda.check_err().map_err(Fault::during("order or free the body's own memory"));
@@ -120,11 +110,9 @@ impl Gpu<'_> {
     ///
     /// # Errors
     ///
-    /// If the driver rejects the PTX, or it has no such kernel. If the body then fails, its failure names the kernel.
-    pub fn kernel(&self, ptx: &'static str, name: &'static str) -> Result<CudaFunction, DriverError> {
-        let kernel = self.state.kernels.borrow_mut().get_static(self.stream().context(), ptx, name);
-        self.state.missing_kernel.set(kernel.is_err().then_some(name));
-        kernel
+    /// As for [`kernel_from`](Self::kernel_from).
+    pub fn kernel(&self, ptx: &'static str, name: &str) -> Result<CudaFunction, BoxError> {
+        self.kernel_from(&Module::of_static_ptx(ptx), name)
     }
 
     /// A kernel of a [`Module`], which is compiled and loaded once.

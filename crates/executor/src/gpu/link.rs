@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use cudarc::driver::{CudaStream, DriverError};
 use device_select::cuda::CudaDevice;
+use etcetera::BaseStrategy;
 use serde_json::{Value, json};
 use taskgraph::Link;
 
@@ -30,8 +31,7 @@ pub fn of(device: &CudaDevice, stream: &Arc<CudaStream>, budget: usize) -> Resul
 
 /// A card in another slot has another link.
 fn file(device: &CudaDevice) -> Option<PathBuf> {
-    let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = chosen.or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
+    let cache = etcetera::base_strategy::Xdg::new().ok()?.cache_dir();
     Some(cache.join(format!("hetsched/links/{}-{}.json", device.uuid(), device.pci().replace(':', "-"))))
 }
 

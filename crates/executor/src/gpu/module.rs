@@ -1,5 +1,6 @@
 //! Kernels from CUDA C, PTX or cubins, and their cache on each GPU.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
@@ -36,17 +37,23 @@ enum Code {
 impl Module {
     /// CUDA C source, which NVRTC compiles for each kind of GPU. Declare its kernels `extern "C"`.
     pub fn from_cuda(source: impl Into<String>) -> Self {
-        Self::new(Code::CudaC(source.into()))
+        Self::new(Code::CudaC(clean(&source.into())))
     }
 
     /// PTX text.
     pub fn from_ptx(ptx: impl Into<String>) -> Self {
-        Self::new(Code::Ptx(ptx.into()))
+        Self::new(Code::Ptx(clean(&ptx.into())))
     }
 
     /// The contents of a cubin or fatbin file.
     pub fn from_cubin(image: impl Into<Vec<u8>>) -> Self {
         Self::new(Code::Cubin(image.into()))
+    }
+
+    /// Finds the module by the address of its text, which spares hashing all of that at each launch.
+    pub(super) fn of_static_ptx(ptx: &'static str) -> Self {
+        thread_local!(static MODULES: RefCell<FxHashMap<*const str, Module>> = RefCell::default());
+        MODULES.with_borrow_mut(|modules| modules.entry(ptx).or_insert_with(|| Self::from_ptx(ptx)).clone())
     }
 
     fn new(code: Code) -> Self {
@@ -55,19 +62,17 @@ impl Module {
 
     fn load(&self, context: &Arc<CudaContext>) -> Result<Arc<CudaModule>, BoxError> {
         let image = match &self.0.code {
-            Code::CudaC(text) | Code::Ptx(text) if text.trim_end_matches('\0').contains('\0') => {
+            Code::CudaC(text) | Code::Ptx(text) if text.contains('\0') => {
                 return Err("its text has a NUL byte; a binary image goes to `Module::from_cubin`".into());
             }
             Code::CudaC(source) => {
                 let capability = context.compute_capability().map_err(Fault::during("describe the GPU"))?;
                 let mut compiled = lock(&self.0.compiled);
-                let ptx = compiled
-                    .get(&capability)
-                    .cloned()
-                    .map_or_else(|| compile(without_wrapping(source), capability), Ok)?;
+                let ptx =
+                    compiled.get(&capability).cloned().map_or_else(|| compile(source, capability), Ok)?;
                 compiled.entry(capability).or_insert(ptx).clone()
             }
-            Code::Ptx(ptx) => Ptx::from_src(without_wrapping(ptx)),
+            Code::Ptx(ptx) => Ptx::from_src(ptx),
             // The driver reads what it does not recognise as text, up to a NUL.
             Code::Cubin(image) => Ptx::from_binary([&image[..], &[0]].concat()),
         };
@@ -76,8 +81,9 @@ impl Module {
 }
 
 /// Editors may begin a file with a byte order mark, and NVRTC ends its PTX with a NUL.
-fn without_wrapping(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}').trim_end_matches('\0')
+fn clean(text: &str) -> String {
+    let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(text.as_bytes());
+    text.trim_end_matches('\0').to_owned()
 }
 
 fn compile(source: &str, (major, minor): (i32, i32)) -> Result<Ptx, BoxError> {
@@ -130,9 +136,6 @@ impl PartialEq for ByContents {
 
 impl Eq for ByContents {}
 
-/// A `&'static str` by its address and length, which spares hashing a whole module at each launch.
-type Text = (usize, usize);
-
 /// Why a kernel could not be had.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", match .source.downcast_ref() {
@@ -148,8 +151,6 @@ pub(super) struct KernelError {
 #[derive(Default)]
 pub(super) struct Kernels {
     modules: FxHashMap<ByContents, (Arc<CudaModule>, FxHashMap<String, CudaFunction>)>,
-    static_modules: FxHashMap<Text, Arc<CudaModule>>,
-    static_kernels: FxHashMap<(Text, Text), CudaFunction>,
 }
 
 impl Kernels {
@@ -170,24 +171,6 @@ impl Kernels {
         }
         let kernel = function(loaded, name)?;
         Ok(kernels.entry(name.to_owned()).or_insert(kernel).clone())
-    }
-
-    pub fn get_static(
-        &mut self,
-        context: &Arc<CudaContext>,
-        ptx: &'static str,
-        name: &'static str,
-    ) -> Result<CudaFunction, DriverError> {
-        let [module_key, name_key] = [ptx, name].map(|text| (text.as_ptr().addr(), text.len()));
-        if let Some(kernel) = self.static_kernels.get(&(module_key, name_key)) {
-            return Ok(kernel.clone());
-        }
-        let module = match self.static_modules.get(&module_key) {
-            Some(module) => module.clone(),
-            None => context.load_module(Ptx::from_src(without_wrapping(ptx)))?,
-        };
-        let kernel = function(self.static_modules.entry(module_key).or_insert(module), name)?;
-        Ok(self.static_kernels.entry((module_key, name_key)).or_insert(kernel).clone())
     }
 }
 

@@ -61,7 +61,8 @@ fn a_worker_takes_over_while_the_caller_is_in_a_task_that_has_grown() {
         });
         let last = last.unwrap_or_else(|| graph.add(|| _ = after.fetch_add(1, SeqCst)).id());
         pair.into_iter().for_each(|task| graph.edge(task, last));
-        assert!((0..5000).any(|_| executor.run(&mut graph).unwrap().workers == 0));
+        // Only the tasks' own measurements can bring a planned graph to the caller, so there is no fixed number of runs.
+        wait_until(|| (0..100).any(|_| executor.run(&mut graph).unwrap().workers == 0));
         // By now the watcher sleeps too.
         nap(50);
         long.store(true, SeqCst);

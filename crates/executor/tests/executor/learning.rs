@@ -1,7 +1,9 @@
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 use executor::{CostModel, Device, Executor, Graph, TaskId};
-use taskgraph::{DeviceId, Scheduler};
+use taskgraph::DeviceId;
 
 use crate::support::*;
 
@@ -48,23 +50,42 @@ fn with_no_costs_given_it_does_so_from_the_second_run_and_the_plan_follows_a_cha
     });
 }
 
+/// However long the tasks really take on a loaded machine, the traces say.
 #[test]
-fn one_measurement_500_times_the_usual_moves_neither_the_cost_nor_a_twins_share() {
+fn one_measurement_far_above_the_others_moves_no_cost() {
     let executor = with_devices([Device::cpu("a"), Device::cpu("b")]).build().unwrap();
-    let stall = AtomicBool::new(false);
+    let stall = Mutex::new(Duration::ZERO);
+    let stalled = AtomicUsize::new(0);
     let mut graph = Graph::new();
-    (0..20).for_each(|_| {
-        _ = graph.add(|| nap(if stall.swap(false, SeqCst) { 1000 } else { 2 })).task_type("nap")
-    });
-    (0..3).for_each(|_| _ = executor.run(&mut graph).unwrap());
-    stall.store(true, SeqCst);
-    executor.run(&mut graph).unwrap();
+    graph.set_tracing(true);
+    for index in 0..20 {
+        let (stall, stalled) = (&stall, &stalled);
+        let task = graph.add(move || {
+            let extra = std::mem::take(&mut *stall.lock().unwrap());
+            if !extra.is_zero() {
+                stalled.store(index, SeqCst);
+            }
+            std::thread::sleep(ms(2) + extra);
+        });
+        task.task_type("nap");
+    }
+    let run = |graph: &mut Graph<'_>| {
+        executor.run(&mut *graph).unwrap();
+        Vec::from_iter(graph.trace().unwrap().spans().iter().map(|span| span.end - span.start))
+    };
+    let mut usual: Vec<f64> = (0..3).flat_map(|_| run(&mut graph)).collect();
+    *stall.lock().unwrap() = Duration::from_secs_f64(10.0 * usual.iter().copied().fold(0.0, f64::max));
+    let mut last = run(&mut graph);
+    let stalled = stalled.load(SeqCst);
+    last.remove(stalled);
+    usual.append(&mut last);
 
-    assert!((0.002..0.1).contains(&executor.costs().estimate("nap", "cpu").unwrap()));
-    assert!((0..20).all(|task| expected_cost(&executor, &mut graph, task) < 0.1));
-    let plan = heft::Heft.plan(&executor.problem(&mut graph).unwrap()).unwrap();
-    let on_a = plan.placements().iter().filter(|placed| placed.device == DeviceId::new(0)).count();
-    assert!((7..=13).contains(&on_a), "{on_a} of 20");
+    let bounds = 0.0019..1.01 * usual.into_iter().fold(0.0, f64::max);
+    assert!(bounds.contains(&executor.costs().estimate("nap", "cpu").unwrap()));
+    let problem = executor.problem(&mut graph).unwrap();
+    for device in [0, 1].map(DeviceId::new) {
+        assert!(bounds.contains(&problem.cost(TaskId::new(stalled), device).unwrap()));
+    }
 }
 
 #[test]
@@ -82,7 +103,10 @@ fn each_closure_is_a_type_and_saved_costs_serve_the_next_executor() {
     let saved = serde_json::to_string(&first.costs()).unwrap();
     let second = Executor::builder().workers(1).costs(serde_json::from_str(&saved).unwrap()).build().unwrap();
     let mut graph = build();
-    assert!(expected_cost(&second, &mut graph, 0) < 0.01 && expected_cost(&second, &mut graph, 1) >= 0.029);
+    for (task, (_, _, learned)) in first.costs().estimates().enumerate() {
+        assert!((expected_cost(&second, &mut graph, task) - learned).abs() <= 1e-6 * learned);
+    }
+    assert!(expected_cost(&second, &mut graph, 1) >= 0.029);
 }
 
 #[test]

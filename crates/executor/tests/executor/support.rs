@@ -33,7 +33,7 @@ pub fn nap(milliseconds: u64) {
 }
 
 /// Panics, instead of hanging, if the condition never holds.
-pub fn wait_until(condition: impl Fn() -> bool) {
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
         assert!(start.elapsed() < Duration::from_secs(20), "timed out");
