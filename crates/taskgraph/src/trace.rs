@@ -18,6 +18,8 @@ pub enum Status {
     UpToDate,
     /// It never started.
     NotRun,
+    /// Its results were taken from a cache.
+    Restored,
 }
 
 /// What happened to one task.
@@ -50,7 +52,7 @@ impl Span {
 
     /// Whether the task started, so that its times mean something.
     pub const fn ran(&self) -> bool {
-        !matches!(self.status, Status::UpToDate | Status::NotRun)
+        !matches!(self.status, Status::UpToDate | Status::NotRun | Status::Restored)
     }
 }
 
