@@ -1,5 +1,6 @@
 //! The `hetsched` command. Its command line and files are stable; its Rust items are not.
 
+mod cache;
 mod cluster;
 mod commands;
 mod exit;
@@ -46,6 +47,7 @@ enum Command {
     Logs(commands::logs::Args),
     History(commands::history::Args),
     Clean(commands::clean::Args),
+    Gc(commands::gc::Args),
     Init(commands::init::Args),
     Schema(commands::schema::Args),
     Queue(commands::queue::Args),
@@ -69,6 +71,7 @@ fn main() -> ExitCode {
         Command::Logs(args) => commands::logs::main(args, json),
         Command::History(args) => commands::history::main(args, json),
         Command::Clean(args) => commands::clean::main(args, json),
+        Command::Gc(args) => commands::gc::main(args, json),
         Command::Init(args) => commands::init::main(args, json),
         Command::Schema(args) => commands::schema::main(args, json),
         Command::Queue(args) => commands::queue::main(args, json),

@@ -77,6 +77,7 @@ pub fn emulate(
             log: None,
         };
         TaskResult {
+            restored_for: None,
             name: problem.task_name(id).into(),
             status: details.status(),
             details: Some(details.into()),

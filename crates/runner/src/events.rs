@@ -113,6 +113,13 @@ pub enum Event<'a> {
         /// How it went.
         attempt: &'a Attempt,
     },
+    /// A task that was due has got its outputs from the cache.
+    Restored {
+        /// The task's name.
+        task: &'a str,
+        /// Why it was due.
+        reason: Option<&'a Reason>,
+    },
     /// Something that the user should hear.
     Warning(&'a str),
     /// The running commands have been asked to end.

@@ -24,6 +24,8 @@ pub struct Options<'a> {
     pub touch: bool,
     /// Go on without the lock that keeps other runs out of the folder.
     pub no_lock: bool,
+    /// The shared cache, and the caches' size.
+    pub cache: cache::Settings,
     /// The time between asking a command to end and killing it.
     pub grace: Duration,
     /// Where commands start.

@@ -47,6 +47,15 @@ pub struct TaskResult {
     pub status: Status,
     /// For a task that ran or was to run.
     pub details: Option<Box<Details>>,
+    /// Why a task that was restored, or would be, was due. It has no details.
+    pub restored_for: Option<Box<Reason>>,
+}
+
+impl TaskResult {
+    /// Why it was due.
+    pub fn reason(&self) -> Option<&Reason> {
+        self.restored_for.as_deref().or_else(|| self.details.as_ref()?.reason.as_ref())
+    }
 }
 
 /// What is known of a task that ran or was to run.

@@ -5,6 +5,7 @@ pub mod clean;
 pub mod completions;
 pub mod convert;
 pub mod explain;
+pub mod gc;
 pub mod history;
 pub mod init;
 pub mod launch;

@@ -14,11 +14,12 @@ use runner::{Options, Planner, Selection, Signals, Stored};
 use taskgraph::{Problem, Status};
 
 use self::progress::{Progress, Style};
+use super::gc::{set_aside, state_folder};
 use crate::exit::{self, Outcome};
 use crate::input::Input;
 use crate::pipeline::with_target_hint;
 use crate::report::{Replanned, Subject};
-use crate::{cluster, input, report};
+use crate::{cache, cluster, input, report};
 
 pub const DEFAULT_GRACE: &str = "3s";
 
@@ -42,7 +43,7 @@ pub struct Args {
     /// After a failure, go on with whatever does not depend on it
     #[arg(short, long)]
     keep_going: bool,
-    /// Run tasks even if they are up to date
+    /// Run tasks even if they are up to date, or in the cache
     #[arg(short, long)]
     force: bool,
     /// Run these tasks even if they are up to date, but not what they need; may be repeated
@@ -57,7 +58,7 @@ pub struct Args {
     /// Say what would run, why, and for how long; change nothing
     #[arg(short = 'n', long, conflicts_with = "emulate")]
     dry_run: bool,
-    /// Say why each task runs as it starts
+    /// Say why each task runs or is restored
     #[arg(long)]
     why: bool,
     /// Show failures and the summary, but no progress
@@ -66,6 +67,8 @@ pub struct Args {
     /// The time between asking a command to end and killing it
     #[arg(long, value_name = "TIME", default_value = DEFAULT_GRACE, value_parser = formats::units::seconds)]
     grace: f64,
+    #[command(flatten)]
+    cache: cache::Args,
     #[command(flatten)]
     hardware: hardware::Args,
     #[command(flatten)]
@@ -132,6 +135,7 @@ fn run(args: &Args, signals: &Signals, json: bool) -> Outcome {
         dry_run: args.dry_run,
         touch: args.touch,
         no_lock: args.no_lock,
+        cache: args.cache.settings()?,
         grace: grace(args.grace),
         site: args.site(),
         described: machine,
@@ -146,6 +150,9 @@ fn run(args: &Args, signals: &Signals, json: bool) -> Outcome {
     let ended = runner::run(pipeline, stored, &options, signals, &mut |event| progress.show(event));
     drop(progress);
     let ended = ended.with_context(|| file.to_string())?;
+    if let Some(text) = set_aside::reminder(&state_folder(&args.input.file), ended.algorithm.is_none()) {
+        crate::terminal::warn(&text);
+    }
     let written = args.write_report(&ended);
     let printed =
         if args.dry_run { outcome::print_intentions(&ended, json) } else { outcome::print(&ended, json) };
@@ -186,6 +193,7 @@ impl Args {
             commands: &picture.commands,
             trace: trace.as_ref(),
             up_to_date: ended.having(Status::UpToDate),
+            restored: ended.having(Status::Restored),
             is_guess: !ended.informed,
             replanned: (ended.replans > 0)
                 .then_some(Replanned { times: ended.replans, first_makespan: ended.predicted_makespan }),

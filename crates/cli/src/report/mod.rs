@@ -78,6 +78,8 @@ pub struct Subject<'a> {
     pub time_scale: Option<f64>,
     /// Tasks that were left out of the problem because their results were there.
     pub up_to_date: usize,
+    /// Those that were left out because their results were in the cache.
+    pub restored: usize,
     /// Whether some costs were neither stated nor measured.
     pub is_guess: bool,
     /// If the run was planned anew, so that `plan` has each task as it was last planned.
@@ -102,6 +104,7 @@ impl<'a> Subject<'a> {
             stopped_by: None,
             time_scale: None,
             up_to_date: 0,
+            restored: 0,
             is_guess: false,
             replanned: None,
         }

@@ -42,6 +42,11 @@ pub fn seconds(seconds: f64) -> String {
     format!("{} {unit}", (value * scale).round() / scale)
 }
 
+/// A number of bytes to about three figures, with its unit.
+pub fn size(bytes: u64) -> String {
+    indicatif::BinaryBytes(bytes).to_string()
+}
+
 /// A count with its noun, which takes an s.
 pub fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -26,7 +26,7 @@ class TaskResult:
 
     name: str
     status: str
-    """`succeeded`, `failed`, `cancelled`, `up_to_date` or `not_run`."""
+    """`succeeded`, `failed`, `cancelled`, `up_to_date`, `restored` or `not_run`."""
     device: str | None = None
     start: float = 0.0
     end: float = 0.0
@@ -116,7 +116,7 @@ class Pipeline:
             dask: the address of a Dask scheduler, its scheduler file, or a `distributed.Client`.
             slurm: whether to submit the tasks as batch jobs.
             **options: the other options of `hetsched run`, as in `jobs=4`, `keep_going=True`,
-                `set={"quality": 30}` or `report="run.html"`.
+                `set={"quality": 30}`, `cache="/shared/cache"` or `report="run.html"`.
 
         Raises:
             InputError: if the pipeline or an option is not valid.

@@ -44,7 +44,7 @@ pub(super) fn outcome(
             State::Succeeded => Status::Succeeded,
             _ => details.as_ref().map_or(Status::NotRun, Details::status),
         };
-        TaskResult { name, status, details: details.map(Box::new) }
+        TaskResult { name, status, details: details.map(Box::new), restored_for: None }
     };
     let tasks = order.into_iter().map(result).collect();
     let is_complete = options.dry_run || work.is_complete();

@@ -55,7 +55,12 @@ struct Task<'a> {
 }
 
 fn task<'a>(outcome: &'a Outcome, result: &'a TaskResult, is_dry_run: bool) -> Task<'a> {
-    let task = Task { name: &result.name, status: Some(result.status), ..Task::default() };
+    let task = Task {
+        name: &result.name,
+        status: Some(result.status),
+        reason: result.reason().map(ToString::to_string),
+        ..Task::default()
+    };
     let Some(details) = &result.details else { return task };
     let (last, planned) = (details.attempts.last(), Some(details.planned).filter(|_| is_dry_run));
     let (start, end) =
@@ -65,7 +70,6 @@ fn task<'a>(outcome: &'a Outcome, result: &'a TaskResult, is_dry_run: bool) -> T
         device: Some(outcome.machine[last.map_or(details.planned.device, |attempt| attempt.device)].name()),
         start,
         end,
-        reason: details.reason.as_ref().map(ToString::to_string),
         peak_memory: last.and_then(|attempt| attempt.peak_memory),
         peak_gpu_memory: last.and_then(|attempt| attempt.gpu?.peak),
         gpu_busy: last.and_then(|attempt| attempt.gpu?.busy),
@@ -98,16 +102,21 @@ pub fn print_intentions(outcome: &Outcome, json: bool) -> Result<()> {
         return print_json(outcome, true);
     }
     let mut out = BufWriter::new(std::io::stdout().lock());
-    let width = widest(outcome.detailed().map(|(task, _)| &*task.name), 200).min(40);
-    for (task, details) in outcome.detailed() {
+    let due = outcome.tasks.iter().filter(|task| task.details.is_some() || task.status == Status::Restored);
+    let width = widest(due.clone().map(|task| &*task.name), 200).min(40);
+    for task in due {
         let name = label(&task.name, 200);
         let name = console::pad_str(&name, width, console::Alignment::Left, None);
-        let reason = details.reason.as_ref().map(ToString::to_string).unwrap_or_default();
-        writeln!(out, "{name}  {}", label(&reason, 400))?;
+        let action = if task.status == Status::Restored { "would be restored: " } else { "" };
+        let reason = task.reason().map(ToString::to_string).unwrap_or_default();
+        writeln!(out, "{name}  {action}{}", label(&reason, 400))?;
     }
     outcome.sbatch_lines.iter().try_for_each(|line| writeln!(out, "{}", label(line, usize::MAX)))?;
-    let (due, up_to_date) = (outcome.detailed().count(), outcome.having(Status::UpToDate));
-    write!(out, "{} would run, {up_to_date} up to date", count(due, "task"))?;
+    write!(out, "{} would run, ", count(outcome.detailed().count(), "task"))?;
+    if outcome.having(Status::Restored) > 0 {
+        write!(out, "{} would be restored, ", outcome.having(Status::Restored))?;
+    }
+    write!(out, "{} up to date", outcome.having(Status::UpToDate))?;
     match (&outcome.algorithm, seconds(outcome.predicted_makespan)) {
         (Some(_), predicted) if outcome.informed => writeln!(out, "; predicted {predicted}")?,
         (Some(_), predicted) => writeln!(out, "; predicted {predicted}, partly from guesses")?,
@@ -125,6 +134,7 @@ pub fn print(outcome: &Outcome, json: bool) -> Result<()> {
     if outcome.algorithm.is_none() {
         let up_to_date = count(outcome.having(Status::UpToDate), "task");
         match outcome.having(Status::Succeeded) {
+            0 if outcome.having(Status::Restored) > 0 => writeln!(out, "{}", counts(outcome, "task"))?,
             0 => writeln!(out, "nothing to do: {up_to_date} up to date")?,
             touched => {
                 writeln!(out, "recorded {} as done; {up_to_date} up to date already", count(touched, "task"))?
@@ -164,6 +174,7 @@ fn print_error(outcome: &Outcome) {
 fn counts(outcome: &Outcome, noun: &str) -> String {
     let counts = [
         (outcome.having(Status::Succeeded), "succeeded"),
+        (outcome.having(Status::Restored), "restored"),
         (outcome.having(Status::UpToDate), "up to date"),
         (outcome.having(Status::Failed), "failed"),
         (outcome.having(Status::Cancelled), "stopped"),

@@ -105,6 +105,11 @@ impl Progress {
                     self.line(format!("[{}/{}] {task} took {took}{left}", self.done, self.total));
                 }
             }
+            Event::Restored { task, reason } => match reason {
+                Some(reason) if self.why => self.line(format!("restored {task}: {reason}")),
+                _ if self.plain => self.line(format!("restored {task}")),
+                _ => {}
+            },
             Event::Warning(text) => {
                 self.lines += &warning(text);
                 // Planning or a command's output may come next, and take a while.

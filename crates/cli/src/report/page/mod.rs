@@ -90,12 +90,13 @@ pub fn write(
 }
 
 fn facts(subject: Subject<'_>) -> Vec<String> {
-    let Subject { problem, plan, time_scale, up_to_date, is_guess, replanned, .. } = subject;
+    let Subject { problem, plan, time_scale, up_to_date, restored, is_guess, replanned, .. } = subject;
     let (tasks, devices) = (count(problem.task_count(), "task"), count(problem.device_count(), "device"));
     let has_tasks = problem.task_count() > 0;
     let facts = [
         has_tasks.then(|| format!("{tasks} on {devices}")),
         (up_to_date > 0).then(|| format!("{} up to date, and not shown", count(up_to_date, "task"))),
+        (restored > 0).then(|| format!("{} restored from the cache, and not shown", count(restored, "task"))),
         has_tasks.then(|| format!("planned by {}", plan.algorithm())),
         replanned.map(|it| format!("planned anew {}", count(it.times, "time"))),
         is_guess.then(|| "some costs were guesses".into()),
