@@ -1,7 +1,7 @@
 //! What a backend is given.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use pipeline::Command;
 use taskgraph::{DeviceId, Needs, TaskIndex};
@@ -25,6 +25,10 @@ pub struct Assignment<'a> {
     pub log: &'a Path,
     /// In place of the log, which is then not opened. Only this machine's backend is given any.
     pub streams: Option<&'a Streams>,
+    /// The absolute paths of its outputs. Processes that are still at work on them are waited for.
+    pub outputs: &'a [PathBuf],
+    /// The folders under which to report what it reads and writes. With none, it is not traced.
+    pub trace: &'a [PathBuf],
     /// Counts from 1. The first attempt empties the log, and later ones add to it.
     pub attempt: u32,
     /// The device that has room for it. On a remote backend it may have to wait there for a core.

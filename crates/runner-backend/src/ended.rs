@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::time::Instant;
 
+use read_tracer::Accesses;
 use taskgraph::TaskIndex;
 
 /// How an assignment ended.
@@ -44,27 +45,14 @@ impl Exit {
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Code(code) => write!(f, "exit status {code}"),
-            Self::OutOfMemory => write!(f, "killed by the kernel for lack of memory"),
-            Self::Signal(number) => match signal_name(*number) {
-                Some(name) => write!(f, "killed by signal {number} ({name})"),
-                None => write!(f, "killed by signal {number}"),
-            },
+            Self::Code(code) => supervise::Exit::Code(*code).fmt(f),
+            Self::Signal(number) => supervise::Exit::Signal(*number).fmt(f),
+            Self::OutOfMemory => supervise::Exit::OutOfMemory.fmt(f),
             Self::Error(cause) | Self::Lost(cause) | Self::Displaced(cause) => f.write_str(cause),
-            Self::TimedOut => f.write_str("it timed out"),
+            Self::TimedOut => supervise::Exit::TimedOut.fmt(f),
             Self::Withdrawn => f.write_str("it never began"),
         }
     }
-}
-
-#[cfg(unix)]
-fn signal_name(number: i32) -> Option<&'static str> {
-    nix::sys::signal::Signal::try_from(number).ok().map(|signal| signal.as_str())
-}
-
-#[cfg(not(unix))]
-fn signal_name(_number: i32) -> Option<&'static str> {
-    None
 }
 
 /// An assignment that is over, with every process it started.
@@ -78,11 +66,13 @@ pub struct Ended {
     pub peak_memory: Option<f64>,
     /// When its command really ran, if that was not from its start until now.
     pub ran: Option<Range<Instant>>,
+    /// What it read and wrote, if it was to be traced and its machine can.
+    pub accesses: Option<Accesses>,
 }
 
 impl Ended {
     /// An assignment with no measurements.
     pub fn new(task: TaskIndex, exit: Exit) -> Self {
-        Self { task, exit, peak_memory: None, ran: None }
+        Self { task, exit, peak_memory: None, ran: None, accesses: None }
     }
 }

@@ -15,6 +15,9 @@ pub enum Error {
     /// A cluster cannot be reached or used. The text has the cause and the cure.
     #[error("{0}")]
     Cluster(String),
+    /// Commands cannot be supervised.
+    #[error(transparent)]
+    Supervise(#[from] supervise::Error),
     /// Commands cannot be started on this operating system.
     #[error("running commands needs Linux")]
     Unsupported,

@@ -4,21 +4,21 @@ mod assignment;
 mod batch;
 mod ended;
 mod error;
-#[cfg(target_os = "linux")]
 mod local;
-#[cfg(not(target_os = "linux"))]
-#[path = "unsupported.rs"]
-mod local;
+mod order;
 
 use std::time::{Duration, Instant};
 
+pub use read_tracer::Accesses;
+pub use supervise::Stop;
 use taskgraph::{DeviceId, Machine, TaskIndex};
 
 pub use self::assignment::{Assignment, Command, Streams};
 pub use self::batch::{BatchBackend, BatchTask};
 pub use self::ended::{Ended, Exit};
 pub use self::error::Error;
-pub use self::local::{local, passing_gpus};
+pub use self::local::local;
+pub use self::order::{Order, Tracers};
 
 /// Starts, stops and awaits commands. Dropping it must leave no command running.
 pub trait Backend {
@@ -65,15 +65,6 @@ pub trait Backend {
     fn as_batch(&mut self) -> Option<&mut dyn BatchBackend> {
         None
     }
-}
-
-/// How firmly to stop an assignment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stop {
-    /// Ask its processes to end.
-    Ask,
-    /// End them now.
-    Kill,
 }
 
 /// What a remote backend reports besides the ends of assignments.

@@ -7,11 +7,11 @@ use taskgraph::{Plan, Problem, Status};
 use crate::events::{Attempt, Event};
 use crate::inspect::Description;
 use crate::outcome::{Details, Ending, Outcome, TaskResult};
-use crate::signals::Signals;
 use dispatch::PlannedCards;
 use dispatch::TICK;
 use dispatch::{AS_PLANNED, Rehearsal, Step};
 use dispatch::{Dispatcher, Limits};
+use supervise::Signals;
 
 /// A sleep may overshoot by about this many seconds.
 const SLEEP_ERROR: f64 = 200e-6;

@@ -7,12 +7,10 @@ mod error;
 mod events;
 pub mod gpu;
 mod inspect;
-pub mod launch;
 mod model;
 mod options;
 mod outcome;
 mod run;
-mod signals;
 mod site;
 mod sites;
 pub mod slurm;
@@ -35,7 +33,6 @@ pub use options::{Options, PictureOptions, Selection};
 pub use outcome::{Details, Ending, Outcome, Picture, TaskResult};
 pub use pipeline::Overrides;
 pub use run::{Cleaned, Reason, run};
-pub use signals::Signals;
 pub use site::Site;
 pub use sites::{Hardware, SiteChoice};
 pub use source::{
@@ -43,4 +40,5 @@ pub use source::{
 };
 pub use state::Stored;
 pub use state::runs::PastRun;
+pub use supervise::Signals;
 pub use workflow::TaskIndex;

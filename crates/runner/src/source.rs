@@ -186,6 +186,10 @@ pub struct Launch {
     pub log_offset: Option<u64>,
     /// In place of `log`, and only on this machine. They are closed as soon as the command has them.
     pub streams: Option<Streams>,
+    /// The absolute paths of its outputs. Processes that are still at work on them are waited for.
+    pub outputs: Vec<PathBuf>,
+    /// The folders under which to report what it reads and writes. With none, it is not traced.
+    pub trace: Vec<PathBuf>,
     /// The size of its input files.
     pub input_bytes: u64,
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use affinity::Policy;
 use anyhow::{Context, Result, ensure};
 use host::Host;
-use runner::launch::{Ending, Launch, Placement, Rank};
+use launch::{Ending, Launch, Placement, Rank};
 use serde_json::json;
 use topo::{LocalRank, Split};
 
@@ -63,8 +63,8 @@ pub fn main(args: Args, json: bool) -> Outcome {
     let (status, code, failed_rank) = match launch.run(args.grace)? {
         Ending::Done => ("done", 0, None),
         Ending::Interrupted => ("interrupted", exit::INTERRUPTED, None),
-        Ending::Failed { rank, status } => {
-            eprintln!("error: rank {rank} failed ({status}), so the launch was ended");
+        Ending::Failed { rank, exit: how } => {
+            eprintln!("error: rank {rank} failed ({how}), so the launch was ended");
             ("failed", exit::FAILED, Some(rank))
         }
     };

@@ -112,7 +112,8 @@ mod tests {
 
     #[test]
     fn cpus_near_the_gpu_come_first_and_come_back() {
-        let (mut pool, near) = (server(), "8-15".parse().unwrap());
+        let mut pool = server();
+        let near = "8-15".parse().unwrap();
         let first = pool.take(6, Some(&near));
         assert_eq!(first.to_string(), "8-13");
         assert_eq!(pool.take(4, Some(&near)).to_string(), "0-1,14-15");

@@ -149,7 +149,7 @@ impl Cluster {
                     let ended = self.on_our_clock(device, end, at);
                     before(ended, end - start)..ended
                 });
-                self.ended.push(Ended { task, exit, peak_memory, ran });
+                self.ended.push(Ended { task, exit, peak_memory, ran, accesses: None });
             }
             Reply::CardMemory(cards) => self.card_memory = cards,
             Reply::Failed(_) => unreachable!("the bridge makes it an error"),

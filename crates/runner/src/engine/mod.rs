@@ -35,9 +35,9 @@ use crate::events::Event;
 use crate::gpu::{Gate, StoredProfiles};
 use crate::model::Model;
 use crate::outcome::{Ending, Outcome, TaskResult};
-use crate::signals::Signals;
 use crate::site::Site;
 use crate::source::Source;
+use supervise::Signals;
 
 /// A run that has its first plan, and has started nothing.
 #[derive(Debug)]

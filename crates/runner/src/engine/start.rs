@@ -171,6 +171,8 @@ fn hand_over(state: &State, world: &mut World<'_>, booking: Booking, launch: &La
         cwd: &launch.cwd,
         env: &env,
         log: &launch.log,
+        outputs: &launch.outputs,
+        trace: &launch.trace,
         streams: launch.streams.as_ref(),
         attempt,
         device,

@@ -5,8 +5,8 @@ use std::time::Instant;
 use backend::Backend;
 
 use crate::events::Event;
-use crate::signals::Signals;
 use crate::source::Source;
+use supervise::Signals;
 
 /// The clock, and this process's signals.
 pub(super) trait System {

@@ -27,10 +27,10 @@ use crate::gpu::StoredProfiles;
 use crate::model::{Described, Lesson, Model, Target};
 use crate::options::Options;
 use crate::outcome::Outcome;
-use crate::signals::Signals;
 use crate::sites::{RunFacts, earlier_jobs};
 use crate::slurm::EarlierJobs;
 use crate::source::Source;
+use supervise::Signals;
 pub use workflow::Reason;
 
 /// Runs what is due of a pipeline, whose state is `stored`.

@@ -223,6 +223,8 @@ fn prepared(begun: Begun) -> Prepared {
                 log: begun.log,
                 log_offset: Some(begun.log_offset),
                 streams: None,
+                outputs: Vec::new(),
+                trace: Vec::new(),
                 input_bytes: begun.input_bytes,
             }))
         }

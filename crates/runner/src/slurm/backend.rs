@@ -10,10 +10,10 @@ use super::earlier::{EarlierJobs, Orphan};
 use super::pool::{Outcome, Over, Pool, Update};
 use super::request::Request;
 use super::setbacks::{CutOff, Setbacks};
-use super::store::{Line, Store, Task, TaskExit, now};
+use super::store::{Store, Task, TaskExit, now};
 use super::{CPU, Cluster, GPU, summary};
 use crate::workflow::TaskIndex;
-use backend::{Assignment, Backend, BatchBackend, BatchTask, Command, Ended, Error, Exit, News, Stop};
+use backend::{Assignment, Backend, BatchBackend, BatchTask, Ended, Error, Exit, News, Order, Stop};
 
 /// The seconds between looks at the jobs' files: from the first while things happen, to the second when they do not.
 const LOOK_SECONDS: [f64; 2] = [0.02, 1.0];
@@ -216,6 +216,7 @@ impl SlurmBackend {
                     .and_then(|length| end.checked_sub(length));
                 Ended {
                     peak_memory: result.peak_memory,
+                    accesses: result.accesses,
                     ran: Some(start.unwrap_or(end)..end),
                     ..Ended::new(task, exit)
                 }
@@ -265,15 +266,7 @@ impl Backend for SlurmBackend {
         };
         let task = Task {
             summary: summary(described),
-            command: match assignment.command.clone() {
-                Command::Shell(line) => Line::Shell(line),
-                Command::Args(args) => Line::Args(args),
-            },
-            plain_line: assignment.line.map(Into::into),
-            cwd: assignment.cwd.into(),
-            env: assignment.env.into(),
-            log: assignment.log.into(),
-            attempt: assignment.attempt,
+            order: Order::from(&assignment),
             timeout: described.spec.timeout,
             grace: self.cluster.grace.as_secs_f64(),
         };

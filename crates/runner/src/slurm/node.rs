@@ -1,19 +1,16 @@
-//! What a job runs: hetsched's local supervisor, fed with the tasks of one pool.
+//! What a job runs: a supervisor, fed with the tasks of one pool.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use taskgraph::{DeviceId, Needs};
+use backend::{Error, Tracers};
+use host::{GpuChoice, Host, Wanted};
+use supervise::{Ended, Exit, Id, Signals, Stop, Supervisor};
 
-use super::store::{Event, JobKey, Line, Store, Task, TaskExit, TaskResult, now};
-use crate::error::{Error, Result};
-use crate::machine::{GpuChoice, Host, Wanted};
-use crate::signals::Signals;
-use crate::workflow::TaskIndex;
-use backend::{Assignment, Backend, Bind, Command, Ended, Exit, Stop, local, passing_gpus};
+use super::store::{Event, JobKey, Store, Task, TaskExit, TaskResult, now};
 
 /// The hidden subcommand that calls [`serve`].
 pub const SUBCOMMAND: &str = "slurm-job";
@@ -21,7 +18,7 @@ pub const SUBCOMMAND: &str = "slurm-job";
 /// How long a packed job waits for another task, and how often it looks.
 const LINGER: Duration = Duration::from_secs(3);
 const LOOK_FOR_TASKS: Duration = Duration::from_millis(50);
-/// How often the clock, the signals and the run's request to stop are looked at while a command runs.
+/// How often the signals and the run's request to stop are looked at while a command runs.
 const TICK: Duration = Duration::from_millis(100);
 const LOOK_FOR_STOP: Duration = Duration::from_secs(2);
 /// Slurm signals a job's processes one by one, so a command can end before its supervisor hears why.
@@ -32,25 +29,26 @@ const SIGNAL_LAG: Duration = Duration::from_millis(500);
 ///
 /// # Errors
 /// If the pool's folder cannot be read or written, or commands cannot be started.
-pub fn serve(folder: PathBuf, submission: u32, window: Duration) -> Result<()> {
+pub fn serve(folder: PathBuf, submission: u32, window: Duration) -> Result<(), Error> {
     let number = |name: &str| std::env::var(name).ok()?.parse::<u64>().ok();
     let key = JobKey { submission, element: number("SLURM_ARRAY_TASK_ID").unwrap_or(0) as u32 };
     let Some((store, request)) = Store::open(&folder).map_err(Error::file("read", &folder))? else {
-        return Err(Error::Invalid(format!("{} has no tasks on this node", folder.display())));
+        return Err(Error::Cluster(format!("{} has no tasks on this node", folder.display())));
     };
-    let (signals, continued) = (Signals::catch()?, Arc::default());
+    let signals = Signals::catch()?;
     signals.defer();
+    let continued = Arc::default();
     #[cfg(unix)]
-    signal_hook::flag::register(libc::SIGCONT, Arc::clone(&continued)).map_err(Error::io("catch signals"))?;
-    let host = Host::discover(&Wanted { gpus: GpuChoice::Count(0), ..Wanted::default() })?;
-    // Slurm has chosen the job's CPUs and GPUs. Without cgroups, it hides no GPU from a job that asked for none.
-    let backend =
-        if request.gpus > 0 { passing_gpus(&host) } else { local(&host, &host.machine(), Bind::None, None) }?;
-    let mut supervisor = Supervisor {
+    signal_hook::flag::register(signal_hook::consts::SIGCONT, Arc::clone(&continued))
+        .map_err(Error::io("catch signals"))?;
+    let mut job = Job {
         store,
         key,
-        cores: request.cores,
-        backend,
+        // Slurm has chosen the job's CPUs and GPUs. Without cgroups, it hides no GPU from a job that asked for none.
+        env: if request.gpus > 0 { Vec::new() } else { hiding_gpus()? },
+        is_in_cgroup: std::fs::read_to_string("/proc/self/cgroup").is_ok_and(|text| text.contains("/slurm")),
+        supervisor: Supervisor::new()?,
+        tracers: Tracers::default(),
         signals,
         continued,
         is_stopped: false,
@@ -60,18 +58,28 @@ pub fn serve(folder: PathBuf, submission: u32, window: Duration) -> Result<()> {
     let per_cpu = || Some(number("SLURM_MEM_PER_CPU")? * number("SLURM_CPUS_ON_NODE")?);
     let mebibytes = number("SLURM_MEM_PER_NODE").or_else(per_cpu).filter(|&size| size > 0);
     let id = std::env::var("SLURM_JOB_ID").unwrap_or_default();
-    match supervisor.work(Event::Arrived { at: now(), id, mebibytes }, window) {
+    match job.work(Event::Arrived { at: now(), id, mebibytes }, window) {
         // The run has ended, or has given this job up.
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
         result => result.map_err(Error::file("take tasks from", &folder)),
     }
 }
 
-struct Supervisor {
+/// The variables with which a command sees no GPU.
+fn hiding_gpus() -> Result<Vec<(String, String)>, Error> {
+    let host = Host::discover(&Wanted { gpus: GpuChoice::Count(0), ..Wanted::default() });
+    let host = host.map_err(|error| Error::Cluster(error.to_string()))?;
+    Ok(host.gpu_env(&[]).into_iter().map(|(name, value)| (name.into(), value)).collect())
+}
+
+struct Job {
     store: Store,
     key: JobKey,
-    cores: u32,
-    backend: Box<dyn Backend>,
+    /// What every command is given, under its own variables.
+    env: Vec<(String, String)>,
+    is_in_cgroup: bool,
+    supervisor: Supervisor,
+    tracers: Tracers,
     signals: Signals,
     /// Whether SIGCONT has come, which Slurm sends to all of a job's processes before SIGTERM.
     continued: Arc<AtomicBool>,
@@ -80,14 +88,14 @@ struct Supervisor {
     next: u64,
 }
 
-impl Supervisor {
+impl Job {
     fn work(&mut self, arrival: Event, window: Duration) -> io::Result<()> {
         let start = Instant::now();
         self.store.add_event(self.key, arrival)?;
         while let Some((offset, task)) = self.await_task()? {
             self.store.add_event(self.key, Event::Began { task: offset, at: now() })?;
-            let Some(result) = self.run(&task).map_err(io::Error::other)? else { break };
-            let is_last = result.exit.may_be_for_memory() || result.exit == TaskExit::OutOfMemory;
+            let Some(result) = self.run(task).map_err(io::Error::other)? else { break };
+            let is_last = result.may_be_for_memory() || result.exit == TaskExit::OutOfMemory;
             self.store.add_event(self.key, Event::Ended { task: offset, result })?;
             if is_last || start.elapsed() >= window {
                 break;
@@ -118,67 +126,66 @@ impl Supervisor {
     }
 
     /// `None` if the job was told to end meanwhile: a command may exit with 0 then, its work undone.
-    fn run(&mut self, task: &Task) -> Result<Option<TaskResult>> {
-        let start = Instant::now();
-        self.start(task);
-        let (Ended { exit, peak_memory, .. }, timed_out) = self.await_end(task, start)?;
-        let seconds = start.elapsed().as_secs_f64();
+    fn run(&mut self, task: Task) -> Result<Option<TaskResult>, Error> {
+        let unstarted = |cause| TaskResult {
+            exit: TaskExit::Error(cause),
+            seconds: 0.0,
+            peak_memory: None,
+            accesses: None,
+            is_in_cgroup: false,
+        };
+        let ended = match self.start(task) {
+            Ok(id) => self.await_end(id)?,
+            Err(cause) => return Ok(Some(unstarted(cause))),
+        };
         if self.continued.swap(false, Relaxed) && !self.must_end() {
             std::thread::sleep(SIGNAL_LAG);
         }
-        let exit = match exit {
-            _ if timed_out => TaskExit::TimedOut,
-            Exit::Code(code) => TaskExit::Code(code),
-            Exit::Signal(number) => TaskExit::Signal(number),
-            Exit::OutOfMemory => TaskExit::OutOfMemory,
-            other => TaskExit::Error(other.to_string()),
-        };
-        Ok((!self.must_end()).then_some(TaskResult { exit, seconds, peak_memory }))
+        if self.must_end() {
+            return Ok(None);
+        }
+        Ok(Some(TaskResult {
+            exit: match ended.exit {
+                Exit::Code(code) => TaskExit::Code(code),
+                Exit::Signal(number) => TaskExit::Signal(number),
+                Exit::OutOfMemory => TaskExit::OutOfMemory,
+                Exit::TimedOut => TaskExit::TimedOut,
+                Exit::Failed(cause) => TaskExit::Error(cause),
+            },
+            seconds: ended.elapsed.as_secs_f64(),
+            peak_memory: ended.peak_memory.map(|bytes| bytes as f64),
+            accesses: ended.accesses,
+            is_in_cgroup: self.is_in_cgroup,
+        }))
     }
 
-    fn start(&mut self, task: &Task) {
-        let command = match task.command.clone() {
-            Line::Shell(line) => Command::Shell(line),
-            Line::Args(args) => Command::Args(args),
-        };
-        self.backend.start(Assignment {
-            task: TaskIndex::new(0),
-            command: &command,
-            line: task.plain_line.as_deref(),
-            streams: None,
-            cwd: &task.cwd,
-            env: &task.env,
-            log: &task.log,
-            attempt: task.attempt,
-            device: DeviceId::new(0),
-            cards: &[],
-            needs: Needs::default(),
-            cpu_cores: self.cores,
-            planned_start: 0.0,
-            batch: None,
-        });
+    fn start(&mut self, mut task: Task) -> Result<Id, String> {
+        let duration = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        task.order.env.splice(..0, self.env.iter().cloned());
+        let command = task.order.into_command(None, &mut self.tracers)?;
+        let command =
+            command.timeout(task.timeout.map_or(Duration::MAX, duration)).grace(duration(task.grace));
+        self.supervisor.start(command).map_err(|error| error.to_string())
     }
 
-    /// The command's end, and whether it was stopped for its timeout.
-    fn await_end(&mut self, task: &Task, start: Instant) -> Result<(Ended, bool)> {
-        let (mut asked, mut timed_out, mut looked) = (None::<Instant>, false, start);
+    fn await_end(&mut self, id: Id) -> Result<Ended, Error> {
+        let mut looked = Instant::now();
+        let mut is_asked = false;
         loop {
-            if let Some(ended) = self.backend.wait(TICK)?.pop() {
-                return Ok((ended, timed_out));
+            if let Some(ended) = self.supervisor.wait(TICK)?.pop() {
+                return Ok(ended);
+            }
+            for (_, notice) in self.supervisor.take_notices() {
+                // The job's own output is the only place for it.
+                let _ = writeln!(io::stderr(), "{notice}");
             }
             if looked.elapsed() > LOOK_FOR_STOP {
-                (self.is_stopped, looked) = (self.store.is_asked_to_stop(self.key), Instant::now());
+                self.is_stopped = self.store.is_asked_to_stop(self.key);
+                looked = Instant::now();
             }
-            let is_late = task.timeout.is_some_and(|seconds| start.elapsed().as_secs_f64() > seconds);
-            match asked {
-                None if is_late || self.must_end() => {
-                    (asked, timed_out) = (Some(Instant::now()), is_late);
-                    self.backend.stop(TaskIndex::new(0), Stop::Ask);
-                }
-                Some(at) if at.elapsed().as_secs_f64() > task.grace => {
-                    self.backend.stop(TaskIndex::new(0), Stop::Kill)
-                }
-                _ => {}
+            if self.must_end() && !is_asked {
+                is_asked = true;
+                self.supervisor.stop(id, Stop::Ask);
             }
         }
     }

@@ -20,6 +20,7 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use backend::{Accesses, Order};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -69,29 +70,11 @@ pub(super) struct Summary {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Task {
     pub summary: Summary,
-    pub command: Line,
-    /// The line that `command` gives to a shell, if its words may be run without one.
-    pub plain_line: Option<String>,
-    pub cwd: PathBuf,
-    pub env: Vec<(String, String)>,
-    pub log: PathBuf,
-    pub attempt: u32,
+    #[serde(flatten)]
+    pub order: Order,
     pub timeout: Option<f64>,
     /// The seconds between asking it to end and killing it.
     pub grace: f64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(untagged)]
-pub(super) enum Line {
-    Shell(String),
-    Args(Vec<String>),
-}
-
-impl Default for Line {
-    fn default() -> Self {
-        Self::Shell(String::new())
-    }
 }
 
 /// One call of `sbatch`.
@@ -141,6 +124,11 @@ pub(super) struct TaskResult {
     pub exit: TaskExit,
     pub seconds: f64,
     pub peak_memory: Option<f64>,
+    #[serde(default)]
+    pub accesses: Option<Accesses>,
+    /// Whether the job is in a cgroup of Slurm's, whose kills for memory its supervisor has counted.
+    #[serde(default)]
+    pub is_in_cgroup: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,11 +141,17 @@ pub(super) enum TaskExit {
     Error(String),
 }
 
-impl TaskExit {
-    /// Whether it may have been killed for the job's memory. Slurm tells only when the job has ended.
+impl TaskResult {
+    /// Whether it may have failed for the job's memory. Slurm tells only when the job has ended.
     pub fn may_be_for_memory(&self) -> bool {
         const KILL: i32 = 9;
-        [Self::Signal(KILL), Self::Code(128 + KILL)].contains(self)
+        const KILLED_CHILD: i32 = 128 + KILL;
+        match self.exit {
+            TaskExit::Signal(KILL) | TaskExit::Code(KILLED_CHILD) => true,
+            TaskExit::Code(0) | TaskExit::TimedOut | TaskExit::OutOfMemory | TaskExit::Error(_) => false,
+            // A pool of workers or a pipe exits with 1 when one of its processes is killed.
+            TaskExit::Signal(_) | TaskExit::Code(_) => !self.is_in_cgroup,
+        }
     }
 }
 

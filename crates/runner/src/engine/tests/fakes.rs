@@ -286,6 +286,8 @@ fn launch() -> Box<Launch> {
         log: "/log".into(),
         log_offset: None,
         streams: None,
+        outputs: Vec::new(),
+        trace: Vec::new(),
         input_bytes: 0,
     })
 }

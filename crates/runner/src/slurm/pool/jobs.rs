@@ -138,7 +138,7 @@ impl Pool {
                         job.current = Some(Current { task, began: at, offset, result: None });
                     }
                 }
-                Event::Ended { result, .. } if result.exit.may_be_for_memory() => {
+                Event::Ended { result, .. } if result.may_be_for_memory() => {
                     job.current.iter_mut().for_each(|current| current.result = Some(result.clone()));
                 }
                 Event::Ended { result, .. } => {

@@ -54,7 +54,10 @@ impl Fixture {
     }
 
     fn end(&mut self, exit: TaskExit, seconds: f64) {
-        self.tell([Event::Ended { task: 0, result: TaskResult { exit, seconds, peak_memory: None } }]);
+        self.tell([Event::Ended {
+            task: 0,
+            result: TaskResult { exit, seconds, peak_memory: None, accesses: None, is_in_cgroup: true },
+        }]);
     }
 
     /// A listing with the first job of the last submission in this state, or without it.

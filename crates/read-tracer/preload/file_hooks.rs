@@ -1,0 +1,184 @@
+//! Hooks for the calls that open, make, move and list files.
+//!
+//! `open` and `openat` are variadic. On these machines that passes the mode as any other argument.
+
+use core::arch::naked_asm;
+use core::ffi::{c_char, c_int, c_uint, c_void};
+
+use crate::bytes::of;
+use crate::layout::kind::{LISTED, READ, RETOUCHED, UPDATED, WRITTEN};
+use crate::next::{self, Function, Outcome};
+use crate::note::{self, flags_of_mode};
+use crate::sys::{CURRENT_FOLDER as HERE, Status};
+
+type Text = *const c_char;
+type Opaque = *mut c_void;
+
+const ENOENT: c_int = 2;
+
+/// Defines a hook for each name, which calls the real function and, if that succeeds, evaluates the expression.
+macro_rules! hooks {
+    ($([$($name:ident)+] $args:tt -> $result:ty => $note:expr;)*) => {
+        $($(hooks!(@one $name $args -> $result => $note);)+)*
+    };
+    (@one $name:ident($($arg:ident: $type:ty),*) -> $result:ty => $note:expr) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($arg: $type),*) -> $result {
+            // SAFETY: the caller has kept the real function's contract, and its success shows that paths are strings.
+            unsafe {
+                let result = next!($name($($arg => $type),*) -> $result);
+                if result != Outcome::FAILURE {
+                    $note;
+                }
+                result
+            }
+        }
+    };
+}
+
+/// Defines hooks for calls that open a file, given the folder, path and flags that each stands for.
+macro_rules! open_hooks {
+    ($([$($name:ident)+] $args:tt -> $result:ty => $what:expr;)*) => {
+        $($(open_hooks!(@one $name $args -> $result => $what);)+)*
+    };
+    (@one $name:ident($($arg:ident: $type:ty),*) -> $result:ty => $what:expr) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($arg: $type),*) -> $result {
+            // SAFETY: as in `hooks`. Not to be found, a path must have been read as a string too.
+            unsafe {
+                let result = next!($name($($arg => $type),*) -> $result);
+                let is_open = result != Outcome::FAILURE;
+                if is_open || next::errno() == ENOENT {
+                    let (folder, path, flags) = $what;
+                    let note = if is_open { note::opened } else { note::missed };
+                    note(folder, of(path), flags);
+                }
+                result
+            }
+        }
+    };
+}
+
+open_hooks! {
+    [open open64] (path: Text, flags: c_int, mode: c_uint) -> c_int => (HERE, path, flags);
+    [__open_2 __open64_2] (path: Text, flags: c_int) -> c_int => (HERE, path, flags);
+    [openat openat64] (at: c_int, path: Text, flags: c_int, mode: c_uint) -> c_int => (at, path, flags);
+    [__openat_2 __openat64_2] (at: c_int, path: Text, flags: c_int) -> c_int => (at, path, flags);
+    [fopen fopen64] (path: Text, mode: Text) -> Opaque => (HERE, path, flags_of_mode(of(mode)));
+    [freopen freopen64] (path: Text, mode: Text, old: Opaque) -> Opaque => (HERE, path, flags_of_mode(of(mode)));
+}
+
+hooks! {
+    [chmod] (path: Text, mode: c_uint) -> c_int => retouched(HERE, of(path));
+    [fchmodat] (at: c_int, path: Text, mode: c_uint, flags: c_int) -> c_int => retouched(at, of(path));
+    [chown lchown] (path: Text, user: c_uint, group: c_uint) -> c_int => retouched(HERE, of(path));
+    [fchownat] (at: c_int, path: Text, user: c_uint, group: c_uint, flags: c_int) -> c_int => retouched(at, of(path));
+    [utime utimes] (path: Text, times: Opaque) -> c_int => retouched(HERE, of(path));
+    [utimensat] (at: c_int, path: Text, times: Opaque, flags: c_int) -> c_int => retouched(at, of(path));
+
+    [posix_spawn_file_actions_addopen] (actions: Opaque, number: c_int, path: Text, flags: c_int, mode: c_uint) -> c_int
+        => note::opened(HERE, of(path), flags);
+    [truncate truncate64] (path: Text, len: i64) -> c_int => note::path(UPDATED, HERE, of(path));
+
+    [creat creat64 mkdir] (path: Text, mode: c_uint) -> c_int => note::path(WRITTEN, HERE, of(path));
+    [mkdirat] (at: c_int, path: Text, mode: c_uint) -> c_int => note::path(WRITTEN, at, of(path));
+    [mkstemp mkstemp64] (path: Text) -> c_int => note::path(WRITTEN, HERE, of(path));
+    [mkostemp mkostemp64 mkstemps mkstemps64] (path: Text, option: c_int) -> c_int
+        => note::path(WRITTEN, HERE, of(path));
+    [mkostemps mkostemps64] (path: Text, suffix: c_int, flags: c_int) -> c_int => note::path(WRITTEN, HERE, of(path));
+    [mkdtemp] (path: Text) -> Opaque => note::path(WRITTEN, HERE, of(path));
+    [symlink] (text: Text, path: Text) -> c_int => note::path(WRITTEN, HERE, of(path));
+    [symlinkat] (text: Text, at: c_int, path: Text) -> c_int => note::path(WRITTEN, at, of(path));
+
+    [link] (from: Text, to: Text) -> c_int => linked((HERE, of(from)), (HERE, of(to)));
+    [linkat] (from_at: c_int, from: Text, to_at: c_int, to: Text, flags: c_int) -> c_int
+        => linked((from_at, of(from)), (to_at, of(to)));
+    [rename] (from: Text, to: Text) -> c_int => note::moved((HERE, of(from)), (HERE, of(to)));
+    [renameat] (from_at: c_int, from: Text, to_at: c_int, to: Text) -> c_int
+        => note::moved((from_at, of(from)), (to_at, of(to)));
+    [renameat2] (from_at: c_int, from: Text, to_at: c_int, to: Text, flags: c_uint) -> c_int
+        => note::moved((from_at, of(from)), (to_at, of(to)));
+
+    [opendir] (path: Text) -> Opaque => note::listed(of(path));
+    [fdopendir] (folder: c_int) -> Opaque => note::path(LISTED, folder, b".");
+    [scandir scandir64] (path: Text, list: Opaque, filter: Opaque, order: Opaque) -> c_int
+        => note::path(LISTED, HERE, of(path));
+    [__xstat64] (version: c_int, path: Text, status: Opaque) -> c_int => note::status_taken(of(path));
+
+    [chdir] (path: Text) -> c_int => note::forget_current_folder();
+    [fchdir] (folder: c_int) -> c_int => note::forget_current_folder();
+}
+
+fn retouched(folder: c_int, path: &[u8]) {
+    if !path.is_empty() {
+        note::path(RETOUCHED, folder, path);
+    }
+}
+
+fn linked(from: (c_int, &[u8]), to: (c_int, &[u8])) {
+    note::path(READ, from.0, from.1);
+    retouched(from.0, from.1);
+    note::path(WRITTEN, to.0, to.1);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn stat(path: Text, status: *mut Status) -> c_int {
+    // SAFETY: the contract is the same.
+    unsafe { take_status(Function::stat, path, status) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn stat64(path: Text, status: *mut Status) -> c_int {
+    // SAFETY: the contract is the same.
+    unsafe { take_status(Function::stat64, path, status) }
+}
+
+/// glibc has these two only from 2.33 on. Runtimes that look for them by name find ours, so ours must work.
+unsafe fn take_status(function: Function, path: Text, status: *mut Status) -> c_int {
+    const VERSION: c_int = if cfg!(target_arch = "x86_64") { 1 } else { 0 };
+    type Stat = unsafe extern "C" fn(Text, *mut Status) -> c_int;
+    // SAFETY: the caller has kept the contract of `stat`, which `__xstat64` shares.
+    unsafe {
+        let result = match next::address(function) {
+            0 => next!(__xstat64(VERSION => c_int, path => Text, status => *mut Status) -> c_int),
+            address => core::mem::transmute::<usize, Stat>(address)(path, status),
+        };
+        if result == 0 {
+            note::status_taken(of(path));
+        }
+        result
+    }
+}
+
+/// `dlopen` searches the run path of whoever called it, so this hook jumps to it and leaves no frame.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn dlopen(path: Text, flags: c_int) -> Opaque {
+    #[cfg(target_arch = "x86_64")]
+    naked_asm!(
+        "push rdi", "push rsi", "push rax", "call {}", "pop rcx", "pop rsi", "pop rdi", "jmp rax",
+        sym before_dlopen
+    );
+    #[cfg(target_arch = "aarch64")]
+    naked_asm!(
+        "stp x29, x30, [sp, -32]!", "stp x0, x1, [sp, 16]", "bl {}", "mov x16, x0",
+        "ldp x0, x1, [sp, 16]", "ldp x29, x30, [sp], 32", "br x16",
+        sym before_dlopen
+    );
+}
+
+/// Returns the address to jump to.
+unsafe extern "C" fn before_dlopen(path: Text) -> usize {
+    extern "C" fn load_nothing() -> Opaque {
+        Outcome::FAILURE
+    }
+    // SAFETY: `dlopen` takes a string or null.
+    let name = unsafe { of(path) };
+    if name.contains(&b'/') && Status::of(HERE, path).is_ok() {
+        note::path(READ, HERE, name);
+    }
+    match next::address(Function::dlopen) {
+        0 => load_nothing as *const () as usize,
+        address => address,
+    }
+}

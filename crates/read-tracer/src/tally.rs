@@ -1,0 +1,115 @@
+//! From events, in their order, to what each path was to the command.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use crate::Accesses;
+use crate::layout::kind;
+use crate::records::Event;
+use crate::roots::{Roots, Speller, below};
+
+#[derive(Clone, Copy, Default)]
+struct Uses {
+    read: bool,
+    written: bool,
+    updated: bool,
+    retouched: bool,
+    missed: bool,
+    listed: bool,
+    searched: bool,
+}
+
+pub(crate) struct Tally<'a> {
+    roots: &'a Roots,
+    speller: Speller<'a>,
+    /// Paths outside the roots too, since what was made there can be moved in.
+    paths: BTreeMap<Vec<u8>, Uses>,
+    unseen: BTreeSet<Vec<u8>>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(roots: &'a Roots) -> Self {
+        Self { roots, speller: Speller::new(roots), paths: BTreeMap::new(), unseen: BTreeSet::new() }
+    }
+
+    pub fn read(&mut self, path: &[u8]) {
+        if !self.roots.skip(path) {
+            self.add(Event::Used(kind::READ, path));
+        }
+    }
+
+    pub fn unseen(&mut self, program: &[u8]) {
+        self.unseen.insert(program.to_vec());
+    }
+
+    pub fn add(&mut self, event: Event<'_>) {
+        match event {
+            Event::Unseen(program) => self.unseen(program),
+            Event::Moved { from, to } => self.add_move(from, to),
+            Event::Used(kind, path) => {
+                let uses = self.paths.entry(self.speller.spell(path)).or_default();
+                match kind {
+                    _ if uses.written => {}
+                    kind::READ => uses.read = true,
+                    kind::WRITTEN => uses.written = true,
+                    kind::UPDATED => uses.updated = true,
+                    kind::RETOUCHED => uses.retouched = true,
+                    kind::MISSED => uses.missed = true,
+                    kind::LISTED => uses.listed = true,
+                    kind::SEARCHED => uses.searched = true,
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn add_move(&mut self, from: &[u8], to: &[u8]) {
+        let from = self.speller.spell(from);
+        let to = self.speller.spell(to);
+        let source = self.paths.entry(from.clone()).or_default();
+        source.read |= !source.written && !source.updated;
+        let mut moved = vec![(to.clone(), source.written)];
+        for (path, uses) in self.paths.range([&from[..], b"/"].concat()..) {
+            let Some(rest) = below(&from, path) else { break };
+            if uses.written || uses.updated {
+                moved.push(([&to, rest].concat(), uses.written));
+            }
+        }
+        for (path, is_own) in moved {
+            let uses = self.paths.entry(path).or_default();
+            uses.written = is_own;
+            uses.updated = !is_own;
+        }
+    }
+
+    pub fn finish(self) -> Accesses {
+        let path_of = |bytes: Vec<u8>| PathBuf::from(OsString::from_vec(bytes));
+        let mut accesses =
+            Accesses { unseen: self.unseen.into_iter().map(path_of).collect(), ..Accesses::default() };
+        for (path, uses) in self.paths {
+            if !self.roots.contain(&path) {
+                continue;
+            }
+            let path = if path.is_empty() { "/".into() } else { path_of(path) };
+            let others = [
+                (uses.written, &mut accesses.written),
+                (uses.updated && !uses.written, &mut accesses.updated),
+                (uses.retouched, &mut accesses.retouched),
+                (uses.missed && !uses.written && !uses.updated, &mut accesses.missed),
+                (uses.listed, &mut accesses.listed),
+                (uses.searched && !uses.listed, &mut accesses.searched),
+            ];
+            for (applies, list) in others {
+                if applies {
+                    list.push(path.clone());
+                }
+            }
+            if uses.read {
+                accesses.read.push(path);
+            }
+        }
+        accesses
+    }
+}

@@ -1,0 +1,75 @@
+//! How commands are named, stopped and reported.
+
+use std::fmt;
+use std::time::Duration;
+
+use read_tracer::Accesses;
+
+/// A command that was started. A supervisor never gives one id twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id(pub(crate) u64);
+
+/// How firmly to stop a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stop {
+    /// Ask its processes to end, and kill them after its [grace](crate::Command::grace).
+    Ask,
+    /// End them now.
+    Kill,
+}
+
+/// How a command ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// It exited with this status.
+    Code(i32),
+    /// It was killed by this signal.
+    Signal(i32),
+    /// It failed, and the kernel had killed one of its processes for lack of memory.
+    OutOfMemory,
+    /// It was stopped for its timeout, whatever status it then gave.
+    TimedOut,
+    /// Its status cannot be trusted, for this reason.
+    Failed(String),
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exit status {code}"),
+            Self::Signal(number) => match signal_name(*number) {
+                Some(name) => write!(f, "killed by signal {number} ({name})"),
+                None => write!(f, "killed by signal {number}"),
+            },
+            Self::OutOfMemory => f.write_str("killed by the kernel for lack of memory"),
+            Self::TimedOut => f.write_str("it timed out"),
+            Self::Failed(cause) => f.write_str(cause),
+        }
+    }
+}
+
+#[cfg(unix)]
+fn signal_name(number: i32) -> Option<&'static str> {
+    nix::sys::signal::Signal::try_from(number).ok().map(|signal| signal.as_str())
+}
+
+#[cfg(not(unix))]
+fn signal_name(_number: i32) -> Option<&'static str> {
+    None
+}
+
+/// A command that is over, with every process it started.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Ended {
+    /// The command.
+    pub id: Id,
+    /// How it ended.
+    pub exit: Exit,
+    /// How long it ran, less the time for which the supervisor was suspended.
+    pub elapsed: Duration,
+    /// The most bytes of RAM that it held. That of a short, small command cannot be measured.
+    pub peak_memory: Option<u64>,
+    /// What it read and wrote, if it was traced.
+    pub accesses: Option<Accesses>,
+}

@@ -1,0 +1,171 @@
+//! Copying what commands print from pipes to their logs.
+//!
+//! A command that had its log itself would empty it by `> /dev/stderr`. The copying has a thread of its own, so
+//! that a command never waits for a supervisor that is busy.
+
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::signal::{SigSet, SigmaskHow};
+use rustc_hash::FxHashMap;
+
+const BUFFER_BYTES: usize = 64 << 10;
+/// So many buffers empty the largest pipe. What comes after them is from a daemon.
+const LAST_BUFFERS: usize = 32;
+/// The token of the pipe that ends the thread. That of a log is its pipe's descriptor.
+const END: u64 = u64::MAX;
+
+/// It starts its thread for the first log.
+#[derive(Default)]
+pub(super) struct Relay(Option<Started>);
+
+struct Started {
+    shared: Arc<Shared>,
+    thread: JoinHandle<()>,
+    end: PipeWriter,
+}
+
+struct Shared {
+    epoll: Epoll,
+    /// The logs whose pipes somebody can still write to.
+    logs: Mutex<FxHashMap<u64, Log>>,
+}
+
+/// One command's pipe and file.
+#[derive(Clone)]
+pub(super) struct Log(Arc<Channel>);
+
+struct Channel {
+    pipe: PipeReader,
+    /// Whoever reads the pipe holds this until it has written, which keeps the order.
+    sink: Mutex<Sink>,
+}
+
+struct Sink {
+    /// It is closed at the pipe's end.
+    file: Option<File>,
+    /// After a failure the rest is thrown away, so that the command can end.
+    failure: Option<io::Error>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Relay {
+    /// Returns the log, and the end of its pipe that the command is to get.
+    pub fn open(&mut self, file: File) -> io::Result<(Log, File)> {
+        let started = match &mut self.0 {
+            Some(started) => started,
+            empty => empty.insert(Started::new()?),
+        };
+        let (pipe, for_command) = io::pipe()?;
+        fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        let token = pipe.as_raw_fd() as u64;
+        // The thread cannot hear of the pipe before it is listed, since nothing has been written yet.
+        started.shared.epoll.add(&pipe, EpollEvent::new(EpollFlags::EPOLLIN, token))?;
+        let log = Log(Arc::new(Channel { pipe, sink: Mutex::new(Sink { file: Some(file), failure: None }) }));
+        lock(&started.shared.logs).insert(token, log.clone());
+        Ok((log, OwnedFd::from(for_command).into()))
+    }
+}
+
+impl Started {
+    fn new() -> io::Result<Self> {
+        let (ended, end) = io::pipe()?;
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        epoll.add(&ended, EpollEvent::new(EpollFlags::EPOLLIN, END))?;
+        let shared = Arc::new(Shared { epoll, logs: Mutex::default() });
+        let for_thread = Arc::clone(&shared);
+        // The thread inherits this mask, so that signals interrupt the supervisor's wait and not its own.
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+        let thread = std::thread::Builder::new().name("logs".into()).spawn(move || {
+            for_thread.copy_until_the_end();
+            drop(ended);
+        });
+        mask.thread_set_mask()?;
+        Ok(Self { shared, thread: thread?, end })
+    }
+}
+
+impl Shared {
+    fn copy_until_the_end(&self) {
+        let mut buffer = vec![0; BUFFER_BYTES];
+        let mut events = [EpollEvent::empty(); 64];
+        loop {
+            let count = match self.epoll.wait(&mut events, EpollTimeout::NONE) {
+                Ok(count) => count,
+                Err(Errno::EINTR) => continue,
+                Err(_) => return,
+            };
+            for token in events[..count].iter().map(EpollEvent::data) {
+                if token == END {
+                    return;
+                }
+                let Some(log) = lock(&self.logs).get(&token).cloned() else { continue };
+                if log.copy(&mut buffer) == Some(0) {
+                    let _ = self.epoll.delete(&log.0.pipe);
+                    lock(&self.logs).remove(&token);
+                }
+            }
+        }
+    }
+}
+
+impl Log {
+    /// Copies what one read gives, and returns how much: 0 at the pipe's end, and `None` if it is only empty.
+    fn copy(&self, buffer: &mut [u8]) -> Option<usize> {
+        let sink = &mut *lock(&self.0.sink);
+        let Some(file) = &mut sink.file else { return Some(0) };
+        let len = (&self.0.pipe).read(buffer).ok()?;
+        if len == 0 {
+            sink.file = None;
+        } else if sink.failure.is_none() {
+            sink.failure = file.write_all(&buffer[..len]).err();
+        }
+        Some(len)
+    }
+
+    /// Copies what is in the pipe, and tells whether the file holds all that was printed.
+    pub fn flush(self) -> io::Result<()> {
+        // Mostly there is nothing, so a large buffer is not worth its making.
+        if self.copy(&mut [0; 512]).is_some_and(|len| len > 0) {
+            let mut buffer = vec![0; BUFFER_BYTES];
+            for _ in 0..LAST_BUFFERS {
+                if self.copy(&mut buffer).is_none_or(|len| len == 0) {
+                    break;
+                }
+            }
+        }
+        lock(&self.0.sink).failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Leaves the copying to a process of its own, since a daemon that still has the pipe would die of SIGPIPE.
+    fn hand_over(self) -> io::Result<()> {
+        self.clone().flush()?;
+        let Some(file) = lock(&self.0.sink).file.take() else { return Ok(()) };
+        fcntl(&self.0.pipe, FcntlArg::F_SETFL(OFlag::empty()))?;
+        let mut cat = Command::new("cat");
+        cat.stdin(self.0.pipe.try_clone()?).stdout(file).stderr(Stdio::null());
+        cat.current_dir("/").process_group(0).spawn().map(drop)
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        let Some(Started { shared, thread, mut end }) = self.0.take() else { return };
+        let _ = end.write(&[0]);
+        let _ = thread.join();
+        for (_, log) in lock(&shared.logs).drain() {
+            let _ = log.hand_over();
+        }
+    }
+}
