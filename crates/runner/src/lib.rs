@@ -39,6 +39,7 @@ pub use source::{
     Adopted, BatchSource, Finding, Halt, Launch, Outlook, Prepared, Round, Source, Stage, Start, Workload,
 };
 pub use state::Stored;
+pub use state::record::Measurement;
 pub use state::runs::PastRun;
 pub use supervise::Signals;
 pub use workflow::TaskIndex;

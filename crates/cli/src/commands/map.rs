@@ -1,58 +1,111 @@
 //! `hetsched map`.
 
-use super::run::{DEFAULT_GRACE, hardware};
-use crate::exit::Outcome;
+mod args;
 
-/// Run a command for each item, or each line of standard input, with no pipeline file
-#[derive(Debug, clap::Args)]
-#[command(
-    after_help = "In COMMAND, {item} or {} is the item, {stem} its file name without the extension, and {dir} its
-folder. With several lists, {1}, {2} and so on are their values. With no placeholder, the item is
-added at the end. Values are quoted for you.
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, PoisonError};
 
-Examples:
-  ls *.mp4 | hetsched map 'ffmpeg -i {item} {stem}.webm'
-  find . -name '*.log' -print0 | hetsched map -0 gzip
-  hetsched map --gpu 'python train.py --lr {1} --seed {2}' ::: 0.1 0.01 ::: 1 2 3"
-)]
-pub struct Args {
-    /// The command, and then ::: before each list of items. Options go before it
-    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
-    words: Vec<String>,
-    /// Run each command on a GPU, with as many on each card as are measured to fit and to pay
-    #[arg(long)]
-    gpu: bool,
-    /// Print the items in the order that they were given, and not as they end
-    #[arg(short, long)]
-    keep_order: bool,
-    /// Items on standard input end in NUL, as from find -print0
-    #[arg(short = '0', long)]
-    null: bool,
-    /// Skip the items that this command has succeeded on in this folder
-    #[arg(long)]
-    resume: bool,
-    /// The CPU cores that each command holds
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    cores: Option<u32>,
-    /// How many more attempts follow a failure
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    retries: u32,
-    /// Stop an attempt after this long
-    #[arg(long, value_name = "TIME", value_parser = formats::units::seconds)]
-    timeout: Option<f64>,
-    /// List the commands that would run, and run nothing
-    #[arg(short = 'n', long)]
-    dry_run: bool,
-    /// Show no progress on a terminal
-    #[arg(short, long)]
-    quiet: bool,
-    /// The time between asking a command to end and killing it
-    #[arg(long, value_name = "TIME", default_value = DEFAULT_GRACE, value_parser = formats::units::seconds)]
-    grace: f64,
-    #[command(flatten)]
-    hardware: hardware::Args,
+use map::{Counts, Sinks};
+use runner::{Ending, Signals};
+
+pub use self::args::Args;
+use super::run::progress::{Progress, Style};
+use crate::exit::{self, Outcome};
+use crate::terminal::{count, warn};
+
+pub fn main(args: Args, json: bool) -> Outcome {
+    let signals = Signals::catch()?;
+    let is_dry = args.dry_run;
+    let style = if args.quiet || is_dry { Style::Quiet } else { Style::LiveOnly };
+    let map = args.into_map()?;
+    let view = View(Arc::new(Mutex::new(Some(Progress::new(style)))));
+    let sinks = Sinks {
+        // With `--json`, standard output is kept for that.
+        output: if json { view.sharing(io::stderr()) } else { view.sharing(io::stdout()) },
+        errors: view.sharing(io::stderr()),
+        json: json.then(|| view.sharing(io::stdout())),
+    };
+    if is_dry {
+        return Ok(
+            map::list(&map, sinks, &mut warn).map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+        );
+    }
+    let ended = map::run(&map, sinks, &signals, &mut |event| {
+        view.with(|progress| progress.iter_mut().for_each(|progress| progress.show(event)));
+    });
+    view.with(|progress| *progress = None);
+    let outcome = match ended {
+        Ok(outcome) => outcome,
+        Err(error) => return Ok(report(&error)),
+    };
+    let status = outcome.error.as_ref().map(report);
+    if outcome.ending != Ending::Succeeded {
+        let _ = writeln!(io::stderr(), "{}; add --resume to run only the rest", summary(outcome.counts));
+    }
+    Ok(match outcome.ending {
+        Ending::Succeeded => ExitCode::SUCCESS,
+        Ending::Failed => status.unwrap_or(exit::FAILED.into()),
+        Ending::Interrupted => exit::INTERRUPTED.into(),
+    })
 }
 
-pub fn main(_: Args, _: bool) -> Outcome {
-    anyhow::bail!("`map` is not in this build")
+/// Unlike for other commands, a reader that has left is a failure: items have not run, or their results are lost.
+fn report(error: &map::Error) -> ExitCode {
+    let _ = writeln!(io::stderr(), "error: {error}");
+    ExitCode::from(if error.is_bad_input() { exit::BAD_INPUT } else { exit::FAILED })
+}
+
+fn summary(counts: Counts) -> String {
+    let counts = [
+        (counts.succeeded, "succeeded"),
+        (counts.skipped, "done before"),
+        (counts.failed, "failed"),
+        (counts.stopped, "stopped"),
+        (counts.not_run, "not run"),
+    ];
+    let total: u64 = counts.iter().map(|(number, _)| number).sum();
+    let parts =
+        counts.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}"));
+    format!("{}: {}", count(total as usize, "item"), Vec::from_iter(parts).join(", "))
+}
+
+/// The live view, which the thread that prints must keep out of the way of.
+#[derive(Clone)]
+struct View(Arc<Mutex<Option<Progress>>>);
+
+impl View {
+    fn with<T>(&self, act: impl FnOnce(&mut Option<Progress>) -> T) -> T {
+        act(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn sharing(&self, stream: impl Write + IsTerminal + Send + 'static) -> Box<dyn Write + Send> {
+        if stream.is_terminal() { Box::new(Beside { view: self.clone(), stream }) } else { Box::new(stream) }
+    }
+}
+
+/// A terminal that also shows the live view.
+struct Beside<W> {
+    view: View,
+    stream: W,
+}
+
+impl<W: Write> Write for Beside<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut write = || self.stream.write_all(bytes).and_then(|()| self.stream.flush());
+        self.view.with(|progress| match progress {
+            // The view would be drawn over a line that is not ended, so it goes.
+            Some(_) if !bytes.ends_with(b"\n") => {
+                *progress = Some(Progress::new(Style::Quiet));
+                write()
+            }
+            Some(progress) => progress.around(write),
+            None => write(),
+        })?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

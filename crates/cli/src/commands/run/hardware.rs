@@ -22,6 +22,13 @@ pub struct Args {
     /// Use at most N CPUs at a time; a task that asks for more gets N
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    parts: Parts,
+}
+
+// All but `--jobs`, which counts commands in `map`.
+#[derive(Debug, clap::Args)]
+pub struct Parts {
     /// The GPUs to use: all, none, a count, or a list such as 0,2
     #[arg(long, value_name = "GPUS")]
     gpus: Option<GpuChoice>,
@@ -38,18 +45,22 @@ pub struct Args {
 
 impl Args {
     pub fn hardware(&self, split: topo::Split) -> Hardware {
+        Hardware { jobs: self.jobs, split, ..self.parts.hardware() }
+    }
+}
+
+impl Parts {
+    pub fn hardware(&self) -> Hardware {
         Hardware {
-            jobs: self.jobs,
-            oversubscribe: false,
             share: self.share,
             gpus: self.gpus.clone().unwrap_or_default(),
             memory: self.memory.map(|bytes| bytes as u64),
-            split,
             bind: match self.bind {
                 Binding::Auto => None,
                 Binding::Core => Some(Bind::Core),
                 Binding::None => Some(Bind::None),
             },
+            ..Hardware::default()
         }
     }
 }

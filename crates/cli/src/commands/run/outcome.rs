@@ -157,14 +157,6 @@ pub fn print(outcome: &Outcome, json: bool) -> Result<()> {
     out.flush()
 }
 
-/// For `map`, whose standard output is the commands': a summary on standard error, unless all went well.
-pub fn print_trouble(outcome: &Outcome) {
-    print_error(outcome);
-    if outcome.ending != Ending::Succeeded {
-        let _ = writeln!(std::io::stderr(), "{}; add --resume to run only the rest", counts(outcome, "item"));
-    }
-}
-
 fn print_error(outcome: &Outcome) {
     if let Some(error) = &outcome.error {
         let _ = writeln!(std::io::stderr(), "error: {error}");

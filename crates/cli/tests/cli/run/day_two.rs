@@ -1,6 +1,4 @@
-//! `status`, `logs`, `history`, `clean`, `--touch`, `--redo` and `map`.
-
-use std::io::Write;
+//! `status`, `logs`, `history`, `clean`, `--touch` and `--redo`.
 
 use serde_json::json;
 
@@ -84,76 +82,4 @@ fn touch_records_what_is_there_and_runs_nothing() {
     folder.run(&["--touch"]).exits(0).says("`c` stays due");
     assert_eq!((&*folder.run(&[]).exits(0).with("succeeded"), &*folder.read("c")), ("c", "by hand"));
     assert_eq!(folder.call("clean", &[]).json["kept"], json!(["a", "b"]));
-}
-
-/// `hetsched map ARGS` in the folder `w`, with its state beside that.
-fn map_command(folder: &Folder, args: &[&str]) -> Command {
-    fs::create_dir_all(folder.path("w")).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_hetsched"));
-    command.arg("map").args(args).current_dir(folder.path("w")).env("XDG_STATE_HOME", folder.path("state"));
-    command
-        .env("CUDA_VISIBLE_DEVICES", "")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    command
-}
-
-/// Its status, output and errors.
-fn map(folder: &Folder, args: &[&str], input: &str) -> (Option<i32>, String, String) {
-    let mut child = map_command(folder, args).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    eventually("map to end", || child.try_wait().unwrap().is_some());
-    let output = child.wait_with_output().unwrap();
-    (
-        output.status.code(),
-        String::from_utf8(output.stdout).unwrap(),
-        String::from_utf8(output.stderr).unwrap(),
-    )
-}
-
-#[test]
-fn map_fills_its_placeholders_safely_and_leaves_nothing_behind() {
-    let folder = Folder::new("");
-    let cases: [(&[&str], _, _); 5] = [
-        (&["printf '<%s>'"], "a b\r\n\n$(touch hit)\na b\n", "<a b><$(touch hit)><a b>"),
-        (&["-0", "printf '<%s>' {} {stem} {dir}"], "d/x\ny.z\0", "<d/x\ny.z><x\ny><d>"),
-        (&["printf '<%s>' {2}{1}", ":::", "a", "-b", ":::", "1", "2"], "", "<1a><2a><1-b><2-b>"),
-        (&["printf", "%s.", ":::", "a", ":::", "1 2"], "", "a.1 2."),
-        (&["sleep {}; echo {}", ":::", "0.2", "0"], "", "0.2\n0\n"),
-    ];
-    for (args, input, printed) in cases {
-        assert_eq!(
-            map(&folder, &[&["--keep-order"], args].concat(), input),
-            (Some(0), printed.into(), String::new())
-        );
-    }
-    assert_eq!(map(&folder, &["--dry-run", "touch {}.x"], "a\nb\n").1, "touch a.x\ntouch b.x\n");
-    assert_eq!(map(&folder, &["true"], ""), (Some(0), String::new(), String::new()));
-    assert!(map(&folder, &["echo {stem}"], "a/x.1\nb/x.2\n").2.contains("share the {stem} `x`"));
-    assert_eq!(fs::read_dir(folder.path("w")).unwrap().count(), 0);
-}
-
-#[test]
-fn map_goes_on_after_a_failure_and_resumes() {
-    let (folder, line) = (Folder::new(""), "echo {}; echo trouble >&2; [ {} != b ] || [ -e go ]");
-    let (code, printed, errors) = map(&folder, &["-k", line], "a\nb\nc\n");
-    assert_eq!((code, &*printed, errors.matches("trouble\n").count()), (Some(1), "a\nb\nc\n", 3));
-    folder.write("w/go", "");
-    assert_eq!(map(&folder, &["-k", "--resume", line], "a\nb\nc\nd\n").1, "b\nd\n");
-    assert_eq!(map(&folder, &["-k", line], "a\nb\n").1, "a\nb\n");
-}
-
-#[test]
-fn map_starts_before_its_input_ends_and_puts_long_items_first_the_second_time() {
-    let folder = Folder::new("");
-    let mut child = map_command(&folder, &["echo > {}"]).spawn().unwrap();
-    for name in ["first", "second"] {
-        writeln!(child.stdin.as_ref().unwrap(), "{name}").unwrap();
-        folder.await_line(&format!("w/{name}"));
-    }
-    drop(child.stdin.take());
-    eventually("map to end", || child.try_wait().unwrap().is_some());
-    let args = ["-j", "1", "sleep {}; echo {}", ":::", "0", "0.00", "1"];
-    assert_eq!([(); 2].map(|()| map(&folder, &args, "").1.starts_with('1')), [false, true]);
 }

@@ -1,0 +1,10 @@
+//! What is kept of each command: which items are done, and what they took.
+
+mod files;
+mod journal;
+mod record;
+mod seen;
+mod table;
+
+pub(crate) use self::record::{Folder, Note, Record, Ticket, Usage};
+pub(crate) use self::seen::Seen;
