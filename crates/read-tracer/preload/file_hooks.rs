@@ -99,7 +99,6 @@ hooks! {
     [renameat2] (from_at: c_int, from: Text, to_at: c_int, to: Text, flags: c_uint) -> c_int
         => note::moved((from_at, of(from)), (to_at, of(to)));
 
-    [opendir] (path: Text) -> Opaque => note::listed(of(path));
     [fdopendir] (folder: c_int) -> Opaque => note::path(LISTED, folder, b".");
     [scandir scandir64] (path: Text, list: Opaque, filter: Opaque, order: Opaque) -> c_int
         => note::path(LISTED, HERE, of(path));
@@ -147,6 +146,27 @@ unsafe fn take_status(function: Function, path: Text, status: *mut Status) -> c_
             note::status_taken(of(path));
         }
         result
+    }
+}
+
+/// Passes on the address that it was called from.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn opendir(path: Text) -> Opaque {
+    #[cfg(target_arch = "x86_64")]
+    naked_asm!("mov rsi, [rsp]", "jmp {}", sym opendir_from);
+    #[cfg(target_arch = "aarch64")]
+    naked_asm!("mov x1, x30", "b {}", sym opendir_from);
+}
+
+unsafe extern "C" fn opendir_from(path: Text, caller: usize) -> Opaque {
+    // SAFETY: as in `hooks`.
+    unsafe {
+        let folder = next!(opendir(path => Text) -> Opaque);
+        if !folder.is_null() {
+            note::listed(of(path), caller);
+        }
+        folder
     }
 }
 

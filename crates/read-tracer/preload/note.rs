@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use crate::layout::{WORD, kind};
 use crate::sys::{self, Status};
@@ -15,6 +15,8 @@ static CURRENT_FOLDER: AtomicU64 = AtomicU64::new(0);
 static LAST_FOLDER: AtomicU32 = AtomicU32::new(0);
 /// The hash of the path that Python last asked the status of.
 static LAST_STATUS: AtomicU64 = AtomicU64::new(0);
+/// The address from which Python's `listdir` opens folders.
+static LISTDIR: AtomicUsize = AtomicUsize::new(0);
 
 /// Records a path, which is relative to the open `folder`.
 pub fn path(kind: u8, folder: c_int, path: &[u8]) {
@@ -82,10 +84,21 @@ pub fn status_taken(name: &[u8]) {
     }
 }
 
-/// Python's import system takes the status of a folder just before it lists it. `glob` and `listdir` do not.
-pub fn listed(name: &[u8]) {
-    let is_search = next::is_python() && LAST_STATUS.swap(0, Relaxed) == bytes::hash(&[name]);
-    path(if is_search { kind::SEARCHED } else { kind::LISTED }, sys::CURRENT_FOLDER, name);
+pub fn listed(name: &[u8], caller: usize) {
+    let kind = if next::is_python() && is_import(name, caller) { kind::SEARCHED } else { kind::LISTED };
+    path(kind, sys::CURRENT_FOLDER, name);
+}
+
+/// Python's import system takes the status of a folder and then calls `listdir`, which is the first thing that
+/// any Python does. `glob` and `walk` call `scandir`, and so come from another address.
+fn is_import(folder: &[u8], caller: usize) -> bool {
+    if LAST_STATUS.swap(0, Relaxed) != bytes::hash(&[folder]) {
+        return false;
+    }
+    match LISTDIR.compare_exchange(0, caller, Relaxed, Relaxed) {
+        Ok(_) => true,
+        Err(listdir) => caller == listdir,
+    }
 }
 
 pub fn forget_current_folder() {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub struct Accesses {
     /// Opened for reading, run, loaded, linked to or moved away, before the command itself had made it.
+    /// A Python module that is cached under `PYTHONPYCACHEPREFIX` is given as its source.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub read: Vec<PathBuf>,
     /// Files, folders and links that the command made: it created or emptied them, or moved its own there.
@@ -28,7 +29,7 @@ pub struct Accesses {
     /// Folders that it listed, and had not made.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub listed: Vec<PathBuf>,
-    /// Folders that were listed only as Python's import system does it: just after taking their status.
+    /// Folders that were listed only as Python's import system does it: by `listdir`, just after `stat`.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub searched: Vec<PathBuf>,
     /// Programs that could not be traced, named as they were started, wherever they lie.

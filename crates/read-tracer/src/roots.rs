@@ -53,6 +53,19 @@ impl Roots {
         self.0.iter().any(|root| below(&root.given, path).is_some())
     }
 
+    /// With `PYTHONPYCACHEPREFIX`, Python reads `PREFIX/ROOT/a/b.TAG.pyc` and never opens `ROOT/a/b.py`.
+    pub fn source_of_mirrored_module(&self, path: &[u8]) -> Option<Vec<u8>> {
+        let (folder, name) = split(path.strip_suffix(b".pyc")?);
+        let module = &name[..name.iter().position(|&byte| byte == b'.')?];
+        if folder.ends_with(b"/__pycache__") {
+            return None;
+        }
+        let mut tails = (1..folder.len()).map(|start| &folder[start..]);
+        let mirrored = tails
+            .find(|tail| tail.starts_with(b"/") && (self.contain(tail) || self.respell(tail).is_some()))?;
+        Some([mirrored, module, b".py"].concat())
+    }
+
     /// Spells a path with its root as that was given, if it begins with one.
     fn respell(&self, path: &[u8]) -> Option<Vec<u8>> {
         self.0.iter().find_map(|root| Some([&root.given, below(&root.real, path)?].concat()))

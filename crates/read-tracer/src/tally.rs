@@ -49,6 +49,11 @@ impl<'a> Tally<'a> {
             Event::Unseen(program) => self.unseen(program),
             Event::Moved { from, to } => self.add_move(from, to),
             Event::Used(kind, path) => {
+                if kind == kind::READ
+                    && let Some(source) = self.roots.source_of_mirrored_module(path)
+                {
+                    return self.read(&source);
+                }
                 let uses = self.paths.entry(self.speller.spell(path)).or_default();
                 match kind {
                     _ if uses.written => {}

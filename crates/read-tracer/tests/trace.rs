@@ -399,6 +399,15 @@ open('part', 'w').close(); os.replace('part', 'model')";
     assert_eq!(ran.written(), "model part");
     assert_eq!([ran.list(|seen| &seen.searched), ran.list(|seen| &seen.listed)], [".", "data"]);
     assert!(ran.seen.is_complete());
+
+    scene.write(
+        "look.py",
+        "import pathlib, helper; list(pathlib.Path(__file__).resolve().parent.glob('*.csv'))",
+    );
+    let line = "PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$PWD/../cached python3 look.py";
+    for ran in [scene.run(line), scene.run(line)] {
+        assert_eq!([ran.read(), ran.list(|seen| &seen.listed)], ["helper.py look.py", "."]);
+    }
 }
 
 #[test]

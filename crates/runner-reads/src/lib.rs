@@ -1,0 +1,13 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod ignore;
+mod mentions;
+mod project;
+mod python;
+
+pub use ignore::Ignore;
+pub use mentions::Mentions;
+pub use project::Project;
+pub use python::is_importable;
+pub use read_tracer::Accesses;
