@@ -1,8 +1,12 @@
-//! `hetsched run` and `map` beside ninja, GNU make, Snakemake, GNU parallel and xargs.
+//! `hetsched run` and `map` beside ninja, GNU make, Snakemake, DVC, GNU parallel and xargs.
 
+mod examples;
+mod hashing;
 mod large;
 mod project;
+mod restoring;
 mod tool;
+mod tracing;
 mod trivial;
 mod uneven;
 
@@ -21,7 +25,7 @@ make runs without built-in rules, and Snakemake with its greedy scheduler.
 - `trivial`: 2,000 `touch` commands, from no outputs and no stored state. hetsched and make start such a line \
 without a shell, and ninja never does. `trivial/shell` is `echo > FILE`, for which all use one: hetsched bash, and \
 the others `/bin/sh`, which starts sooner; in `trivial/shell/sh` hetsched is given that too. `trivial/learned` keeps the state, so hetsched plans from 2,000 \
-measurements. hetsched also makes a log file per command.
+measurements. hetsched also makes a log file and a cache entry per command, and traces it, except in `trivial/untraced`.
 - `map`: the same 2,000 commands, with the items on standard input. xargs starts one command for each.
 - `rerun`: 100,000 finished tasks over 150,000 files, with nothing to do. Every tool reads a file that lists \
 them all: ours in TOML, or in JSON for `rerun/json`. The suite makes the files, and hetsched records them with \
@@ -31,6 +35,15 @@ made beforehand, untimed. `found/rerun` is the next run, with nothing to do.
 - `uneven`: items that sleep through two stages for heavy-tailed times, in a random order, with no costs given. \
 Medians and ranges are over five seeds. Every tool keeps its state from a first run, which `uneven/first` shows. The \
 lower bound is the total sleep over the CPUs, and leaves no time for starting anything.
+- `restore`: the sweep example goes back and forth between two values of `samples`, having run with each. DVC has the same \
+commands in `benches/pipelines/dvc.yaml`, and takes every stage from its run cache.
+- `large-cache`: ten tasks are restored, or in `large-cache/miss` run, beside 100,000 other results, which the suite adds \
+through the cache's library. The peer is the same folder without those.
+- `hashing`: a first run of `zstd`, at its default level, over 4 GiB of random words in the page cache, with one CPU left \
+free, and then with none.
+- `tracing`: `run --force` after a first run, which has hashed what is read. `opens` is one task that reads 100,000 small \
+files of the project and does nothing else. In `modules`, 1,000 tasks read the same 500 files: `state` is the size of \
+`.hetsched/`, and `idle` a run with nothing to do.
 - Snakemake takes too long for the full `trivial` and `rerun`, so both tools run the smaller size in the case's name.";
 
 struct Suite {
@@ -62,6 +75,18 @@ fn main() -> Result<()> {
     }
     if wanted("uneven") {
         suite.uneven(&Vec::from_iter(build_tools.iter().chain(&snakemake).cloned()))?;
+    }
+    if wanted("restore") {
+        suite.going_back()?;
+    }
+    if wanted("large-cache") {
+        suite.large_cache()?;
+    }
+    if wanted("hashing") {
+        suite.hashing()?;
+    }
+    for (case, measure) in tracing::CASES.into_iter().filter(|(case, _)| wanted(case)) {
+        measure(&suite, case)?;
     }
     if let Some(snakemake) = snakemake.filter(|_| wanted("snakemake")) {
         suite.small_rerun(&snakemake)?;

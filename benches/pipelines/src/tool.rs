@@ -10,6 +10,7 @@ use bench_support::{missing, peers};
 
 /// If a folder has this file, it is a tool's standard input there.
 pub const ITEMS: &str = "items.txt";
+const PRINTED: &str = "printed.txt";
 
 #[derive(Clone)]
 pub struct Tool {
@@ -18,6 +19,8 @@ pub struct Tool {
     args: Vec<String>,
     /// What it remembers between runs.
     pub state: &'static str,
+    /// A folder that comes first on its commands' `PATH`.
+    programs: Option<PathBuf>,
 }
 
 pub struct Usage {
@@ -29,21 +32,37 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// A program that is installed, or can be from this conda-forge package.
+pub fn installed(name: &str, package: &str) -> Option<PathBuf> {
+    let install = || peers::conda(name, &[package]).map(|prefix| prefix.join("bin").join(name));
+    peers::which(name).map_or_else(install, Ok).map_err(|why| missing(name, why)).ok()
+}
+
+/// What the last tool that ran in a folder printed.
+pub fn printed(folder: &Path) -> Result<String> {
+    Ok(std::fs::read_to_string(folder.join(PRINTED))?)
+}
+
 impl Tool {
     fn new(name: &'static str, program: PathBuf, args: &str, state: &'static str) -> Self {
         let args = args.replace("CORES", &cores().to_string());
-        Self { name, program, args: args.split(' ').map(Into::into).collect(), state }
+        Self { name, program, args: args.split(' ').map(Into::into).collect(), state, programs: None }
     }
 
     pub fn hetsched(binary: &Path, args: &str) -> Self {
         Self::new("hetsched", binary.into(), args, ".hetsched")
     }
 
-    /// A program that is installed, or can be from this conda-forge package.
+    pub fn dvc(prefix: &Path, args: &str) -> Self {
+        Self::new("dvc", prefix.join("bin/dvc"), args, ".dvc")
+    }
+
+    pub fn with_programs(self, folder: &Path) -> Self {
+        Self { programs: Some(folder.into()), ..self }
+    }
+
     fn find(name: &'static str, package: &str, args: &str, state: &'static str) -> Option<Self> {
-        let install = || peers::conda(name, &[package]).map(|prefix| prefix.join("bin").join(name));
-        let program = peers::which(name).map_or_else(install, Ok).map_err(|why| missing(name, why));
-        Some(Self::new(name, program.ok()?, args, state))
+        Some(Self::new(name, installed(name, package)?, args, state))
     }
 
     pub fn build_tools() -> Vec<Self> {
@@ -72,11 +91,15 @@ impl Tool {
 
     /// Runs to the end, with its output in a file.
     pub fn run(&self, folder: &Path) -> Result<Usage> {
-        let path = folder.join("printed.txt");
+        let path = folder.join(PRINTED);
         let printed = File::create(&path)?;
         let mut command = Command::new(&self.program);
         // Cargo's library path would lengthen the start of every command.
         command.env_remove("LD_LIBRARY_PATH");
+        command.env_remove("HETSCHED_CACHE").env("DVC_NO_ANALYTICS", "1");
+        if let Some(programs) = &self.programs {
+            command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH")?));
+        }
         // `map` keeps its state there.
         command.env("XDG_STATE_HOME", folder.join(".hetsched"));
         command.stdin(File::open(folder.join(ITEMS)).map_or(Stdio::null(), Stdio::from));

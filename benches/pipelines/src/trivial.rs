@@ -18,8 +18,8 @@ pub struct Case {
     items: usize,
     command: &'static str,
     keeps_state: bool,
-    /// The highest ratio to ninja that meets the target.
-    target: Option<f64>,
+    /// The highest ratio to each peer that meets the target.
+    targets: &'static [(&'static str, f64)],
 }
 
 const PLAIN: Case = Case {
@@ -28,15 +28,21 @@ const PLAIN: Case = Case {
     items: COMMANDS,
     command: "touch OUT",
     keeps_state: false,
-    target: Some(1.0),
+    targets: &[("ninja", 1.0), ("make", 1.25)],
 };
-const SHELL: Case = Case { name: "trivial/shell", command: "echo > OUT", target: None, ..PLAIN };
+const SHELL: Case = Case { name: "trivial/shell", command: "echo > OUT", targets: &[], ..PLAIN };
 
 pub const FEW: Case = Case { name: "trivial/100", items: 100, ..PLAIN };
-pub const CASES: [Case; 4] = [
+pub const CASES: [Case; 5] = [
     PLAIN,
+    Case {
+        name: "trivial/untraced",
+        head: "defaults = { trace = false }",
+        targets: &[("make", 1.15)],
+        ..PLAIN
+    },
     SHELL,
-    Case { name: "trivial/shell/sh", head: "shell = ['/bin/sh', '-c']", target: Some(1.0), ..SHELL },
+    Case { name: "trivial/shell/sh", head: "shell = ['/bin/sh', '-c']", targets: &[("ninja", 1.0)], ..SHELL },
     Case { name: "trivial/learned", keeps_state: true, ..PLAIN },
 ];
 
@@ -49,7 +55,8 @@ impl Suite {
             compare(ROUNDS, tools.len(), |who| build(&tools[who], &project, &folder, case.keeps_state))?;
         for (peer, &theirs) in peers.iter().zip(&times[1..]) {
             let row = Row::new(case.name, peer.name, times[0], theirs, "s");
-            Row { target: case.target.filter(|_| peer.name == "ninja"), ..row }.print();
+            let target = case.targets.iter().find(|(name, _)| *name == peer.name);
+            Row { target: target.map(|(_, ratio)| *ratio), ..row }.print();
         }
         Ok(())
     }
