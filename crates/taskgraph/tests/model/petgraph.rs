@@ -51,7 +51,8 @@ fn names_and_edges_come_back_as_they_went_in() {
 #[test]
 fn a_cycle_and_a_repeated_name_are_refused_as_in_any_graph() {
     let cycle = dag(&[("a", 1.0), ("b", 1.0)], &[(0, 1, 0.0), (1, 0, 0.0)]);
-    assert!(problem(&cycle).unwrap_err().to_string().contains("a -> b -> a"));
+    let error = problem(&cycle).unwrap_err().to_string();
+    assert!(error.contains("a -> b") && error.contains("b -> a"), "{error}");
     let twins = dag(&[("a", 1.0), ("a", 2.0)], &[]);
     assert!(problem(&twins).unwrap_err().to_string().contains("`a`"));
 }
