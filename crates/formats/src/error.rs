@@ -1,7 +1,9 @@
 //! What went wrong, and where in the text.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::path::{Path, PathBuf};
+
+pub use tables::Quoted;
 
 /// Input that cannot be read: the file, the place in it and the cause.
 #[derive(Debug)]
@@ -186,21 +188,6 @@ impl From<jiter::serde::Error> for Fault {
         let full = error.to_string();
         let Some(offset) = error.index() else { return Self::new(full) };
         Self::at_offset(offset, full.strip_suffix(&format!(" at index {offset}")).unwrap_or(&full))
-    }
-}
-
-/// Users' text in a message: in backticks, cut short, and unable to steer a terminal.
-#[derive(Debug)]
-pub struct Quoted<'a>(pub &'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut chars = self.0.chars();
-        f.write_char('`')?;
-        for c in chars.by_ref().take(100) {
-            if c.is_control() { write!(f, "{}", c.escape_default()) } else { f.write_char(c) }?;
-        }
-        f.write_str(if chars.next().is_some() { "...`" } else { "`" })
     }
 }
 

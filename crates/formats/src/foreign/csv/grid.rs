@@ -1,23 +1,19 @@
 //! A labelled matrix in a CSV file, as a script or a spreadsheet saves it.
 
-use csv::{ReaderBuilder, StringRecord, Trim};
-use rustc_hash::FxHashMap;
+use tables::sheet::{Layout, Record};
 
 use super::labels;
 use crate::error::{Fault, Quoted};
 use crate::foreign::repairs::Repairs;
 
-/// In the order that settles a tie: a file with semicolons may have a decimal comma on every line.
-const SEPARATORS: [char; 4] = ['\t', ';', '|', ','];
-
 pub(super) struct Grid<'a> {
     text: &'a str,
-    separator: char,
+    layout: Layout<'a>,
     /// The empty columns to the left of the labels.
     margin: usize,
     /// The rows down to the header, itself included.
     head_rows: usize,
-    header: StringRecord,
+    header: Record,
     /// Where each column's cells are in a row.
     places: Vec<usize>,
     /// The labels of the columns.
@@ -30,56 +26,42 @@ pub(super) struct Grid<'a> {
 
 pub(super) struct Row<'g> {
     grid: &'g Grid<'g>,
-    cells: StringRecord,
+    cells: Record,
 }
 
 impl<'a> Grid<'a> {
     pub(super) fn new(text: &'a str) -> Result<Self, Fault> {
-        let lines_with =
-            |separator: &char| text.lines().take(50).filter(|line| line.contains(*separator)).count();
-        let separator = SEPARATORS.into_iter().rev().max_by_key(lines_with).unwrap_or(',');
-
-        let (mut widths, mut margin) = (FxHashMap::<usize, usize>::default(), usize::MAX);
-        let (mut points, mut commas, mut used) = (false, false, Vec::new());
-        let mut first_cells = Vec::new();
-        for cells in records(text, separator) {
-            let cells = cells?;
-            let first = cells.iter().take_while(|cell| cell.is_empty()).count();
-            first_cells.push((first, cells[first].to_owned()));
-            if width(&cells) > first + 1 {
-                *widths.entry(width(&cells)).or_default() += 1;
-                margin = margin.min(first);
-                used.resize(used.len().max(width(&cells)), false);
-                used.iter_mut().zip(&cells).for_each(|(used, cell)| *used |= !cell.is_empty());
-            }
-            points |= cells.iter().skip(first + 1).any(|cell| has_decimal_mark(cell, '.'));
-            commas |= cells.iter().skip(first + 1).any(|cell| has_decimal_mark(cell, ','));
-        }
-        let no_matrix =
-            || Fault::at(text, "there is no matrix here: expected a row of labels, then labelled rows");
-        let (usual, _) =
-            widths.into_iter().max_by_key(|&(width, rows)| (rows, width)).ok_or_else(no_matrix)?;
-
-        // A title is narrower than the matrix, or has a whole row of labels below it.
-        let is_labels = |cells: &StringRecord| {
-            let mut labels = cells.iter().skip(margin + 1).filter(|cell| !cell.is_empty());
-            width(cells) == usual
-                && labels.all(|cell| !cell.starts_with(|c: char| c.is_ascii_digit() || "+-.,".contains(c)))
-        };
-        let mut rows =
-            records(text, separator).flatten().enumerate().filter(|(_, cells)| width(cells) >= usual);
-        let first = rows.next().ok_or_else(no_matrix)?;
-        let (titles, header) = rows.take_while(|(_, cells)| is_labels(cells)).last().unwrap_or(first);
-        let places: Vec<_> =
-            (margin + 1..width(&header)).filter(|&place| used.get(place) == Some(&true)).collect();
-        let columns = places.iter().map(|&place| header[place].to_owned()).collect();
-        let decimal_mark = if points == commas && separator == ';' || commas && !points { ',' } else { '.' };
+        let layout = Layout::of(text, &[]);
+        let (titles, header) = layout.header_of_matrix().ok_or_else(|| {
+            Fault::at(text, "there is no matrix here: expected a row of labels, then labelled rows")
+        })?;
+        let margin = layout.margin();
         let head_rows = titles + 1;
-        let label = |(place, cell)| if place == margin { cell } else { String::new() };
-        let row_labels = first_cells.into_iter().skip(head_rows).map(label).collect();
+        let mut has_points = false;
+        let mut has_commas = false;
+        let mut is_used = vec![false; header.width()];
+        let mut row_labels = Vec::new();
+        for (at, record) in layout.records().enumerate() {
+            if at >= head_rows {
+                row_labels.push(record.cell(margin).to_owned());
+            }
+            if record.filled() > 1 {
+                is_used
+                    .iter_mut()
+                    .zip(record.cells())
+                    .for_each(|(is_used, cell)| *is_used |= !cell.is_empty());
+            }
+            let values = record.cells().skip_while(|cell| cell.is_empty()).skip(1);
+            has_points |= values.clone().any(|cell| has_decimal_mark(cell, '.'));
+            has_commas |= values.clone().any(|cell| has_decimal_mark(cell, ','));
+        }
+        let places: Vec<_> = (margin + 1..header.width()).filter(|&place| is_used[place]).collect();
+        let columns = places.iter().map(|&place| header.cell(place).to_owned()).collect();
+        let uses_commas = if has_points == has_commas { layout.separator() == ';' } else { has_commas };
+        let decimal_mark = if uses_commas { ',' } else { '.' };
         let grid =
-            Self { text, separator, margin, head_rows, header, places, columns, row_labels, decimal_mark };
-        if grid.header.iter().skip(margin).all(|cell| cell.parse::<f64>().is_ok()) {
+            Self { text, layout, margin, head_rows, header, places, columns, row_labels, decimal_mark };
+        if grid.header.cells().skip(margin).all(|cell| cell.parse::<f64>().is_ok()) {
             return Err(
                 grid.fault("the first row and column must hold labels, but this row has only numbers")
             );
@@ -89,7 +71,7 @@ impl<'a> Grid<'a> {
 
     /// A fault in the row of labels.
     pub(super) fn fault(&self, message: impl std::fmt::Display) -> Fault {
-        Fault::at_offset(offset(self.text, &self.header), message)
+        Fault::at_offset(self.header.offset, message)
     }
 
     /// Visits a row for each of `names`, with the position of its name, and returns the row called `extra`.
@@ -108,10 +90,11 @@ impl<'a> Grid<'a> {
         let labels: Vec<_> = ordinary.map(|(_, label)| label.as_str()).take(count).collect();
         let positions = labels::positions(&labels, names, what, repairs);
 
-        let (mut visited, mut extra_row) = (0, None);
-        for (at, cells) in records(self.text, self.separator).skip(self.head_rows).enumerate() {
-            let row = Row { grid: self, cells: cells? };
-            let filled = row.cells.iter().skip(self.margin + 1).filter(|cell| !cell.is_empty()).count();
+        let mut visited = 0;
+        let mut extra_row = None;
+        for (at, cells) in self.layout.records().skip(self.head_rows).enumerate() {
+            let row = Row { grid: self, cells };
+            let filled = row.cells.cells().skip(self.margin + 1).filter(|cell| !cell.is_empty()).count();
             let is_extra = Some(at) == extra_at;
             if visited == count && filled == 0 {
                 continue; // A note under the matrix.
@@ -120,7 +103,7 @@ impl<'a> Grid<'a> {
                     .map(|label| format!(", and only a row called `{label}` may follow"))
                     .unwrap_or_default();
                 return Err(row.fault(format!("one row too many: there are {count} {what}s{but}")));
-            } else if !(width(&row.cells)..=row.cells.len()).contains(&width(&self.header)) {
+            } else if !(row.cells.width()..=row.cells.len()).contains(&self.header.width()) {
                 let columns = self.columns.len();
                 return Err(
                     row.fault(format!("this row has {filled} values, but there are {columns} columns"))
@@ -142,12 +125,12 @@ impl<'a> Grid<'a> {
 
 impl Row<'_> {
     pub(super) fn fault(&self, message: impl std::fmt::Display) -> Fault {
-        Fault::at_offset(offset(self.grid.text, &self.cells), message)
+        Fault::at_offset(self.cells.offset, message)
     }
 
     /// The number in a column; `None` for an empty cell.
     pub(super) fn optional(&self, column: usize) -> Result<Option<f64>, Fault> {
-        let cell = &self.cells[self.grid.places[column]];
+        let cell = self.cells.cell(self.grid.places[column]);
         let heading = Quoted(&self.grid.columns[column]);
         let what = format_args!("the value under {heading}");
         let other_mark = if self.grid.decimal_mark == '.' { ',' } else { '.' };
@@ -173,25 +156,6 @@ impl Row<'_> {
         let empty = || self.fault(format!("there is no value under {}", Quoted(&self.grid.columns[column])));
         self.optional(column)?.ok_or_else(empty)
     }
-}
-
-/// The rows that are not empty.
-fn records(text: &str, separator: char) -> impl Iterator<Item = Result<StringRecord, Fault>> {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(separator as u8).has_headers(false).flexible(true).trim(Trim::All);
-    let records = builder.from_reader(text.as_bytes()).into_records().map(|cells| cells.map_err(Fault::new));
-    records.filter(|cells| !cells.as_ref().is_ok_and(|cells| cells.as_slice().is_empty()))
-}
-
-/// The number of cells up to the last that is not empty.
-fn width(cells: &StringRecord) -> usize {
-    cells.len() - cells.iter().rev().take_while(|cell| cell.is_empty()).count()
-}
-
-/// Where a row starts. The reader's own position is before any line ends that it skipped.
-fn offset(text: &str, cells: &StringRecord) -> usize {
-    let before = cells.position().map_or(0, |position| position.byte() as usize);
-    text.len() - text.get(before..).unwrap_or("").trim_start_matches(['\r', '\n']).len()
 }
 
 fn is_decimal(cell: &str) -> bool {
