@@ -1,203 +1,215 @@
-//! Mistakes in one entry of the file, found before any work.
+//! Mistakes in the entries of the file, found before any work.
 
-use pipeline::{Command, Source, TaskSpec};
+use ledger::files::has_wildcard;
+use pipeline::{Items, PathNames, Pipeline, Source, TaskSpec};
+use taskgraph::GPU;
 
-use super::items::{Table, check_size, size};
-use super::{Family, Place, Scope, Slot, Workflow, fans_out, suggestion};
 use crate::error::{Error, Result};
+use crate::fill::{Place, command_texts, read, templates, written};
+use crate::items::{ItemSet, check_size, named, size};
+use crate::tasks::Tasks;
+use crate::template::{Scope, Slot};
+use crate::{Warnings, Workflow, suggestion};
 
-/// The templates that a command is given: its own words, those before it, and the values of `env`.
-pub fn command_texts(spec: &TaskSpec) -> impl Iterator<Item = &String> {
-    let words = spec.run.iter().flat_map(|(_, command)| match command {
-        Command::Shell(line) => std::slice::from_ref(line),
-        Command::Args(args) => args,
-    });
-    words.chain(&spec.extras().prefix).chain(spec.env.iter().map(|(_, value)| value))
+/// Refuses more tasks than the limit before any is made, as far as the file itself tells.
+pub(crate) fn sizes(pipeline: &Pipeline) -> Result<()> {
+    let is_whole = |items: &&Items| items.by.is_empty() && items.filter.is_empty();
+    let mut total = 0;
+    for spec in &pipeline.tasks {
+        let count = spec.each().filter(is_whole).and_then(|items| match &items.source {
+            Source::Named(name) => {
+                size(&named(pipeline, name).ok().map(|set| set.1).filter(is_whole)?.source)
+            }
+            source => size(source),
+        });
+        check_size(count.unwrap_or(1), total).map_err(|cause| Error::task(&spec.name, cause))?;
+        total += count.unwrap_or(1);
+    }
+    Ok(())
 }
 
-pub fn written(spec: &TaskSpec) -> impl Iterator<Item = &String> {
-    spec.outputs.iter().chain(&spec.extras().temp).chain(&spec.extras().keep)
+/// Checks the entry at a position, as it is written.
+pub(crate) fn entry(tasks: &Tasks, position: usize, warnings: &mut Warnings) -> Result<(), String> {
+    let spec = &tasks.pipeline.tasks[position];
+    for (template, place) in templates(spec) {
+        for (slot, text) in tasks.scope(position, place).slots(template) {
+            if let Slot::Unknown(word) = slot {
+                let hint = meant(tasks, word);
+                return Err(format!(
+                    "in `{template}`, {text} is no placeholder{hint}; {{{text}}} is the text itself"
+                ));
+            }
+            placeholder(&tasks.pipeline, spec, slot, text, place)?;
+        }
+    }
+    paths(spec)?;
+    if let Some((name, _)) = spec.env.iter().find(|(name, _)| name.is_empty() || name.contains(['=', '\0'])) {
+        return Err(format!("{name:?} cannot be the name of an environment variable"));
+    }
+    if let Some(warning) = gpu_cores(spec) {
+        warnings.add("tasks with several `cores` of a GPU", warning);
+    }
+    resources(&tasks.pipeline, spec)
 }
 
-pub fn read(spec: &TaskSpec) -> impl Iterator<Item = &String> {
-    spec.inputs.iter().chain(&spec.extras().deps)
-}
-
-/// Each template of an entry that may hold a placeholder, with its place.
-pub fn templates(spec: &TaskSpec) -> impl Iterator<Item = (&String, Place)> {
-    let at = |place| move |text| (text, place);
-    ([&spec.name].into_iter().map(at(Place::Name)))
-        .chain(command_texts(spec).map(at(Place::Command)))
-        .chain(written(spec).chain(&spec.cwd).map(at(Place::Written)))
-        .chain(read(spec).map(at(Place::Read)))
-        .chain(spec.after.iter().map(at(Place::After)))
-        .filter(|(text, _)| text.contains('{'))
-}
-
-/// An output's template with `[*]` and `[?]` as the characters themselves, unless it has a wildcard.
-pub fn without_escapes(output: &str) -> Option<String> {
-    let is_plain = !ledger::files::has_wildcard(&output.replace("[*]", "").replace("[?]", ""));
-    is_plain.then(|| output.replace("[*]", "*").replace("[?]", "?"))
-}
-
-impl Workflow {
-    /// Refuses more tasks than the limit before any is made, as far as the file itself tells.
-    pub fn check_sizes(&self) -> Result<()> {
-        let mut total = 0;
-        for spec in &self.pipeline.tasks {
-            let count = match spec.each() {
-                Some(items) if items.by.is_empty() && items.filter.is_empty() => match &items.source {
-                    Source::Named(name) => (self.pipeline.items.iter())
-                        .find(|(known, set)| known == name && set.by.is_empty() && set.filter.is_empty())
-                        .and_then(|(_, set)| size(&set.source)),
-                    source => size(source),
-                },
-                _ => None,
-            };
-            check_size(count.unwrap_or(1), total).map_err(|cause| Error::task(&spec.name, cause))?;
-            total += count.unwrap_or(1);
+fn placeholder(
+    pipeline: &Pipeline,
+    spec: &TaskSpec,
+    slot: Slot<'_>,
+    text: &str,
+    place: Place,
+) -> Result<(), String> {
+    let named = |name: &str, key: &str, names: &PathNames| {
+        if names.iter().any(|known| known.0 == name) {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    pub fn check_spec(&mut self, family: &Family, spec: &TaskSpec) -> Result<(), String> {
-        for (template, place) in templates(spec) {
-            let is_path = matches!(place, Place::Read | Place::Written);
-            for (slot, text) in (Scope { unknown: is_path, ..self.scope(family, place) }).slots(template) {
-                self.check_slot(spec, slot, text, place).or_else(|cause| match slot {
-                    Slot::Unknown(_) if !self.is_version_2() => {
-                        let warning = format!("task `{}`: in `{template}`, {cause}", spec.name);
-                        self.warnings.add("paths with braces that are no placeholder", warning);
-                        Ok(())
-                    }
-                    Slot::Unknown(_) => {
-                        Err(format!("in `{template}`, {cause}; {{{text}}} is the text itself"))
-                    }
-                    _ => Err(cause),
-                })?;
+        Err(format!(
+            "it has no {key} called `{name}`{}",
+            suggestion(name, names.iter().map(|known| &*known.0))
+        ))
+    };
+    let may_gather =
+        matches!((slot, place), (_, Place::Read | Place::After) | (Slot::Field(_), Place::Command));
+    match slot {
+        _ if slot.is_late() && place != Place::Command => {
+            Err(format!("{text} works only in `run` and `env`"))
+        }
+        _ if slot.needs_item() && spec.each().is_none() && !may_gather => {
+            Err(format!("it uses {text} but has no `each`; add one, or write {{{text}}} for the text"))
+        }
+        Slot::Param(name) => {
+            let value = pipeline.params.find(name)?;
+            if value.words().is_none() {
+                Err(format!("{text} holds a table; name one of its keys"))
+            } else if value.text().is_none() && place != Place::Command {
+                Err(format!("{text} is a list, and one value is needed here"))
+            } else {
+                Ok(())
             }
         }
-        let has_wildcard =
-            |output: &&String| ledger::files::has_wildcard(output) && without_escapes(output).is_none();
-        if let Some(output) = written(spec).find(has_wildcard) {
-            return Err(format!("the output `{output}` has a wildcard; name each file, or their folder"));
-        }
-        if read(spec).chain(written(spec)).any(String::is_empty) {
-            return Err("a path in `inputs` or `outputs` is empty".into());
-        }
-        if let Some((name, _)) =
-            spec.env.iter().find(|(name, _)| name.is_empty() || name.contains(['=', '\0']))
-        {
-            return Err(format!("{name:?} cannot be the name of an environment variable"));
-        }
-        if let Some(warning) = cores_warning(spec) {
-            self.warnings.add("tasks with several `cores` of a GPU", warning);
-        }
-        self.check_resources(spec)
-    }
-
-    fn check_slot(&self, spec: &TaskSpec, slot: Slot<'_>, text: &str, place: Place) -> Result<(), String> {
-        let named =
-            |name: &str, key: &str, names: &[(String, _)]| match names.iter().any(|known| known.0 == name) {
-                true => Ok(()),
-                false => Err(format!(
-                    "it has no {key} called `{name}`{}",
-                    suggestion(name, names.iter().map(|n| &*n.0))
-                )),
-            };
-        match slot {
-            _ if slot.is_late() && place != Place::Command => {
-                Err(format!("{text} works only in `run` and `env`"))
-            }
-            _ if slot.needs_item() && !fans_out(spec) && !matches!(place, Place::Read | Place::After) => {
-                Err(format!("it uses {text} but has no `each`; add one, or write {{{text}}} for the text"))
-            }
-            Slot::Param(name) => self.check_param(name),
-            Slot::Inputs(Some(name)) => named(name, "input", &spec.extras().input_names),
-            Slot::Outputs(Some(name)) => named(name, "output", &spec.extras().output_names),
-            Slot::Unknown(word) => Err(format!("{text} is no placeholder{}", self.meant(word))),
-            _ => Ok(()),
-        }
-    }
-
-    pub fn check_param(&self, name: &str) -> Result<(), String> {
-        let known = self.pipeline.params.iter().map(|(name, _)| name);
-        self.param(name)
-            .map(drop)
-            .ok_or_else(|| format!("there is no parameter `{name}`{}", suggestion(name, known)))
-    }
-
-    /// The placeholder that a word in braces was probably meant to be.
-    fn meant(&self, word: &str) -> String {
-        let name = word.rsplit('.').next().unwrap_or(word);
-        let meant = match suggestion(word, ["item", "stem"].into_iter()) {
-            _ if self.param(name).is_some() => format!("params.{name}"),
-            _ if word.starts_with("params.") => return ", as the file has no [params]".into(),
-            hint if !hint.is_empty() && !word.contains('.') => {
-                if hint.contains("stem") { "stem" } else { "item" }.into()
-            }
-            _ if self.has_fields && !word.starts_with("item.") => format!("item.{name}"),
-            _ if word.starts_with("item.") => {
-                return ", as the task's items have no fields".into();
-            }
-            _ => "item".into(),
-        };
-        format!(" (did you mean {{{meant}}}?)")
-    }
-
-    fn check_resources(&self, spec: &TaskSpec) -> Result<(), String> {
-        let (held, limits) = (&spec.extras().resources, &self.pipeline.resources);
-        for (name, units) in held {
-            let Some((_, limit)) = limits.iter().find(|(known, _)| known == name) else {
-                let hint = suggestion(name, limits.iter().map(|(known, _)| known.as_str()));
-                return Err(format!("neither [resources] nor --resource gives a limit for `{name}`{hint}"));
-            };
-            if units > limit {
-                return Err(format!("it holds {units} of `{name}`, and the limit is {limit}"));
-            }
-        }
-        match spec.holds_no_cores() && held.iter().all(|&(_, units)| units == 0) {
-            true => Err("`cores` is 0, and must be above 0 unless the task holds `resources`".into()),
-            false => Ok(()),
-        }
-    }
-
-    /// Checks that the items have every field which they must fix themselves, filled in where a path needs it.
-    pub fn check_fields(&self, family: &Family, table: &Table) -> Result<(), String> {
-        for (template, place) in templates(&self.pipeline.tasks[family.spec as usize]) {
-            for (slot, _) in self.scope(family, place).slots(template) {
-                let Slot::Field(name) = slot else { continue };
-                let column = match place {
-                    Place::Read | Place::After if table.column(name).is_none() => continue,
-                    _ => table.known_column(name)?,
-                };
-                if matches!(place, Place::Read | Place::Written) {
-                    check_cells(table, column, template)?;
-                }
-            }
-        }
-        Ok(())
+        Slot::Inputs(Some(name)) => named(name, "input", &spec.extras().input_names),
+        Slot::Outputs(Some(name)) => named(name, "output", &spec.extras().output_names),
+        _ => Ok(()),
     }
 }
 
-pub fn check_cells(table: &Table, column: usize, path: &str) -> Result<(), String> {
-    match table.items().find(|item| item.cells()[column].is_empty()) {
-        Some(item) => {
-            Err(format!("`{}` is empty in {}, and `{path}` needs it", table.fields[column], item.place()))
-        }
+/// The placeholder that a word in braces was probably meant to be.
+fn meant(tasks: &Tasks, word: &str) -> String {
+    let name = word.rsplit('.').next().unwrap_or(word);
+    let near = suggestion(word, ["item", "stem"]);
+    let meant = if tasks.pipeline.params.get(name).is_some() {
+        format!("params.{name}")
+    } else if word.starts_with("params.") {
+        return ", as the file has no [params]".into();
+    } else if word.starts_with("item.") {
+        return ", as the task's items have no fields".into();
+    } else if near.contains("stem") {
+        "stem".into()
+    } else if tasks.has_fields && (near.is_empty() || word.contains('.')) {
+        format!("item.{name}")
+    } else {
+        "item".into()
+    };
+    format!(" (did you mean {{{meant}}}?)")
+}
+
+fn paths(spec: &TaskSpec) -> Result<(), String> {
+    let is_pattern =
+        |path: &&String| has_wildcard(path) && has_wildcard(&path.replace("[*]", "").replace("[?]", ""));
+    if let Some(output) = written(spec).find(is_pattern) {
+        return Err(format!("the output `{output}` has a wildcard; name each file, or their folder"));
+    }
+    let all = || read(spec).chain(written(spec)).map(String::as_str);
+    if all().any(str::is_empty) {
+        return Err("a path in `inputs` or `outputs` is empty".into());
+    }
+    match spec.extras().optional.iter().find(|optional| !all().any(|path| path == *optional)) {
+        Some(path) => Err(format!(
+            "`optional` has `{path}`, which is no input or output of it{}",
+            suggestion(path, all())
+        )),
         None => Ok(()),
     }
 }
 
-/// The warning for a task that seems to ask for several cards with `cores`.
-fn cores_warning(spec: &TaskSpec) -> Option<String> {
+/// `cores.gpu` is easily taken for a number of cards.
+fn gpu_cores(spec: &TaskSpec) -> Option<String> {
     /// What `convert` writes, beside `host`, for a task that has a whole card.
     const ALL_SLOTS: u32 = 8;
     let cores = spec.cores.as_ref()?;
-    let slots = *cores.entry(taskgraph::GPU)?;
+    let slots = *cores.entry(GPU)?;
     let is_converted = slots == ALL_SLOTS && cores.entry("host").is_some();
     (slots > 1 && spec.extras().gpus == 0 && !is_converted).then(|| {
         let name = &spec.name;
         format!("task `{name}`: `cores.gpu` counts slots of one card; for {slots} whole cards, write `gpus = {slots}`")
     })
+}
+
+pub(crate) fn resources(pipeline: &Pipeline, spec: &TaskSpec) -> Result<(), String> {
+    let held = &spec.extras().resources;
+    for (name, units) in held {
+        let Some((_, limit)) = pipeline.resources.iter().find(|(known, _)| known == name) else {
+            let hint = suggestion(name, pipeline.resources.iter().map(|(known, _)| known.as_str()));
+            return Err(format!("neither [resources] nor --resource gives a limit for `{name}`{hint}"));
+        };
+        if units > limit {
+            return Err(format!("it holds {units} of `{name}`, and the limit is {limit}"));
+        }
+    }
+    if spec.holds_no_cores() && held.iter().all(|&(_, units)| units == 0) {
+        return Err("`cores` is 0, and must be above 0 unless the task holds `resources`".into());
+    }
+    Ok(())
+}
+
+/// Checks that the items have every field that cannot be gathered, and that what is used of them is text.
+pub(crate) fn fields(tasks: &Tasks, position: usize, set: &ItemSet) -> Result<(), String> {
+    let may_gather_in_command = tasks.entries[position].reads_fields;
+    for (template, place) in templates(&tasks.pipeline.tasks[position]) {
+        let may_gather =
+            matches!(place, Place::Read | Place::After) || (place == Place::Command && may_gather_in_command);
+        for (slot, _) in tasks.scope(position, place).slots(template) {
+            match slot {
+                Slot::Field(name) if !may_gather || set.items.column(name).is_some() => {
+                    set.check_field(name)?
+                }
+                Slot::Item | Slot::Stem => set.items.check_labels().map_err(|error| error.to_string())?,
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Checks what shows only once every entry is fanned out.
+pub(crate) fn whole(workflow: &mut Workflow) -> Result<()> {
+    for name in &workflow.pipeline.clone().params_files {
+        let path = workflow.path(name);
+        if workflow.disk().is_written(path) && workflow.stand_ins().is_empty() {
+            return Err(Error::Invalid(format!(
+                "the settings file {name} is read before any work, so no task may write it"
+            )));
+        }
+        let file = workflow.files.file(path);
+        workflow.files.mark_named(file);
+    }
+    if !workflow.has_fields {
+        return Ok(());
+    }
+    // Without fields of its own, a command may hold `{item.name}` as code. One of the pipeline's fields is no accident.
+    let sets = Vec::from_iter(workflow.entries.iter().filter_map(|entry| entry.items.as_ref()));
+    let scope = Scope { fields: true, ..Scope::default() };
+    for (spec, entry) in workflow.pipeline.tasks.iter().zip(&workflow.entries) {
+        let mut fields = command_texts(spec).chain([&spec.name]).flat_map(|text| scope.fields(text));
+        if !entry.has_fields
+            && !entry.reads_fields
+            && let Some(field) = fields.find(|field| sets.iter().any(|set| set.rows.column(field).is_some()))
+        {
+            let cause = format!(
+                "it uses {{item.{field}}}, but neither its `each` nor a field in its `inputs` gives it one"
+            );
+            return Err(Error::task(&spec.name, cause));
+        }
+    }
+    Ok(())
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::task::Role;
 use super::view::{Member, View};
+use crate::{Disk, Input, InputFiles, Role, TaskIndex};
 use ledger::files::{FileId, Files, PathId, Stamp, Stat};
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
     pub parts: Vec<(Role, Part)>,
-    /// In version 2, the user's files in the folder that is its item.
+    /// The user's files in the folder that is its item.
     pub item_files: Option<Vec<Member>>,
     pub bytes: u64,
     /// The first input that does not exist.
@@ -144,5 +144,93 @@ impl Snapshot {
             .iter()
             .filter_map(|(_, part)| if let Part::Many(view) = part { Some(view) } else { None });
         views.flat_map(|view| view.leftovers.iter().copied()).collect()
+    }
+}
+
+impl Disk<'_> {
+    /// A task's inputs as they are now, less those that it writes itself.
+    pub fn snapshot(&mut self, task: TaskIndex) -> Result<Snapshot, String> {
+        let mut snapshot = Snapshot::default();
+        for &input in self.tasks.inputs_of(task) {
+            let Input { files, role, .. } = input;
+            let part = match files {
+                InputFiles::Pattern(_) => Part::Many(self.own_view(task, files)?),
+                InputFiles::Path(path) if self.is_left_out(input) => {
+                    Part::Name(!xxh3_64(self.files.text(path).as_bytes()))
+                }
+                InputFiles::Path(path) => {
+                    let name = xxh3_64(self.files.text(path).as_bytes());
+                    let named = self.files.file(path);
+                    let file = self.files.follow(path, &mut Vec::new());
+                    match self.files.stat_or_temp(file) {
+                        Some(stat) if stat.is_folder() && role != Role::Item => {
+                            Part::Many(self.own_view(task, files)?)
+                        }
+                        // Other tasks may well write into the folder that this one only works in.
+                        Some(stat) if stat.is_folder() => {
+                            snapshot.item_files = Some(self.sources_in(task, files)?);
+                            Part::Name(name ^ self.folder_item_signature(file))
+                        }
+                        _ if self.is_own(task, named) || self.is_own(task, file) => Part::Name(name),
+                        Some(stat) => Part::File(Member {
+                            name,
+                            file: Some(file),
+                            stat,
+                            links: self.files.links_signature(path, file),
+                        }),
+                        None => {
+                            snapshot.missing = snapshot.missing.or((role != Role::Item).then_some(path));
+                            Part::Name(!name)
+                        }
+                    }
+                }
+            };
+            snapshot.bytes = snapshot.bytes.saturating_add(match &part {
+                Part::File(member) if role != Role::Item => member.stat.size,
+                Part::Many(view) => view.bytes,
+                _ => 0,
+            });
+            snapshot.parts.push((role, part));
+        }
+        Ok(snapshot)
+    }
+
+    /// The files in a folder that no task makes, or one above this in the file.
+    fn sources_in(&mut self, task: TaskIndex, folder: InputFiles) -> Result<Vec<Member>, String> {
+        let view = self.view(folder, self.tasks[task].ready_since)?;
+        let is_source = |file| match self.files.covering(file) {
+            Some((output, _)) => output == file && self.is_above(output, self.tasks.position(task)),
+            None => self.files.made(file).is_none(),
+        };
+        Ok(view.members.iter().copied().filter(|member| member.file.is_none_or(is_source)).collect())
+    }
+
+    /// Changes with what a folder's own writer put there, if it is or lies in an output.
+    fn folder_item_signature(&self, folder: FileId) -> u64 {
+        let Some((_, output)) = self.files.covering(folder) else { return 0 };
+        let signature = |file| {
+            let made = self
+                .files
+                .made(file)
+                .filter(|it| it.maker.task == self.tasks[output.writer].key && it.success != 0)?;
+            let stamp = made.stands_for.unwrap_or(made.stamp);
+            let name = self.files.name(file).strip_prefix(self.files.name(folder))?;
+            Some(mix(xxh3_64(name.as_bytes()), stamp.hash.unwrap_or(stamp.stat.signature())))
+        };
+        self.files.downwards(folder).into_iter().filter_map(signature).fold(0, u64::wrapping_add)
+    }
+}
+
+impl crate::Workflow {
+    /// Warns of a task's patterns that match nothing.
+    pub fn warn_of_inputs(&mut self, task: TaskIndex, snapshot: &Snapshot) {
+        for (input, (_, part)) in self.table.inputs_of(task).iter().zip(&snapshot.parts) {
+            if !input.is_optional && matches!(part, Part::Many(view) if view.paths.is_empty()) {
+                let text = self.views.spelling(&self.files, input.files).0;
+                let warning =
+                    format!("task `{}`: the input pattern `{text}` matches nothing", self.name(task));
+                self.warnings.add("doubtful inputs", warning);
+            }
+        }
     }
 }

@@ -2,63 +2,19 @@
 
 use std::ops::Range;
 
-use taskgraph::TaskId;
-pub use taskgraph::TaskIndex;
+use taskgraph::TaskIndex;
 
-use crate::Reason;
+use crate::{Reason, State};
 use ledger::files::{Moment, PathId};
-
-/// Where a task stands in this run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    /// No target needs it. Every task begins here.
-    Unwanted,
-    /// A target needs it, and one of its predecessors is not done. A task that was up to date comes
-    /// back here if a due task needs its temporary files, and so do its successors that were due.
-    Waiting,
-    /// Its last predecessor is done, and it is about to be judged.
-    Ready,
-    /// It was judged, and must run. It comes back here to be retried.
-    Due,
-    /// The backend has it.
-    Running,
-    /// Its command has succeeded, and its files are being hashed.
-    Hashing,
-    /// It was judged, and need not run.
-    UpToDate,
-    /// Its success is recorded.
-    Succeeded,
-    /// `--touch` found no outputs to record, and went on without it.
-    Passed,
-    /// It stood for items that were not known, and now they are tasks of their own.
-    Expanded,
-    /// Its last attempt failed.
-    Failed,
-    /// A signal ended it.
-    Stopped,
-    /// It follows one that failed.
-    Abandoned,
-}
-
-impl State {
-    /// Whether its successors may go on.
-    pub fn is_done(self) -> bool {
-        matches!(self, Self::UpToDate | Self::Succeeded | Self::Passed | Self::Expanded)
-    }
-
-    /// Whether it runs, or may yet.
-    pub fn is_open(self) -> bool {
-        matches!(self, Self::Waiting | Self::Ready | Self::Due | Self::Running)
-    }
-}
 
 #[derive(Debug)]
 pub struct Task {
-    pub family: u32,
+    /// The position of its entry in the file.
+    pub(crate) entry: u32,
     /// The hash by which stored state knows it.
     pub key: u64,
-    pub outputs: Range<u32>,
-    pub inputs: Range<u32>,
+    pub(crate) outputs: Range<u32>,
+    pub(crate) inputs: Range<u32>,
     pub before: Vec<Edge>,
     pub after: Vec<TaskIndex>,
     /// Whether one of its inputs is, holds or lies in one of its outputs.
@@ -72,8 +28,6 @@ pub struct Task {
     pub ready_since: Moment,
     /// Why it runs, once that is known.
     pub reason: Option<Box<Reason>>,
-    /// Its id in the current plan's problem.
-    pub planned: Option<TaskId>,
 }
 
 /// That a task follows another. With neither flag, the edge only keeps them in order, and gives way
@@ -85,11 +39,13 @@ pub struct Edge {
     pub has_file: bool,
     /// `after` or `edges` says so.
     pub is_stated: bool,
+    /// Only optional inputs join the two, so the task can go on if the other fails.
+    pub is_optional: bool,
 }
 
 impl Edge {
     pub fn order(from: TaskIndex) -> Self {
-        Self { from, has_file: false, is_stated: false }
+        Self { from, has_file: false, is_stated: false, is_optional: false }
     }
 
     pub fn is_firm(self) -> bool {
@@ -104,6 +60,7 @@ pub struct Output {
     pub is_listed: bool,
     pub is_temp: bool,
     pub is_kept: bool,
+    pub is_optional: bool,
     /// Whether it was written with a final `/`.
     pub is_folder: bool,
 }
@@ -111,7 +68,7 @@ pub struct Output {
 impl Output {
     /// Whether a success must leave it.
     pub fn is_required(self) -> bool {
-        self.is_listed || self.is_temp
+        (self.is_listed || self.is_temp) && !self.is_optional
     }
 }
 
@@ -119,6 +76,8 @@ impl Output {
 pub struct Input {
     pub files: InputFiles,
     pub role: Role,
+    /// Whether it may be absent.
+    pub is_optional: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -5,11 +5,12 @@
 
 use std::borrow::Cow;
 
+use pipeline::Pipeline;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot<'a> {
     Item,
     Stem,
-    Dir,
     Field(&'a str),
     Param(&'a str),
     Cores,
@@ -24,7 +25,7 @@ pub enum Slot<'a> {
 impl Slot<'_> {
     /// Whether it stands for the item as a whole.
     pub fn is_whole_item(self) -> bool {
-        matches!(self, Self::Item | Self::Stem | Self::Dir)
+        matches!(self, Self::Item | Self::Stem)
     }
 
     pub fn needs_item(self) -> bool {
@@ -37,16 +38,13 @@ impl Slot<'_> {
     }
 }
 
-/// Which words are placeholders, besides `{item}`, `{stem}`, `{cores}`, `{inputs}` and `{outputs}`.
+/// Which words are placeholders, besides `{item}`, `{stem}`, `{cores}`, `{inputs}`, `{inputs_file}` and `{outputs}`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Scope {
     pub fields: bool,
     pub params: bool,
     pub named_inputs: bool,
     pub named_outputs: bool,
-    pub inputs_file: bool,
-    /// `{}`, `{dir}`, and `{1}` and so on if there are fields.
-    pub map: bool,
     /// Any other word is [`Slot::Unknown`].
     pub unknown: bool,
 }
@@ -62,7 +60,28 @@ fn is_in_word(c: char) -> bool {
     c.is_alphanumeric() || "_-. ".contains(c)
 }
 
+/// A field may be spelt as its column is. What code has in braces, such as `{item.x:.2f}`, is none.
+fn is_in_field(c: char) -> bool {
+    !"{}[]:!$\"'\n".contains(c)
+}
+
 impl Scope {
+    /// That of a text which may use parameters, and no field.
+    pub fn of_params(pipeline: &Pipeline) -> Self {
+        Self { params: !pipeline.params.is_empty() || !pipeline.params_files.is_empty(), ..Self::default() }
+    }
+
+    /// The placeholder that is all of a template.
+    pub fn lone_slot(self, template: &str) -> Option<Slot<'_>> {
+        self.slots(template).next().filter(|(_, text)| *text == template).map(|(slot, _)| slot)
+    }
+
+    /// The names of the fields that a template uses.
+    pub fn fields(self, template: &str) -> impl Iterator<Item = &str> {
+        self.slots(template)
+            .filter_map(|(slot, _)| if let Slot::Field(name) = slot { Some(name) } else { None })
+    }
+
     fn slot(self, word: &str) -> Option<Slot<'_>> {
         let dotted = word.split_once('.').filter(|(_, name)| !name.is_empty());
         Some(match (word, dotted) {
@@ -71,13 +90,7 @@ impl Scope {
             ("cores", _) => Slot::Cores,
             ("inputs", _) => Slot::Inputs(None),
             ("outputs", _) => Slot::Outputs(None),
-            ("inputs_file", _) if self.inputs_file => Slot::InputsFile,
-            ("", _) if self.map => Slot::Item,
-            ("dir", _) if self.map => Slot::Dir,
-            ("1", _) if self.map && !self.fields => Slot::Item,
-            _ if self.map && self.fields && word.bytes().all(|byte| byte.is_ascii_digit()) => {
-                Slot::Field(word)
-            }
+            ("inputs_file", _) => Slot::InputsFile,
             (_, Some(("item", name))) if self.fields => Slot::Field(name),
             (_, Some(("params", name))) if self.params => Slot::Param(name),
             (_, Some(("inputs", name))) if self.named_inputs => Slot::Inputs(Some(name)),
@@ -93,15 +106,19 @@ impl Scope {
     fn find(self, text: &str) -> Option<(usize, Slot<'_>, usize)> {
         text.match_indices('{').find_map(|(at, _)| {
             let rest = &text[at + 1..];
-            let length = rest.find(|c| !is_in_word(c)).filter(|&end| rest[end..].starts_with('}'))?;
-            let slot = self.slot(&rest[..length]).filter(|_| !text[..at].ends_with('$'))?;
-            Some((at, slot, at + length + 2))
+            let is_inside = if self.fields && rest.starts_with("item.") { is_in_field } else { is_in_word };
+            let length = rest.find(|c| !is_inside(c)).filter(|&end| rest[end..].starts_with('}'))?;
+            if text[..at].ends_with('$') {
+                return None;
+            }
+            Some((at, self.slot(&rest[..length])?, at + length + 2))
         })
     }
 
     /// Splits a template into text and placeholders.
     pub fn pieces(self, template: &str) -> impl Iterator<Item = Piece<'_>> {
-        let (mut rest, mut queued) = (template, None);
+        let mut rest = template;
+        let mut queued = None;
         std::iter::from_fn(move || {
             if queued.is_some() || rest.is_empty() {
                 return queued.take();
@@ -109,12 +126,15 @@ impl Scope {
             let Some((start, slot, end)) = self.find(rest) else {
                 return Some(Piece::Text(std::mem::take(&mut rest)));
             };
-            let (before, text, after) = (&rest[..start], &rest[start..end], &rest[end..]);
+            let before = &rest[..start];
+            let text = &rest[start..end];
+            let after = &rest[end..];
             let (before, piece, after) = match (before.strip_suffix('{'), after.strip_prefix('}')) {
                 (Some(before), Some(after)) => (before, Piece::Text(text), after),
                 _ => (before, Piece::Slot(slot, text), after),
             };
-            (rest, queued) = (after, Some(piece));
+            rest = after;
+            queued = Some(piece);
             Some(Piece::Text(before))
         })
     }
@@ -172,7 +192,7 @@ mod tests {
     #[test]
     fn other_braces_are_left_alone() {
         let texts = ["${item} ${HOME}", "awk '{print $1}'", "find -exec x {} +", "{a,b} {{ }} {", "{Item}"];
-        for text in texts.into_iter().chain(["f'{item.name} {params.x} {inputs.a}'", "{inputs_file} {1}"]) {
+        for text in texts.into_iter().chain(["f'{item.name} {params.x} {inputs.a}'", "{dir} {1}"]) {
             assert_eq!(fill(Scope::default(), text), text);
         }
     }

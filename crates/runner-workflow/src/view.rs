@@ -6,9 +6,8 @@ use std::time::Instant;
 use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::outline::Outline;
-use super::{InputFiles, TaskIndex, Workflow};
-use ledger::files::{FileId, Freshness, Moment, Origin, PathId, Stat, join};
+use crate::{Disk, InputFiles, TaskIndex};
+use ledger::files::{FileId, Freshness, Moment, Stat, join};
 
 /// Looking at fewer files takes no longer than starting a command.
 const LARGE_FOLDER: usize = 256;
@@ -40,7 +39,7 @@ pub struct View {
     pub searched: Vec<FileId>,
     /// For each temporary output with members that were absent, one of those.
     pub temps: Vec<FileId>,
-    /// Files that a first run would not have met. In version 2 they are no members.
+    /// Files that a first run would not have met. They are no members.
     pub leftovers: Vec<FileId>,
     /// The members' files, for looking one up.
     index: OnceLock<FxHashSet<FileId>>,
@@ -63,7 +62,9 @@ impl View {
     /// The same, for a task to which only some of it is an input.
     pub fn narrowed(&self, paths: Vec<String>, members: Vec<Member>) -> Self {
         let (outputs, writers, searched, index, digests) = Default::default();
-        let (temps, leftovers, bytes) = (self.temps.clone(), self.leftovers.clone(), total_bytes(&members));
+        let temps = self.temps.clone();
+        let leftovers = self.leftovers.clone();
+        let bytes = total_bytes(&members);
         Self { paths, members, bytes, outputs, writers, searched, temps, leftovers, index, digests, ..*self }
     }
 
@@ -78,36 +79,20 @@ fn total_bytes(members: &[Member]) -> u64 {
     members.iter().fold(0, |sum, member| sum.saturating_add(member.stat.size))
 }
 
-impl Workflow {
-    /// The file that reading a path reads. Adds the declared outputs on the way to `outputs`.
-    pub fn reach(&mut self, path: PathId, outputs: &mut Vec<FileId>) -> FileId {
-        let mut links = Vec::new();
-        let target = self.files.follow(path, &mut links);
-        for &file in links.iter().chain([&target]) {
-            match self.files.declared(file) {
-                Some(_) => outputs.push(file),
-                None => {
-                    outputs.extend(self.files.upwards(file).filter(|&it| self.files.declared(it).is_some()))
-                }
-            }
-        }
-        target
-    }
-
-    pub fn is_folder(&mut self, file: FileId) -> bool {
-        self.files.stat_or_temp(file).is_some_and(Stat::is_folder)
-    }
-
+impl Disk<'_> {
     /// A folder or pattern as it is for a task whose last predecessor ended at `ready`.
     pub fn view(&mut self, files: InputFiles, ready: Moment) -> Result<Arc<View>, String> {
-        if let Some(view) = self.views.get(&files).filter(|view| view.freshness.serves(ready, &self.files)) {
+        if let Some(view) =
+            self.views.known.get(&files).filter(|view| view.freshness.serves(ready, self.files))
+        {
             return Ok(view.clone());
         }
-        let (start, mut walk) = (Instant::now(), Walk::default());
+        let start = Instant::now();
+        let mut walk = Walk::default();
         let (mut paths, passed) = match files {
             InputFiles::Path(path) => (vec![self.files.text(path).to_owned()], Vec::new()),
             InputFiles::Pattern(pattern) => {
-                let found = self.files.matches(&self.patterns[pattern as usize].clone(), ready)?;
+                let found = self.files.matches(&self.views.patterns[pattern as usize], ready)?;
                 (found.paths, found.passed)
             }
         };
@@ -122,9 +107,10 @@ impl Workflow {
         for output in passed {
             let is_sure =
                 self.files.declared(output).is_some_and(|it| it.is_folder) || self.is_folder(output);
-            match is_sure || !self.is_version_2() {
-                true => outputs.push(output),
-                false => searched.extend(self.may_be_folder(output).then_some(output)),
+            if is_sure {
+                outputs.push(output);
+            } else if self.may_be_folder(output) {
+                searched.push(output);
             }
         }
         outputs.sort_unstable();
@@ -133,12 +119,13 @@ impl Workflow {
             outputs.iter().filter_map(|&it| Some(self.files.declared(it)?.writer)).collect();
         writers.sort_unstable();
         writers.dedup();
-        let (mut temps, mut met) =
-            (Vec::from_iter(members.iter().filter_map(|it| it.file)), FxHashSet::default());
+        let mut temps = Vec::from_iter(members.iter().filter_map(|it| it.file));
+        let mut met = FxHashSet::default();
         temps.retain(|&file| {
             self.files.is_absent_temp(file) && met.insert(self.files.covering(file).map(|(output, _)| output))
         });
-        let (bytes, freshness) = (total_bytes(&members), Freshness::since(start, &self.files));
+        let bytes = total_bytes(&members);
+        let freshness = Freshness::since(start, self.files);
         let (index, digests) = Default::default();
         let view = Arc::new(View {
             paths,
@@ -153,7 +140,7 @@ impl Workflow {
             digests,
             freshness,
         });
-        self.views.insert(files, view.clone());
+        self.views.known.insert(files, view.clone());
         Ok(view)
     }
 
@@ -162,30 +149,31 @@ impl Workflow {
     pub fn view_for(&mut self, task: TaskIndex, files: InputFiles) -> Result<Arc<View>, String> {
         let is_large_folder =
             |view: &&Arc<View>| matches!(files, InputFiles::Path(_)) && view.members.len() >= LARGE_FOLDER;
-        let ready = match self.views.get(&files).filter(is_large_folder) {
-            Some(view) if !self[task].reads_own_output => {
-                view.writers.iter().map(|&writer| self[writer].ready_since).max().unwrap_or_default()
+        let ready = match self.views.known.get(&files).filter(is_large_folder) {
+            Some(view) if !self.tasks[task].reads_own_output => {
+                view.writers.iter().map(|&writer| self.tasks[writer].ready_since).max().unwrap_or_default()
             }
-            _ => self[task].ready_since,
+            _ => self.tasks[task].ready_since,
         };
         self.view(files, ready)
     }
 
     /// Drops every view, when files have gone that they hold.
     pub fn forget_views(&mut self) {
-        self.views.clear();
+        self.views.known.clear();
     }
 
     /// Adds a path and all below it, and tells whether it holds more than leftovers.
     fn walk(&mut self, top: &str, walk: &mut Walk) -> Result<bool, String> {
-        let (leftovers, mut is_there) = (walk.leftovers.len(), false);
+        let leftovers = walk.leftovers.len();
+        let mut is_there = false;
         let mut paths = vec![top.to_owned()];
         while let Some(text) = paths.pop() {
             let path = self.files.path(&text);
             let file = self.files.file(path);
             if self.is_leftover(file) || self.is_stray(file) {
                 walk.leftovers.push(file);
-                if self.is_version_2() && !self.is_folder(file) {
+                if !self.is_folder(file) {
                     continue;
                 }
             }
@@ -215,45 +203,6 @@ impl Workflow {
                 }
             }
         }
-        Ok(is_there || walk.leftovers.len() == leftovers || !self.is_version_2())
-    }
-
-    /// Whether a task of this pipeline made a file that none of its tasks makes or names now.
-    pub fn is_leftover(&self, file: FileId) -> bool {
-        self.is_unclaimed(file) && self.may_write(&Outline::exact(self.files.name(file))).next().is_none()
-    }
-
-    /// The same, as far as the tasks that are known tell.
-    pub fn is_unclaimed(&self, file: FileId) -> bool {
-        let Some(made) = self.files.made(file) else { return false };
-        let is_taken = |(output, declared): (FileId, ledger::files::Declared)| {
-            let is_disowned = self.is_version_2()
-                && !declared.is_kept
-                && made.origin == Origin::Partial
-                && made.stamp.stat.is_folder();
-            output == file || (self[declared.writer].key == made.maker.task && !is_disowned)
-        };
-        made.maker.pipeline == self.origin.pipeline
-            && !matches!(made.origin, Origin::Edited | Origin::Beside)
-            && !self.files.covering(file).is_some_and(is_taken)
-            && !self.files.is_named(file)
-            && !self.files.holds_outputs(file)
-    }
-
-    /// Whether someone put a file into a task's output folder before this run. Version 2 starts a
-    /// command without such files, so its readers must not meet them either.
-    pub fn is_stray(&mut self, file: FileId) -> bool {
-        if !self.is_version_2() || self.files.made(file).is_some() || self.files.is_named(file) {
-            return false;
-        }
-        let Some((output, declared)) = self.files.covering(file).filter(|&(output, _)| output != file) else {
-            return false;
-        };
-        let is_whole = |made: &ledger::files::Made| made.origin == Origin::Created && made.success != 0;
-        let is_old =
-            |seen: ledger::files::Observed| seen.changed < self.origin.began && !seen.stat.is_folder();
-        self.files.made(output).is_some_and(is_whole)
-            && !declared.is_kept
-            && ledger::files::Observed::at(&self.files.location(self.files.name(file))).is_some_and(is_old)
+        Ok(is_there || walk.leftovers.len() == leftovers)
     }
 }

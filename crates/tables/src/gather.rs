@@ -101,6 +101,16 @@ impl Gather {
         Ok(Self { own: own.cloned(), sources })
     }
 
+    /// How many [`Self::of`] gives. For one row and one source, it takes no longer if they are many.
+    pub fn count(&self, rows: &[u32]) -> usize {
+        match (&self.own, &self.sources[..], rows) {
+            (Some(own), [source], &[row]) => {
+                source.index.find(own.row(row as usize).cells(&source.keys)).len()
+            }
+            _ => self.of(rows).len(),
+        }
+    }
+
     /// What agrees with any of the rows of `own` at these positions.
     pub fn of(&self, rows: &[u32]) -> Vec<Found<'_>> {
         let mut found = Vec::new();

@@ -127,12 +127,12 @@ impl Work {
         previous: Option<Entry>,
         running: &mut Running,
     ) -> Result<Option<Invocation>, String> {
-        running.inputs = self.workflow.snapshot(task)?;
+        running.inputs = self.workflow.disk().snapshot(task)?;
         if let Some(path) = running.inputs.missing {
             return Err(self.missing_input(path));
         }
         self.workflow.warn_of_inputs(task, &running.inputs);
-        let invocation = self.workflow.invocation(task, kind, cores, log)?;
+        let invocation = self.workflow.commands().invocation(task, kind, cores, log)?;
         let leftovers = running.inputs.leftovers();
         if !leftovers.is_empty() {
             self.evict(task, leftovers)?;
@@ -180,7 +180,7 @@ impl Work {
         workflow[task].ready_since = workflow.files.tick();
         // Which of its inputs are its own work shows only now.
         if (workflow[task].reads_own_output || inputs.has_item_folder())
-            && let Ok(mut later) = workflow.snapshot(task)
+            && let Ok(mut later) = workflow.disk().snapshot(task)
         {
             later.rewind(&inputs);
             inputs = later;
@@ -235,10 +235,13 @@ impl Work {
         let receipt: Receipt = serde_json::from_str(receipt).unwrap_or_default();
         let workflow = &mut self.workflow;
         let log = self.store.layout.log(workflow.name(task));
-        let inputs = workflow.snapshot(task).unwrap_or_default();
+        let inputs = workflow.disk().snapshot(task).unwrap_or_default();
         let has_command = workflow.spec(task).run.iter().any(|(kind, _)| *kind == receipt.kind);
-        let invocation =
-            if has_command { workflow.invocation(task, &receipt.kind, cores, &log) } else { Ok(None) };
+        let invocation = if has_command {
+            workflow.commands().invocation(task, &receipt.kind, cores, &log)
+        } else {
+            Ok(None)
+        };
         // A task that edits its input has changed it by now.
         let has_same_inputs =
             workflow[task].reads_own_output || inputs.digest(&mut workflow.files, false) == receipt.inputs;

@@ -16,7 +16,7 @@ impl Work {
         }
         self.judge_inputs(task, success)?;
         let stated = self.workflow[task].before.iter().filter(|edge| edge.is_stated);
-        if self.workflow.is_version_2() && stated.count() < success.followed as usize {
+        if true && stated.count() < success.followed as usize {
             return Err(Reason::PredecessorGone);
         }
         newer.map_or(Ok(()), |before| Err(Reason::OlderThan(self.workflow.name(before).into())))
@@ -41,7 +41,7 @@ impl Work {
 
     /// Whether a task runs whenever the predecessor on this edge has.
     pub(super) fn follows_reruns(&self, edge: &Edge) -> bool {
-        if self.workflow.is_version_2() { edge.is_stated && !edge.has_file } else { edge.is_firm() }
+        if true { edge.is_stated && !edge.has_file } else { edge.is_firm() }
     }
 
     /// For [`Success::followed`].
@@ -63,7 +63,7 @@ impl Work {
     }
 
     fn judge_inputs(&mut self, task: TaskIndex, success: Success) -> Result<(), Reason> {
-        let snapshot = self.workflow.snapshot(task).map_err(|_| Reason::InputsChanged)?;
+        let snapshot = self.workflow.disk().snapshot(task).map_err(|_| Reason::InputsChanged)?;
         let (by_content, files) = (self.workflow.checks_content(task), &mut self.workflow.files);
         let mut now = Success { by_time: snapshot.digest(files, false), ..success };
         if now.by_time != success.by_time {
@@ -134,7 +134,7 @@ impl Work {
         made: Made,
         output: Output,
     ) -> Result<(), Reason> {
-        let (by_content, is_version_2) = (self.workflow.checks_content(task), self.workflow.is_version_2());
+        let (by_content, is_version_2) = (self.workflow.checks_content(task), true);
         let files = &mut self.workflow.files;
         let name =
             |files: &crate::files::Files| files.made_as(file).map_or("", |path| files.text(path)).to_owned();

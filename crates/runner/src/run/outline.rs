@@ -51,7 +51,8 @@ impl Sizes {
         let before = |task| workflow.predecessors(task).filter(|&before| position(before).is_some());
         for task in post_order(tasks.iter().copied(), before) {
             let mut total = Some(0.0);
-            workflow.input_sizes(task, |workflow, file, size| {
+            let is_waiting = workflow[task].unmet > 0;
+            for (file, size) in workflow.disk().input_sizes(task, is_waiting) {
                 let output = file.and_then(|file| workflow.files.covering(file));
                 let output = output.filter(|(_, declared)| position(declared.writer).is_some());
                 let writer = output.map(|(_, declared)| declared.writer);
@@ -75,7 +76,7 @@ impl Sizes {
                         *sizes.passed.entry((declared.writer, task)).or_default() += passed;
                     }
                 }
-            });
+            }
             sizes.read[position(task).expect("only listed tasks are walked")] = total;
         }
         sizes

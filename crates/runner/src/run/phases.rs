@@ -27,7 +27,7 @@ impl Work {
         if is_dry {
             for task in self.open_tasks() {
                 if self.workflow[task].state == State::Due
-                    && let Ok(inputs) = self.workflow.snapshot(task)
+                    && let Ok(inputs) = self.workflow.disk().snapshot(task)
                 {
                     self.workflow.warn_of_inputs(task, &inputs);
                 }
@@ -41,7 +41,7 @@ impl Work {
         let absolute = std::path::absolute(path).map_err(Error::file("find", path))?;
         let spelt = self.workflow.path(&absolute.to_string_lossy());
         let target = self.workflow.files.follow(spelt, &mut Vec::new());
-        if [self.workflow.files.file(spelt), target].into_iter().any(|file| self.workflow.uses(file)) {
+        if [self.workflow.files.file(spelt), target].into_iter().any(|file| self.workflow.disk().uses(file)) {
             return Err(Error::Invalid(format!(
                 "will not overwrite {}, which the pipeline uses",
                 path.display()

@@ -62,8 +62,7 @@ impl Work {
             super::outputs::recover(&mut store, &mut files, &adopted, &mut set_aside, &mut warnings)?;
         }
         let file = name.map(|name| files.path(&name));
-        let origin =
-            Origin { pipeline: store.layout.pipeline, file, began: store.began, ..Origin::default() };
+        let origin = Origin { pipeline: store.layout.pipeline, file, began: store.began };
         let mut workflow = Workflow::new(pipeline, files, origin)?;
         workflow.warnings.take_over(warnings);
         if store.history.damaged {
@@ -300,7 +299,8 @@ impl Work {
         let is_incomplete =
             |&task: &TaskIndex| self.workflow[task].is_incomplete && !self.workflow.is_stand_in(task);
         let tasks: Vec<_> = self.ready.iter().copied().filter(is_incomplete).chain([first]).collect();
-        let linked = self.workflow.link(tasks.clone())?;
+        let states = self.states();
+        let linked = self.workflow.link(tasks.clone(), &states)?;
         self.follow_new_edges(linked);
         for task in tasks {
             self.workflow[task].is_incomplete &= self.workflow[task].state != State::Ready;
@@ -312,7 +312,10 @@ impl Work {
     /// Tells whether the stand-in is gone.
     fn expand(&mut self, stand_in: TaskIndex, is_preview: bool) -> Result<bool> {
         let first = self.workflow.len();
-        let Some(linked) = self.workflow.expand_stand_in(stand_in, is_preview)? else { return Ok(false) };
+        let states = self.states();
+        let Some(linked) = self.workflow.expand_stand_in(stand_in, is_preview, &states)? else {
+            return Ok(false);
+        };
         self.set_state(stand_in, State::Expanded);
         self.take_over_old_records(first);
         self.take_in(first, linked)?;
@@ -356,10 +359,10 @@ impl Work {
     /// Refuses, before any work, an input that is missing and that no task makes.
     pub(super) fn check_inputs(&mut self) -> Result<()> {
         for task in self.open_tasks() {
-            let Some(path) = self.workflow.unmade_input(task) else { continue };
+            let Some(path) = self.workflow.disk().unmade_input(task) else { continue };
             let (name, cause) = (self.workflow.name(task), self.missing_input(path));
             // In version 1 a predecessor may make a file without listing it.
-            if self.workflow.is_version_2() || self.workflow[task].before.is_empty() {
+            if true || self.workflow[task].before.is_empty() {
                 return Err(Error::task(name, cause));
             }
             self.workflow
@@ -392,5 +395,23 @@ impl Work {
 
     pub fn flush(&mut self) -> Result<()> {
         Ok(self.store.flush(&mut self.workflow.files)?)
+    }
+}
+
+struct States(Vec<State>);
+
+impl Work {
+    fn states(&self) -> States {
+        States(self.workflow.tasks().map(|task| self.workflow[task].state).collect())
+    }
+}
+
+impl workflow::Progress for States {
+    fn is_done(&self, task: TaskIndex) -> bool {
+        self.0.get(task.index()).is_some_and(|state| state.is_done())
+    }
+
+    fn is_released(&self, task: TaskIndex) -> bool {
+        !matches!(self.0.get(task.index()), None | Some(State::Unwanted | State::Waiting | State::Ready))
     }
 }

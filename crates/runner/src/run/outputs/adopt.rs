@@ -41,7 +41,7 @@ impl Work {
         let absent_temps = self.keep_absent_temps(task, serial)?;
         let files =
             self.record_files(task, serial, records, false).files + self.restore_records(absent_temps);
-        let snapshot = self.workflow.snapshot(task).map_err(|_| Reason::InputsChanged)?;
+        let snapshot = self.workflow.disk().snapshot(task).map_err(|_| Reason::InputsChanged)?;
         let is_hashed = self.workflow.checks_content(task) && self.store.is_writable();
         let by_time = snapshot.digest(&mut self.workflow.files, false);
         let by_content = if is_hashed { snapshot.digest(&mut self.workflow.files, true) } else { 0 };

@@ -40,7 +40,7 @@ impl Work {
     pub(crate) fn missing_output(&mut self, task: TaskIndex) -> Option<String> {
         let files = &self.workflow.files;
         let is_there = |output: &&Output| match files.location(files.text(output.path)) {
-            location if self.workflow.is_version_2() => Stat::at(&location).is_some(),
+            location if true => Stat::at(&location).is_some(),
             location => location.exists(),
         };
         let missing =
@@ -99,10 +99,7 @@ impl Work {
                 }
                 records.extend(origin.map(|origin| (found, origin)));
             }
-            let is_expected = is_edited
-                || output.is_kept
-                || self.workflow.is_version_2()
-                || self.workflow.spec(task).run.is_empty();
+            let is_expected = is_edited || output.is_kept || true || self.workflow.spec(task).run.is_empty();
             if let Some(path) = untouched.filter(|_| !is_expected) {
                 let (task, path) = (self.workflow.name(task), self.workflow.files.text(path));
                 let warning =
@@ -110,7 +107,7 @@ impl Work {
                 self.workflow.warnings.add("old outputs that were left untouched", warning);
             }
         }
-        if self.workflow.is_version_2() {
+        if true {
             self.disown_emptied_folders(task, &preparation, &mut records);
         }
         preparation.moved.into_iter().for_each(|moved| self.let_go(task, moved));
@@ -234,7 +231,7 @@ impl Work {
         let (maker, mut failures) = (self.workflow.maker(task), Vec::new());
         for output in self.workflow.outputs(task).to_vec() {
             let root = self.workflow.files.file(output.path);
-            let is_undone = self.workflow.is_version_2() && !output.is_kept;
+            let is_undone = true && !output.is_kept;
             let is_prepared = preparation.looked_at.contains(&root) && !preparation.edited.contains(&root);
             let found = is_prepared.then(|| survey(&mut self.workflow.files, output.path, Observed::at));
             for found in found.into_iter().flatten().rev().filter(|&found| !preparation.is_untouched(found)) {
@@ -282,7 +279,7 @@ impl Work {
 
     /// Notes the files that appeared in tasks' folders during this run, so that the next does not take them for strays.
     pub(crate) fn note_files_beside(&mut self) {
-        for task in self.workflow.tasks().filter(|_| self.workflow.is_version_2()).collect::<Vec<_>>() {
+        for task in self.workflow.tasks().filter(|_| true).collect::<Vec<_>>() {
             for at in 0..self.workflow.outputs(task).len() {
                 let (output, maker) = (self.workflow.outputs(task)[at].path, self.workflow.maker(task));
                 let files = &mut self.workflow.files;

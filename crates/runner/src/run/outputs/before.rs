@@ -43,9 +43,7 @@ impl Work {
             match found.first() {
                 None => {}
                 Some(_) if output.is_kept && !self.is_of_another_command(task, previous, &found) => {}
-                Some(_) if output.is_kept || self.workflow.is_version_2() => {
-                    self.move_old(task, output, found, preparation)?
-                }
+                Some(_) if output.is_kept || true => self.move_old(task, output, found, preparation)?,
                 Some(&old) => self.discard_unfinished(task, old, previous, preparation)?,
             }
         }
@@ -65,7 +63,10 @@ impl Work {
         let workflow = &mut self.workflow;
         let name = split(workflow.files.name(output)).1;
         // Most items are no paths at all, and need not be looked for on disk.
-        let item = workflow.label(task).filter(|item| item.contains(name) || workflow.item_is_path(task));
+        let item = workflow
+            .item(task)
+            .filter(|item| item.label().contains(name) || item.path().is_some())
+            .map(|item| item.label());
         let paths: Vec<_> = item
             .map(str::to_owned)
             .map(|item| workflow.path(&item))
@@ -73,7 +74,7 @@ impl Work {
             .chain(workflow.own_file())
             .collect();
         let mut named =
-            if workflow[task].reads_own_output { workflow.named_inputs(task) } else { Vec::new() };
+            if workflow[task].reads_own_output { workflow.disk().named_inputs(task) } else { Vec::new() };
         for path in paths {
             let target = workflow.files.follow(path, &mut named);
             named.push(target);
@@ -83,10 +84,13 @@ impl Work {
 
     /// Whether a file is one that the task reads through a folder, a pattern or a field, and that no task made.
     pub(super) fn is_users_input(&mut self, task: TaskIndex, found: Found) -> bool {
-        let is_field =
-            self.workflow.cells(task).iter().any(|cell| **cell == *self.workflow.files.text(found.path));
+        let is_field = self
+            .workflow
+            .item(task)
+            .is_some_and(|item| item.cells().any(|cell| cell == self.workflow.files.text(found.path)));
         let is_read = is_field
-            || (self.workflow[task].reads_own_output && self.workflow.is_covered_by_inputs(task, found.file));
+            || (self.workflow[task].reads_own_output
+                && self.workflow.disk().is_covered_by_inputs(task, found.file));
         let is_doubtful =
             self.workflow.files.made(found.file).is_some_and(|made| made.origin == Origin::Doubtful);
         is_read && !is_doubtful && !self.workflow.files.is_disposable(found.file, found.seen.stat)
@@ -115,7 +119,7 @@ impl Work {
         let named = FxHashSet::from_iter(
             self.workflow[task]
                 .reads_own_output
-                .then(|| self.workflow.named_inputs(task))
+                .then(|| self.workflow.disk().named_inputs(task))
                 .into_iter()
                 .flatten(),
         );
@@ -249,9 +253,7 @@ impl Work {
     fn make_folders(&mut self, task: TaskIndex) -> Result<(), String> {
         for folder in Vec::from_iter(self.output_folders(task).filter(|folder| !folder.is_dir())) {
             let in_the_way = folder.ancestors().find(|above| above.is_file()).and_then(|file| file.to_str());
-            if let Some(path) =
-                in_the_way.filter(|_| self.workflow.is_version_2()).map(|text| self.workflow.path(text))
-            {
+            if let Some(path) = in_the_way.filter(|_| true).map(|text| self.workflow.path(text)) {
                 let file = self.workflow.files.file(path);
                 if self.workflow.files.made(file).is_some_and(|made| made.maker == self.workflow.maker(task))
                 {
@@ -264,7 +266,7 @@ impl Work {
             for (text, stat) in new.into_iter().filter_map(|folder| folder.to_str().zip(Stat::at(folder))) {
                 let (path, maker) = (self.workflow.path(text), self.workflow.maker(task));
                 let file = self.workflow.files.file(path);
-                if self.workflow.is_version_2() && self.workflow.files.covering(file).is_none() {
+                if true && self.workflow.files.covering(file).is_none() {
                     self.workflow.files.set_made(path, Some(Made::unfinished(maker, Origin::Created, stat)));
                 }
             }

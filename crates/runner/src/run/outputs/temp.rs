@@ -13,7 +13,7 @@ impl Work {
             return;
         }
         // What cannot be listed is reported when the task starts.
-        let snapshot = self.workflow.snapshot(reader).unwrap_or_default();
+        let snapshot = self.workflow.disk().snapshot(reader).unwrap_or_default();
         let files = &mut self.workflow.files;
         let mut absent = snapshot.absent_temps(files);
         // A snapshot does not show what an item's folder held, nor one that `--touch` never saw.
@@ -167,7 +167,7 @@ impl Work {
             if is_made
                 && !self.targeted.contains(&output)
                 && self.workflow.files.stat(output).is_some()
-                && !self.workflow.may_yet_be_read(output)
+                && !self.workflow.disk().may_yet_be_read(output)
                 && !self.has_readers_left(output)
             {
                 self.delete_temp(output);
@@ -209,7 +209,7 @@ impl Work {
         }
         // Only a new look tells that part of a folder is absent.
         if self.workflow.files.stat(output).is_some_and(Stat::is_folder) {
-            self.workflow.forget_views();
+            self.workflow.disk().forget_views();
         }
     }
 }

@@ -1,7 +1,8 @@
 //! `each = { match = "reads/{sample}_R1.fq" }`: the parts of a path as fields.
 
-use super::items::Table;
-use super::template::{Piece, Scope, Slot};
+use tables::{Builder, Table, Texts};
+
+use crate::template::{Piece, Scope, Slot};
 
 #[derive(Debug)]
 enum Part {
@@ -16,7 +17,7 @@ enum Part {
 
 #[derive(Debug, Default)]
 pub struct Match {
-    pub fields: Vec<String>,
+    fields: Vec<String>,
     parts: Vec<Part>,
 }
 
@@ -66,15 +67,16 @@ impl Match {
 
     /// An item for each path that fits.
     pub fn table(self, paths: Vec<String>) -> Table {
-        let mut table = Table { are_paths: true, ..Table::default() };
+        let mut builder = Builder::new(self.fields);
+        let mut labels = Texts::default();
         for path in &paths {
             let mut values = Vec::new();
             if fits(&self.parts, path, &mut values) {
-                table.cells.extend(values.into_iter().map(Into::into));
-                table.labels.push(path.as_str().into());
+                builder.push(values);
+                labels.push(path);
             }
         }
-        Table { fields: self.fields, ..table }
+        builder.finish_with_labels(labels)
     }
 }
 

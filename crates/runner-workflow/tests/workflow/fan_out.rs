@@ -1,50 +1,9 @@
-use formats::{Format, Work};
-use tempfile::TempDir;
+use std::path::Path;
 
-use super::*;
+use pipeline::{Pipeline, TaskSpec};
+use workflow::{Invocation, TaskIndex, post_order};
 
-fn open(pipeline: Pipeline, folder: &Path) -> Result<Workflow> {
-    let mut files = Files::new(folder.canonicalize().unwrap());
-    let file = Some(files.path("p.toml"));
-    Workflow::new(pipeline, files, Origin { file, ..Origin::default() })
-}
-
-/// Expands `tasks = [TASKS]` in a folder that holds these files. Top-level keys may follow a `]` and
-/// a line break. A file is empty unless its text follows a colon.
-fn expand(files: &[&str], tasks: &str) -> Result<(Workflow, TempDir), String> {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, text) in files.iter().map(|file| file.split_once(':').unwrap_or((file, ""))) {
-        std::fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
-        std::fs::write(folder.path().join(name), text).unwrap();
-    }
-    let text =
-        if tasks.contains("}]\n") { format!("tasks = [{tasks}") } else { format!("tasks = [{tasks}]") };
-    let Work::Pipeline(pipeline) = pipeline::parse(&text, Format::Toml).unwrap().work else {
-        panic!("no pipeline")
-    };
-    Ok((open(pipeline, folder.path()).map_err(|error| error.to_string())?, folder))
-}
-
-/// Each task as `name` or `name<predecessor,predecessor`.
-fn shape(files: &[&str], tasks: &str) -> String {
-    let (workflow, _folder) = expand(files, tasks).unwrap();
-    let describe = |task| {
-        let before: Vec<_> = workflow.predecessors(task).map(|before| workflow.name(before)).collect();
-        format!("{}<{}", workflow.name(task), before.join(",")).trim_end_matches('<').to_owned()
-    };
-    workflow.in_file_order().map(describe).collect::<Vec<_>>().join(" ")
-}
-
-fn invocation(workflow: &mut Workflow, task: usize) -> Invocation {
-    workflow.invocation(TaskIndex::new(task), "cpu", 3, Path::new("log")).unwrap().unwrap()
-}
-
-/// Each task's command as the file has it, filled in.
-fn commands(files: &[&str], tasks: &str) -> Vec<String> {
-    let (mut workflow, _folder) = expand(files, tasks).unwrap();
-    let running: Vec<_> = workflow.tasks().filter(|&task| !workflow.spec(task).run.is_empty()).collect();
-    running.into_iter().map(|task| display(&invocation(&mut workflow, task.index()).written)).collect()
-}
+use crate::{commands, display, expand, invocation, open, shape};
 
 #[test]
 fn a_task_fans_out_over_a_list_a_range_or_a_pattern() {
@@ -180,9 +139,9 @@ fn mistakes_in_items_and_parameters_name_the_file_the_row_and_the_nearest_name()
     let cases = [
         (
             "{name='t', each={csv='s.csv'}, run='{item.sampel}'}",
-            "s.csv has no column `sampel`; did you mean `sample`?",
+            "no column `sampel` in s.csv; did you mean `sample`?",
         ),
-        ("{name='t', each={csv='s.csv', by='grup'}}", "s.csv has no column `grup`; did you mean `group`?"),
+        ("{name='t', each={csv='s.csv', by='grup'}}", "no column `grup` in s.csv; did you mean `group`?"),
         ("{name='t', each={csv='e.csv'}, inputs=['{item.b}.fq']}", "`b` is empty in row 3 of e.csv"),
         (
             "{name='{item.sample}', each={csv='s.csv'}}",
