@@ -52,7 +52,7 @@ fn names_and_edges_come_back_as_they_went_in() {
 fn a_cycle_and_a_repeated_name_are_refused_as_in_any_graph() {
     let cycle = dag(&[("a", 1.0), ("b", 1.0)], &[(0, 1, 0.0), (1, 0, 0.0)]);
     let error = problem(&cycle).unwrap_err().to_string();
-    assert!(error.contains("a -> b") && error.contains("b -> a"), "{error}");
+    assert!(error.ends_with("`a` -> `b` -> `a`"), "{error}");
     let twins = dag(&[("a", 1.0), ("a", 2.0)], &[]);
     assert!(problem(&twins).unwrap_err().to_string().contains("`a`"));
 }
