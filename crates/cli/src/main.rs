@@ -54,7 +54,7 @@ enum Command {
     Topo(commands::topo::Args),
     Launch(commands::launch::Args),
     Completions(commands::completions::Args),
-    #[command(name = runner::slurm::SUBCOMMAND, hide = true)]
+    #[command(name = slurm::SUBCOMMAND, hide = true)]
     SlurmJob(commands::slurm_job::Args),
 }
 

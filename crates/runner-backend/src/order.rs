@@ -78,6 +78,14 @@ impl Tracers {
 }
 
 impl Order {
+    /// Whether its command has this text.
+    pub fn mentions(&self, text: &str) -> bool {
+        match &self.command {
+            Line::Shell(line) => line.contains(text),
+            Line::Args(args) => args.iter().any(|arg| arg.contains(text)),
+        }
+    }
+
     /// The command to start. It has the log, unless it is given `streams`. It is killed only when the caller
     /// says so, or after a grace that the caller sets.
     ///

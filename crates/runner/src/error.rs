@@ -52,9 +52,6 @@ pub enum Error {
     /// The place where commands start cannot be reached or used.
     #[error(transparent)]
     Backend(#[from] backend::Error),
-    /// Slurm cannot be used, or still has jobs of an earlier run.
-    #[error("{0}")]
-    Slurm(String),
     /// Commands cannot be started on this operating system.
     #[error("running commands needs Linux")]
     Unsupported,

@@ -13,7 +13,6 @@ use crate::model::{Target, kind_key};
 use crate::options::Selection;
 use crate::run::work::Work;
 use crate::run::{self, Cleaned, Reason};
-use crate::slurm::{Stage, survey};
 use crate::state::journal::History;
 use crate::state::layout::{Layout, kept_log, kept_log_count};
 use crate::state::record::{Last, key};
@@ -21,6 +20,7 @@ use crate::state::runs::{self, PastRun};
 use crate::state::{Access, Stored};
 use crate::workflow::{State, TaskIndex, suggestion, type_of};
 use dispatch::{Hints, improve, within_limits};
+use slurm::{Stage, survey};
 
 /// A pipeline with its stored state. Items that a run would find are the last known ones.
 #[derive(Debug)]

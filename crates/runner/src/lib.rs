@@ -13,7 +13,6 @@ mod outcome;
 mod run;
 mod site;
 mod sites;
-pub mod slurm;
 mod source;
 
 use host as machine;
@@ -22,7 +21,7 @@ use ::workflow;
 
 use ledger::{files, state};
 
-pub use backend;
+pub use backend::Bind;
 pub use emulate::emulate;
 pub use engine::{Engine, Planner, Policy, Summary};
 pub use error::Error;

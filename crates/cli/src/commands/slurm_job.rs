@@ -18,6 +18,6 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Outcome {
-    runner::slurm::serve(args.pool, args.submission, Duration::from_secs(args.window))?;
+    slurm::serve(args.pool, args.submission, Duration::from_secs(args.window))?;
     Ok(ExitCode::SUCCESS)
 }

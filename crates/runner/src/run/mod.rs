@@ -28,8 +28,8 @@ use crate::model::{Described, Lesson, Model, Target};
 use crate::options::Options;
 use crate::outcome::Outcome;
 use crate::sites::{RunFacts, earlier_jobs};
-use crate::slurm::EarlierJobs;
 use crate::source::Source;
+use slurm::EarlierJobs;
 use supervise::Signals;
 pub use workflow::Reason;
 
@@ -100,7 +100,7 @@ pub(crate) fn open(
     let mut earlier = EarlierJobs::default();
     let work = Work::open(pipeline, stored, overrides, access, |store| {
         earlier = earlier_jobs(store, adopts)?;
-        Ok(earlier.tasks().map(key).collect())
+        Ok(earlier.attempts().map(|(name, _)| key(name)).collect())
     })?;
     Ok((work, earlier))
 }

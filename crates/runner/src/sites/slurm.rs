@@ -11,7 +11,7 @@ use taskgraph::{CPU, Machine, Plan, Problem};
 use crate::error::Result;
 use crate::model::Target;
 use crate::site::Site;
-use crate::slurm::{Cluster, EarlierJobs, SlurmBackend};
+use slurm::{Cluster, EarlierJobs, SlurmBackend};
 
 /// What a site may need to know of the run that opens it.
 pub(crate) struct RunFacts<'a> {

@@ -3,8 +3,8 @@
 use std::num::NonZeroUsize;
 
 use host::GpuChoice;
+use runner::Bind;
 use runner::Hardware;
-use runner::backend::Bind;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Binding {

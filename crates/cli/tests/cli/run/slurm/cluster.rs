@@ -1,4 +1,4 @@
-//! A real Slurm with one node, in a network namespace of its own.
+//! A real Slurm with two nodes, in a network namespace of its own.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -6,10 +6,11 @@ use std::process::{Child, Command, Stdio};
 use crate::run::{Folder, Started, eventually};
 
 /// Jobs start at once, their memory is looked at every second, and those in `urgent` preempt others.
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 10] = [
     "PreemptType=preempt/partition_prio",
     "PreemptMode=REQUEUE",
     "PartitionName=urgent Nodes=node PriorityTier=2",
+    "PartitionName=patient Nodes=node PreemptMode=CANCEL GraceTime=30",
     "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1",
     "JobAcctGatherFrequency=1",
     "JobAcctGatherParams=OverMemoryKill",

@@ -1,9 +1,10 @@
 #!/bin/sh
-# cluster.sh FOLDER [SETTING...]: a real Slurm with one node, which claims 8 CPUs, 8 GB and 2 GPUs.
+# cluster.sh FOLDER [SETTING...]: a real Slurm whose `node` claims 8 CPUs, 8 GB and 2 GPUs. The partition `pair`
+# has a second node too, `spare`.
 #
 # It has a network and processes of its own, so nothing outside can reach it, and all of it ends
 # when standard input does. Put FOLDER/bin first on PATH to use it; FOLDER/calls lists what was
-# asked. It prints "ready" when the node is. It needs root, and Debian's slurmctld and slurmd.
+# asked. It prints "ready" when the nodes are. It needs root, and Debian's slurmctld and slurmd.
 set -eu
 folder=$1
 export SLURM_CONF="$folder/slurm.conf" PATH="$PATH:/usr/sbin"
@@ -13,9 +14,9 @@ if [ $$ = 1 ]; then
     # Slurm resolves no address unless the host has one besides 127.0.0.1.
     ip address add 127.0.0.2/8 dev lo
     slurmctld -D 2>"$folder/slurmctld.log" &
-    slurmd -D -N node 2>"$folder/slurmd.log" &
+    for node in node spare; do slurmd -D -N $node 2>"$folder/$node.log" & done
     for _ in $(seq 300); do
-        [ "$(sinfo --noheader --partition main --format %T 2>/dev/null)" = idle ] && echo ready && break
+        [ "$(sinfo --noheader --partition pair --format %T 2>/dev/null)" = idle ] && echo ready && break
         sleep 0.1
     done
     exec >&-
@@ -26,9 +27,9 @@ fi
 
 shift
 host=$(uname -n | cut -d. -f1)
-mkdir -p "$folder/bin" "$folder/state" "$folder/spool"
+mkdir -p "$folder/bin" "$folder/state" "$folder/node" "$folder/spare"
 touch "$folder/gpu0" "$folder/gpu1"
-echo "Name=gpu File=$folder/gpu[0-1]" >"$folder/gres.conf"
+echo "NodeName=node Name=gpu File=$folder/gpu[0-1]" >"$folder/gres.conf"
 cat >"$SLURM_CONF" <<END
 ClusterName=test
 SlurmctldHost=$host(127.0.0.1)
@@ -42,13 +43,15 @@ SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU=500
 JobAcctGatherType=jobacct_gather/linux
 StateSaveLocation=$folder/state
-SlurmdSpoolDir=$folder/spool
+SlurmdSpoolDir=$folder/%n
 SlurmctldPidFile=$folder/slurmctld.pid
-SlurmdPidFile=$folder/slurmd.pid
+SlurmdPidFile=$folder/%n.pid
 SlurmdParameters=config_overrides
 ReturnToService=2
 GresTypes=gpu
-NodeName=node NodeHostname=$host NodeAddr=127.0.0.1 CPUs=8 RealMemory=8000 Gres=gpu:2
+NodeName=node NodeHostname=$host NodeAddr=127.0.0.1 Port=17001 CPUs=8 RealMemory=8000 Gres=gpu:2
+NodeName=spare NodeHostname=$host NodeAddr=127.0.0.1 Port=17002 CPUs=8 RealMemory=8000
+PartitionName=pair Nodes=node,spare
 PartitionName=main Nodes=node Default=YES MaxTime=600
 PartitionName=other Nodes=node MaxTime=30
 END

@@ -3,6 +3,7 @@
 mod adopting;
 mod cluster;
 mod setbacks;
+mod sites;
 
 use std::os::unix::process::CommandExt;
 
@@ -109,6 +110,33 @@ fn a_job_has_what_its_task_states_and_next_time_what_was_learned() {
     cluster.run(&folder, &["plain"]).wait().exits(0);
     assert_eq!(folder.read("plain"), "256\n");
     assert!(cluster.calls("sbatch").last().unwrap().contains("--time=6 "));
+}
+
+#[test]
+#[ignore = "needs root, Slurm and Open MPI"]
+fn mpirun_and_srun_start_a_process_for_each_core() {
+    let folder = Folder::new(
+        r#"{ name = "mpi", cores = 3, run = "mpirun --allow-run-as-root --bind-to none -n {cores} echo rank > mpi" },
+        { name = "ranks", cores = 3, run = "srun -n {cores} echo rank > ranks" },
+        { name = "threads", cores = 3, run = "srun printenv OMP_NUM_THREADS > threads" }"#,
+    );
+    Cluster::start().run(&folder, &[]).wait().exits(0);
+    assert_eq!(
+        ["mpi", "ranks", "threads"].map(|file| folder.read(file)),
+        ["rank\n".repeat(3), "rank\n".repeat(3), "3\n".into()]
+    );
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn jobs_on_two_nodes_pass_files_to_each_other() {
+    let tasks = r#"{ name = "half", each = [1, 2], cores = 8, cost = "1h", outputs = ["half/{item}"], run = """
+            echo $SLURMD_NODENAME > {outputs}; touch began{item}
+            until test -e began1 -a -e began2; do sleep 0.1; done""" },
+        { name = "whole", inputs = ["half/*"], outputs = ["whole"], run = "sort {inputs} > {outputs}" }"#;
+    let folder = pipeline("slurm = { partition = 'pair' }", tasks);
+    Cluster::start().run(&folder, &[]).wait().exits(0);
+    assert_eq!(folder.read("whole"), "node\nspare\n");
 }
 
 #[test]

@@ -49,6 +49,39 @@ fn a_job_that_loses_its_node_goes_again_as_it_was() {
 
 #[test]
 #[ignore = "needs root and Slurm"]
+fn a_job_that_lives_on_where_slurm_has_lost_its_node_is_killed_before_its_task_starts_elsewhere() {
+    let task = r#"{ name = "t", outputs = ["out"], run = """
+        test $HETSCHED_ATTEMPT != 1 || { trap '' TERM; echo $SLURMD_NODENAME > first; while :; do echo old >> out; sleep 0.1; done; }
+        sleep 1; echo new >> out""" }"#;
+    let mut cluster = Cluster::start();
+    let folder = pipeline("slurm = { partition = 'pair' }", task);
+    let run = cluster.run(&folder, &[]);
+    let node = folder.await_line("first");
+    let node = node.trim();
+    cluster.inside(&format!(
+        "kill -9 $(cat \"$folder/{node}.pid\"); scontrol update NodeName={node} State=DOWN Reason=test"
+    ));
+    run.wait().exits(0).says("lost its node");
+    assert_eq!(folder.read("out"), "new\n");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_step_that_ends_in_its_grace_time_was_preempted_whatever_its_status() {
+    let task = r#"{ name = "t", outputs = ["out"], run = """
+        test $HETSCHED_ATTEMPT != 1 || exec srun sh -c 'trap "exit 0" TERM; echo half > out; echo > began; sleep 300 & wait'
+        echo whole > out""" }"#;
+    let cluster = Cluster::start();
+    let folder = pipeline("slurm = { partition = 'patient' }", task);
+    let run = cluster.run(&folder, &[]);
+    folder.await_line("began");
+    cluster.ask("sbatch --partition=urgent --exclusive --output=/dev/null --wrap=true");
+    run.wait().exits(0).says("was preempted");
+    assert_eq!(folder.read("out"), "whole\n");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
 fn a_preempted_job_goes_again_and_one_that_was_cancelled_does_not() {
     let (cluster, folder) = (Cluster::start(), Folder::new(SLOW_AT_FIRST));
     let run = cluster.run(&folder, &[]);

@@ -2,7 +2,7 @@
 
 /// Slurm's reason for ending a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Ending {
+pub(crate) enum Ending {
     Time,
     Memory,
     Preempted,
@@ -34,21 +34,6 @@ impl Ending {
     }
 }
 
-/// Whether a job that is pending for this reason would be for ever.
-pub(super) fn is_hopeless(reason: &str) -> bool {
-    const REASONS: [&str; 6] = [
-        "PartitionConfig",
-        "PartitionTimeLimit",
-        "PartitionNodeLimit",
-        "BadConstraints",
-        "InvalidAccount",
-        "InvalidQOS",
-    ];
-    let is_over_a_limit_on_one_job =
-        reason.contains("Max") && (reason.ends_with("PerJob") || reason.ends_with("PerJobLimit"));
-    REASONS.contains(&reason) || is_over_a_limit_on_one_job
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -71,15 +56,5 @@ mod tests {
         ] {
             assert_eq!(Ending::of(state, &output), expected, "{output}");
         }
-    }
-
-    #[test]
-    fn a_limit_on_all_of_a_users_jobs_is_worth_waiting_for() {
-        assert!(
-            ["PartitionTimeLimit", "QOSMaxWallDurationPerJobLimit", "AssocMaxMemPerJob"]
-                .into_iter()
-                .all(is_hopeless)
-        );
-        assert!(!["Priority", "QOSMaxJobsPerUserLimit", "PartitionDown"].into_iter().any(is_hopeless));
     }
 }

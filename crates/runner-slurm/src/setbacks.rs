@@ -1,16 +1,17 @@
 //! What follows when Slurm ends a task's job.
 
-use super::ending::Ending;
-use super::partitions::Partitions;
-use super::request::{Minimum, Request};
 use backend::Exit;
+
+use crate::ending::Ending;
+use crate::partitions::Partitions;
+use crate::request::{JobRequest, Minimum};
 
 /// How often a task may meet a limit, and how often lose its node, before that uses its `retries`.
 const FREE: u32 = 2;
 
 /// What has happened to one task's jobs in this run.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Setbacks {
+pub(crate) struct Setbacks {
     pub minimum: Minimum,
     limits: u32,
     losses: u32,
@@ -18,10 +19,10 @@ pub(super) struct Setbacks {
 
 /// A job that Slurm has ended while it ran a task.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct CutOff<'a> {
+pub(crate) struct CutOff<'a> {
     pub ending: &'a Ending,
     pub id: &'a str,
-    pub request: &'a Request,
+    pub request: &'a JobRequest,
     /// The memory that it had, if it could tell.
     pub mebibytes: Option<u64>,
     pub states_memory: bool,
@@ -80,7 +81,7 @@ mod tests {
     #[test]
     fn two_limits_and_two_losses_are_free_and_only_limits_raise_the_request() {
         let (request, mut setbacks) =
-            (Request { minutes: 5, mebibytes: Some(100), ..Request::default() }, Setbacks::default());
+            (JobRequest { minutes: 5, mebibytes: Some(100), ..JobRequest::default() }, Setbacks::default());
         let mut is_free = |ending| {
             let job =
                 CutOff { ending: &ending, id: "7", request: &request, mebibytes: None, states_memory: true };

@@ -1,83 +1,61 @@
-//! Commands as batch jobs on a Slurm cluster that shares this machine's files.
-//!
-//! | Module | Its job |
-//! |---|---|
-//! | `request`, `partitions`, `setbacks` | what a task's job asks for, at first and after Slurm has ended one |
-//! | `pool`, `packing`, `ending` | tasks with one request, how many jobs they get, and what becomes of those |
-//! | `caller`, `client` | when Slurm is called, and how |
-//! | `store`, `node` | the files between a run and its jobs, and the job's side of them |
-//! | `backend`, `earlier` | the run's side, and what it finds of an earlier run |
-
-mod backend;
-mod caller;
-mod client;
-mod earlier;
-mod ending;
-mod node;
-mod packing;
-mod partitions;
-mod pool;
-mod request;
-mod setbacks;
-mod store;
-mod waits;
+//! A cluster as the planner sees it, and what a task's job asks of it.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use backend::{BatchTask, Error};
 use pipeline::SlurmSettings;
 use taskgraph::{CPU, Device, GPU, Machine};
 
-pub(crate) use self::backend::SlurmBackend;
-use self::caller::JobRules;
-pub(crate) use self::earlier::{EarlierJobs, Stage, survey};
-pub use self::node::{SUBCOMMAND, serve};
-use self::partitions::Partitions;
-use self::pool::Pool;
-use self::request::{Demand, Minimum, Options, Request};
-use self::store::{Summary, Task, now};
-use self::waits::Waits;
-use crate::error::{Error, Result};
-use ::backend::BatchTask;
+use crate::caller::JobRules;
+use crate::earlier::folder_of;
+use crate::partitions::Partitions;
+use crate::pool::{Pool, Shortage};
+use crate::records::{Summary, Task, now};
+use crate::request::{Demand, JobOptions, JobRequest, Minimum};
+use crate::waits::Waits;
 
 /// The devices have this many cores, so that every ready task is handed over and can be packed.
 const ROOM: u32 = 1 << 16;
 
 /// A cluster, as one pipeline may use it.
 #[derive(Debug)]
-pub(crate) struct Cluster {
+pub struct Cluster {
     settings: SlurmSettings,
     /// Where this pipeline's pools lie.
-    folder: PathBuf,
-    rules: JobRules,
-    waits: Waits,
-    grace: Duration,
+    pub(crate) folder: PathBuf,
+    pub(crate) rules: JobRules,
+    pub(crate) waits: Waits,
+    pub(crate) grace: Duration,
 }
 
 impl Cluster {
     /// For the pipeline file with this name, whose state is in `state`. A dry run needs no Slurm.
+    ///
+    /// # Errors
+    /// Slurm's commands are missing, or cannot be given the paths of the folder or of this program.
     pub fn find(
         settings: SlurmSettings,
         state: &Path,
         pipeline: &str,
         grace: Duration,
         is_dry: bool,
-    ) -> Result<Self> {
+    ) -> Result<Self, Error> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let is_missing =
             |name: &&str| !std::env::split_paths(&path).any(|folder| folder.join(name).is_file());
-        if let Some(name) = ["sbatch", "squeue", "scancel"].into_iter().find(is_missing).filter(|_| !is_dry) {
-            return Err(Error::Slurm(format!(
+        if !is_dry && let Some(name) = ["sbatch", "squeue", "scancel"].into_iter().find(is_missing) {
+            return Err(Error::Cluster(format!(
                 "`{name}` is not on PATH; run this on a login node of the cluster"
             )));
         }
-        let folder = earlier::folder_of(state, pipeline);
+        let folder = folder_of(state, pipeline);
         let program = std::env::current_exe().map_err(Error::io("find hetsched's own path"))?;
         // Slurm's file name patterns have no way to write a backslash.
         if let Some(path) =
             [&folder, &program].into_iter().find(|path| path.to_str().is_none_or(|text| text.contains('\\')))
         {
-            return Err(Error::Slurm(format!(
+            return Err(Error::Cluster(format!(
                 "Slurm cannot be given {}: it has a backslash, or is not Unicode",
                 path.display()
             )));
@@ -111,7 +89,7 @@ impl Cluster {
         [CPU, GPU].map(|kind| (kind.into(), self.waits.typical(kind))).into()
     }
 
-    fn request(&self, task: &BatchTask<'_>, minimum: Minimum) -> Request {
+    pub(crate) fn request(&self, task: &BatchTask<'_>, minimum: Minimum) -> JobRequest {
         let demand = Demand {
             cores: task.cpu_cores,
             gpus: task.gpus,
@@ -120,8 +98,8 @@ impl Cluster {
             timeout: task.spec.timeout.map(|seconds| seconds + self.grace.as_secs_f64()),
             expected_seconds: task.expected_seconds,
         };
-        let options = Options::new(&self.settings.options, task.spec.extras().slurm.as_ref(), task.kind);
-        Request::new(&demand, options, minimum, self.rules.pack, &self.rules.partitions)
+        let options = JobOptions::new(&self.settings.options, task.spec.extras().slurm.as_ref(), task.kind);
+        JobRequest::new(&demand, options, minimum, self.rules.pack, &self.rules.partitions)
     }
 
     /// The `sbatch` lines for these tasks if all were ready at once, the most urgent first.
@@ -133,26 +111,17 @@ impl Cluster {
                 pools.push(Pool::new(self.folder.join(format!("POOL{}", pools.len() + 1)), request));
                 pools.len() - 1
             });
-            pools[index].add(task.urgency, Task { summary: summary(&task), ..Task::default() });
+            pools[index].backlog.add(task.urgency, Task { summary: summary(&task), ..Task::default() });
         }
-        let mut shortages = Vec::from_iter(
-            pools.iter().filter_map(|pool| Some((pool, pool.shortage(self.rules.pack, 0.0)?))),
-        );
-        shortages.sort_by(|a, b| b.1.urgency.total_cmp(&a.1.urgency));
-        let (mut lines, largest) = (Vec::new(), self.rules.largest_array());
-        for (pool, shortage) in shortages {
+        let mut lines = Vec::new();
+        let largest = self.rules.largest_array();
+        for (index, shortage) in self.rules.shortages(&pools, 0.0) {
             for first in (0..shortage.jobs).step_by(largest) {
-                let jobs = largest.min(shortage.jobs - first) as u32;
-                let (_, arguments) = pool.draft(
-                    jobs,
-                    shortage.window,
-                    self.rules.most_minutes(pool),
-                    &self.rules.program,
-                    0.0,
-                );
+                let array = Shortage { jobs: largest.min(shortage.jobs - first), ..shortage };
+                let arguments = self.rules.draft(&pools[index], array, 0.0).arguments;
                 lines.push(format!(
                     "sbatch {}",
-                    Vec::from_iter(arguments.iter().map(|argument| quote(argument))).join(" ")
+                    Vec::from_iter(arguments.iter().map(|argument| shown(argument))).join(" ")
                 ));
             }
         }
@@ -160,17 +129,16 @@ impl Cluster {
     }
 }
 
-fn summary(task: &BatchTask<'_>) -> Summary {
-    let (name, task_type, receipt) = (task.name.into(), task.task_type.into(), task.receipt.clone());
-    Summary { name, task_type, expected_seconds: task.expected_seconds, receipt }
+pub(crate) fn summary(task: &BatchTask<'_>) -> Summary {
+    Summary {
+        name: task.name.into(),
+        task_type: task.task_type.into(),
+        expected_seconds: task.expected_seconds,
+        receipt: task.receipt.clone(),
+    }
 }
 
-/// A word as the shell must be given it.
-fn quote(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=+%:,./@".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
+/// An argument as it would be typed.
+fn shown(argument: &str) -> String {
+    if argument.split('=').all(shell::is_plain) { argument.into() } else { shell::quote(argument) }
 }

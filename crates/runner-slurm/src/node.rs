@@ -10,19 +10,19 @@ use backend::{Error, Tracers};
 use host::{GpuChoice, Host, Wanted};
 use supervise::{Ended, Exit, Id, Signals, Stop, Supervisor};
 
-use super::store::{Event, JobKey, Store, Task, TaskExit, TaskResult, now};
-
-/// The hidden subcommand that calls [`serve`].
-pub const SUBCOMMAND: &str = "slurm-job";
+use crate::client;
+use crate::folder::PoolFolder;
+use crate::records::{Event, JobKey, JobOrder, Task, TaskExit, TaskResult, now};
 
 /// How long a packed job waits for another task, and how often it looks.
 const LINGER: Duration = Duration::from_secs(3);
 const LOOK_FOR_TASKS: Duration = Duration::from_millis(50);
-/// How often the signals and the run's request to stop are looked at while a command runs.
+/// How often the signals and the run's orders are looked at while a command runs.
 const TICK: Duration = Duration::from_millis(100);
-const LOOK_FOR_STOP: Duration = Duration::from_secs(2);
+const LOOK_FOR_ORDERS: Duration = Duration::from_secs(1);
 /// Slurm signals a job's processes one by one, so a command can end before its supervisor hears why.
 const SIGNAL_LAG: Duration = Duration::from_millis(500);
+const SIGTERM: i32 = 15;
 
 /// Runs the tasks of the pool in `folder`, one at a time. It takes the first whenever that comes,
 /// and others only during its first `window`.
@@ -32,7 +32,7 @@ const SIGNAL_LAG: Duration = Duration::from_millis(500);
 pub fn serve(folder: PathBuf, submission: u32, window: Duration) -> Result<(), Error> {
     let number = |name: &str| std::env::var(name).ok()?.parse::<u64>().ok();
     let key = JobKey { submission, element: number("SLURM_ARRAY_TASK_ID").unwrap_or(0) as u32 };
-    let Some((store, request)) = Store::open(&folder).map_err(Error::file("read", &folder))? else {
+    let Some((pool, request)) = PoolFolder::open(&folder).map_err(Error::file("read", &folder))? else {
         return Err(Error::Cluster(format!("{} has no tasks on this node", folder.display())));
     };
     let signals = Signals::catch()?;
@@ -41,23 +41,24 @@ pub fn serve(folder: PathBuf, submission: u32, window: Duration) -> Result<(), E
     #[cfg(unix)]
     signal_hook::flag::register(signal_hook::consts::SIGCONT, Arc::clone(&continued))
         .map_err(Error::io("catch signals"))?;
+    let id = std::env::var("SLURM_JOB_ID").unwrap_or_default();
     let mut job = Job {
-        store,
+        order: pool.order(key),
+        order_read: Instant::now(),
+        pool,
+        id: id.clone(),
         key,
         // Slurm has chosen the job's CPUs and GPUs. Without cgroups, it hides no GPU from a job that asked for none.
         env: if request.gpus > 0 { Vec::new() } else { hiding_gpus()? },
-        is_in_cgroup: std::fs::read_to_string("/proc/self/cgroup").is_ok_and(|text| text.contains("/slurm")),
         supervisor: Supervisor::new()?,
         tracers: Tracers::default(),
         signals,
         continued,
-        is_stopped: false,
         next: 0,
     };
 
     let per_cpu = || Some(number("SLURM_MEM_PER_CPU")? * number("SLURM_CPUS_ON_NODE")?);
     let mebibytes = number("SLURM_MEM_PER_NODE").or_else(per_cpu).filter(|&size| size > 0);
-    let id = std::env::var("SLURM_JOB_ID").unwrap_or_default();
     match job.work(Event::Arrived { at: now(), id, mebibytes }, window) {
         // The run has ended, or has given this job up.
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -73,17 +74,20 @@ fn hiding_gpus() -> Result<Vec<(String, String)>, Error> {
 }
 
 struct Job {
-    store: Store,
+    pool: PoolFolder,
     key: JobKey,
+    /// Slurm's id for it.
+    id: String,
     /// What every command is given, under its own variables.
     env: Vec<(String, String)>,
-    is_in_cgroup: bool,
     supervisor: Supervisor,
     tracers: Tracers,
     signals: Signals,
     /// Whether SIGCONT has come, which Slurm sends to all of a job's processes before SIGTERM.
     continued: Arc<AtomicBool>,
-    is_stopped: bool,
+    /// The firmest that the run has given, and when it was last looked for.
+    order: JobOrder,
+    order_read: Instant,
     /// The offset of the first task that may be unclaimed.
     next: u64,
 }
@@ -91,32 +95,44 @@ struct Job {
 impl Job {
     fn work(&mut self, arrival: Event, window: Duration) -> io::Result<()> {
         let start = Instant::now();
-        self.store.add_event(self.key, arrival)?;
+        self.pool.add_event(self.key, arrival)?;
         while let Some((offset, task)) = self.await_task()? {
-            self.store.add_event(self.key, Event::Began { task: offset, at: now() })?;
+            self.pool.add_event(self.key, Event::Began { task: offset, at: now() })?;
             let Some(result) = self.run(task).map_err(io::Error::other)? else { break };
-            let is_last = result.may_be_for_memory() || result.exit == TaskExit::OutOfMemory;
-            self.store.add_event(self.key, Event::Ended { task: offset, result })?;
+            let is_last = result.may_be_for_memory()
+                || matches!(result.exit, TaskExit::OutOfMemory | TaskExit::Preempted);
+            self.pool.add_event(self.key, Event::Ended { task: offset, result })?;
             if is_last || start.elapsed() >= window {
                 break;
             }
         }
-        self.store.add_event(self.key, Event::Left)
+        self.pool.add_event(self.key, Event::Left)
     }
 
     fn must_end(&self) -> bool {
-        self.is_stopped || self.signals.interrupts() > 0
+        self.order != JobOrder::Work || self.signals.interrupts() > 0
+    }
+
+    fn read_order(&mut self) {
+        if self.order_read.elapsed() >= LOOK_FOR_ORDERS {
+            self.order = self.order.max(self.pool.order(self.key));
+            self.order_read = Instant::now();
+        }
     }
 
     fn await_task(&mut self) -> io::Result<Option<(u64, Task)>> {
         let start = Instant::now();
-        while !self.must_end() && start.elapsed() < LINGER {
-            self.next = self.next.max(self.store.claimed_up_to());
-            let mut tasks = self.store.tasks_from(self.next)?;
+        while start.elapsed() < LINGER {
+            self.read_order();
+            if self.must_end() {
+                break;
+            }
+            self.next = self.next.max(self.pool.claimed_up_to());
+            let mut tasks = self.pool.tasks_from(self.next)?;
             while let Some((offset, task)) = tasks.next() {
                 self.next = tasks.offset;
-                if self.store.claim(offset, Some(self.key))? {
-                    self.store.set_claimed_up_to(self.next);
+                if self.pool.claim(offset, Some(self.key))? {
+                    self.pool.set_claimed_up_to(self.next);
                     return Ok(Some((offset, task)));
                 }
             }
@@ -127,16 +143,10 @@ impl Job {
 
     /// `None` if the job was told to end meanwhile: a command may exit with 0 then, its work undone.
     fn run(&mut self, task: Task) -> Result<Option<TaskResult>, Error> {
-        let unstarted = |cause| TaskResult {
-            exit: TaskExit::Error(cause),
-            seconds: 0.0,
-            peak_memory: None,
-            accesses: None,
-            is_in_cgroup: false,
-        };
+        let uses_steps = task.order.mentions("srun");
         let ended = match self.start(task) {
             Ok(id) => self.await_end(id)?,
-            Err(cause) => return Ok(Some(unstarted(cause))),
+            Err(cause) => return Ok(Some(TaskResult::new(TaskExit::Error(cause)))),
         };
         if self.continued.swap(false, Relaxed) && !self.must_end() {
             std::thread::sleep(SIGNAL_LAG);
@@ -144,19 +154,33 @@ impl Job {
         if self.must_end() {
             return Ok(None);
         }
+        let mut exit = match ended.exit {
+            Exit::Code(code) => TaskExit::Code(code),
+            Exit::Signal(number) => TaskExit::Signal(number),
+            Exit::OutOfMemory => TaskExit::OutOfMemory,
+            Exit::TimedOut => TaskExit::TimedOut,
+            Exit::Failed(cause) => TaskExit::Error(cause),
+        };
+        // In a job's grace time Slurm signals only its steps, which may answer with any status.
+        if (uses_steps || exit.is_by_signal(SIGTERM)) && client::is_being_preempted(&self.id) {
+            exit = TaskExit::Preempted;
+        }
+        // A pool of workers or a pipe exits with 1 when the kernel kills one of its processes.
+        let has_failed = matches!(exit, TaskExit::Code(1..) | TaskExit::Signal(_));
         Ok(Some(TaskResult {
-            exit: match ended.exit {
-                Exit::Code(code) => TaskExit::Code(code),
-                Exit::Signal(number) => TaskExit::Signal(number),
-                Exit::OutOfMemory => TaskExit::OutOfMemory,
-                Exit::TimedOut => TaskExit::TimedOut,
-                Exit::Failed(cause) => TaskExit::Error(cause),
-            },
+            exit,
             seconds: ended.elapsed.as_secs_f64(),
             peak_memory: ended.peak_memory.map(|bytes| bytes as f64),
             accesses: ended.accesses,
-            is_in_cgroup: self.is_in_cgroup,
+            is_doubted: has_failed && self.doubts_failures(),
         }))
+    }
+
+    /// In a cgroup of Slurm's, the supervisor has counted the kills for memory itself.
+    fn doubts_failures(&self) -> bool {
+        let is_in_cgroup =
+            std::fs::read_to_string("/proc/self/cgroup").is_ok_and(|text| text.contains("/slurm"));
+        !is_in_cgroup && self.pool.submission(self.key.submission).is_some_and(|it| it.doubts_failures)
     }
 
     fn start(&mut self, mut task: Task) -> Result<Id, String> {
@@ -169,8 +193,7 @@ impl Job {
     }
 
     fn await_end(&mut self, id: Id) -> Result<Ended, Error> {
-        let mut looked = Instant::now();
-        let mut is_asked = false;
+        let mut stopped = None;
         loop {
             if let Some(ended) = self.supervisor.wait(TICK)?.pop() {
                 return Ok(ended);
@@ -179,13 +202,16 @@ impl Job {
                 // The job's own output is the only place for it.
                 let _ = writeln!(io::stderr(), "{notice}");
             }
-            if looked.elapsed() > LOOK_FOR_STOP {
-                self.is_stopped = self.store.is_asked_to_stop(self.key);
-                looked = Instant::now();
-            }
-            if self.must_end() && !is_asked {
-                is_asked = true;
-                self.supervisor.stop(id, Stop::Ask);
+            self.read_order();
+            let stop = match self.order {
+                JobOrder::Kill => Some(Stop::Kill),
+                _ => self.must_end().then_some(Stop::Ask),
+            };
+            if let Some(how) = stop
+                && stop != stopped
+            {
+                self.supervisor.stop(id, how);
+                stopped = stop;
             }
         }
     }

@@ -14,7 +14,7 @@ const REMEMBERED: usize = 15;
 const FORGOTTEN_AFTER: f64 = 7.0 * 24.0 * 3600.0;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Waits {
+pub(crate) struct Waits {
     version: u32,
     /// By kind: when each wait ended, and its seconds; oldest first.
     seen: BTreeMap<String, Vec<(f64, f64)>>,

@@ -3,17 +3,18 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::caller::Caller;
-use super::earlier::{EarlierJobs, Orphan};
-use super::pool::{Outcome, Over, Pool, Update};
-use super::request::Request;
-use super::setbacks::{CutOff, Setbacks};
-use super::store::{Store, Task, TaskExit, now};
-use super::{CPU, Cluster, GPU, summary};
-use crate::workflow::TaskIndex;
 use backend::{Assignment, Backend, BatchBackend, BatchTask, Ended, Error, Exit, News, Order, Stop};
+use rustc_hash::{FxHashMap, FxHashSet};
+use taskgraph::{CPU, GPU, TaskIndex};
+
+use crate::caller::Caller;
+use crate::cluster::{Cluster, summary};
+use crate::earlier::{EarlierJobs, Orphan};
+use crate::folder::PoolFolder;
+use crate::pool::{Outcome, Over, Pool, Update, listing};
+use crate::records::{Task, TaskExit, TaskResult, now};
+use crate::request::JobRequest;
+use crate::setbacks::{CutOff, Setbacks};
 
 /// The seconds between looks at the jobs' files: from the first while things happen, to the second when they do not.
 const LOOK_SECONDS: [f64; 2] = [0.02, 1.0];
@@ -35,7 +36,7 @@ struct Tracked {
 
 /// The backend. Tasks go by name, which a later run knows too.
 #[derive(Debug)]
-pub(crate) struct SlurmBackend {
+pub struct SlurmBackend {
     cluster: Cluster,
     caller: Caller,
     pools: Vec<Pool>,
@@ -49,6 +50,8 @@ pub(crate) struct SlurmBackend {
     /// By pool, the tasks that were last reported. By the next call, the run has recorded them.
     reported: FxHashMap<usize, Vec<u64>>,
     reported_waits: Vec<(String, f64)>,
+    /// The topics of the notices that the user has heard.
+    told: FxHashSet<String>,
     next_look: f64,
     look_interval: f64,
     ended: Vec<(Ended, Option<(usize, u64)>)>,
@@ -56,29 +59,30 @@ pub(crate) struct SlurmBackend {
 }
 
 impl SlurmBackend {
+    /// One that goes on with what an earlier run has left.
     pub fn new(cluster: Cluster, EarlierJobs { pools, orphans }: EarlierJobs) -> Self {
         let mut caller = Caller::new(&cluster.rules, now());
         if !pools.is_empty() {
             caller.list_soon();
         }
-        let (tracked, names, setbacks, to_withdraw, to_stop, reported, ended, news) = Default::default();
         Self {
             reported_waits: cluster.queue_waits(),
             cluster,
             caller,
             pools,
-            tracked,
-            names,
+            tracked: FxHashMap::default(),
+            names: FxHashMap::default(),
             orphans,
-            setbacks,
-            to_withdraw,
-            to_stop,
+            setbacks: FxHashMap::default(),
+            to_withdraw: FxHashSet::default(),
+            to_stop: FxHashSet::default(),
             give_up_at: None,
-            reported,
+            reported: FxHashMap::default(),
+            told: FxHashSet::default(),
             next_look: 0.0,
             look_interval: LOOK_SECONDS[0],
-            ended,
-            news,
+            ended: Vec::new(),
+            news: Vec::new(),
         }
     }
 
@@ -95,18 +99,16 @@ impl SlurmBackend {
     }
 
     /// A pool that has a job for the task at once, or else the one that is just right.
-    fn pool_for(&mut self, request: Request) -> io::Result<usize> {
-        let ready =
-            || self.pools.iter().position(|pool| pool.request.serves(&request) && pool.has_takers(now()));
+    fn pool_for(&mut self, request: JobRequest) -> io::Result<usize> {
+        let ready = || {
+            self.pools.iter().position(|pool| pool.request.serves(&request) && pool.jobs.has_takers(now()))
+        };
         if let Some(index) = ready().or_else(|| self.pools.iter().position(|pool| pool.request == request)) {
             return Ok(index);
         }
         // It ends up in the jobs' names, which must differ from those of all the user's other jobs.
-        let seed = format!("{} {} {}", self.cluster.folder.display(), now(), self.pools.len());
-        let pool = Pool::new(
-            self.cluster.folder.join(format!("{:012x}", xxhash_rust::xxh3::xxh3_64(seed.as_bytes()) >> 16)),
-            request,
-        );
+        let name = format!("{:012x}", fastrand::u64(..1 << 48));
+        let pool = Pool::new(self.cluster.folder.join(name), request);
         pool.create()?;
         self.pools.push(pool);
         Ok(self.pools.len() - 1)
@@ -118,15 +120,19 @@ impl SlurmBackend {
 
     fn step(&mut self, timeout: Duration) -> io::Result<()> {
         self.settle()?;
-        let (withdrawn, stopped) = (std::mem::take(&mut self.to_withdraw), std::mem::take(&mut self.to_stop));
-        for pool in self.pools.iter_mut().filter(|_| !withdrawn.is_empty()) {
-            pool.withdraw(|name| withdrawn.contains(name))?;
-            pool.stop(&stopped);
+        if !self.to_withdraw.is_empty() {
+            for pool in &mut self.pools {
+                pool.withdraw(|name| self.to_withdraw.contains(name))?;
+                pool.stop(|name| self.to_stop.contains(name));
+            }
+            self.to_withdraw.clear();
+            self.to_stop.clear();
         }
         self.take_updates();
         let until_look = Duration::from_secs_f64((self.next_look - now()).clamp(0.0, LOOK_SECONDS[1]));
         self.caller.hear(
             &mut self.pools,
+            &self.cluster.rules,
             if self.ended.is_empty() { timeout.min(until_look) } else { Duration::ZERO },
         )?;
         if now() >= self.next_look {
@@ -142,10 +148,11 @@ impl SlurmBackend {
         let gives_up = self.give_up_at.take_if(|at| start > *at).is_some();
         for pool in &mut self.pools {
             pool.read_events();
+            listing::close_ended(pool, start)?;
             pool.release(rules.pack, start)?;
             pool.cancel_spare(start);
             if gives_up {
-                pool.give_up_cancelled();
+                listing::give_up_cancelled(pool, start);
             }
         }
         self.caller.call(&mut self.pools, rules, start)?;
@@ -159,7 +166,7 @@ impl SlurmBackend {
         let mut waits = self.cluster.queue_waits();
         for pool in self.pools.iter().filter(|pool| pool.has_tasks()) {
             let of_kind = waits.iter_mut().filter(|(kind, _)| kind == kind_of(pool));
-            of_kind.for_each(|(_, seconds)| *seconds = seconds.max(pool.wait_so_far(now())));
+            of_kind.for_each(|(_, seconds)| *seconds = seconds.max(pool.jobs.wait_so_far(now())));
         }
         let (factor, seconds) = NOTABLE_WAIT;
         let differs = |(old, new): (&(String, f64), &(String, f64))| {
@@ -173,9 +180,16 @@ impl SlurmBackend {
 
     fn take_updates(&mut self) {
         for index in 0..self.pools.len() {
-            for update in self.pools[index].take_updates() {
-                self.look_interval = LOOK_SECONDS[0];
+            for update in std::mem::take(&mut self.pools[index].updates) {
+                if !matches!(update, Update::Notice { .. }) {
+                    self.look_interval = LOOK_SECONDS[0];
+                }
                 match update {
+                    Update::Notice { topic, text } => {
+                        if self.told.insert(topic) {
+                            self.news.push(News::Warning(text));
+                        }
+                    }
                     Update::Began { name, at } => self.began(&name, at),
                     Update::Ended(over) => self.end(index, over),
                     Update::Waited(seconds) => {
@@ -187,10 +201,11 @@ impl SlurmBackend {
     }
 
     fn began(&mut self, name: &str, at: f64) {
-        self.news.extend(
-            self.tracked.get(name).map(|tracked| News::Began { task: tracked.task, at: instant(at) }),
-        );
-        self.orphans.get_mut(name).into_iter().for_each(|orphan| orphan.began = Some(at));
+        if let Some(tracked) = self.tracked.get(name) {
+            self.news.push(News::Began { task: tracked.task, at: instant(at) });
+        } else if let Some(orphan) = self.orphans.get_mut(name) {
+            orphan.began = Some(at);
+        }
     }
 
     fn end(&mut self, pool: usize, over: Over) {
@@ -202,25 +217,7 @@ impl SlurmBackend {
         };
         self.names.remove(&task);
         let ended = match over.outcome {
-            Outcome::Ran { began, result } => {
-                let exit = match result.exit {
-                    TaskExit::Code(code) => Exit::Code(code),
-                    TaskExit::Signal(number) => Exit::Signal(number),
-                    TaskExit::TimedOut => Exit::TimedOut,
-                    TaskExit::OutOfMemory => unreachable!("the pool reports it as cut off"),
-                    TaskExit::Error(cause) => Exit::Error(cause),
-                };
-                let end = instant(began + result.seconds);
-                let start = Duration::try_from_secs_f64(result.seconds)
-                    .ok()
-                    .and_then(|length| end.checked_sub(length));
-                Ended {
-                    peak_memory: result.peak_memory,
-                    accesses: result.accesses,
-                    ran: Some(start.unwrap_or(end)..end),
-                    ..Ended::new(task, exit)
-                }
-            }
+            Outcome::Ran { began, result } => ran(task, began, result),
             Outcome::CutOff { ending, job, mebibytes } => {
                 let job = CutOff {
                     ending: &ending,
@@ -241,6 +238,31 @@ impl SlurmBackend {
         };
         self.ended.push((ended, over.offset.map(|offset| (pool, offset))));
     }
+}
+
+fn ran(task: TaskIndex, began: f64, result: TaskResult) -> Ended {
+    let exit = match result.exit {
+        TaskExit::Code(code) => Exit::Code(code),
+        TaskExit::Signal(number) => Exit::Signal(number),
+        TaskExit::TimedOut => Exit::TimedOut,
+        TaskExit::OutOfMemory | TaskExit::Preempted => unreachable!("the pool reports it as cut off"),
+        TaskExit::Error(cause) => Exit::Error(cause),
+    };
+    let end = instant(began + result.seconds);
+    let length = Duration::try_from_secs_f64(result.seconds).unwrap_or_default();
+    let start = end.checked_sub(length).unwrap_or(end);
+    Ended {
+        peak_memory: result.peak_memory,
+        ran: Some(start..end),
+        accesses: result.accesses,
+        ..Ended::new(task, exit)
+    }
+}
+
+/// To Slurm a job is one task with all of its cores, which is what a program with threads expects. These
+/// variables let `mpirun` and `srun` start a process on each of those cores instead.
+fn for_launchers(cores: u32) -> [(String, String); 2] {
+    [("SLURM_TASKS_PER_NODE".into(), cores.max(1).to_string()), ("SLURM_OVERCOMMIT".into(), "1".into())]
 }
 
 fn kind_of(pool: &Pool) -> &'static str {
@@ -264,13 +286,15 @@ impl Backend for SlurmBackend {
                 return self.ended.push((Ended::new(assignment.task, Exit::Error(cause)), None));
             }
         };
+        let mut order = Order::from(&assignment);
+        order.env.splice(..0, for_launchers(described.cpu_cores));
         let task = Task {
             summary: summary(described),
-            order: Order::from(&assignment),
+            order,
             timeout: described.spec.timeout,
             grace: self.cluster.grace.as_secs_f64(),
         };
-        self.pools[pool].add(described.urgency, task);
+        self.pools[pool].backlog.add(described.urgency, task);
         self.track(assignment.task, described);
     }
 
@@ -285,11 +309,13 @@ impl Backend for SlurmBackend {
 
     fn wait(&mut self, timeout: Duration) -> Result<Vec<Ended>, Error> {
         self.step(timeout).map_err(Error::file("write to", &self.cluster.folder))?;
-        let (ended, places): (_, Vec<_>) = self.ended.drain(..).unzip();
-        places
-            .into_iter()
-            .flatten()
-            .for_each(|(pool, offset)| self.reported.entry(pool).or_default().push(offset));
+        let mut ended = Vec::new();
+        for (end, place) in self.ended.drain(..) {
+            ended.push(end);
+            if let Some((pool, offset)) = place {
+                self.reported.entry(pool).or_default().push(offset);
+            }
+        }
         Ok(ended)
     }
 
@@ -316,8 +342,12 @@ impl BatchBackend for SlurmBackend {
     fn adopt(&mut self, task: TaskIndex, described: &BatchTask<'_>) -> Option<String> {
         let Orphan { pool, receipt, began, over } = self.orphans.remove(described.name)?;
         self.track(task, described);
-        began.into_iter().for_each(|at| self.began(described.name, at));
-        over.into_iter().for_each(|over| self.end(pool, over));
+        if let Some(at) = began {
+            self.began(described.name, at);
+        }
+        if let Some(over) = over {
+            self.end(pool, over);
+        }
         Some(receipt)
     }
 }
@@ -334,15 +364,22 @@ impl Drop for SlurmBackend {
         let kept = FxHashSet::from_iter(self.orphans.values().map(|orphan| orphan.pool));
         for (index, pool) in self.pools.iter_mut().enumerate() {
             pool.read_events();
-            if pool.has_tasks() && !kept.contains(&index) { pool.cancel_all() } else { pool.cancel_pending() }
+            if pool.has_tasks() && !kept.contains(&index) {
+                pool.jobs.cancel_all();
+            } else {
+                pool.jobs.cancel_pending();
+            }
         }
         self.caller.cancel(&mut self.pools, now());
         let start = Instant::now();
         while !self.caller.is_idle() && start.elapsed() < LAST_CALLS_PATIENCE {
-            let _ = self.caller.hear(&mut self.pools, LAST_CALLS_PATIENCE.saturating_sub(start.elapsed()));
+            let patience = LAST_CALLS_PATIENCE.saturating_sub(start.elapsed());
+            let _ = self.caller.hear(&mut self.pools, &self.cluster.rules, patience);
         }
-        let done =
-            self.pools.iter().enumerate().filter(|(index, pool)| !kept.contains(index) && !pool.has_tasks());
-        done.for_each(|(_, pool)| Store::remove(pool.folder()));
+        for (index, pool) in self.pools.iter().enumerate() {
+            if !kept.contains(&index) && !pool.has_tasks() {
+                PoolFolder::remove(pool.path());
+            }
+        }
     }
 }

@@ -3,14 +3,14 @@
 use pipeline::SlurmOptions;
 use serde::{Deserialize, Serialize};
 
-use super::partitions::{Limits, Partitions};
+use crate::partitions::{Limits, Partitions};
 
 const MEBIBYTE: f64 = (1 << 20) as f64;
 /// A job asks for this many times the expected time, and the most memory that was seen.
 const TIME_MARGIN: f64 = 2.0;
 const MEMORY_MARGIN: f64 = 1.5;
 /// Small figures are mostly noise, such as a cold file system or a peak between two samples.
-const LEAST_MINUTES: u64 = 4;
+pub(crate) const LEAST_MINUTES: u64 = 4;
 const LEAST_MEBIBYTES: u64 = 256;
 /// The time for a task of which nothing is known.
 const UNKNOWN_MINUTES: u64 = 60;
@@ -22,7 +22,7 @@ const BEYOND_DEFAULT_MEBIBYTES: u64 = 8 << 10;
 
 /// What is stated and learned of a task, on the kind of device that the plan has chosen.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Demand {
+pub(crate) struct Demand {
     pub cores: u32,
     pub gpus: u32,
     pub stated_bytes: Option<f64>,
@@ -34,20 +34,23 @@ pub(super) struct Demand {
 
 /// What a task has been found to need at least, by running out of less.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Minimum {
+pub(crate) struct Minimum {
     pub minutes: u64,
     pub mebibytes: u64,
 }
 
 /// Tasks with equal requests can run in each other's jobs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Request {
+pub(crate) struct JobRequest {
     pub cores: u32,
     pub gpus: u32,
     /// With `None`, the site's default.
     pub mebibytes: Option<u64>,
     /// The time that one task may take. A job for several has more.
     pub minutes: u64,
+    /// Whether that is neither `slurm.time` nor what a task has been found to need, so that less may do.
+    #[serde(default)]
+    pub is_time_guessed: bool,
     /// Whether a job goes on to another task when it has ended one.
     pub is_packed: bool,
     pub account: Option<String>,
@@ -57,14 +60,14 @@ pub(super) struct Request {
 
 /// The pipeline's `[slurm]` table with a task's own, for one kind of device.
 #[derive(Debug, Default)]
-pub(super) struct Options {
+pub(crate) struct JobOptions {
     account: Option<String>,
     pub partition: Option<String>,
     flags: Vec<String>,
     seconds: Option<f64>,
 }
 
-impl Options {
+impl JobOptions {
     pub fn new(pipeline: &SlurmOptions, task: Option<&SlurmOptions>, kind: &str) -> Self {
         let outer_first = || [pipeline].into_iter().chain(task);
         Self {
@@ -79,11 +82,11 @@ impl Options {
     }
 }
 
-impl Request {
+impl JobRequest {
     /// `pack` is the seconds of short tasks that a job should hold.
     pub fn new(
         demand: &Demand,
-        options: Options,
+        options: JobOptions,
         minimum: Minimum,
         pack: f64,
         partitions: &Partitions,
@@ -106,6 +109,7 @@ impl Request {
             gpus: demand.gpus,
             mebibytes: memory(demand, minimum, limits).filter(|_| limits.tracks_memory()),
             minutes: minutes.max(1),
+            is_time_guessed: options.seconds.is_none() && minimum.minutes == 0,
             // One that has run out of time has all of its next job's.
             is_packed: pack > 0.0
                 && minimum.minutes == 0
@@ -119,7 +123,12 @@ impl Request {
     /// Whether a packed job that was asked for with `self` will do for a short task's `other`.
     pub fn serves(&self, other: &Self) -> bool {
         let default_will_do = self.mebibytes.is_none() && other.mebibytes == Some(LEAST_MEBIBYTES);
-        let alike = Self { minutes: self.minutes, mebibytes: self.mebibytes, ..other.clone() };
+        let alike = Self {
+            minutes: self.minutes,
+            is_time_guessed: self.is_time_guessed,
+            mebibytes: self.mebibytes,
+            ..other.clone()
+        };
         self.is_packed
             && *self == alike
             && self.minutes >= other.minutes
@@ -146,21 +155,38 @@ impl Request {
         let is_given = |starts: &[&str]| {
             self.flags.iter().any(|flag| starts.iter().any(|start| flag.starts_with(start)))
         };
-        let mut arguments = vec!["--nodes=1".into(), "--ntasks=1".into(), format!("--time={minutes}")];
+        // Some sites set SBATCH_EXPORT=NONE, which would take the shell's variables from the commands.
+        let mut arguments =
+            vec!["--export=ALL".into(), "--nodes=1".into(), "--ntasks=1".into(), format!("--time={minutes}")];
         if !is_given(&["--cpus-per-gpu"]) {
             arguments.push(format!("--cpus-per-task={}", self.cores));
         }
         arguments.extend(
             self.mebibytes.filter(|_| !is_given(&["--mem-per-"])).map(|size| format!("--mem={size}M")),
         );
-        if self.gpus > 0 && !is_given(&["--gpus", "-G"]) {
-            arguments.push(format!("--gres=gpu:{}", self.gpus));
+        let gpus = (self.gpus > 0 && !is_given(&["--gpus", "-G"])).then(|| format!("gpu:{}", self.gpus));
+        let other_resources = self.stated_resources();
+        if other_resources.is_none() {
+            arguments.extend(gpus.iter().map(|gpus| format!("--gres={gpus}")));
         }
         arguments.extend(self.account.iter().map(|account| format!("--account={account}")));
         arguments.extend(self.partition.iter().map(|partition| format!("--partition={partition}")));
         // Of two options with one name, `sbatch` takes the later.
         arguments.extend(self.flags.iter().cloned());
+        if let Some((gpus, others)) = gpus.zip(other_resources)
+            && !others.split(',').any(|resource| resource.split(':').next() == Some("gpu"))
+        {
+            arguments.push(format!("--gres={others},{gpus}"));
+        }
         arguments
+    }
+
+    /// The list of generic resources that its flags ask for.
+    fn stated_resources(&self) -> Option<&str> {
+        self.flags.iter().enumerate().rev().find_map(|(at, flag)| match flag.as_str() {
+            "--gres" => self.flags.get(at + 1).map(String::as_str),
+            flag => flag.strip_prefix("--gres="),
+        })
     }
 }
 
@@ -179,7 +205,8 @@ fn memory(demand: &Demand, minimum: Minimum, limits: Limits) -> Option<u64> {
 /// Rounds up to 4, 6, 8, 12, 16 and so on, so that similar tasks make equal requests.
 fn next_step(value: u64) -> u64 {
     let power = value.checked_next_power_of_two().unwrap_or(value);
-    Some(power / 4 * 3).filter(|&between| between >= value).unwrap_or(power)
+    let between = power / 4 * 3;
+    if between >= value { between } else { power }
 }
 
 #[cfg(test)]
@@ -193,7 +220,7 @@ mod tests {
     }
 
     fn asked(demand: Demand, minimum: Minimum) -> (u64, Option<u64>, bool) {
-        let request = Request::new(&demand, Options::default(), minimum, PACK, &cluster());
+        let request = JobRequest::new(&demand, JobOptions::default(), minimum, PACK, &cluster());
         (request.minutes, request.mebibytes, request.is_packed)
     }
 
@@ -219,7 +246,7 @@ mod tests {
             Demand { expected_seconds: Some(36_000.0), learned_bytes: Some(15e9), ..Demand::default() };
         assert_eq!(asked(large.clone(), Minimum::default()), (720, Some(16_000), false));
         let request =
-            |demand| Request::new(&demand, Options::default(), Minimum::default(), PACK, &cluster());
+            |demand| JobRequest::new(&demand, JobOptions::default(), Minimum::default(), PACK, &cluster());
         assert_eq!(request(large.clone()).more_minutes(&cluster()), None);
         assert_eq!(request(large).more_mebibytes(None, false, &cluster()), None);
 
@@ -230,11 +257,25 @@ mod tests {
     }
 
     #[test]
+    fn generic_resources_in_the_flags_leave_a_job_its_gpus() {
+        for (flags, expected) in [
+            (&[][..], "--gres=gpu:2"),
+            (&["--gres=lscratch:10"], "--gres=lscratch:10,gpu:2"),
+            (&["--gres=tmp:1", "--gres", "nvme:1,gpumem:8G"], "--gres=nvme:1,gpumem:8G,gpu:2"),
+            (&["--gres=gpu:a100:2"], "--gres=gpu:a100:2"),
+        ] {
+            let flags = flags.iter().map(|&flag| flag.into()).collect();
+            let arguments = JobRequest { gpus: 2, flags, ..JobRequest::default() }.arguments(1);
+            assert_eq!(arguments.iter().rfind(|argument| argument.starts_with("--gres")).unwrap(), expected);
+        }
+    }
+
+    #[test]
     fn a_cluster_that_does_not_track_memory_is_asked_for_none() {
         let demand = Demand { stated_bytes: Some(1e9), ..Demand::default() };
         let partitions = Partitions::parse("main*|8|1|infinite|(null)");
         assert_eq!(
-            Request::new(&demand, Options::default(), Minimum::default(), PACK, &partitions).mebibytes,
+            JobRequest::new(&demand, JobOptions::default(), Minimum::default(), PACK, &partitions).mebibytes,
             None
         );
     }

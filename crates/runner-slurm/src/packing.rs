@@ -13,14 +13,14 @@ const LEAST_WINDOW: f64 = 120.0;
 
 /// The tasks that a pool's jobs have yet to end.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Work {
+pub(crate) struct Load {
     pub tasks: usize,
     pub seconds: f64,
     /// Whether some have no expected time.
     pub is_partly_unknown: bool,
 }
 
-impl Work {
+impl Load {
     pub fn add(&mut self, seconds: Option<f64>) {
         self.tasks += 1;
         self.seconds += seconds.unwrap_or(0.0);
@@ -46,9 +46,9 @@ mod tests {
     use super::*;
 
     fn packed(tasks: usize, seconds: Option<f64>) -> (usize, f64) {
-        let mut work = Work::default();
-        (0..tasks).for_each(|_| work.add(seconds));
-        (work.jobs(600.0), work.window(600.0))
+        let mut load = Load::default();
+        (0..tasks).for_each(|_| load.add(seconds));
+        (load.jobs(600.0), load.window(600.0))
     }
 
     #[test]

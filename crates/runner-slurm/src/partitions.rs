@@ -1,13 +1,13 @@
 //! What the cluster's partitions allow, so that no job asks for what it would wait for in vain.
 
-use super::client;
+use crate::client;
 
 /// Slurm gives a node this many MiB when it does not keep track of memory.
 const UNTRACKED_MEMORY: u64 = 1;
 
 /// The most that a job can have. What is `None` has no known limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     pub cores: Option<u32>,
     pub mebibytes: Option<u64>,
     pub minutes: Option<u64>,
@@ -22,7 +22,7 @@ impl Limits {
 
 /// One row for each kind of node in each partition. With no rows, nothing is known.
 #[derive(Debug, Default)]
-pub(super) struct Partitions(Vec<Row>);
+pub(crate) struct Partitions(Vec<Row>);
 
 #[derive(Debug)]
 struct Row {
@@ -37,10 +37,9 @@ impl Partitions {
         let table = client::run("sinfo", &["--all", "--exact", "--noheader", "--format=%P|%c|%m|%l|%G"]);
         let mut partitions = Self::parse(&table.unwrap_or_default());
         if let Ok(chosen) = std::env::var("SBATCH_PARTITION") {
-            partitions
-                .0
-                .iter_mut()
-                .for_each(|row| row.is_default = chosen.split(',').any(|name| name == row.name));
+            for row in &mut partitions.0 {
+                row.is_default = chosen.split(',').any(|name| name == row.name);
+            }
         }
         partitions
     }
@@ -66,7 +65,18 @@ impl Partitions {
     pub fn limits(&self, names: Option<&str>) -> Limits {
         let is_named =
             |row: &&Row| names.map_or(row.is_default, |names| names.split(',').any(|name| name == row.name));
+        let is_known = |name: &str| self.0.iter().any(|row| row.name == name);
+        if !names.is_none_or(|names| names.split(',').all(is_known)) {
+            return Limits::default();
+        }
         Self::combined(self.0.iter().filter(is_named))
+    }
+
+    /// Whether a job for `names`, or else for the default, is in more than one partition.
+    pub fn are_several(&self, names: Option<&str>) -> bool {
+        let mut defaults = self.0.iter().filter(|row| row.is_default).map(|row| &row.name);
+        let first = defaults.next();
+        names.map_or_else(|| defaults.any(|name| Some(name) != first), |names| names.contains(','))
     }
 
     /// For a job anywhere.

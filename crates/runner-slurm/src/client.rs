@@ -6,61 +6,14 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 use std::time::Duration;
 
+use crate::fault::{Fault, FaultKind};
+
 /// Slurm's own commands give up on a controller well before this, except when they hang.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// What a busy or absent controller makes the commands say.
-const NO_ANSWER: [&str; 7] = [
-    "unable to contact",
-    "timed out",
-    "temporarily",
-    "zero bytes",
-    "standby mode",
-    "connection",
-    "try again",
-];
-
-/// Why a command did not succeed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Fault {
-    /// The controller did not answer. It may have done what it was asked all the same.
-    NoAnswer(String),
-    /// The user has as many jobs as the site allows.
-    TooManyJobs(String),
-    /// The site's arrays are smaller.
-    ArrayTooLarge,
-    /// Asking again would not help.
-    Refused(String),
-}
-
-impl Fault {
-    fn of(complaint: &str) -> Self {
-        let lines = Vec::from_iter(complaint.lines().map(str::trim).filter(|line| !line.is_empty()));
-        let (text, lower) = (lines.join("; "), complaint.to_lowercase());
-        if lower.contains("maxsubmit") || lower.contains("grpsubmit") {
-            Self::TooManyJobs(text)
-        } else if lower.contains("invalid job array") {
-            Self::ArrayTooLarge
-        } else if NO_ANSWER.iter().any(|words| lower.contains(words)) {
-            Self::NoAnswer(text)
-        } else {
-            Self::Refused(text)
-        }
-    }
-}
-
-impl std::fmt::Display for Fault {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::NoAnswer(text) | Self::TooManyJobs(text) | Self::Refused(text) => f.write_str(text),
-            Self::ArrayTooLarge => f.write_str("sbatch: invalid job array specification"),
-        }
-    }
-}
-
 /// A job, or an element of an array, as `squeue` lists it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Listed {
+pub(crate) struct Listed {
     pub name: String,
     /// The id of the job, or of its array.
     pub id: u64,
@@ -92,64 +45,83 @@ impl Listed {
 }
 
 /// All of the user's jobs, with those that have just ended.
-pub(super) fn list() -> Result<Vec<Listed>, Fault> {
+pub(crate) fn list() -> Result<Vec<Listed>, Fault> {
     let arguments = ["--me", "--all", "--array", "--noheader", "--states=all", "--format=%F|%K|%T|%r|%j"];
     Ok(run("squeue", &arguments)?.lines().filter_map(Listed::parse).collect())
+}
+
+/// Jobs by id, or by `--name`.
+pub(crate) fn cancel(arguments: &[String]) -> Result<(), Fault> {
+    run("scancel", &[&["--quiet".to_owned()], arguments].concat()).map(drop)
+}
+
+/// Whether a running job has been chosen for preemption, and is in its grace time.
+pub(crate) fn is_being_preempted(id: &str) -> bool {
+    let time = run("squeue", &["--noheader", &format!("--jobs={id}"), "--Format=PreemptTime"]);
+    // Otherwise it is `N/A` or `None`.
+    time.is_ok_and(|time| time.trim().starts_with(|c: char| c.is_ascii_digit()) && time.contains(':'))
 }
 
 fn submit(arguments: &[String]) -> Result<u64, Fault> {
     let answer = run("sbatch", arguments)?;
     // A site's wrapper may print lines of its own, and a cluster's name may follow the id.
     let id = answer.lines().rev().find_map(|line| line.split(';').next()?.trim().parse().ok());
-    id.ok_or_else(|| Fault::NoAnswer(format!("sbatch printed no job id, but `{}`", answer.trim())))
+    id.ok_or_else(|| Fault::no_answer(format!("sbatch printed no job id, but `{}`", answer.trim())))
 }
 
 /// The standard output of one of Slurm's commands.
-pub(super) fn run(program: &str, arguments: &[impl AsRef<str>]) -> Result<String, Fault> {
+pub(crate) fn run(program: &str, arguments: &[impl AsRef<str>]) -> Result<String, Fault> {
     let mut command = Command::new(program);
     command.args(arguments.iter().map(AsRef::as_ref));
-    for (name, _) in std::env::vars_os().filter(|(name, _)| would_mislead(&name.to_string_lossy())) {
-        command.env_remove(name);
+    let is_in_job = std::env::var_os("SLURM_JOB_ID").is_some();
+    for (name, _) in std::env::vars_os() {
+        if would_mislead(program, &name.to_string_lossy(), is_in_job) {
+            command.env_remove(name);
+        }
     }
     // In a group of its own, it is not cut short by Ctrl-C.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().map_err(|cause| match cause.kind() {
-        io::ErrorKind::NotFound => Fault::Refused(format!("`{program}` is not on PATH")),
-        _ => Fault::NoAnswer(format!("cannot run `{program}`: {cause}")),
+        io::ErrorKind::NotFound => {
+            Fault { kind: FaultKind::Refused, text: format!("`{program}` is not on PATH") }
+        }
+        _ => Fault::no_answer(format!("cannot run `{program}`: {cause}")),
     })?;
     let (stdout, stderr) = (read_aside(child.stdout.take()), read_aside(child.stderr.take()));
     let Ok(answer) = stdout.recv_timeout(PATIENCE) else {
         let _ = child.kill().and_then(|()| child.wait());
-        return Err(Fault::NoAnswer(format!("`{program}` did not end in {} s", PATIENCE.as_secs())));
+        return Err(Fault::no_answer(format!("`{program}` did not end in {} s", PATIENCE.as_secs())));
     };
     match child.wait() {
         Ok(status) if status.success() => Ok(answer),
         Ok(status) => {
             let complaint = stderr.recv_timeout(PATIENCE).ok().filter(|text| !text.trim().is_empty());
             Err(complaint
-                .map_or(Fault::NoAnswer(format!("`{program}` failed ({status})")), |text| Fault::of(&text)))
+                .map_or(Fault::no_answer(format!("`{program}` failed ({status})")), |text| Fault::of(&text)))
         }
-        Err(cause) => Err(Fault::NoAnswer(format!("cannot wait for `{program}`: {cause}"))),
+        Err(cause) => Err(Fault::no_answer(format!("cannot wait for `{program}`: {cause}"))),
     }
 }
 
-/// Variables that would filter a listing, send a job or its last words out of sight, or
-/// pass for the new jobs' own if hetsched runs in a job.
-fn would_mislead(name: &str) -> bool {
-    const KEPT: [&str; 4] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"];
-    const STARTS: [&str; 8] = [
-        "SBATCH_CLUSTERS",
-        "SBATCH_ERROR",
-        "SLURM_",
-        "SQUEUE_",
-        "SCANCEL_",
-        "SINFO_",
-        "SBATCH_WAIT",
-        "SBATCH_ARRAY",
-    ];
-    STARTS.iter().any(|start| name.starts_with(start)) && !KEPT.contains(&name)
+/// Whether a variable would filter what `program` sees, send a job or its last words out of sight, or
+/// pass for a new job's own because hetsched runs in a job. Commands get all others.
+fn would_mislead(program: &str, name: &str, is_in_job: bool) -> bool {
+    const OF_SBATCH: [&str; 4] = ["CLUSTERS", "ERROR", "WAIT", "ARRAY"];
+    const OF_A_JOB: &str = "ARRAY_ CPU_BIND CPU_FREQ CPUS_ DISTRIBUTION EXPORT_ENV GPU GRES GTIDS HET_ JOB LAUNCH_ \
+        LOCALID MEM_ NNODES NODE NPROCS NTASKS OVERCOMMIT PRIO_ PROCID PTY_ RESTART_ SHARDS_ SRUN_ STEP SUBMIT_ \
+        TASK THREADS_ TOPOLOGY_ TRES_";
+    match name.split_once('_') {
+        // It would change how times are shown.
+        Some(("SLURM", "TIME_FORMAT")) => program != "sbatch",
+        Some(("SLURM", rest)) => {
+            is_in_job && OF_A_JOB.split_whitespace().any(|start| rest.starts_with(start))
+        }
+        Some(("SBATCH", rest)) => OF_SBATCH.iter().any(|start| rest.starts_with(start)),
+        Some((owner, _)) => owner.eq_ignore_ascii_case(program),
+        None => false,
+    }
 }
 
 fn read_aside(pipe: Option<impl Read + Send + 'static>) -> Receiver<String> {
@@ -163,7 +135,7 @@ fn read_aside(pipe: Option<impl Read + Send + 'static>) -> Receiver<String> {
 }
 
 #[derive(Debug)]
-pub(super) enum Call {
+pub(crate) enum Call {
     /// `sbatch` with these arguments, for a submission of a pool.
     Submit {
         pool: usize,
@@ -177,7 +149,7 @@ pub(super) enum Call {
 }
 
 #[derive(Debug)]
-pub(super) enum Answer {
+pub(crate) enum Answer {
     Submitted { pool: usize, submission: u32, jobs: usize, id: Result<u64, Fault> },
     Listed(Result<Vec<Listed>, Fault>),
     Cancelled(Result<(), Fault>),
@@ -185,7 +157,7 @@ pub(super) enum Answer {
 
 /// Answers come in the order of the calls, so a listing has every job whose submission was answered before it.
 #[derive(Debug)]
-pub(super) struct Client {
+pub(crate) struct Client {
     calls: Sender<Call>,
     answers: Receiver<Answer>,
     unanswered: usize,
@@ -193,13 +165,14 @@ pub(super) struct Client {
 
 impl Client {
     pub fn start() -> Self {
-        let ((calls, incoming), (outgoing, answers)) = (channel(), channel());
+        let (calls, incoming) = channel();
+        let (outgoing, answers) = channel();
         let answer = |call| match call {
             Call::Submit { pool, submission, jobs, arguments } => {
                 Answer::Submitted { pool, submission, jobs, id: submit(&arguments) }
             }
             Call::List => Answer::Listed(list()),
-            Call::Cancel(arguments) => Answer::Cancelled(run("scancel", &arguments).map(drop)),
+            Call::Cancel(arguments) => Answer::Cancelled(cancel(&arguments)),
         };
         thread::spawn(move || incoming.into_iter().try_for_each(|call| outgoing.send(answer(call))));
         Self { calls, answers, unanswered: 0 }
@@ -223,16 +196,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_refusal_is_final() {
-        let failed = |why| Fault::of(&format!("sbatch: error: SlurmBackend job submission failed: {why}\n"));
-        assert!(matches!(failed("Unable to contact slurm controller (connect failure)"), Fault::NoAnswer(_)));
-        assert!(matches!(failed("Socket timed out on send/recv operation"), Fault::NoAnswer(_)));
-        assert!(matches!(failed("Invalid partition name specified"), Fault::Refused(_)));
-        assert_eq!(failed("Invalid job array specification"), Fault::ArrayTooLarge);
-        let policy = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)";
-        let for_reason = |reason| Fault::of(&format!("sbatch: error: {reason}\nsbatch: error: {policy}"));
-        assert!(matches!(for_reason("QOSMaxSubmitJobPerUserLimit"), Fault::TooManyJobs(_)));
-        assert!(matches!(for_reason("QOSMaxWallDurationPerJobLimit"), Fault::Refused(_)));
+    fn commands_keep_all_of_the_shells_variables_but_those_of_an_enclosing_job() {
+        for name in ["SLURM_MPI_TYPE", "SLURM_CONF", "SLURM_CPU_BIND", "SQUEUE_FORMAT", "SBATCH_ACCOUNT"] {
+            assert!(!would_mislead("sbatch", name, false), "{name}");
+        }
+        for name in
+            ["SLURM_JOB_ID", "SLURM_ARRAY_TASK_ID", "SLURM_MEM_PER_CPU", "SLURM_CPU_BIND", "SBATCH_WAIT"]
+        {
+            assert!(would_mislead("sbatch", name, true), "{name}");
+        }
+        assert!(!would_mislead("sbatch", "SLURM_MPI_TYPE", true));
+        assert!(would_mislead("squeue", "SQUEUE_PARTITION", false));
     }
 
     #[test]
