@@ -113,8 +113,7 @@ fn would_mislead(program: &str, name: &str, is_in_job: bool) -> bool {
         LOCALID MEM_ NNODES NODE NPROCS NTASKS OVERCOMMIT PRIO_ PROCID PTY_ RESTART_ SHARDS_ SRUN_ STEP SUBMIT_ \
         TASK THREADS_ TOPOLOGY_ TRES_";
     match name.split_once('_') {
-        // It would change how times are shown.
-        Some(("SLURM", "TIME_FORMAT")) => program != "sbatch",
+        Some(("SLURM", rest)) if program != "sbatch" => rest == "TIME_FORMAT",
         Some(("SLURM", rest)) => {
             is_in_job && OF_A_JOB.split_whitespace().any(|start| rest.starts_with(start))
         }

@@ -13,6 +13,8 @@ pub(crate) const LASTING: f64 = 300.0;
 pub(crate) enum Prospect {
     /// It waits its turn.
     Usual,
+    /// It probably does, but the user should hear if the reason lasts.
+    Common,
     /// It may start, and the user should hear why it has not.
     Unusual,
     /// It will never start, if the reason lasts.
@@ -42,6 +44,8 @@ pub(crate) fn prospect(reason: &str, request: &JobRequest, partitions: &Partitio
         reason.contains("Max") && (reason.contains("PerJob") || reason.contains("PerNode"));
     match reason {
         _ if USUAL.contains(&reason) => Prospect::Usual,
+        // Slurm says this of nodes that are only busy, too.
+        _ if reason.starts_with("Nodes required for job") => Prospect::Common,
         "PartitionTimeLimit"
             if partitions.limits(partition).minutes.is_some_and(|most| most < request.minutes) =>
         {

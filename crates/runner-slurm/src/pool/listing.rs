@@ -76,7 +76,8 @@ fn note_pending(
     let mut text = format!("Slurm keeps job {id} pending ({reason})");
     match prospect(reason, &pool.request, partitions) {
         Prospect::Usual => return None,
-        Prospect::Unusual => {}
+        Prospect::Common if now - since < LASTING => return None,
+        Prospect::Common | Prospect::Unusual => {}
         Prospect::TooLong if pool.rebuffs.shorten(minutes, &pool.request) => {
             job.cancel();
             return None;

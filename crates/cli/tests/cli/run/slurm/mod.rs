@@ -98,7 +98,7 @@ fn a_job_has_what_its_task_states_and_next_time_what_was_learned() {
         r#"{ name = "wide", cores = 3, memory = "700MiB", run = "echo $SLURM_CPUS_PER_TASK $OMP_NUM_THREADS $SLURM_MEM_PER_NODE $SLURM_JOB_PARTITION > wide" },
         { name = "card", run = { gpu = "echo $SLURM_GPUS_ON_NODE $SLURM_JOB_PARTITION > card" } },
         { name = "cards", gpus = 2, run = { gpu = "echo $SLURM_GPUS_ON_NODE > cards" } },
-        { name = "plain", run = "echo $SLURM_MEM_PER_NODE > plain" },"#,
+        { name = "plain", run = "echo $(printenv SLURM_MEM_PER_NODE) > plain" },"#,
     );
     let cluster = Cluster::start();
     cluster.run(&folder, &[]).wait().exits(0);
@@ -116,7 +116,7 @@ fn a_job_has_what_its_task_states_and_next_time_what_was_learned() {
 #[ignore = "needs root, Slurm and Open MPI"]
 fn mpirun_and_srun_start_a_process_for_each_core() {
     let folder = Folder::new(
-        r#"{ name = "mpi", cores = 3, run = "mpirun --allow-run-as-root --bind-to none -n {cores} echo rank > mpi" },
+        r#"{ name = "mpi", cores = 3, run = "mpirun --allow-run-as-root --bind-to none --mca oob_tcp_if_include lo -n {cores} echo rank > mpi" },
         { name = "ranks", cores = 3, run = "srun -n {cores} echo rank > ranks" },
         { name = "threads", cores = 3, run = "srun printenv OMP_NUM_THREADS > threads" }"#,
     );

@@ -32,5 +32,5 @@ for option; do
 done
 admit
 list PENDING
-life </dev/null >/dev/null 2>&1 &
+(exec </dev/null >/dev/null 2>&1 && life) &
 echo "$job"
