@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use runner::backend::Exit;
+use backend::Exit;
 use runner::{Attempt, Cause};
 
 use crate::error::{Error, Result};

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use runner::backend::{Command, Streams};
+use backend::{Command, Streams};
 use runner::{Launch, Start};
 use tempfile::NamedTempFile;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use runner::backend::Ended;
+use backend::Ended;
 use runner::{
     Attempt, Event, Lesson, Model, Outline, Outlook, Prepared, Round, Source, Stage, Start, TaskInfo,
     Workload,
