@@ -85,5 +85,8 @@ fn join(words: Vec<OsString>, keeps_words: bool) -> Result<String> {
     if command.trim().is_empty() {
         return Err(Error::Usage("give a command; to run each item as one, give `eval`".into()));
     }
+    if command.starts_with('-') {
+        return Err(Error::Usage(format!("`{}` is neither a command nor an option of `map`", words[0])));
+    }
     Ok(command)
 }

@@ -27,9 +27,14 @@ pub fn main(args: Args, json: bool) -> Outcome {
         json: json.then(|| view.sharing(io::stdout())),
     };
     if is_dry {
-        return Ok(
-            map::list(&map, sinks, &mut warn).map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
-        );
+        return Ok(match map::list(&map, sinks, &mut warn) {
+            Ok(()) => ExitCode::SUCCESS,
+            // A reader such as `head` has seen all it wants of the list.
+            Err(map::Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe => {
+                ExitCode::SUCCESS
+            }
+            Err(error) => report(&error),
+        });
     }
     let ended = map::run(&map, sinks, &signals, &mut |event| {
         view.with(|progress| progress.iter_mut().for_each(|progress| progress.show(event)));

@@ -24,7 +24,7 @@ fn sources_are_combined_or_paired() {
     let folder = Folder::new();
     folder.write("xy", "x\ny\n");
     folder.write("gap", "\n2\n");
-    folder.write("table", "Name, n\r\n\r\nd/a.b ,1\r\n");
+    folder.write("table", "Name, n\r\n\r\nd/a.b ,1\r\n , \r\n");
     let cases = [
         ("", "printf '<%s>' {2}{1}", "::: a -b ::: 1 2", "<1a><2a><1-b><2-b>"),
         ("", "printf %s%s.", "::: a b c :::+ 1 2", "a1.b2."),
@@ -64,6 +64,7 @@ fn what_map_does_not_have_is_refused_by_name_and_nothing_runs() {
     let folder = Folder::new();
     let cases = [
         ("--sshlogin host", "touch", "::: a", "--sshlogin"),
+        ("-- --link", "touch", "::: a", "`--link` is neither"),
         ("--plus", "touch", "::: a", "--plus"),
         ("-n", "touch", "::: a", "--dry-run"),
         ("", "touch {= s/a/b/ =}", "::: a", "{= =}"),
@@ -77,6 +78,7 @@ fn what_map_does_not_have_is_refused_by_name_and_nothing_runs() {
     for (options, line, sources, message) in cases {
         folder.run(options, line, sources).exits(2).says(message);
     }
+    folder.feed("", "touch", "a\rb\r").exits(2).says("has carriage returns");
     folder.feed("", "touch", "a\0b\0").exits(2).says("standard input: item 1 has a NUL byte; give -0");
     assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 0);
 }

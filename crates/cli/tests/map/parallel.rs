@@ -14,7 +14,7 @@ P -k echo ::: a b c :::+ 1 2 ::: X Y :::+ p q
 seq 3 > a; seq 5 6 > b; P -k echo :::: a b; P -k echo :::: a ::::+ b; P -k -a a -a b echo {2}{1}
 seq 2 | P -k echo :::: - ::: x y
 printf 'a\0b c\0d\ne\0' | P -0 -k printf '[%s]'
-printf 'a,b\n 3 , 4 ,5\n6\n,\n' | P -k --colsep , printf '[%s]' {1} {2} {3}
+printf 'a,b\n 3 , 4 ,5\n6\n,x\n' | P -k --colsep , printf '[%s]' {1} {2} {3}
 printf 'a\tb  c\n' | P --colsep '\t' echo {2}; printf 'a  b\tc\n' | P -C '\s+' echo {3} {2}
 printf 'name,n\nd/a.x,1\nb.y,2\n' | P -k --colsep , --header : echo {n} {name/.} {name//} {1}
 P -k --header : echo {a}{b} ::: a 1 2 ::: b 3 4; printf 'a\tb\n1\t2\n' | P --header : echo {b}

@@ -13,7 +13,7 @@ use crate::spool::{Spool, Spooled};
 /// The most that is read at once. A block may be of any size.
 const PIECE: usize = 1 << 20;
 /// The memory for the blocks that wait or are being worked on.
-const MEMORY: usize = 40 << 20;
+const MEMORY: usize = 32 << 20;
 
 /// A command's standard input.
 #[derive(Debug)]

@@ -52,7 +52,7 @@ impl Lines {
             return Ok(None);
         }
         self.count += 1;
-        line.pop_if(|last| *last == self.end);
+        let is_ended = line.pop_if(|last| *last == self.end).is_some();
         let refuse = |cause| Err(Error::input(&self.stream.name, format!("item {} {cause}", self.count)));
         if self.end == b'\n' && line.contains(&0) {
             return refuse("has a NUL byte; give -0 for items that end in one, or save the list as UTF-8");
@@ -62,6 +62,9 @@ impl Lines {
         }
         if self.end == b'\n' {
             line.pop_if(|last| *last == b'\r');
+            if self.count == 1 && !is_ended && line.contains(&b'\r') {
+                return refuse("is all there is, and has carriage returns; save the list with line feeds");
+            }
             if self.count == 1 && line.starts_with(BYTE_ORDER_MARK) {
                 line.drain(..BYTE_ORDER_MARK.len());
             }

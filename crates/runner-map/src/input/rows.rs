@@ -112,7 +112,17 @@ impl Axis {
         Ok(Self { sources: sources.into_iter().map(open).collect::<Result<_>>()?, separator })
     }
 
+    /// A table's rows that have nothing but separators are passed over, as empty lines are.
     fn next_row(&mut self) -> Result<Option<Row>> {
+        loop {
+            match self.read_row()? {
+                Some(row) if self.separator.is_some() && row.iter().all(Vec::is_empty) => {}
+                row => return Ok(row),
+            }
+        }
+    }
+
+    fn read_row(&mut self) -> Result<Option<Row>> {
         let mut row = Vec::with_capacity(self.sources.len());
         for source in &mut self.sources {
             let Some(value) = source.next().transpose()? else { return Ok(None) };

@@ -20,7 +20,7 @@ const SHELL: [&str; 4] = ["bash", "-euo", "pipefail", "-c"];
 /// Ends the line well if its pipeline failed only because the last program, such as `head`, had read enough.
 const ALLOW_EARLY_CLOSE: &str = r#"trap '[ "$?,${PIPESTATUS[*]: -1}" != 141,0 ] || exit 0' ERR; "#;
 /// The memory for output that is not printed yet.
-const OUTPUT_MEMORY: usize = 16 << 20;
+const OUTPUT_MEMORY: usize = 8 << 20;
 
 pub(super) struct Launcher {
     template: Arc<Template>,

@@ -19,7 +19,7 @@ mod source;
 mod tasks;
 
 use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use runner::{Ending, Engine, Event, Model, Planner, Policy, Signals, Summary};
@@ -110,14 +110,11 @@ pub(crate) fn run(
         error: None,
     };
     let is_listed = map.line.sources().all(|source| matches!(source, Source::List(_)));
-    while !items.tasks.has_due() && items.intake.has_more() && !items.results.printer.has_failed() {
-        items.intake.feed.wait(if is_listed { Duration::MAX } else { FIRST_BATCH });
-        items.take_in();
-    }
+    items.await_first(if is_listed { Duration::MAX } else { FIRST_BATCH });
     items.intake.feed.check()?;
     let mut summary = None;
     if items.tasks.has_due() {
-        summary = Some(carry_out(&mut items, running, (&record, home), signals, observer)?);
+        summary = Some(carry_out(&mut items, running, &record, &home, signals, observer)?);
     }
     Ok(conclude(items, summary, &record, signals, running.grace))
 }
@@ -125,7 +122,8 @@ pub(crate) fn run(
 fn carry_out(
     items: &mut Items,
     running: &Running,
-    (record, home): (&Record, PathBuf),
+    record: &Record,
+    home: &Path,
     signals: &Signals,
     observer: &mut dyn FnMut(Event<'_>),
 ) -> Result<Summary> {
@@ -133,7 +131,7 @@ fn carry_out(
     let site = hardware(running, warn).open(None, None, warn)?;
     let target = site.target();
     items.results.machine = target.machine.clone();
-    let gpu_use = items.description.gpu_use(&home);
+    let gpu_use = items.description.gpu_use(home);
     let model = Model::new(target, items.description.lesson(record.typical()?), &gpu_use);
     let policy = Policy { keep_going: true, grace: running.grace };
     Ok(Engine::plan(items, site, model, Planner::default())?

@@ -49,8 +49,19 @@ pub(super) struct Notices {
 }
 
 impl Items {
+    /// Waits until there is something to run or the input has ended. The first job waits for others at most for `patience`.
+    pub fn await_first(&mut self, patience: Duration) {
+        while !self.tasks.has_due() && self.intake.has_more() && !self.results.printer.has_failed() {
+            if self.is_held_up() {
+                std::thread::sleep(POLL);
+            }
+            self.intake.feed.wait(patience);
+            self.take_in();
+        }
+    }
+
     /// Takes in the next jobs, unless the engine has some to start or too much output waits.
-    pub fn take_in(&mut self) {
+    fn take_in(&mut self) {
         if self.tasks.has_due() || self.is_held_up() {
             return;
         }

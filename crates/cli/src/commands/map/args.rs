@@ -16,7 +16,9 @@ const DEFAULT_BLOCK: usize = 1 << 20;
 
 /// Run a command for each item, or each line of standard input, as GNU parallel does
 #[derive(Debug, clap::Args)]
-#[command(after_help = "In COMMAND, for the item dir/a.txt:
+#[command(
+    args_override_self = true,
+    after_help = "In COMMAND, for the item dir/a.txt:
   {} dir/a.txt    {.} dir/a    {/} a.txt    {//} dir    {/.} a
 {1}, {2.} and so on are the values of several sources or columns. {#} is the item's number, and {%} its
 slot. With no placeholder, the item is added at the end. Values are quoted for you.
@@ -30,7 +32,8 @@ Examples:
   ls *.mp4 | hetsched map 'ffmpeg -i {} {.}.webm'
   find . -name '*.log' -print0 | hetsched map -0 gzip
   zcat big.gz | hetsched map --pipe -k 'grep -c error || true'
-  hetsched map --gpu 'python train.py --lr {1} --seed {2}' ::: 0.1 0.01 ::: 1 2 3")]
+  hetsched map --gpu 'python train.py --lr {1} --seed {2}' ::: 0.1 0.01 ::: 1 2 3"
+)]
 pub struct Args {
     /// The command, and then the sources of items. Options go before it
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
