@@ -3,6 +3,7 @@
 mod examples;
 mod hashing;
 mod large;
+mod map;
 mod project;
 mod restoring;
 mod tool;
@@ -26,7 +27,6 @@ make runs without built-in rules, and Snakemake with its greedy scheduler.
 without a shell, and ninja never does. `trivial/shell` is `echo > FILE`, for which all use one: hetsched bash, and \
 the others `/bin/sh`, which starts sooner; in `trivial/shell/sh` hetsched is given that too. `trivial/learned` keeps the state, so hetsched plans from 2,000 \
 measurements. hetsched also makes a log file and a cache entry per command, and traces it, except in `trivial/untraced`.
-- `map`: the same 2,000 commands, with the items on standard input. xargs starts one command for each.
 - `rerun`: 100,000 finished tasks over 150,000 files, with nothing to do. Every tool reads a file that lists \
 them all: ours in TOML, or in JSON for `rerun/json`. The suite makes the files, and hetsched records them with \
 `--touch`. ninja is given a log of them and `generator = 1`, which spares it comparing commands.
@@ -60,13 +60,11 @@ fn main() -> Result<()> {
     let snakemake = Tool::snakemake().map_err(|why| missing("Snakemake", why)).ok();
     let peers = build_tools.iter().chain(&snakemake).chain(&map_tools);
     let versions = peers.map(Tool::version).collect::<Result<Vec<_>>>()?;
-    method(format!("{METHOD}\n\nPeers: {}.", versions.join(", ")));
+    method(format!("{METHOD}\n{}\n\nPeers: {}.", map::METHOD, versions.join(", ")));
     for case in trivial::CASES.iter().filter(|case| wanted(case.name)) {
         suite.trivial(case, &build_tools)?;
     }
-    if wanted("map") {
-        suite.map(&map_tools)?;
-    }
+    suite.map(&map_tools, &wanted)?;
     if wanted("rerun") {
         suite.rerun(&build_tools)?;
     }

@@ -57,6 +57,10 @@ impl Tool {
         Self::new("dvc", prefix.join("bin/dvc"), args, ".dvc")
     }
 
+    pub fn with_args(&self, args: &str) -> Self {
+        Self::new(self.name, self.program.clone(), args, self.state)
+    }
+
     pub fn with_programs(self, folder: &Path) -> Self {
         Self { programs: Some(folder.into()), ..self }
     }

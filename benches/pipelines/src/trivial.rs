@@ -1,12 +1,10 @@
 //! The cost of starting a command.
 
-use std::fs;
-
 use anyhow::Result;
 use bench_support::Row;
 
 use crate::project::Project;
-use crate::tool::{ITEMS, Tool};
+use crate::tool::Tool;
 use crate::{Suite, build, compare};
 
 const COMMANDS: usize = 2000;
@@ -57,19 +55,6 @@ impl Suite {
             let row = Row::new(case.name, peer.name, times[0], theirs, "s");
             let target = case.targets.iter().find(|(name, _)| *name == peer.name);
             Row { target: target.map(|(_, ratio)| *ratio), ..row }.print();
-        }
-        Ok(())
-    }
-
-    pub fn map(&self, peers: &[Tool]) -> Result<()> {
-        let project = Project::flat(COMMANDS, "touch OUT");
-        let folder = self.fresh(&project)?;
-        fs::write(folder.join(ITEMS), String::from_iter(project.outputs().map(|output| output + "\n")))?;
-        let tools = [&[Tool::hetsched(&self.binary, "map touch")], peers].concat();
-        let times = compare(ROUNDS, tools.len(), |who| build(&tools[who], &project, &folder, false))?;
-        for (peer, &theirs) in peers.iter().zip(&times[1..]) {
-            let target = if peer.name == "xargs" { 1.2 } else { 0.333 };
-            Row::new("map", peer.name, times[0], theirs, "s").target(target).print();
         }
         Ok(())
     }

@@ -5,6 +5,8 @@ mod journal;
 mod record;
 mod seen;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::record::{Folder, Note, Record, Ticket, Usage};
 pub(crate) use self::seen::Seen;
