@@ -17,10 +17,10 @@ enum Binding {
 }
 
 #[derive(Debug, clap::Args)]
-#[group(id = "hardware")]
+#[group(skip)]
 pub struct Args {
     /// Use at most N CPUs at a time; a task that asks for more gets N
-    #[arg(short, long, value_name = "N")]
+    #[arg(short, long, value_name = "N", group = "hardware")]
     jobs: Option<NonZeroUsize>,
     #[command(flatten)]
     parts: Parts,
@@ -28,6 +28,7 @@ pub struct Args {
 
 // All but `--jobs`, which counts commands in `map`.
 #[derive(Debug, clap::Args)]
+#[group(id = "hardware")]
 pub struct Parts {
     /// The GPUs to use: all, none, a count, or a list such as 0,2
     #[arg(long, value_name = "GPUS")]
