@@ -56,6 +56,9 @@ enum Command {
     Completions(commands::completions::Args),
     #[command(name = slurm::SUBCOMMAND, hide = true)]
     SlurmJob(commands::slurm_job::Args),
+    /// Run the commands that a Dask worker passes on
+    #[command(name = dask::SUBCOMMAND, hide = true)]
+    DaskWorker,
 }
 
 fn main() -> ExitCode {
@@ -79,5 +82,6 @@ fn main() -> ExitCode {
         Command::Launch(args) => commands::launch::main(args, json),
         Command::Completions(args) => commands::completions::main(args, json),
         Command::SlurmJob(args) => commands::slurm_job::main(args),
+        Command::DaskWorker => commands::dask_worker::main(),
     })
 }

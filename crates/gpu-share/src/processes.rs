@@ -1,44 +1,54 @@
-//! What `/proc` says of processes.
-
-use std::fs;
+//! What `/proc` says of processes. Off Linux there are none.
 
 /// No chain of parents is followed further than this.
 const MOST_GENERATIONS: usize = 256;
 
-/// A process's parent and its group.
-fn parent_and_group(pid: u32) -> Option<(u32, u32)> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The name comes before these fields, and may hold any byte.
-    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let mut numbers = fields.split_whitespace().skip(1).map(|field| field.parse().ok());
-    Some((numbers.next()??, numbers.next()??))
+struct Process {
+    id: u32,
+    parent: u32,
+    group: u32,
+    name: String,
+}
+
+/// A process, its parent, and so on.
+fn ancestry(pid: u32) -> impl Iterator<Item = Process> {
+    std::iter::successors(read(pid), |process| read(process.parent)).take(MOST_GENERATIONS)
 }
 
 /// A process, its ancestors, and the group of each. A command's first process leads a group, so it
 /// is among these even for a descendant whose parent has ended.
 pub(super) fn lineage(pid: u32) -> Vec<u32> {
-    let mut lineage = Vec::new();
-    let mut next = pid;
-    while let Some((parent, group)) = parent_and_group(next).filter(|_| lineage.len() < 2 * MOST_GENERATIONS)
-    {
-        lineage.extend([next, group]);
-        next = parent;
-    }
-    lineage
+    ancestry(pid).flat_map(|process| [process.id, process.group]).collect()
 }
 
 /// The value that a variable had at the start of the nearest ancestor that was given it.
 pub(super) fn variable_of_ancestor(name: &str) -> Option<String> {
-    let parent = |&pid: &u32| Some(parent_and_group(pid)?.0);
-    std::iter::successors(parent(&std::process::id()), parent).take(MOST_GENERATIONS).find_map(|pid| {
-        let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
-        let mut entries = environment.split(|&byte| byte == 0).flat_map(str::from_utf8);
-        entries.find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
-    })
+    ancestry(std::process::id()).skip(1).find_map(|process| variable(process.id, name))
 }
 
 /// The name of a process's program.
 pub(super) fn name(pid: u32) -> Option<String> {
-    let name = fs::read(format!("/proc/{pid}/comm")).ok()?;
-    Some(String::from_utf8_lossy(&name).trim_end().replace(char::is_control, "?"))
+    Some(read(pid)?.name.replace(char::is_control, "?"))
+}
+
+#[cfg(target_os = "linux")]
+fn read(id: u32) -> Option<Process> {
+    let stat = procfs::process::Process::new(id as i32).ok()?.stat().ok()?;
+    Some(Process { id, parent: stat.ppid as u32, group: stat.pgrp as u32, name: stat.comm })
+}
+
+#[cfg(target_os = "linux")]
+fn variable(id: u32, name: &str) -> Option<String> {
+    let mut environment = procfs::process::Process::new(id as i32).ok()?.environ().ok()?;
+    environment.remove(std::ffi::OsStr::new(name))?.into_string().ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read(_: u32) -> Option<Process> {
+    None
+}
+
+#[cfg(not(target_os = "linux"))]
+fn variable(_: u32, _: &str) -> Option<String> {
+    None
 }

@@ -1,6 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-pub mod dask;
 mod emulate;
 mod engine;
 mod error;

@@ -4,6 +4,7 @@ pub mod check;
 pub mod clean;
 pub mod completions;
 pub mod convert;
+pub mod dask_worker;
 pub mod explain;
 pub mod gc;
 pub mod history;

@@ -1,13 +1,12 @@
 //! The workers of a Dask scheduler.
 
-use std::fs::File;
 use std::path::Path;
 
 use backend::Backend;
+use dask::{Cluster, Run};
 use gpu_share::Setting;
 use taskgraph::{Machine, Plan, Problem};
 
-use crate::dask::Cluster;
 use crate::error::Result;
 use crate::model::Target;
 use crate::site::Site;
@@ -23,10 +22,10 @@ impl DaskSite {
         python: &Path,
         address: &str,
         described: Option<&Machine>,
-        lock: Option<&File>,
+        run: Option<Run<'_>>,
         warn: &mut dyn FnMut(&str),
     ) -> Result<Self> {
-        let cluster = Cluster::connect(python, address, lock, warn)?;
+        let cluster = Cluster::connect(python, address, run, warn)?;
         let target = Target::in_place_of(described, cluster.machine());
         Ok(Self { cluster, target })
     }

@@ -5,7 +5,6 @@ mod described;
 mod here;
 mod slurm;
 
-use std::fs::File;
 use std::path::PathBuf;
 
 use taskgraph::{Link, Machine};
@@ -56,20 +55,19 @@ impl SiteChoice {
         if let (Self::Here(_), Some(machine)) = (self, &described) {
             return Ok(machine.clone().into());
         }
-        let target = self.open(described.as_ref(), None, warn)?.target();
+        let target = self.open_for_planning(described.as_ref(), warn)?.target();
         Ok(Target { machine: target.machine.with_network(network.unwrap_or_default()), ..target })
     }
 
-    fn open(
+    fn open_for_planning(
         &self,
         described: Option<&Machine>,
-        lock: Option<&File>,
         warn: &mut dyn FnMut(&str),
     ) -> Result<Box<dyn Site>> {
         match self {
-            Self::Here(hardware) => hardware.open(described, lock, warn),
+            Self::Here(hardware) => hardware.open(described, None, warn),
             Self::Dask { address, python } => {
-                Ok(Box::new(DaskSite::connect(python, address, described, lock, warn)?))
+                Ok(Box::new(DaskSite::connect(python, address, described, None, warn)?))
             }
             Self::Slurm => Err(Error::Invalid("only a run of a pipeline can use Slurm".into())),
         }
@@ -82,7 +80,12 @@ impl SiteChoice {
     ) -> Result<Box<dyn Site>> {
         match self {
             Self::Slurm => Ok(Box::new(SlurmSite::find(run)?)),
-            _ => self.open(run.described, run.store.lock(), warn),
+            Self::Dask { address, python } => {
+                let state_folder = &run.store.layout.folder;
+                let on_workers = run.store.lock().map(|lock| ::dask::Run { lock, state_folder });
+                Ok(Box::new(DaskSite::connect(python, address, run.described, on_workers, warn)?))
+            }
+            Self::Here(hardware) => hardware.open(run.described, run.store.lock(), warn),
         }
     }
 

@@ -144,7 +144,7 @@ fn a_task_that_uses_far_more_memory_than_it_states_is_warned_of_and_books_it() {
 #[test]
 #[ignore = "needs user namespaces"]
 fn a_kill_for_memory_is_told_apart_and_the_retry_books_more() {
-    // The kernel's count of such kills is replaced by a file that the command adds to.
+    // The kernel's count of such kills is replaced by a file that the command adds to, and cgroups are hidden.
     let folder = Folder::new(
         "{name='large', memory='100MB', retries=1, run='echo oom_kill $HETSCHED_ATTEMPT > count; kill -9 $$'},
          {name='other', memory='100MB', run='kill -9 $$'}",
@@ -153,7 +153,7 @@ fn a_kill_for_memory_is_told_apart_and_the_retry_books_more() {
     let error = |task: &str| {
         let mut command = Command::new("unshare");
         command.args(["--user", "--map-root-user", "--mount", "sh", "-c"]).current_dir(folder.path(""));
-        command.arg("mount --bind count /proc/vmstat && exec \"$0\" run p.toml $1 --json");
+        command.arg("mount -t tmpfs none /sys/fs/cgroup && mount --bind count /proc/vmstat && exec \"$0\" run p.toml $1 --json");
         let ran = Started::new(command.args([env!("CARGO_BIN_EXE_hetsched"), task])).wait().exits(1);
         ran.task(task)["error"].clone()
     };

@@ -66,14 +66,20 @@ distributed.Client(sys.argv[1]).run(set_status, name=sys.argv[2], status=sys.arg
         assert!(ended.unwrap().success());
     }
 
-    /// Has the workers read `file` in place of the kernel's `/proc/vmstat`.
-    pub fn replace_vmstat(&self, file: &std::path::Path) {
-        let script = "import builtins, distributed, sys
-def replace(file):
-    real = builtins.open
-    builtins.open = lambda path, *args, **more: real(file if path == '/proc/vmstat' else path, *args, **more)
-distributed.Client(sys.argv[1]).run(replace, sys.argv[2])";
-        let ended = Command::new(&self.python).args(["-c", script, &self.address]).arg(file).status();
+    /// Has the workers find no program outside `folder`, and lets them run none inside it.
+    pub fn mount_only_without_exec(&self, folder: &std::path::Path) {
+        let script = "import distributed, os, subprocess, sys
+def restrict(folder):
+    real = subprocess.Popen
+    def start(args, **more):
+        if args[0].startswith(folder):
+            raise PermissionError(args[0])
+        if not args[0].startswith(os.environ['TMPDIR'].rstrip('./')):
+            raise FileNotFoundError(args[0])
+        return real(args, **more)
+    subprocess.Popen = start
+distributed.Client(sys.argv[1]).run(restrict, sys.argv[2].rstrip('/'))";
+        let ended = Command::new(&self.python).args(["-c", script, &self.address]).arg(folder).status();
         assert!(ended.unwrap().success());
     }
 

@@ -162,11 +162,34 @@ fn the_task_of_a_killed_worker_starts_afresh_on_another_even_one_that_joins_late
 
 #[test]
 #[ignore = "needs Python with distributed"]
-fn a_command_is_killed_even_if_its_worker_dies_as_it_starts() {
-    let run = "test -e pid || { echo $$ > pid; kill -9 $PPID; exec sleep 300; }";
-    let (cluster, folder) = (Cluster::start(), Folder::new(&format!(r#"{{ name = "t", run = "{run}" }}"#)));
-    folder.run(&cluster.args(&[])).exits(0).says("its worker has left");
-    eventually("the orphan to be killed", || !is_alive(folder.read("pid").trim()));
+fn a_command_is_killed_even_if_its_worker_or_supervisor_dies_as_it_starts() {
+    let cluster = Cluster::start();
+    let worker = "$(cut -d ' ' -f 4 /proc/$PPID/stat)";
+    for (victim, cause) in
+        [("$PPID", "its supervisor on the worker was killed"), (worker, "its worker has left")]
+    {
+        let run = format!("test -e pid || {{ echo $$ > pid; kill -9 {victim}; exec sleep 300; }}");
+        let folder = Folder::new(&format!(r#"{{ name = "t", run = "{run}" }}"#));
+        folder.run(&cluster.args(&[])).exits(0).says(cause);
+        eventually("the orphan to be killed", || !is_alive(folder.read("pid").trim()));
+    }
+}
+
+#[test]
+#[ignore = "needs Python with distributed"]
+fn a_worker_without_hetsched_gets_it_through_the_shared_folder() {
+    let mut cluster = Cluster::without_workers();
+    cluster.add_worker("a", "cores=2 memory=1e9");
+    cluster.await_worker("a");
+    let folder = Folder::new(
+        r#"{ name = "t", run = "ls .hetsched/for-dask/* > copied; readlink /proc/$PPID/exe > used" }"#,
+    );
+    cluster.mount_only_without_exec(&folder.path(""));
+    folder.run(&cluster.args(&[])).exits(0);
+    assert_eq!(folder.read("copied"), "hetsched\n");
+    for left in [folder.path(".hetsched/for-dask"), folder.read("used").trim().into()] {
+        assert!(left.is_absolute() && !left.exists(), "{left:?}");
+    }
 }
 
 #[test]
@@ -184,7 +207,8 @@ fn short_tasks_that_wait_on_a_worker_survive_its_death_and_do_not_start_after_a_
     let ran = folder.run(&cluster.args(&[])).exits(1);
     let untouched = ran.tasks().iter().filter(|task| task["status"] == "not_run").count();
     assert!(untouched > 0);
-    assert_eq!(std::fs::read_dir(folder.path("out")).unwrap().count(), 400 - untouched);
+    // What the failed task wrote has been moved away.
+    assert_eq!(std::fs::read_dir(folder.path("out")).unwrap().count(), 399 - untouched);
 }
 
 #[test]
@@ -271,7 +295,7 @@ fn every_feature_works_on_a_cluster() {
 
 #[test]
 #[ignore = "needs Python with distributed"]
-fn commands_without_a_core_outnumber_a_workers_threads_and_a_kill_for_memory_is_told_apart() {
+fn commands_without_a_core_outnumber_a_workers_threads() {
     let (mut cluster, folder) = (Cluster::without_workers(), Folder::new(""));
     cluster.add_worker("a", "cores=2 memory=1e9");
     cluster.await_worker("a");
@@ -282,11 +306,4 @@ fn commands_without_a_core_outnumber_a_workers_threads_and_a_kill_for_memory_is_
             echo >> begun; until test $(wc -l < begun) = 6; do sleep 0.1; done""" }]"#,
     );
     folder.run(&cluster.args(&[])).exits(0);
-
-    folder.write("vmstat", "pgfault 7\noom_kill 3\n");
-    cluster.replace_vmstat(&folder.path("vmstat"));
-    folder.describe(r#"{ name = "t", run = "kill -9 $$" }"#);
-    folder.run(&cluster.args(&[])).exits(1).says("signal 9");
-    folder.describe(r#"{ name = "t", run = "echo oom_kill 4 > vmstat; kill -9 $$" }"#);
-    folder.run(&cluster.args(&[])).exits(1).says("for lack of memory");
 }

@@ -8,24 +8,24 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::protocol::{Reply, Request};
 use backend::Error;
+
+use crate::protocol::{BridgeRequest, GREETING, ProgramPlaces, Reply, Settings};
+use crate::{Run, SUBCOMMAND};
 
 type Result<T> = std::result::Result<T, Error>;
 
-const SOURCE: &str = include_str!("bridge.py");
-
 /// Runs the source that comes on standard input. The current folder is taken off the module path,
 /// because a pipeline's own `random.py` would break Dask.
-const LOADER: &str = "import sys; sys.path[:] = filter(None, sys.path); \
-    source = sys.stdin.buffer.read(int(sys.argv[1])).decode(); \
-    exec(compile(source, 'bridge.py', 'exec')); main(sys.argv[2], source)";
+const LOADER: &str = "import sys; sys.path[:] = filter(None, sys.path); import json; \
+    settings = json.loads(sys.stdin.buffer.readline()); \
+    exec(compile(settings['bridge_source'], 'bridge.py', 'exec')); main(settings)";
 
 /// How long the bridge may take to clear up the workers once its input has ended.
 const FAREWELL: Duration = Duration::from_secs(15);
 
 #[derive(Debug)]
-pub(super) struct Bridge {
+pub(crate) struct Bridge {
     python: String,
     child: Child,
     /// Requests that have yet to be written. Those that arrive together are submitted together.
@@ -37,13 +37,28 @@ pub(super) struct Bridge {
 }
 
 impl Bridge {
-    /// If the runner is killed, the bridge keeps `lock` open until it has killed the commands.
-    pub fn start(python: &Path, address: &str, lock: Option<&File>) -> Result<Self> {
+    /// If the runner is killed, the bridge keeps the run's lock open until it has killed the commands.
+    pub fn start(python: &Path, address: &str, run: Option<Run<'_>>) -> Result<Self> {
+        let places = |run: Run<'_>| {
+            Ok(ProgramPlaces { program: std::env::current_exe()?, folder: run.state_folder.join("for-dask") })
+        };
+        let settings = Settings {
+            bridge_source: include_str!("bridge.py"),
+            worker_source: include_str!("worker.py"),
+            address,
+            subcommand: SUBCOMMAND,
+            greeting: GREETING,
+            run: run.map(places).transpose().map_err(Error::io("find hetsched's own path"))?,
+        };
+        let mut unsent = serde_json::to_vec(&settings)
+            .map_err(|cause| Error::Cluster(format!("cannot tell Dask where the pipeline is: {cause}")))?;
+        unsent.push(b'\n');
+
         let mut command = Command::new(python);
-        command.args(["-c", LOADER, &SOURCE.len().to_string(), address]);
+        command.args(["-c", LOADER]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let python = python.display().to_string();
-        let mut child = spawn(&mut command, lock).map_err(|cause| {
+        let mut child = spawn(&mut command, run.map(|run| run.lock)).map_err(|cause| {
             Error::Cluster(format!(
                 "cannot run `{python}`: {cause}; name a Python that has Dask with --python"
             ))
@@ -57,11 +72,11 @@ impl Bridge {
             let last = lines(stderr).filter(|line| !line.trim_ascii().is_empty()).last()?;
             Some(String::from_utf8_lossy(&last).into_owned())
         });
-        Ok(Self { python, child, unsent: SOURCE.into(), replies, complaint: Some(complaint), heard: false })
+        Ok(Self { python, child, unsent, replies, complaint: Some(complaint), heard: false })
     }
 
     /// Queues a request until the next [`Bridge::receive`]. It fails if a path is not Unicode.
-    pub fn send(&mut self, request: &Request<'_>) -> serde_json::Result<()> {
+    pub fn send(&mut self, request: &BridgeRequest<'_>) -> serde_json::Result<()> {
         self.unsent.extend(serde_json::to_vec(request)?);
         self.unsent.push(b'\n');
         Ok(())
@@ -82,10 +97,12 @@ impl Bridge {
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => {
                 let complaint = self.complaint.take().and_then(|reader| reader.join().ok()?);
-                let (python, cause) = (&self.python, complaint.unwrap_or("it gave no reason".into()));
-                Err(Error::Cluster(match self.heard {
-                    true => format!("the Dask client in `{python}` has ended: {cause}"),
-                    false => format!("cannot start a Dask client in `{python}` (see --python): {cause}"),
+                let python = &self.python;
+                let cause = complaint.unwrap_or("it gave no reason".into());
+                Err(Error::Cluster(if self.heard {
+                    format!("the Dask client in `{python}` has ended: {cause}")
+                } else {
+                    format!("cannot start a Dask client in `{python}` (see --python): {cause}")
                 }))
             }
         }

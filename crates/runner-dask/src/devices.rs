@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::{Device, DeviceId, Machine, Needs};
 
-use super::protocol::Worker;
+use crate::protocol::Worker;
 
 /// How many tasks may share a GPU whose memory is known. Dask adds up eighths without rounding.
 const GPU_SLOTS: u32 = 8;
@@ -13,7 +13,7 @@ const GPU_SLOTS: u32 = 8;
 const MOST_GPUS: f64 = 256.0;
 
 #[derive(Debug)]
-pub(super) struct WorkerDevice {
+pub(crate) struct WorkerDevice {
     device: Device,
     pub worker: Worker,
     /// `CUDA_VISIBLE_DEVICES` for its commands; empty on a CPU.
@@ -35,7 +35,7 @@ impl WorkerDevice {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Devices {
+pub(crate) struct Devices {
     pub all: Vec<WorkerDevice>,
     by_name: FxHashMap<String, usize>,
     /// The kinds of warning that have been given.
@@ -61,7 +61,8 @@ impl Devices {
                 concern(PAUSED);
                 continue;
             }
-            let (cores, memory) = (declared(worker, "cores"), declared(worker, "memory"));
+            let cores = declared(worker, "cores");
+            let memory = declared(worker, "memory");
             match (cores, memory) {
                 (None, None) => concern(NO_CORES_OR_MEMORY),
                 (None, Some(_)) => concern(NO_CORES),
@@ -171,7 +172,7 @@ fn identity(worker: &Worker, card: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::dask::protocol::Gpus;
+    use crate::protocol::Gpus;
 
     fn worker(name: &str, resources: &[(&str, f64)]) -> Worker {
         let resources = resources.iter().map(|&(name, amount)| (name.into(), amount)).collect();
