@@ -11,13 +11,15 @@ pub(super) struct Process {
 }
 
 impl Process {
+    #[cfg(target_os = "linux")]
     fn read(id: u32) -> Option<Self> {
-        let status = crate::sysfs::text(format!("/proc/{id}/stat"))?;
-        let (head, tail) = status.rsplit_once(") ")?;
-        // The fields after the command's name start at the third.
-        let field = |number: usize| tail.split(' ').nth(number - 3);
-        let name = head.split_once(" (")?.1.into();
-        Some(Self { id, name, parent: field(4)?.parse().ok()?, start_time: field(22)?.parse().ok()? })
+        let stat = procfs::process::Process::new(id as i32).ok()?.stat().ok()?;
+        Some(Self { id, name: stat.comm, parent: stat.ppid as u32, start_time: stat.starttime })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn read(_: u32) -> Option<Self> {
+        None
     }
 
     /// Ids are reused, but not within one tick of the clock.
@@ -26,9 +28,15 @@ impl Process {
     }
 
     /// A variable as the process was started with it. Another user's cannot be read.
+    #[cfg(target_os = "linux")]
     pub fn variable(&self, name: &str) -> Option<String> {
-        let environment = crate::sysfs::text(format!("/proc/{}/environ", self.id))?;
-        environment.split('\0').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
+        let environment = procfs::process::Process::new(self.id as i32).ok()?.environ().ok()?;
+        Some(environment.get(std::ffi::OsStr::new(name))?.to_string_lossy().into())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn variable(&self, _: &str) -> Option<String> {
+        None
     }
 }
 
