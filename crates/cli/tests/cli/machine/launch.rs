@@ -104,7 +104,7 @@ fn one_failure_ends_the_others_and_their_children_even_if_they_ignore_it() {
         "if [ $HETSCHED_RANK = 0 ]; then trap '' TERM; sleep 60 >&- 2>&- & echo $! >new; mv new pid; wait; fi
         for _ in $(seq 3000); do [ -e pid ] && exit 3; sleep 0.02; done";
     let (stdout, stderr) = ending(1, shell("-n 2 --grace 0.2s --json", script).current_dir(&folder));
-    assert!(stderr.contains("rank 1 failed (exit status: 3)"), "{stderr}");
+    assert!(stderr.contains("rank 1 failed (exit status 3)"), "{stderr}");
     assert_eq!(stdout.parse::<serde_json::Value>().unwrap()["failed_rank"], 1);
     let sleeper = std::fs::read_to_string(folder.path().join("pid")).unwrap();
     eventually(|| has_ended(sleeper.trim()));
