@@ -10,6 +10,40 @@ pub enum Collective {
     Bcast,
     Reduce,
     Allreduce,
+    Pingpong,
+    Exchange,
+    Gatherv,
+    Scatterv,
+    Allgatherv,
+    ReduceScatter,
+    Alltoall,
+    Alltoallv,
+    Iallreduce,
+}
+
+impl Collective {
+    /// All that have a size.
+    pub const SIZED: [Self; 12] = [
+        Self::Bcast,
+        Self::Reduce,
+        Self::Allreduce,
+        Self::Pingpong,
+        Self::Exchange,
+        Self::Gatherv,
+        Self::Scatterv,
+        Self::Allgatherv,
+        Self::ReduceScatter,
+        Self::Alltoall,
+        Self::Alltoallv,
+        Self::Iallreduce,
+    ];
+
+    pub fn name(self) -> String {
+        match self {
+            Self::ReduceScatter => "reduce-scatter".into(),
+            _ => format!("{self:?}").to_lowercase(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,7 +57,7 @@ pub struct Case {
 
 impl Case {
     pub fn new(prefix: &str, collective: Collective, bytes: usize) -> Self {
-        let mut name = format!("{prefix}{collective:?}").to_lowercase();
+        let mut name = format!("{prefix}{}", collective.name());
         if collective != Collective::Barrier {
             name += &format!("/{bytes}");
         }
@@ -31,9 +65,13 @@ impl Case {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Measurement {
     pub cases: Vec<Case>,
+    /// The sides of the plates for the heat equation, whose times follow those of the cases.
+    pub plates: Vec<usize>,
+    /// How many random calls both then make, to compare their results.
+    pub random_calls: usize,
     /// Rank r is bound to CPU r of these, wrapping round.
     pub cpus: Vec<u32>,
     /// The MPI to compare with. Without one, shared buffers are compared with ordinary slices.

@@ -1,18 +1,20 @@
 //! The libraries under test, behind one interface.
 
-use std::ffi::c_int;
-use std::path::Path;
-
-use anyhow::Result;
+use anyhow::{Result, bail};
 use shm_trees::{Group, SharedBuffer, Sum};
 
+use crate::call::Call;
 use crate::case::Collective;
+use crate::mpi::{Counts, Mpi};
 
 pub trait Contender {
     fn input(&mut self) -> &mut [f32];
-    /// Where `collective` leaves its result.
-    fn result(&mut self, collective: Collective) -> &[f32];
-    fn call(&mut self, group: &mut Group, collective: Collective, root: usize) -> Result<()>;
+    /// Where the call leaves its result.
+    fn result(&mut self, call: &Call) -> &[f32];
+    fn call(&mut self, group: &mut Group, call: &Call) -> Result<()>;
+    fn barrier(&mut self, group: &mut Group) -> Result<()> {
+        Ok(group.barrier()?)
+    }
 }
 
 /// Floats that start on a page, as in a shared buffer.
@@ -28,6 +30,11 @@ impl Aligned {
         Self { start: store.as_ptr().align_offset(4096), store, len }
     }
 
+    /// A whole vector, wherever it starts.
+    fn whole(len: usize) -> Self {
+        Self { store: vec![0.0; len], start: 0, len }
+    }
+
     fn get(&mut self) -> &mut [f32] {
         &mut self.store[self.start..][..self.len]
     }
@@ -35,9 +42,17 @@ impl Aligned {
 
 /// Separate input and output, passed to an MPI or else to the group.
 pub struct Slices<'a> {
-    pub input: Aligned,
-    pub output: Aligned,
-    pub mpi: Option<&'a Mpi>,
+    input: Aligned,
+    output: Aligned,
+    mpi: Option<(&'a Mpi, Counts)>,
+}
+
+impl<'a> Slices<'a> {
+    pub fn new(call: &Call, mpi: Option<&'a Mpi>) -> Self {
+        let is_given_away = call.collective == Collective::Iallreduce;
+        let input = if is_given_away { Aligned::whole(call.len) } else { Aligned::new(call.input_len()) };
+        Self { input, output: Aligned::new(call.output_len()), mpi: mpi.map(|mpi| (mpi, Counts::of(call))) }
+    }
 }
 
 impl Contender for Slices<'_> {
@@ -45,18 +60,56 @@ impl Contender for Slices<'_> {
         self.input.get()
     }
 
-    fn result(&mut self, collective: Collective) -> &[f32] {
-        if collective == Collective::Bcast { self.input.get() } else { self.output.get() }
+    fn result(&mut self, call: &Call) -> &[f32] {
+        if call.is_in_place() { self.input.get() } else { self.output.get() }
     }
 
-    fn call(&mut self, group: &mut Group, collective: Collective, root: usize) -> Result<()> {
-        let (input, output) = (self.input.get(), self.output.get());
-        match (self.mpi, collective) {
-            (Some(mpi), _) => mpi.call(collective, input, output, root as c_int),
-            (None, Collective::Barrier) => group.barrier()?,
-            (None, Collective::Bcast) => group.broadcast(input, root)?,
-            (None, Collective::Reduce) => group.reduce(input, output, Sum, root)?,
-            (None, Collective::Allreduce) => group.allreduce(input, output, Sum)?,
+    fn call(&mut self, group: &mut Group, call: &Call) -> Result<()> {
+        let input = self.input.get();
+        let output = self.output.get();
+        if let Some((mpi, counts)) = &self.mpi {
+            // SAFETY: `new` made the slices and the counts for a call of these lengths.
+            unsafe { mpi.call(call, counts, input, output) };
+            return Ok(());
+        }
+        match call.collective {
+            Collective::Barrier => group.barrier()?,
+            Collective::Bcast => group.broadcast(input, call.root)?,
+            Collective::Reduce => group.reduce(input, output, Sum, call.root)?,
+            Collective::Allreduce => group.allreduce(input, output, Sum)?,
+            Collective::Pingpong => match call.partner() {
+                Some(partner) if partner > call.rank => {
+                    group.send(input, partner)?;
+                    group.receive(output, partner)?;
+                }
+                Some(partner) => {
+                    group.receive(output, partner)?;
+                    group.send(input, partner)?;
+                }
+                None => {}
+            },
+            Collective::Exchange => {
+                let (to, from) = call.neighbours();
+                group.exchange(input, to, output, from)?;
+            }
+            Collective::Gatherv => group.gather(input, output, &call.counts, call.root)?,
+            Collective::Scatterv => group.scatter(input, output, &call.counts, call.root)?,
+            Collective::Allgatherv => group.allgather_uneven(input, output, &call.counts)?,
+            Collective::ReduceScatter => group.reduce_scatter(input, output, &call.counts, Sum)?,
+            Collective::Alltoall => group.alltoall(input, output)?,
+            Collective::Alltoallv => group.alltoall_uneven(input, &call.counts, output, &call.received)?,
+            Collective::Iallreduce => {
+                let pending = group.start_allreduce(std::mem::take(&mut self.input.store), Sum)?;
+                self.input.store = group.wait(pending)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn barrier(&mut self, group: &mut Group) -> Result<()> {
+        match &self.mpi {
+            Some((mpi, _)) => mpi.barrier(),
+            None => group.barrier()?,
         }
         Ok(())
     }
@@ -75,65 +128,19 @@ impl Contender for InPlace {
         }
     }
 
-    fn result(&mut self, _: Collective) -> &[f32] {
+    fn result(&mut self, _: &Call) -> &[f32] {
         self.input()
     }
 
-    fn call(&mut self, group: &mut Group, collective: Collective, root: usize) -> Result<()> {
-        Ok(match (self, collective) {
-            (_, Collective::Barrier) => group.barrier(),
-            (Self::Private(data), Collective::Bcast) => group.broadcast(data.get(), root),
-            (Self::Private(data), Collective::Reduce) => group.reduce_in_place(data.get(), Sum, root),
+    fn call(&mut self, group: &mut Group, call: &Call) -> Result<()> {
+        Ok(match (self, call.collective) {
+            (Self::Private(data), Collective::Bcast) => group.broadcast(data.get(), call.root),
+            (Self::Private(data), Collective::Reduce) => group.reduce_in_place(data.get(), Sum, call.root),
             (Self::Private(data), Collective::Allreduce) => group.allreduce_in_place(data.get(), Sum),
-            (Self::Shared(data), Collective::Bcast) => group.broadcast_shared(data, root),
-            (Self::Shared(data), Collective::Reduce) => group.reduce_shared(data, Sum, root),
+            (Self::Shared(data), Collective::Bcast) => group.broadcast_shared(data, call.root),
+            (Self::Shared(data), Collective::Reduce) => group.reduce_shared(data, Sum, call.root),
             (Self::Shared(data), Collective::Allreduce) => group.allreduce_shared(data, Sum),
+            (_, other) => bail!("{other:?} has no form for shared buffers"),
         }?)
-    }
-}
-
-/// An initialised MPI, reached through `shim.c`.
-pub struct Mpi {
-    barrier: unsafe extern "C" fn(),
-    bcast: unsafe extern "C" fn(*mut f32, c_int, c_int),
-    reduce: unsafe extern "C" fn(*const f32, *mut f32, c_int, c_int),
-    allreduce: unsafe extern "C" fn(*const f32, *mut f32, c_int),
-    finalize: unsafe extern "C" fn(),
-}
-
-impl Mpi {
-    pub fn init(shim: &Path) -> Result<Self> {
-        // SAFETY: the library is built from `shim.c`, whose functions have these types. It is
-        // never unloaded.
-        unsafe {
-            let library = Box::leak(Box::new(libloading::Library::new(shim)?));
-            library.get::<unsafe extern "C" fn()>(b"shim_init")?();
-            Ok(Self {
-                barrier: *library.get(b"shim_barrier")?,
-                bcast: *library.get(b"shim_bcast")?,
-                reduce: *library.get(b"shim_reduce")?,
-                allreduce: *library.get(b"shim_allreduce")?,
-                finalize: *library.get(b"shim_finalize")?,
-            })
-        }
-    }
-
-    fn call(&self, collective: Collective, input: &mut [f32], output: &mut [f32], root: c_int) {
-        let count = input.len().min(output.len()) as c_int;
-        let (input, output) = (input.as_mut_ptr(), output.as_mut_ptr());
-        // SAFETY: MPI is initialised, and both buffers have `count` floats.
-        unsafe {
-            match collective {
-                Collective::Barrier => (self.barrier)(),
-                Collective::Bcast => (self.bcast)(input, count, root),
-                Collective::Reduce => (self.reduce)(input, output, count, root),
-                Collective::Allreduce => (self.allreduce)(input, output, count),
-            }
-        }
-    }
-
-    pub fn finalize(self) {
-        // SAFETY: MPI is initialised, and this consumes the only way to call it.
-        unsafe { (self.finalize)() }
     }
 }

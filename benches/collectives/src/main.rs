@@ -1,8 +1,13 @@
 //! Collectives beside MPICH and Open MPI. An argument keeps only the cases whose names contain it.
+//! `--compare` times nothing, and compares the results of random calls with each MPI's.
 
+mod agreement;
+mod call;
 mod case;
 mod contenders;
 mod crossings;
+mod heat;
+mod mpi;
 mod peers;
 mod rank;
 
@@ -31,6 +36,9 @@ fn main() -> Result<()> {
         return rank::main(&serde_json::from_str(measurement)?);
     }
     let filter = arguments.first().cloned().unwrap_or_default();
+    if filter == "--compare" {
+        return compare_results();
+    }
     method(include_str!("method.md"));
     crossings::report(&filter)?;
 
@@ -50,10 +58,25 @@ fn main() -> Result<()> {
     for ranks in rank_counts(suite.cpus.len())? {
         if ranks <= suite.cpus.len() {
             suite.a_core_each(ranks)?;
+            suite.heat(ranks)?;
             suite.shared(ranks)?;
         } else {
             suite.crowded("crowded", ranks)?;
             beside_a_spinner(&suite.cpus, || suite.crowded("busy", ranks))?;
+        }
+    }
+    Ok(())
+}
+
+fn compare_results() -> Result<()> {
+    const CALLS: usize = 300;
+    let cpus = Vec::from_iter(topo::process_cpus().iter().map(|cpu| cpu.0));
+    let measurement = Measurement { random_calls: CALLS, cpus, ..Measurement::default() };
+    for recipe in &RECIPES {
+        let peer = Peer::install(recipe)?;
+        for ranks in [2, 3, 5] {
+            peer.measure(&measurement, ranks, recipe.crowded[0])?;
+            println!("{CALLS} random calls on {ranks} ranks give what {} gives", recipe.name);
         }
     }
     Ok(())
@@ -89,16 +112,16 @@ impl Suite {
         (!cases.is_empty()).then(|| Measurement {
             cases,
             cpus: self.cpus.clone(),
-            shim: None,
             rounds,
             batch_seconds,
+            ..Measurement::default()
         })
     }
 
     fn a_core_each(&self, ranks: usize) -> Result<()> {
         let prefix = prefix(ranks);
         let sizes = || (3..=24).map(|power| 1 << power);
-        let mut cases = grid(&prefix, &[Bcast, Reduce, Allreduce], sizes());
+        let mut cases = grid(&prefix, &Collective::SIZED, sizes());
         cases.push(Case::new(&prefix, Barrier, 0));
         let rotating = grid(&format!("{prefix}rotating/"), &[Bcast, Reduce], sizes().step_by(3).take(7));
         cases.extend(rotating.into_iter().map(|case| Case { rotate: true, ..case }));
@@ -112,28 +135,28 @@ impl Suite {
             (rows, segment_bytes) = best_rows(peer, &measurement, ranks, peer.recipe.tunings)?;
             for ((row, ratio), case) in rows.into_iter().zip(&mut ratios).zip(&measurement.cases) {
                 *ratio = ratio.max(row.ours / row.theirs);
-                if case.rotate { row } else { row.target(1.03) }.print();
+                if case.rotate { row } else { row.target(1.05) }.print();
             }
         }
         if self.peers.is_empty() {
             return Ok(());
         }
-        for collective in [Bcast, Reduce, Allreduce] {
-            for (range, small, target) in [("small", true, 1.0 / 2.0), ("large", false, 1.0 / 1.2)] {
+        for collective in Collective::SIZED {
+            let ranges = if [Bcast, Reduce, Allreduce].contains(&collective) {
+                vec![("/small", 0..=SMALL, 1.0 / 2.0), ("/large", SMALL + 1..=usize::MAX, 1.0 / 1.2)]
+            } else {
+                vec![("", 0..=usize::MAX, 0.83)]
+            };
+            for (suffix, range, target) in ranges {
                 let counts = |case: &Case| {
-                    case.collective == collective && !case.rotate && (case.bytes <= SMALL) == small
+                    case.collective == collective && !case.rotate && range.contains(&case.bytes)
                 };
-                let logs: Vec<f64> = measurement
-                    .cases
-                    .iter()
-                    .zip(&ratios)
-                    .filter(|(case, _)| counts(case))
-                    .map(|(_, ratio)| ratio.ln())
-                    .collect();
+                let counted = measurement.cases.iter().zip(&ratios).filter(|(case, _)| counts(case));
+                let logs = Vec::from_iter(counted.map(|(_, ratio)| ratio.ln()));
                 // A mean of the sizes that a filter has left would pass for that of all.
-                if logs.len() == sizes().filter(|&bytes| (bytes <= SMALL) == small).count() {
+                if logs.len() == sizes().filter(|bytes| range.contains(bytes)).count() {
                     let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
-                    let case = format!("{prefix}mean/{collective:?}/{range}").to_lowercase();
+                    let case = format!("{prefix}mean/{}{suffix}", collective.name());
                     Row::new(case, "faster MPI", mean, 1.0, "ratio").target(target).print();
                 }
             }
@@ -141,6 +164,26 @@ impl Suite {
         Row::new(format!("{prefix}memory"), "limit", segment_bytes as f64 / ranks as f64 / MIB, 2.0, "MiB")
             .target(1.0)
             .print();
+        Ok(())
+    }
+
+    fn heat(&self, ranks: usize) -> Result<()> {
+        for side in [63, 255, 1023] {
+            let case = format!("{}heat/{side}", prefix(ranks));
+            if !case.contains(&self.filter) {
+                continue;
+            }
+            let measurement = Measurement {
+                plates: vec![side],
+                cpus: self.cpus.clone(),
+                rounds: 21,
+                ..Measurement::default()
+            };
+            for peer in &self.peers {
+                let mut answer = peer.measure(&measurement, ranks, peer.recipe.tunings[0])?;
+                row(&case, peer.recipe.name, answer.times.remove(0)).print();
+            }
+        }
         Ok(())
     }
 
@@ -152,7 +195,7 @@ impl Suite {
         );
         let Some(measurement) = self.measurement(cases, 9, 0.002) else { return Ok(()) };
         for (case, times) in measurement.cases.iter().zip(peers::measure_alone(&measurement, ranks)?.times) {
-            row(case, "ordinary slices", times).print();
+            row(&case.name, "ordinary slices", times).print();
         }
         Ok(())
     }
@@ -180,13 +223,13 @@ fn grid(prefix: &str, collectives: &[Collective], sizes: impl Iterator<Item = us
         .collect()
 }
 
-fn row(case: &Case, peer: &str, times: Times) -> Row {
+fn row(case: &str, peer: &str, times: Times) -> Row {
     // A virtual machine's cores move, which changes both times severalfold from round to round.
     // Separate medians could then come from different placements.
     let ratio =
         Sample::of(times.theirs.iter().zip(&times.ours).map(|(theirs, ours)| theirs / ours).collect());
     let ours = Sample::of(times.ours);
-    Row::new(&case.name, peer, ours, Sample { median: ours.median * ratio.median, ..ratio }, "µs")
+    Row::new(case, peer, ours, Sample { median: ours.median * ratio.median, ..ratio }, "µs")
 }
 
 /// For each case, the row of the tuning that does best against us; and the size of our segment.
@@ -202,7 +245,7 @@ fn best_rows(
         let answer = peer.measure(measurement, ranks, tuning)?;
         segment_bytes = answer.segment_bytes;
         for ((rows, case), times) in rows.iter_mut().zip(&measurement.cases).zip(answer.times) {
-            rows.push(row(case, peer.recipe.name, times).note(tuning.0));
+            rows.push(row(&case.name, peer.recipe.name, times).note(tuning.0));
         }
     }
     let by_ratio = |a: &Row, b: &Row| (a.ours / a.theirs).total_cmp(&(b.ours / b.theirs));

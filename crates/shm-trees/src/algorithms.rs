@@ -21,7 +21,7 @@ const MAX_SPLITTING: usize = 32;
 
 /// Runs `body` on `0..len` in pieces of `chunk` bytes; at least once, so that an empty call is checked too.
 #[inline(always)]
-fn in_chunks(
+pub(crate) fn in_chunks(
     len: usize,
     chunk: impl FnOnce() -> usize,
     mut body: impl FnMut(Range<usize>) -> Result<(), Broken>,
@@ -40,7 +40,7 @@ fn in_chunks(
 
 /// The chunk for data that flows one way: there are several, so that the copies in and out overlap.
 #[inline]
-fn pipelined(len: usize) -> usize {
+pub(crate) fn pipelined(len: usize) -> usize {
     (len / 8).next_power_of_two().clamp(16 << 10, 64 << 10)
 }
 

@@ -26,14 +26,14 @@ impl Default for TreeSettings {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub(crate) parent: Option<usize>,
     /// In reduce order. In a broadcast they all read the same message, so no order is needed.
     pub(crate) children: Vec<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Routes {
     settings: TreeSettings,
     pub(crate) locations: Vec<Location>,

@@ -1,15 +1,18 @@
-//! The file that a group shares: a header, the common words, each rank's control words, each
-//! rank's outbox, and then any shared buffers.
+//! The file that a group shares: a header, the common words, each rank's control words, the lanes
+//! between ranks, and each rank's outbox. A second such segment follows, for allreduces in the background,
+//! and then any shared buffers. What is not used has no memory behind it.
 
 use std::fs::File;
 use std::io;
+use std::mem::offset_of;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Error;
 use crate::protocol::Fault;
-use crate::protocol::layout::{Common, Control, Memory, Outbox};
+use crate::protocol::layout::{BLOCK, BLOCKS, Common, Control, FEWEST_BLOCKS, Lane, Memory, Outbox};
 use crate::sys::{self, Mapping};
 
 /// A multiple of the page size on every Linux system in use.
@@ -20,7 +23,8 @@ const OUTBOX: usize = size_of::<Outbox>().next_multiple_of(PAGE);
 
 const _: () = {
     assert!(COMMON.is_multiple_of(align_of::<Common>()) && CONTROLS.is_multiple_of(align_of::<Control>()));
-    assert!(Segment::bytes(1) <= 2 << 20);
+    assert!(size_of::<Control>().is_multiple_of(align_of::<Lane>()));
+    assert!(Segment::bytes(1) <= 2 << 20 && Segment::bytes(128) <= 256 << 20);
 };
 
 /// The byte of the file that `rank` keeps locked while it is attached. Byte 0 is the join lock's.
@@ -63,6 +67,7 @@ impl Backing {
 pub(crate) struct Segment {
     mapping: Mapping,
     size: usize,
+    blocks: usize,
     outboxes: usize,
     pub(crate) backing: Arc<Backing>,
     /// Holds this rank's lock.
@@ -70,19 +75,55 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
+    const fn lanes_start(size: usize) -> usize {
+        CONTROLS + size * size_of::<Control>()
+    }
+
     /// The length of the part before the outboxes, which the file's creator reserves.
     pub(crate) const fn head_bytes(size: usize) -> usize {
-        (CONTROLS + size * size_of::<Control>()).next_multiple_of(PAGE)
+        (Self::lanes_start(size) + size * size * size_of::<Lane>()).next_multiple_of(PAGE)
     }
 
     pub(crate) const fn bytes(size: usize) -> usize {
         Self::head_bytes(size) + size * OUTBOX
     }
 
-    /// Maps a file that was laid out for `size` ranks.
-    pub(crate) fn map(backing: Arc<Backing>, size: usize) -> io::Result<Self> {
-        let mapping = Mapping::new(&backing.file, 0, Self::bytes(size))?;
-        Ok(Self { mapping, size, outboxes: Self::head_bytes(size), backing, membership: None })
+    /// The memory behind a segment whose rings have so many blocks.
+    pub(crate) const fn reserved_bytes(size: usize, blocks: usize) -> usize {
+        Self::head_bytes(size) + size * Self::outbox_bytes(blocks)
+    }
+
+    const fn outbox_bytes(blocks: usize) -> usize {
+        offset_of!(Outbox, ring) + blocks * BLOCK
+    }
+
+    /// Maps a file that was laid out for `size` ranks, with rings of so many blocks.
+    pub(crate) fn map(backing: Arc<Backing>, size: usize, blocks: usize) -> io::Result<Self> {
+        Self::map_at(backing, 0, size, blocks)
+    }
+
+    fn map_at(backing: Arc<Backing>, start: usize, size: usize, blocks: usize) -> io::Result<Self> {
+        assert!((FEWEST_BLOCKS..=BLOCKS).contains(&blocks));
+        let mapping = Mapping::new(&backing.file, start as u64, Self::bytes(size))?;
+        Ok(Self { mapping, size, blocks, outboxes: Self::head_bytes(size), backing, membership: None })
+    }
+
+    /// Maps the second segment, which has no mail. All of it is reserved, since `rank` may look at the
+    /// outbox of a rank that has not come yet.
+    pub(crate) fn second(&self, rank: usize) -> Result<Self, Error> {
+        let start = Self::bytes(self.size);
+        let used = offset_of!(Outbox, slots)..Self::outbox_bytes(FEWEST_BLOCKS);
+        let reserve =
+            |range: Range<usize>| sys::reserve(&self.backing.file, (start + range.start) as u64, range.len());
+        let map = || {
+            reserve(0..Self::lanes_start(self.size))?;
+            for owner in (rank..self.size).chain(0..rank) {
+                let outbox = self.outbox_start(owner);
+                reserve(outbox + used.start..outbox + used.end)?;
+            }
+            Self::map_at(self.backing.clone(), start, self.size, FEWEST_BLOCKS)
+        };
+        map().map_err(|cause| self.backing.explain(cause, (self.size * used.len()) as u64))
     }
 
     #[inline]
@@ -92,13 +133,13 @@ impl Segment {
 
     /// Each rank reserves its own outbox, which puts it in that rank's NUMA node.
     pub(crate) fn reserve_outbox(&self, rank: usize) -> io::Result<()> {
-        sys::reserve(&self.backing.file, self.outbox_start(rank) as u64, OUTBOX)
+        sys::reserve(&self.backing.file, self.outbox_start(rank) as u64, Self::outbox_bytes(self.blocks))
     }
 
     /// Spares a rank's first few hundred messages a page fault each.
     pub(crate) fn populate_outbox(&self, rank: usize) {
         let start = self.outbox_start(rank);
-        self.mapping.populate(start..start + OUTBOX);
+        self.mapping.populate(start..start + Self::outbox_bytes(self.blocks));
     }
 
     /// The group's fault, for the user.
@@ -118,6 +159,15 @@ impl Segment {
             },
             Fault::Mismatch { ranks: [a, b], calls: [first, second] } => {
                 mismatch(format!("rank {a} called {first}, but rank {b} called {second}"))
+            }
+            Fault::Deadlock { ranks: [a, b], calls: [first, _] } if a == b => {
+                mismatch(format!("rank {a} waits in {first}, which only it could end"))
+            }
+            Fault::Deadlock { ranks: [a, b], calls: [first, second] } => mismatch(format!(
+                "rank {a} waits in {first}, and rank {b} in {second}, and neither can go on"
+            )),
+            Fault::OtherCounts { ranks: [a, b] } => {
+                mismatch(format!("ranks {a} and {b} passed different counts"))
             }
             Fault::OtherBuffer { ranks: [a, b] } => {
                 mismatch(format!("ranks {a} and {b} passed buffers from different calls of shared_buffer"))
@@ -162,6 +212,18 @@ impl Memory for Segment {
         assert!(rank < self.size);
         // SAFETY: there is one for each rank, from this offset.
         unsafe { self.at(self.outbox_start(rank)) }
+    }
+
+    #[inline]
+    fn lane(&self, from: usize, to: usize) -> &Lane {
+        assert!(from < self.size && to < self.size);
+        // SAFETY: there is one for each pair of ranks, from this offset.
+        unsafe { self.at(Self::lanes_start(self.size) + (from * self.size + to) * size_of::<Lane>()) }
+    }
+
+    #[inline]
+    fn blocks(&self) -> usize {
+        self.blocks
     }
 
     fn is_alive(&self, rank: usize) -> bool {

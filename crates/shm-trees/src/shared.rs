@@ -155,7 +155,7 @@ impl Group {
         if data.parts.bytes <= MAX_COPIED {
             return self.check_owner(data).and_then(|()| self.broadcast(data, root));
         }
-        let call = self.rooted::<T>(Kind::Broadcast, data.len(), root)?;
+        let call = self.rooted::<T>(Kind::BroadcastShared, data.len(), root)?;
         self.lend(call, data, |_, _, parts| {
             if parts.rank != root {
                 // SAFETY: during this loan the root does not write, and only its buffer is read.
@@ -178,7 +178,7 @@ impl Group {
         if data.parts.bytes <= MAX_COPIED || self.size() > MAX_FOLDED_BY_ROOT {
             return self.check_owner(data).and_then(|()| self.reduce_in_place(data, op, root));
         }
-        let call = self.rooted::<T>(Kind::Reduce, data.len(), root)?.op::<T, O>();
+        let call = self.rooted::<T>(Kind::ReduceShared, data.len(), root)?.op::<T, O>();
         self.lend(call, data, |at, _, parts| {
             if parts.rank == root {
                 // SAFETY: during this loan only the root writes, and nobody reads its buffer.
@@ -200,7 +200,7 @@ impl Group {
         if data.parts.bytes <= MAX_COPIED {
             return self.check_owner(data).and_then(|()| self.allreduce_in_place(data, op));
         }
-        let call = self.signature::<T>(Kind::Allreduce, data.len())?.op::<T, O>();
+        let call = self.signature::<T>(Kind::AllreduceShared, data.len())?.op::<T, O>();
         self.lend(call, data, |at, routes, parts| {
             let (rank, size) = (at.rank, at.size());
             // SAFETY: until the barrier, rank r alone uses share r of the buffers.
@@ -228,7 +228,7 @@ impl Group {
             return self.check_owner(input).and_then(|()| self.allgather(input, output));
         }
         self.check_output(output.len(), input.len() * self.size())?;
-        let call = self.signature::<T>(Kind::Allgather, input.len())?;
+        let call = self.signature::<T>(Kind::AllgatherShared, input.len())?;
         self.lend(call, input, |_, _, parts| {
             for (rank, part) in cast_slice_mut(output).chunks_exact_mut(parts.bytes).enumerate() {
                 // SAFETY: `output` has one part for each rank, and during this loan nobody writes.
@@ -246,7 +246,7 @@ impl Group {
     ) -> Result<(), Error> {
         self.check_owner(buffer)?;
         let parts = &mut buffer.parts;
-        self.call(call.shared(), |at, routes| {
+        self.call(call, |at, routes| {
             parts.on_loan = true;
             barrier(at, routes, parts.offset)?;
             work(at, routes, parts)?;

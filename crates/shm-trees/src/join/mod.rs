@@ -3,15 +3,19 @@
 mod first_call;
 mod rendezvous;
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use topo::{LocalRank, Topology};
 
-use crate::protocol::layout::MAX_RANKS;
+use self::rendezvous::Seat;
+use crate::protocol::layout::{BLOCKS, MAX_RANKS, Memory};
+use crate::protocol::{Kind, Signature};
 use crate::routes::{Routes, TreeSettings};
 use crate::tree::{check_rank, check_shape};
-use crate::{Error, Group, Level, Location, Shape, sys};
+use crate::{Error, Group, Level, Location, Shape, algorithms, sys};
 
 /// Settings for joining a [`Group`]. Levels and shapes must be the same on every rank.
 #[derive(Clone, Debug)]
@@ -102,6 +106,15 @@ impl Builder {
         check_rank("rank", rank, size)?;
         check_shape(self.trees.broadcast)?;
         check_shape(self.trees.short_reduce)?;
+        self.form(name, Seat { rank, size, blocks: BLOCKS }, || Ok(()))
+    }
+
+    fn form(
+        &self,
+        name: &str,
+        seat: Seat,
+        entered: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<Group, Error> {
         let path = rendezvous::path_of(&self.directory, name)?;
         let cpus = sys::thread_cpus();
         // Where the machine cannot be read, flat trees still give right answers.
@@ -109,10 +122,10 @@ impl Builder {
             || Topology::discover_installed().map_or(Location::unbound(), |all| Location::of(&all, &cpus));
         let location = self.location.unwrap_or_else(locate);
 
-        let mut endpoint = rendezvous::meet(&path, rank, size, self.join_timeout)?;
+        let mut endpoint = rendezvous::meet(&path, seat, self.join_timeout, entered)?;
         endpoint.timeout = self.timeout;
         let locations = first_call::exchange_locations(&mut endpoint, &self.trees, location, &cpus)?;
-        Ok(Group::new(endpoint, Routes::new(self.trees.clone(), locations, rank)))
+        Ok(Group::new(endpoint, Routes::new(self.trees.clone(), locations, seat.rank), self.clone()))
     }
 
     /// Joins the other processes that the launcher started on this host: `hetsched launch`,
@@ -133,4 +146,21 @@ impl Builder {
             None => self.join("alone", 0, 1),
         }
     }
+}
+
+/// Forms a group of the ranks of `whole` that give the same `part`.
+pub(crate) fn split(whole: &mut Group, part: u64) -> Result<Group, Error> {
+    let call = Signature::bare(Kind::Split);
+    let own = [part, RandomState::new().hash_one(std::process::id())];
+    let mut all = vec![[0_u64; 2]; whole.size()];
+    whole.call(call, |at, _| algorithms::allgather(at, Some(cast_slice(&own)), cast_slice_mut(&mut all)))?;
+
+    let members = Vec::from_iter((0..whole.size()).filter(|&rank| all[rank][0] == part));
+    let [_, random] = all[members[0]];
+    let rank = members.partition_point(|&member| member < whole.rank());
+    let seat = Seat { rank, size: members.len(), blocks: whole.endpoint.memory.blocks() };
+    let builder = whole.settings.clone().location(whole.locations()[whole.rank()]);
+    // Waiting in the whole group, where every rank is known already, finds one that dies before it has entered.
+    let entered = || whole.call(call, |at, routes| algorithms::barrier(at, routes, 0));
+    builder.form(&format!("part.{random:016x}"), seat, entered).map_err(|error| whole.abort(error))
 }

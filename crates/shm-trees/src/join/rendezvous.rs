@@ -9,17 +9,21 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
 use crate::Error;
-use crate::protocol::layout::{MAX_RANKS, Memory, presence};
+use crate::protocol::layout::{BLOCKS, FEWEST_BLOCKS, MAX_RANKS, Memory, presence};
 use crate::protocol::{Broken, Endpoint, Fault};
 use crate::segment::{Backing, Segment, lock_of};
 use crate::sys::{self, Mapping};
 
-/// The header: this, whose number changes with the layout or the algorithms, and the group's size.
-const MAGIC: [u8; 12] = *b"shm-trees 1\n";
+/// The header: this, whose number changes with the layout or the algorithms, the group's size, and the blocks
+/// of each ring.
+const MAGIC: [u8; 12] = *b"shm-trees 2\n";
+/// Rings have their full length only where there is room for this many such groups, so that a small file
+/// system also holds the group's parts.
+const SPARE_ROOM: u64 = 4;
 const JOIN_LOCK_BYTE: usize = 0;
 /// The join lock is held for a moment only, so even a caller who will not wait for ranks waits this long.
 const JOIN_LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -39,46 +43,56 @@ pub(super) fn path_of(directory: &Path, name: &str) -> Result<PathBuf, Error> {
     Ok(directory.join(prefix() + &escaped))
 }
 
-/// Returns once all `size` ranks have called this.
+/// Which rank of which group a caller is to be.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Seat {
+    pub rank: usize,
+    pub size: usize,
+    /// The most blocks that a ring is to have.
+    pub blocks: usize,
+}
+
+/// Returns once all ranks have called this. `entered` is called once this rank is in, before it waits.
 pub(super) fn meet(
     path: &Path,
-    rank: usize,
-    size: usize,
+    seat: Seat,
     timeout: Duration,
+    entered: impl FnOnce() -> Result<(), Error>,
 ) -> Result<Endpoint<Segment>, Error> {
+    let rank = seat.rank;
     let segment = loop {
         let lock = JoinLock::open(path, timeout).map_err(|cause| Error::Io { path: path.into(), cause })?;
-        if let Some(segment) = enter(&lock, rank, size)? {
+        if let Some(segment) = enter(&lock, seat)? {
             break segment;
         }
     };
     segment.populate_outbox(rank);
     // SAFETY: `enter` found this rank absent and marked it present, while holding the join lock.
     let endpoint = unsafe { Endpoint::new(segment, rank, timeout) };
-    match endpoint.wait_for_arrivals() {
+    match entered().and_then(|()| endpoint.wait_for_arrivals().map_err(|Broken| endpoint.memory.error())) {
         Ok(()) => Ok(endpoint),
-        Err(Broken) => {
+        Err(error) => {
             if let Ok(Some(lock)) = JoinLock::take(endpoint.memory.backing.clone(), JOIN_LOCK_PATIENCE) {
                 let _ = lock.unlink();
             }
-            Err(endpoint.memory.error())
+            Err(error)
         }
     }
 }
 
 /// `None` if the caller replaces a rank that died while joining: that group ends, and a new one starts.
-fn enter(lock: &JoinLock, rank: usize, size: usize) -> Result<Option<Segment>, Error> {
-    let (backing, bytes) = (&lock.0, Segment::bytes(size) as u64);
-    let explain = |cause| backing.explain(cause, bytes);
-    let laid_out_for = match read_header(&backing.file).map_err(explain)? {
-        Some(size) => size,
+fn enter(lock: &JoinLock, seat: Seat) -> Result<Option<Segment>, Error> {
+    let Seat { rank, size, .. } = seat;
+    let backing = &lock.0;
+    let explain = |cause| backing.explain(cause, Segment::reserved_bytes(size, FEWEST_BLOCKS) as u64);
+    let (laid_out_for, blocks) = match read_header(&backing.file).map_err(explain)? {
+        Some(header) => header,
         None => {
             sweep(&backing.path);
-            lay_out(&backing.file, size).inspect_err(|_| drop(lock.unlink())).map_err(explain)?;
-            size
+            (size, lay_out(&backing.file, seat).inspect_err(|_| drop(lock.unlink())).map_err(explain)?)
         }
     };
-    let mut segment = Segment::map(backing.clone(), laid_out_for).map_err(explain)?;
+    let mut segment = Segment::map(backing.clone(), laid_out_for, blocks).map_err(explain)?;
     let fail = |segment: &Segment, fault: Fault| {
         fault.raise(segment, rank);
         let _ = lock.unlink();
@@ -118,37 +132,42 @@ fn admit(lock: &JoinLock, segment: &mut Segment, rank: usize) -> io::Result<()> 
     if is_last {
         lock.unlink()?;
     }
-    segment.control(rank).status.presence.store(presence::JOINED, Release);
+    segment.arrive(rank);
     if is_last {
         segment.control(0).wakeups.notify();
     }
     Ok(())
 }
 
-/// The size for which the file is laid out, unless it is new.
-fn read_header(mut file: &File) -> io::Result<Option<usize>> {
+/// The size and the blocks for which the file is laid out, unless it is new.
+fn read_header(mut file: &File) -> io::Result<Option<(usize, usize)>> {
     let len = file.metadata()?.len();
     if len == 0 {
         return Ok(None);
     }
-    let (mut magic, mut size) = ([0; MAGIC.len()], [0; 4]);
+    let mut magic = [0; MAGIC.len()];
+    let mut numbers = [0_u32; 2];
     file.read_exact(&mut magic)?;
-    file.read_exact(&mut size)?;
-    let size = u32::from_ne_bytes(size) as usize;
-    if magic != MAGIC || !(1..=MAX_RANKS).contains(&size) || len != Segment::bytes(size) as u64 {
+    file.read_exact(bytemuck::bytes_of_mut(&mut numbers))?;
+    let [size, blocks] = numbers.map(|number| number as usize);
+    let is_possible = (1..=MAX_RANKS).contains(&size) && (FEWEST_BLOCKS..=BLOCKS).contains(&blocks);
+    if magic != MAGIC || !is_possible || len != Segment::bytes(size) as u64 {
         return Err(io::Error::other("ranks built with another version of shm-trees are using it"));
     }
-    Ok(Some(size))
+    Ok(Some((size, blocks)))
 }
 
-fn lay_out(mut file: &File, size: usize) -> io::Result<()> {
-    let bytes = Segment::bytes(size) as u64;
-    if !sys::has_room(file, bytes)? {
+/// Gives the blocks that each ring has.
+fn lay_out(mut file: &File, Seat { size, blocks, .. }: Seat) -> io::Result<usize> {
+    let is_roomy = sys::has_room(file, SPARE_ROOM * Segment::reserved_bytes(size, blocks) as u64)?;
+    let blocks = if is_roomy { blocks } else { FEWEST_BLOCKS };
+    if !sys::has_room(file, Segment::reserved_bytes(size, blocks) as u64)? {
         return Err(io::ErrorKind::StorageFull.into());
     }
-    file.set_len(bytes)?;
+    file.set_len(Segment::bytes(size) as u64)?;
     sys::reserve(file, 0, Segment::head_bytes(size))?;
-    file.write_all(&[&MAGIC[..], &(size as u32).to_ne_bytes()].concat())
+    file.write_all(&[&MAGIC[..], bytemuck::bytes_of(&[size as u32, blocks as u32])].concat())?;
+    Ok(blocks)
 }
 
 /// Removes this user's other abandoned files, since a launched job's name is never used again.

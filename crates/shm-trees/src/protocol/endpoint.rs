@@ -7,16 +7,15 @@ use std::time::Duration;
 use super::backoff::Backoff;
 use super::copier::Copier;
 use super::cursor::Cursor;
-use super::layout::{BLOCKS, Memory, Status, presence};
+use super::layout::{FEWEST_BLOCKS, INLINE, Memory, NOTE, Status, presence};
+use super::sleepers::Awaited;
 use super::step::Step;
 use super::sync::Edge;
 use super::wait::{Event, Wait};
 use super::{Broken, Fault, Signature};
 
-/// A call of this many elements pushes a whole ring out of the cache between laps...
+/// A call of this many elements pushes a whole ring out of the cache between laps, and so keeps to few blocks.
 const LONG_CALL: u64 = 1 << 20;
-/// ...and so keeps to this many blocks.
-const SHORT_RING: usize = 2;
 
 pub(crate) struct Endpoint<M: Memory> {
     pub(crate) memory: M,
@@ -41,11 +40,11 @@ impl<M: Memory> Endpoint<M> {
     /// No other endpoint has, or ever had, this rank of this memory.
     pub(crate) unsafe fn new(memory: M, rank: usize, timeout: Duration) -> Self {
         Self {
+            long_call_blocks: memory.blocks(),
             memory,
             rank,
             timeout,
             backoff: Backoff::new(),
-            long_call_blocks: BLOCKS,
             call: Signature::default(),
             call_began: 0,
             cursor: Cursor::default(),
@@ -59,10 +58,14 @@ impl<M: Memory> Endpoint<M> {
         self.backoff.crowded = crowded;
     }
 
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.backoff.crowded
+    }
+
     /// For a group with a CPU for each rank. Ranks that take turns need the whole ring to switch seldom.
     /// Every rank must call this between the same two calls, or none.
     pub(crate) fn shorten_ring_for_long_calls(&mut self) {
-        self.long_call_blocks = SHORT_RING;
+        self.long_call_blocks = FEWEST_BLOCKS;
     }
 
     #[inline(always)]
@@ -107,7 +110,7 @@ impl<M: Memory> Endpoint<M> {
     /// Ends the last step, and begins one whose messages have `bytes` bytes.
     #[inline(always)]
     pub(crate) fn step(&mut self, bytes: usize) -> Step<'_, M> {
-        let blocks = if self.call.len() < LONG_CALL { BLOCKS } else { self.long_call_blocks };
+        let blocks = if self.call.len() < LONG_CALL { self.memory.blocks() } else { self.long_call_blocks };
         let place = self.cursor.advance(bytes, blocks);
         self.status().finished.store(place.step, Release);
         if place.opens_block {
@@ -115,7 +118,32 @@ impl<M: Memory> Endpoint<M> {
             control.released.store(place.step, Edge::Release.needs(Release));
             control.wakeups.notify();
         }
-        Step { endpoint: self, place }
+        Step { endpoint: self, place, note: None }
+    }
+
+    /// The same, for messages that also carry a note, which must be the same on every rank.
+    #[inline(always)]
+    pub(crate) fn step_with_note(&mut self, bytes: usize, note: u64) -> Step<'_, M> {
+        let keeps_off_the_note = if bytes > NOTE.start { bytes.max(INLINE + 1) } else { bytes };
+        Step { note: Some(note), ..self.step(keeps_off_the_note) }
+    }
+
+    /// Tells the others that this rank has started so many allreduces in the background.
+    pub(crate) fn announce_start(&self, count: u64) {
+        let control = self.memory.control(self.rank);
+        control.started.store(count, Release);
+        control.wakeups.notify();
+    }
+
+    /// Waits until every other rank has started so many.
+    pub(crate) fn wait_for_starts(&self, count: u64) -> Result<(), Broken> {
+        for peer in self.peers() {
+            let has_started = || self.memory.control(peer).started.load(Acquire) >= count;
+            if !has_started() && !self.poll(has_started) {
+                self.sleep(Awaited::Peer(peer), has_started, || self.absence_of(peer))?;
+            }
+        }
+        Ok(())
     }
 
     /// Fails if the group is broken.
@@ -133,6 +161,9 @@ impl<M: Memory> Endpoint<M> {
         self.status().presence.store(presence::LEFT, Release);
         self.memory.common().health.shrunk.store(1, Release);
         self.memory.control(self.rank).wakeups.notify();
+        for peer in self.peers() {
+            self.memory.control(peer).mail_wakeups.notify();
+        }
     }
 
     #[inline(always)]

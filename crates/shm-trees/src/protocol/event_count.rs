@@ -11,7 +11,8 @@ use super::sync::{Edge, Futex, fence, futex_wait, futex_wake};
 pub(crate) struct EventCount(Futex);
 
 /// Proof that [`EventCount::prepare_wait`] came before the sleeper's last look at its condition.
-pub(crate) struct WaitKey(u32);
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WaitKey(pub(super) u32);
 
 impl EventCount {
     pub(crate) fn prepare_wait(&self) -> WaitKey {
@@ -23,6 +24,11 @@ impl EventCount {
     /// Returns once there has been a notification since the key was made, or sooner.
     pub(crate) fn sleep(&self, key: WaitKey, at_most: Duration) {
         futex_wait(&self.0, key.0, at_most);
+    }
+
+    /// Whether there has been no notification since the key was made.
+    pub(crate) fn is_still(&self, key: WaitKey) -> bool {
+        self.0.load(Relaxed) == key.0
     }
 
     /// Wakes every sleeper that has not seen the caller's earlier stores.

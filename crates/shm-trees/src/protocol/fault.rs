@@ -19,7 +19,9 @@ pub(crate) enum Fault {
     Absent { rank: usize, millis: u64 },
     NoSpace { bytes: u64 },
     Mismatch { ranks: [usize; 2], calls: [Signature; 2] },
+    Deadlock { ranks: [usize; 2], calls: [Signature; 2] },
     OtherBuffer { ranks: [usize; 2] },
+    OtherCounts { ranks: [usize; 2] },
     Duplicate { rank: usize },
     OtherSize { rank: usize, size: usize },
 }
@@ -54,13 +56,18 @@ impl Fault {
             Self::OtherBuffer { ranks } => (8, ranks, None),
             Self::Duplicate { rank } => (9, [rank, 0], None),
             Self::OtherSize { rank, size } => (10, [rank, size], None),
+            Self::Deadlock { ranks, calls } => (11, ranks, Some(calls.map(|call| call.0))),
+            Self::OtherCounts { ranks } => (12, ranks, None),
         };
         for (index, value) in evidence.into_iter().flatten().enumerate() {
             memory.control(reporter).status.evidence[index].store(value, Relaxed);
         }
         let packed = [kind, a, b, reporter].into_iter().fold(0, |word, field| word << 16 | field as u64);
         let _ = word.compare_exchange(0, packed, Release, Relaxed);
-        (0..memory.size()).for_each(|rank| memory.control(rank).wakeups.notify());
+        for rank in 0..memory.size() {
+            memory.control(rank).wakeups.notify();
+            memory.control(rank).mail_wakeups.notify();
+        }
         Broken
     }
 
@@ -68,6 +75,7 @@ impl Fault {
         let word = memory.common().health.fault.load(Acquire);
         let [kind, rank, b, reporter] = [48, 32, 16, 0].map(|shift| usize::from((word >> shift) as u16));
         let evidence = |index: usize| memory.control(reporter).status.evidence[index].load(Relaxed);
+        let calls = || [0, 1].map(|index| Signature(evidence(index)));
         Some(match kind {
             0 => return None,
             1 => Self::Died { rank },
@@ -75,10 +83,12 @@ impl Fault {
             4 => Self::Timeout { rank, millis: evidence(0) },
             5 => Self::Absent { rank, millis: evidence(0) },
             6 => Self::NoSpace { bytes: evidence(0) },
-            7 => Self::Mismatch { ranks: [rank, b], calls: [0, 1].map(|index| Signature(evidence(index))) },
+            7 => Self::Mismatch { ranks: [rank, b], calls: calls() },
             8 => Self::OtherBuffer { ranks: [rank, b] },
             9 => Self::Duplicate { rank },
             10 => Self::OtherSize { rank, size: b },
+            11 => Self::Deadlock { ranks: [rank, b], calls: calls() },
+            12 => Self::OtherCounts { ranks: [rank, b] },
             _ => Self::Aborted { rank },
         })
     }

@@ -1,6 +1,7 @@
 //! What lies in shared memory. All zeros is the initial state of everything here.
 
-use std::sync::atomic::Ordering::Acquire;
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crossbeam_utils::CachePadded;
 
@@ -14,6 +15,8 @@ pub(crate) const MAX_RANKS: usize = 1024;
 pub(crate) const LINE: usize = 64;
 /// The most bytes that travel in the same cache line as their flag.
 pub(crate) const INLINE: usize = 48;
+/// Those of them that hold a note, if the message has one.
+pub(crate) const NOTE: Range<usize> = INLINE - 8..INLINE;
 /// The most bytes that travel in the lines after it. Longer messages go in the ring.
 pub(crate) const ATTACHED: usize = if MODEL { INLINE } else { 1024 };
 /// The most bytes in one step.
@@ -22,6 +25,14 @@ pub(crate) const BLOCKS: usize = if MODEL { 2 } else { 11 };
 pub(crate) const STEPS_PER_BLOCK: usize = if MODEL { 1 } else { 16 };
 /// Enough that a slot is free whenever its step's block is.
 pub(crate) const SLOTS: usize = (BLOCKS * STEPS_PER_BLOCK).next_power_of_two();
+
+/// The blocks of a ring where memory is scarce.
+pub(crate) const FEWEST_BLOCKS: usize = 2;
+/// The most pieces of mail that can be on their way from one rank to one other.
+pub(crate) const HEADS: usize = if MODEL { 2 } else { 8 };
+/// The most bytes in a piece of mail.
+pub(crate) const CELL: usize = if MODEL { 64 } else { 16 << 10 };
+pub(crate) const CELLS: usize = if MODEL { 1 } else { 12 };
 
 /// Words that any rank may write.
 #[repr(C)]
@@ -57,6 +68,10 @@ pub(crate) struct Control {
     pub(crate) wakeups: CachePadded<EventCount>,
     /// This rank reads no more from the steps before this one. Moves once a block.
     pub(crate) released: CachePadded<AtomicU64>,
+    /// Notified by whoever posts mail to this rank, or takes its mail.
+    pub(crate) mail_wakeups: CachePadded<EventCount>,
+    /// How many allreduces this rank has started in the background.
+    pub(crate) started: CachePadded<AtomicU64>,
     pub(crate) status: CachePadded<Status>,
     /// The signatures behind this rank's entries in [`Common::claims`].
     pub(crate) claimed: [AtomicU64; SLOTS],
@@ -68,8 +83,10 @@ pub(crate) struct Status {
     pub(crate) presence: AtomicU32,
     /// The number of steps that this rank has finished.
     pub(crate) finished: AtomicU64,
-    /// What this rank is asleep for, or 0.
+    /// The step whose message this rank is asleep for, plus one; or 0.
     pub(crate) waiting: AtomicU64,
+    /// Whom it is asleep for, in any kind of wait; or 0.
+    pub(crate) asleep: AtomicU64,
     /// The signature of the call in which it last slept.
     pub(crate) waiting_in: AtomicU64,
     /// The details of a fault that this rank reported.
@@ -85,9 +102,25 @@ pub(crate) struct Slot {
     pub(crate) payload: Bytes<{ INLINE + ATTACHED }>,
 }
 
+/// A short piece of mail, or where a longer one lies.
+#[repr(C, align(64))]
+pub(crate) struct Head {
+    pub(crate) flag: AtomicU64,
+    pub(crate) signature: AtomicU64,
+    pub(crate) payload: Bytes<INLINE>,
+}
+
+/// The way from one rank to another. The sender writes the heads, and the receiver `taken`.
+#[repr(C)]
+pub(crate) struct Lane {
+    pub(crate) heads: [Head; HEADS],
+    pub(crate) taken: CachePadded<AtomicU64>,
+}
+
 /// A rank's messages. It alone writes here, and any rank may read.
 #[repr(C)]
 pub(crate) struct Outbox {
+    pub(crate) cells: Bytes<{ CELLS * CELL }>,
     pub(crate) slots: [Slot; SLOTS],
     pub(crate) ring: Bytes<{ BLOCKS * BLOCK }>,
 }
@@ -98,8 +131,16 @@ pub(crate) trait Memory {
     fn common(&self) -> &Common;
     fn control(&self, rank: usize) -> &Control;
     fn outbox(&self, rank: usize) -> &Outbox;
+    fn lane(&self, from: usize, to: usize) -> &Lane;
+    /// How many blocks of each ring may be used.
+    fn blocks(&self) -> usize;
     /// Whether another rank, which has joined, is still attached.
     fn is_alive(&self, rank: usize) -> bool;
+
+    /// Marks a rank as present.
+    fn arrive(&self, rank: usize) {
+        self.control(rank).status.presence.store(presence::JOINED, Release);
+    }
 
     /// The ranks that have not joined.
     fn absent(&self) -> impl Iterator<Item = usize> {

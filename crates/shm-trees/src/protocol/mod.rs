@@ -8,9 +8,11 @@ mod endpoint;
 mod event_count;
 mod fault;
 pub(crate) mod layout;
+mod mail;
 #[cfg(all(test, loom))]
 mod models;
 mod signature;
+mod sleepers;
 mod step;
 mod sync;
 mod wait;
@@ -18,4 +20,6 @@ mod wait;
 pub(crate) use copier::copy;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use fault::{Broken, Fault};
+pub(crate) use mail::{Incoming, Mailbox, Outgoing};
 pub(crate) use signature::{Kind, Signature};
+pub(crate) use step::Step;

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::cursor::{Place, slot_of};
-use super::layout::{INLINE, LINE, MAX_RANKS, Memory, Outbox, SLOTS};
+use super::layout::{INLINE, LINE, MAX_RANKS, Memory, NOTE, Outbox, SLOTS};
 use super::sync::Edge;
 use super::wait::{Event, Wait};
 use super::{Broken, Endpoint, Fault, Signature, cpu};
@@ -19,6 +19,7 @@ const LOOK_AHEAD: u64 = 4;
 pub(crate) struct Step<'a, M: Memory> {
     pub(super) endpoint: &'a Endpoint<M>,
     pub(super) place: Place,
+    pub(super) note: Option<u64>,
 }
 
 impl<M: Memory> Step<'_, M> {
@@ -36,6 +37,10 @@ impl<M: Memory> Step<'_, M> {
         fill(unsafe {
             if self.place.in_ring { outbox.ring.write(range) } else { slot.payload.write(range) }
         })?;
+        if let Some(note) = self.note {
+            // SAFETY: as above; and the payload of a step with a note lies elsewhere.
+            unsafe { slot.payload.write(NOTE) }.copy_from_slice(&note.to_ne_bytes());
+        }
         slot.signature.store(call.0, Relaxed);
         slot.flag.store(self.place.step + 1, Edge::Post.needs(Release));
         memory.control(*rank).wakeups.notify();
@@ -66,12 +71,19 @@ impl<M: Memory> Step<'_, M> {
     /// Sends `data` in a call that this rank may finish without hearing from any other.
     #[inline(always)]
     pub(crate) fn originate(&self, data: &[u8]) -> Result<(), Broken> {
+        self.claim_call()?;
+        self.send(data)
+    }
+
+    /// Must come before sending in such a call.
+    #[inline(always)]
+    pub(crate) fn claim_call(&self) -> Result<(), Broken> {
         if self.place.step == self.endpoint.call_began {
             self.endpoint.check_presence(self.place.step)?;
             self.wait_for_room()?;
             self.claim()?;
         }
-        self.send(data)
+        Ok(())
     }
 
     /// Waits for the message that `peer` sends in this step.
@@ -95,6 +107,10 @@ impl<M: Memory> Step<'_, M> {
         self.endpoint.wait(wait, wait.step)?;
         cpu::prefetch(start, beyond_flag.min(16 * LINE));
         self.endpoint.agree(peer, Signature(slot.signature.load(Relaxed)))?;
+        // SAFETY: as for the payload below.
+        if self.note.is_some_and(|note| unsafe { slot.payload.read(NOTE) } != note.to_ne_bytes()) {
+            return Err(self.raise(Fault::OtherCounts { ranks: [peer, self.endpoint.rank] }));
+        }
         // SAFETY: the flag was seen, so the peer has finished writing. It has made the same calls
         // as this rank, so its message is at this place. It will not write here again until this
         // rank releases the step, which takes the `&mut Endpoint` that `self` borrows.

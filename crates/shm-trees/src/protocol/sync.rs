@@ -17,6 +17,7 @@ pub(crate) enum Edge {
     SeeClaim,
     PrepareWait,
     Notify,
+    Announce,
 }
 
 #[cfg(not(all(test, loom)))]

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::cursor::slot_of;
 use super::event_count::{EventCount, WaitKey};
-use super::layout::{MAX_RANKS, Memory, presence};
+use super::layout::{Memory, presence};
+use super::sleepers::{Awaited, Sleeper};
 use super::sync::{Edge, millis};
 use super::{Broken, Endpoint, Fault, Signature};
 
@@ -19,7 +20,7 @@ const SHORT_CALL: u64 = 1024;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Event {
     /// The peer has sent its message of the step.
-    Post = 1,
+    Post,
     /// The peer has released all earlier steps.
     Release,
 }
@@ -29,17 +30,6 @@ pub(super) struct Wait {
     pub(super) event: Event,
     pub(super) peer: usize,
     pub(super) step: u64,
-}
-
-impl Wait {
-    fn pack(self) -> u64 {
-        (self.step * MAX_RANKS as u64 + self.peer as u64) << 2 | self.event as u64
-    }
-
-    fn unpack(word: u64) -> Option<Self> {
-        let event = [Event::Post, Event::Release].into_iter().find(|&event| event as u64 == word & 3)?;
-        Some(Self { event, peer: (word >> 2) as usize % MAX_RANKS, step: (word >> 2) / MAX_RANKS as u64 })
-    }
 }
 
 /// Sleeps for at most a tick, and takes the time off `patience`.
@@ -75,45 +65,72 @@ impl<M: Memory> Endpoint<M> {
 
     #[inline(never)]
     fn poll_then_sleep(&self, wait: Wait, current: u64) -> Result<(), Broken> {
-        #[cfg(not(all(test, loom)))]
-        let is_over = self.backoff.poll(self.call.len() > SHORT_CALL, || self.is_over(wait));
-        #[cfg(all(test, loom))]
-        let is_over = super::sync::poll(|| self.is_over(wait));
-        if is_over {
+        if self.poll(|| self.is_over(wait)) {
             return Ok(());
         }
-        self.status().waiting_in.store(self.call.0, Release);
-        self.status().waiting.store(wait.pack(), Release);
-        let outcome = self.sleep(wait, current);
+        if wait.event == Event::Post {
+            self.status().waiting_in.store(self.call.0, Release);
+            self.status().waiting.store(wait.step + 1, Release);
+        }
+        let diagnose = || self.disagreement(wait).or_else(|| self.missing_from(current));
+        let outcome = self.sleep(Awaited::Peer(wait.peer), || self.is_over(wait), diagnose);
         self.status().waiting.store(0, Release);
         outcome
     }
 
-    fn sleep(&self, wait: Wait, current: u64) -> Result<(), Broken> {
-        let wakeups = &self.memory.control(wait.peer).wakeups;
+    /// Looks at `is_over` for as long as that is cheaper than sleeping.
+    #[inline]
+    pub(super) fn poll(&self, is_over: impl Fn() -> bool) -> bool {
+        #[cfg(not(all(test, loom)))]
+        return self.backoff.poll(self.call.len() > SHORT_CALL, is_over);
+        #[cfg(all(test, loom))]
+        super::sync::poll(is_over)
+    }
+
+    /// Sleeps until `is_over`. `diagnose` gives a reason why it will never be, if it is not yet.
+    pub(super) fn sleep(
+        &self,
+        awaited: Awaited,
+        is_over: impl Fn() -> bool,
+        diagnose: impl Fn() -> Option<Fault>,
+    ) -> Result<(), Broken> {
+        let wakeups = awaited.wakeups(&self.memory, self.rank);
         let mut patience = self.timeout;
-        loop {
-            let key = wakeups.prepare_wait();
+        self.status().waiting_in.store(self.call.0, Release);
+        let outcome = loop {
+            let sleeper = Sleeper { rank: self.rank, awaited, key: wakeups.prepare_wait() };
             // Diagnosing first means that a peer which posted and then moved on is not blamed.
-            let disagreement = self.disagreement(wait);
-            if self.is_over(wait) {
-                return Ok(());
+            let fault = diagnose();
+            if is_over() {
+                break Ok(());
             }
-            self.check()?;
-            if let Some(fault) = disagreement {
-                return Err(self.raise(fault));
+            if let Err(broken) = self.check() {
+                break Err(broken);
             }
-            self.check_presence(current)?;
+            if let Some(fault) = fault {
+                break Err(self.raise(fault));
+            }
+            sleeper.announce(&self.memory);
+            let Some(culprit) = sleeper.culprit(&self.memory) else {
+                break Err(self.raise(self.deadlock(awaited.ranks()[0])));
+            };
             if patience.is_zero() {
-                let millis = self.timeout.as_millis() as u64;
-                return Err(self.raise(Fault::Timeout { rank: self.culprit(wait), millis }));
+                let rank = if culprit == self.rank { awaited.ranks()[0] } else { culprit };
+                break Err(self.raise(Fault::Timeout { rank, millis: self.timeout.as_millis() as u64 }));
             }
-            sleep_one_tick(wakeups, key, &mut patience);
+            sleep_one_tick(wakeups, sleeper.key, &mut patience);
             // Preparing to wait again would cost the peer a needless system call.
-            if self.is_over(wait) {
-                return Ok(());
+            if is_over() {
+                break Ok(());
             }
-        }
+        };
+        Sleeper::withdraw(&self.memory, self.rank);
+        outcome
+    }
+
+    fn deadlock(&self, peer: usize) -> Fault {
+        let theirs = Signature(self.memory.control(peer).status.waiting_in.load(Acquire));
+        Fault::Deadlock { ranks: [self.rank, peer], calls: [self.call, theirs] }
     }
 
     /// Waits until every rank has joined. The last to do so notifies those who wait on rank 0.
@@ -138,8 +155,7 @@ impl<M: Memory> Endpoint<M> {
             return None;
         }
         let status = &self.memory.control(wait.peer).status;
-        let waits_here = Wait::unpack(status.waiting.load(Acquire))
-            .is_some_and(|theirs| theirs.event == Event::Post && theirs.step == wait.step);
+        let waits_here = status.waiting.load(Acquire) == wait.step + 1;
         let theirs = Signature(status.waiting_in.load(Acquire));
         if status.finished.load(Acquire) > wait.step {
             return Some(self.mismatch(wait.peer, Signature::default()));
@@ -147,21 +163,35 @@ impl<M: Memory> Endpoint<M> {
         (waits_here && theirs != self.call).then(|| self.mismatch(wait.peer, theirs))
     }
 
-    /// Follows the chain of waiting ranks to one that has no excuse.
-    fn culprit(&self, wait: Wait) -> usize {
-        let mut rank = wait.peer;
-        for _ in 0..self.size() {
-            match Wait::unpack(self.memory.control(rank).status.waiting.load(Acquire)) {
-                Some(next) if next.peer != self.rank && !self.is_over(next) => rank = next.peer,
-                _ => break,
-            }
-        }
-        rank
-    }
-
     /// Fails if a rank that has not finished step `current` is gone.
     #[inline]
     pub(super) fn check_presence(&self, current: u64) -> Result<(), Broken> {
+        match self.missing_from(current) {
+            Some(fault) => Err(self.raise(fault)),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn missing_from(&self, current: u64) -> Option<Fault> {
+        if !self.has_shrunk() {
+            return None;
+        }
+        self.peers().find_map(|rank| {
+            let fault = self.departure_of(rank)?;
+            (self.memory.control(rank).status.finished.load(Acquire) <= current).then_some(fault)
+        })
+    }
+
+    /// How a rank has gone, if it has.
+    #[inline]
+    pub(super) fn absence_of(&self, rank: usize) -> Option<Fault> {
+        if self.has_shrunk() { self.departure_of(rank) } else { None }
+    }
+
+    /// Whether any rank has left or died.
+    #[inline]
+    fn has_shrunk(&self) -> bool {
         let health = &self.memory.common().health;
         let (last, now) = (health.locks_tested_at.load(Relaxed), millis());
         // One rank a tick tests the locks for all.
@@ -170,7 +200,7 @@ impl<M: Memory> Endpoint<M> {
         {
             self.mark_the_dead();
         }
-        if health.shrunk.load(Acquire) == 0 { Ok(()) } else { self.find_missing(current) }
+        health.shrunk.load(Acquire) != 0
     }
 
     #[cold]
@@ -185,18 +215,11 @@ impl<M: Memory> Endpoint<M> {
     }
 
     #[cold]
-    fn find_missing(&self, current: u64) -> Result<(), Broken> {
-        for rank in self.peers() {
-            let status = &self.memory.control(rank).status;
-            let fault = match status.presence.load(Acquire) {
-                presence::LEFT => Fault::Left { rank },
-                presence::DEAD => Fault::Died { rank },
-                _ => continue,
-            };
-            if status.finished.load(Acquire) <= current {
-                return Err(self.raise(fault));
-            }
+    fn departure_of(&self, rank: usize) -> Option<Fault> {
+        match self.memory.control(rank).status.presence.load(Acquire) {
+            presence::LEFT => Some(Fault::Left { rank }),
+            presence::DEAD => Some(Fault::Died { rank }),
+            _ => None,
         }
-        Ok(())
     }
 }

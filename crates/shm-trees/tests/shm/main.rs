@@ -4,11 +4,15 @@ mod trees;
 
 #[cfg(target_os = "linux")]
 mod linux {
+    mod background;
     mod collectives;
     mod disagreement;
     mod faults;
     mod joining;
     mod launchers;
+    mod messages;
+    mod parts;
+    mod splitting;
     mod support;
 }
 

@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use super::primitives::{AtomicU32, AtomicU64, Bytes, POLLING, WEAKENED};
 use crate::Location;
-use crate::protocol::Endpoint;
-use crate::protocol::layout::{Common, Control, Health, Memory, Outbox, Slot, Status, presence};
+use crate::protocol::layout::{
+    BLOCKS, Common, Control, Head, Health, Lane, Memory, Outbox, Slot, Status, presence,
+};
 use crate::protocol::sync::Edge;
+use crate::protocol::{Endpoint, Mailbox};
 use crate::routes::{Routes, TreeSettings};
 
 pub(super) struct Heap {
     common: Common,
     ranks: Vec<(Control, Outbox)>,
+    lanes: Vec<Lane>,
 }
 
 impl Heap {
@@ -24,20 +27,28 @@ impl Heap {
                 presence: AtomicU32::new(presence::JOINED),
                 finished: word(),
                 waiting: word(),
+                asleep: word(),
                 waiting_in: word(),
                 evidence: Default::default(),
             };
             let control = Control {
                 wakeups: Default::default(),
                 released: Default::default(),
+                mail_wakeups: Default::default(),
+                started: Default::default(),
                 status: status.into(),
                 claimed: Default::default(),
             };
             let slots = from_fn(|_| Slot { flag: word(), signature: word(), payload: Bytes::new() });
-            (control, Outbox { slots, ring: Bytes::new() })
+            (control, Outbox { cells: Bytes::new(), slots, ring: Bytes::new() })
         };
         let health = Health { fault: word(), locks_tested_at: word(), shrunk: AtomicU32::default() };
+        let lane = |_| Lane {
+            heads: from_fn(|_| Head { flag: word(), signature: word(), payload: Bytes::new() }),
+            taken: Default::default(),
+        };
         Self {
+            lanes: (0..size * size).map(lane).collect(),
             common: Common { health: health.into(), claims: Default::default() },
             ranks: (0..size).map(rank).collect(),
         }
@@ -61,6 +72,14 @@ impl Memory for Rc<Heap> {
         &self.ranks[rank].1
     }
 
+    fn lane(&self, from: usize, to: usize) -> &Lane {
+        &self.lanes[from * self.size() + to]
+    }
+
+    fn blocks(&self) -> usize {
+        BLOCKS
+    }
+
     fn is_alive(&self, _: usize) -> bool {
         true
     }
@@ -69,6 +88,7 @@ impl Memory for Rc<Heap> {
 pub(super) struct Rank {
     pub(super) at: Endpoint<Rc<Heap>>,
     pub(super) routes: Routes,
+    pub(super) mailbox: Mailbox,
 }
 
 pub(super) struct Model {
@@ -107,6 +127,8 @@ impl Model {
             let mut ranks = (0..size).map(|rank| Rank {
                 // SAFETY: the heap is new, and each rank comes up once.
                 at: unsafe { Endpoint::new(heap.clone(), rank, Duration::MAX) },
+                // SAFETY: it is this endpoint's only one.
+                mailbox: unsafe { Mailbox::new(size) },
                 routes: Routes::new(trees.clone(), vec![Location::unbound(); size], rank),
             });
             let mut first = ranks.next().unwrap();

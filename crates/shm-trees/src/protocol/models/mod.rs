@@ -1,15 +1,18 @@
 //! Loom models of the real protocol and algorithms, over rings of two one-step blocks:
 //! `RUSTFLAGS="--cfg loom" cargo test -p hetsched-shm-trees --lib`.
 
+mod mail;
 mod memory;
 pub(super) mod primitives;
 
+use mail::{receive_from_each_other, reuse_a_cell};
 use memory::{Model, Rank};
 
 use super::sync::Edge;
 use super::{Broken, Fault, Kind, Signature};
 use crate::op::Kernel;
-use crate::{Shape, Sum, algorithms};
+use crate::parts::Parts;
+use crate::{Shape, Sum, algorithms, redistribution};
 
 impl Rank {
     fn barrier(&mut self) -> Result<(), Broken> {
@@ -149,6 +152,31 @@ fn a_rank_that_leaves_fails_only_the_calls_it_missed() {
     Model::sleeping(2, 3).check(body, drop);
 }
 
+#[test]
+fn uneven_parts_are_gathered_in_rounds_and_other_counts_are_noticed() {
+    fn allgather(rank: &mut Rank, counts: [usize; 2]) -> Result<Vec<u8>, Broken> {
+        let parts = Parts::uneven(&counts, 1).unwrap();
+        let input = vec![rank.at.rank as u8 + 1; counts[rank.at.rank]];
+        let mut output = vec![0; counts.iter().sum()];
+        let call = Signature::new::<u8>(Kind::AllgatherUneven, parts.longest);
+        rank.at.call(call, |at| redistribution::gather(at, &input, &mut output, &parts, None))?;
+        Ok(output)
+    }
+    let agree = |rank: &mut Rank| assert_eq!(allgather(rank, [70, 3]), Ok([&[1; 70][..], &[2; 3]].concat()));
+    Model::polling(2, 1).check(agree, drop);
+    let differ = |rank: &mut Rank| assert_eq!(allgather(rank, [9, 1 + rank.at.rank]), Err(Broken));
+    Model::sleeping(2, 2).check(differ, drop);
+}
+
+#[test]
+fn a_rank_that_sleeps_for_a_start_is_woken() {
+    let body = |rank: &mut Rank| {
+        rank.at.announce_start(1);
+        rank.at.wait_for_starts(1).unwrap();
+    };
+    Model::sleeping(2, 3).check(body, drop);
+}
+
 macro_rules! needed {
     ($($name:ident: $model:ident without $edge:ident => $failure:literal;)*) => {$(
         #[test]
@@ -166,6 +194,11 @@ needed! {
     a_relaxed_look_at_a_release_is_caught: lap_the_ring without SeeRelease => "Causality violation";
     a_relaxed_claim_is_caught: two_leaves without Claim => "Broken";
     a_relaxed_look_at_a_claim_is_caught: two_leaves without SeeClaim => "Broken";
+    a_relaxed_piece_is_caught: reuse_a_cell without Post => "Causality violation";
+    a_relaxed_look_at_a_piece_is_caught: reuse_a_cell without SeePost => "Causality violation";
+    a_relaxed_taking_is_caught: reuse_a_cell without Release => "Causality violation";
+    a_relaxed_look_at_a_taking_is_caught: reuse_a_cell without SeeRelease => "Causality violation";
+    an_announcement_without_its_fence_is_caught: receive_from_each_other without Announce => "deadlock";
     a_sleeper_without_its_fence_is_caught: sleep_for_a_message without PrepareWait => "deadlock";
     a_notifier_without_its_fence_is_caught: sleep_for_a_message without Notify => "deadlock";
 }

@@ -15,7 +15,7 @@ fn broadcast(group: &mut Group, len: usize, root: usize) -> Result<(), Error> {
 }
 
 /// Each differs from some other in just one of kind, length, type, operation and root.
-const CALLS: [Call; 13] = [
+const CALLS: [Call; 19] = [
     |group| group.barrier(),
     |group| broadcast(group, 0, 0),
     |group| broadcast(group, 1, 0),
@@ -29,6 +29,12 @@ const CALLS: [Call; 13] = [
     |group| group.allreduce_in_place(&mut vec![1_u32; 70_000], Sum),
     |group| group.allgather(&[1_u32], &mut vec![0; group.size()]),
     |group| group.shared_buffer::<u32>(1).map(drop),
+    |group| group.gather(&[1_u32], &mut vec![0; group.size()], &group.counts(group.size()), 0),
+    |group| group.scatter(&vec![1_u32; group.size()], &mut [0], &group.counts(group.size()), 0),
+    |group| group.reduce_scatter(&vec![1_u32; group.size()], &mut [0], &group.counts(group.size()), Sum),
+    |group| group.alltoall(&vec![1_u32; group.size()], &mut vec![0; group.size()]),
+    |group| group.alltoall_uneven::<u32>(&[], &group.counts(0), &mut [], &group.counts(0)),
+    |group| group.split(0).map(drop),
 ];
 
 /// Ranks in the bit mask `odd` make the second call, and the others the first.
@@ -97,7 +103,7 @@ fn a_buffer_outlives_its_group_but_fits_no_other() {
 
 #[test]
 fn one_ranks_bad_arguments_fail_the_others_too() {
-    let cases: [(Call, &str); 5] = [
+    let cases: [(Call, &str); 9] = [
         (|group| group.broadcast(&mut [0_u8], 2), "root 2 is outside a group of 2; ranks count from 0"),
         (
             |group| group.reduce(&[0_u8; 2], &mut [], Sum, 1),
@@ -109,6 +115,16 @@ fn one_ranks_bad_arguments_fail_the_others_too() {
         ),
         (|group| group.allgather(&[0_u8], &mut [0]), "the output has 1 elements, but the result has 2"),
         (|group| group.allgather_in_place(&mut [0_u8; 3]), "3 elements do not divide among 2 ranks"),
+        (|group| group.send(&[0_u8], 2), "receiver 2 is outside a group of 2; ranks count from 0"),
+        (|group| group.gather(&[0_u8], &mut [], &[1], 0), "there are 1 counts for 2 ranks"),
+        (
+            |group| group.gather(&[0_u8], &mut [], &[1, 2], 0),
+            "the input has 1 elements, but the count of rank 1 is 2",
+        ),
+        (
+            |group| group.allgather_uneven(&[0_u8], &mut [0], &[2, 1]),
+            "the output has 1 elements, but the counts add up to 3",
+        ),
     ];
     for (call, message) in cases {
         let errors = group(2, |group| {

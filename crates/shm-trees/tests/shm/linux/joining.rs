@@ -147,19 +147,19 @@ fn a_small_file_system_is_an_error_for_every_rank() {
     let copies = Copies::new("joining::a_small_file_system_is_an_error_for_every_rank", |_, builder| {
         let directory = std::path::PathBuf::from(std::env::var_os("SHM_TEST_DIRECTORY").unwrap());
         let join = |rank, size| say(builder.join("test", rank, size).unwrap_err());
-        join(0, 3);
+        join(0, 8);
         // There is room when the first rank arrives, and none for the second.
         std::thread::scope(|scope| {
             scope.spawn(|| join(0, 2));
             wait_until(|| has_arrived(&directory, 0));
-            fs::write(directory.join("filler"), vec![0; 2 << 20]).unwrap();
+            fs::write(directory.join("filler"), vec![0; 4 << 20]).unwrap();
             join(1, 2);
         });
         say(files(&directory).len());
     });
     let mount = r#"mount -t tmpfs -o size=5m none "$SHM_TEST_DIRECTORY" && exec "$@""#;
     let process = Process::start(&mut copies.command(&["unshare", "-rm", "sh", "-c", mount, "sh"], 0));
-    for needed in [6, 4, 4] {
+    for needed in [6, 2, 2] {
         let error = process.hear();
         assert!(
             error.contains(&format!("no room for {needed} MiB")) && error.contains("--shm-size"),
