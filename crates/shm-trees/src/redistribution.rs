@@ -9,7 +9,7 @@ use crate::algorithms::{in_chunks, pipelined};
 use crate::op::Fold;
 use crate::parts::{Parts, within};
 use crate::protocol::layout::{ATTACHED, BLOCK, Memory};
-use crate::protocol::{Broken, Endpoint, Fault, Step, copy};
+use crate::protocol::{Broken, Endpoint, Fault, Offer, SHORTEST_OFFER, Step, copy};
 
 /// Every element's size divides this.
 const GRAIN: usize = 16;
@@ -24,6 +24,12 @@ pub(crate) fn gather<M: Memory>(
     root: Option<usize>,
 ) -> Result<(), Broken> {
     let rank = at.rank;
+    if root.is_none()
+        && parts.longest >= SHORTEST_OFFER
+        && fetch_parts(at, |_| input, output, parts, parts.digest)?
+    {
+        return Ok(());
+    }
     let chunk = || if root.is_some() { pipelined(parts.longest) } else { BLOCK / 2 };
     in_chunks(parts.longest, chunk, |round| {
         let peers = at.peers();
@@ -104,6 +110,42 @@ impl<'a, M: Memory> Round<'a, M> {
     }
 }
 
+/// Has each rank fetch its whole part from every other, and tells whether all could.
+#[cold]
+fn fetch_parts<'a, M: Memory>(
+    at: &mut Endpoint<M>,
+    part_for: impl Fn(usize) -> &'a [u8],
+    output: &mut [u8],
+    received: &Parts,
+    note: u64,
+) -> Result<bool, Broken> {
+    if at.has_refusal {
+        return Ok(false);
+    }
+    let rank = at.rank;
+    let peers = at.peers();
+    let compartments = Compartments { size: at.size(), width: size_of::<Offer>() };
+    let range = |from, to| compartments.range(from, to, compartments.width);
+    let offers = Vec::from_iter(peers.clone().flat_map(|peer| at.offer(part_for(peer))));
+    let step = at.step_with_note(compartments.bytes(), note);
+    step.send(bytemuck::cast_slice(&offers))?;
+    output[received.of(rank)].copy_from_slice(part_for(rank));
+    let mut has_all = true;
+    for peer in peers.clone() {
+        let offer = &step.receive(peer)?[range(peer, rank)];
+        has_all = has_all && step.fetch(offer, &mut output[received.of(peer)])?;
+    }
+
+    // This is each rank's answer, so no part is taken back while it is being read.
+    let step = at.step(1);
+    step.send(&[u8::from(has_all)])?;
+    for peer in peers {
+        has_all &= step.receive(peer)? == [1];
+    }
+    at.has_refusal = !has_all;
+    Ok(has_all)
+}
+
 /// Gives each rank its part of the root's `input`.
 #[inline]
 pub(crate) fn scatter<M: Memory>(
@@ -159,7 +201,7 @@ pub(crate) fn reduce_scatter<M: Memory>(
     )
 }
 
-/// Part r of each rank's `input` goes to rank r. Only `stretch` of every part is moved.
+/// Part r of each rank's `input` goes to rank r. What lies before `stretch` in each has been moved.
 #[inline]
 pub(crate) fn alltoall<M: Memory>(
     at: &mut Endpoint<M>,
@@ -168,6 +210,9 @@ pub(crate) fn alltoall<M: Memory>(
     stretch: Range<usize>,
 ) -> Result<(), Broken> {
     let size = at.size();
+    if stretch.end >= SHORTEST_OFFER && fetch_parts(at, |to| &input[sent.of(to)], output, received, 0)? {
+        return Ok(());
+    }
     in_chunks(
         stretch.len(),
         || Compartments::widest(BLOCK / 2, size),

@@ -8,6 +8,7 @@ use super::backoff::Backoff;
 use super::copier::Copier;
 use super::cursor::Cursor;
 use super::layout::{FEWEST_BLOCKS, INLINE, Memory, NOTE, Status, presence};
+use super::offer::Token;
 use super::sleepers::Awaited;
 use super::step::Step;
 use super::sync::Edge;
@@ -29,6 +30,9 @@ pub(crate) struct Endpoint<M: Memory> {
     pub(super) call_began: u64,
     cursor: Cursor,
     pub(super) copier: Copier,
+    pub(super) token: Token,
+    /// Whether some rank has failed to fetch an offer in a collective. All learn it in the same step.
+    pub(crate) has_refusal: bool,
     /// Every other rank is known to have released the steps before this one.
     pub(super) released: Cell<u64>,
     /// The step after the last in which this rank sent.
@@ -49,6 +53,8 @@ impl<M: Memory> Endpoint<M> {
             call_began: 0,
             cursor: Cursor::default(),
             copier: Copier::default(),
+            token: Token::new(),
+            has_refusal: false,
             released: Cell::new(0),
             silent_since: Cell::new(0),
         }

@@ -9,7 +9,7 @@ use super::event_count::EventCount;
 use super::sync::{AtomicU32, AtomicU64, Bytes};
 
 /// The models shrink the rings, so that a few steps go round them.
-const MODEL: bool = cfg!(all(test, loom));
+pub(super) const MODEL: bool = cfg!(all(test, loom));
 
 pub(crate) const MAX_RANKS: usize = 1024;
 pub(crate) const LINE: usize = 64;
@@ -110,11 +110,13 @@ pub(crate) struct Head {
     pub(crate) payload: Bytes<INLINE>,
 }
 
-/// The way from one rank to another. The sender writes the heads, and the receiver `taken`.
-#[repr(C)]
+/// The way from one rank to another. The sender writes the heads, and the receiver the rest.
+#[repr(C, align(128))]
 pub(crate) struct Lane {
     pub(crate) heads: [Head; HEADS],
-    pub(crate) taken: CachePadded<AtomicU64>,
+    pub(crate) taken: AtomicU64,
+    /// Nonzero once the receiver has failed to fetch an offered message.
+    pub(crate) refuses_offers: AtomicU32,
 }
 
 /// A rank's messages. It alone writes here, and any rank may read.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::layout::{CELL, CELLS, HEADS, Head, INLINE, Memory};
 use super::sleepers::Awaited;
 use super::sync::Edge;
-use super::{Broken, Endpoint, Fault, Signature, copy, cpu};
+use super::{Broken, Endpoint, Fault, Offer, SHORTEST_OFFER, Signature, copy, cpu};
 
 /// A message goes in at least this many pieces, so that the copies in and out overlap...
 const FEWEST_PIECES: usize = 4;
@@ -26,11 +26,21 @@ pub(crate) struct Incoming<'a> {
     pub(crate) rest: &'a mut [u8],
 }
 
+/// Where the bytes of a piece lie.
+#[derive(Clone, Copy, Debug)]
+enum Place {
+    Head,
+    /// In the sender's own memory, as the head's [`Offer`] says. Such a piece is the whole message.
+    Offered,
+    /// In one of the sender's cells.
+    Cell(usize),
+}
+
 /// One piece of a message, as its head's flag describes it.
 #[derive(Clone, Copy, Debug)]
 struct Piece {
-    /// The sender's cell that holds it. With none, it is in the head.
-    cell: Option<usize>,
+    place: Place,
+    /// How many the head or the cell has.
     bytes: usize,
 }
 
@@ -38,16 +48,45 @@ impl Piece {
     /// The flag of a lane's `number`th piece. Numbers wrap, but a head is rewritten every few pieces.
     #[inline]
     fn flag(self, number: u64) -> u64 {
-        let cell = self.cell.map_or(0, |cell| cell as u64 + 1);
-        (number + 1) << 32 | cell << 24 | self.bytes as u64
+        let place = match self.place {
+            Place::Head => 0,
+            Place::Offered => 1,
+            Place::Cell(cell) => 2 + cell as u64,
+        };
+        (number + 1) << 32 | place << 24 | self.bytes as u64
     }
 
     /// The `number`th piece, if it has been posted.
     #[inline]
     fn in_head(head: &Head, number: u64) -> Option<Self> {
         let flag = head.flag.load(Edge::SeePost.needs(Acquire));
-        let cell = usize::from((flag >> 24) as u8).checked_sub(1);
-        (flag >> 32 == (number + 1) & 0xffff_ffff).then_some(Self { cell, bytes: flag as usize & 0xff_ffff })
+        let place = match (flag >> 24) as u8 {
+            0 => Place::Head,
+            1 => Place::Offered,
+            cell => Place::Cell(usize::from(cell) - 2),
+        };
+        (flag >> 32 == (number + 1) & 0xffff_ffff).then_some(Self { place, bytes: flag as usize & 0xff_ffff })
+    }
+}
+
+/// How the rest of a message is to go.
+#[derive(Clone, Copy, Debug)]
+enum Way {
+    /// In pieces of at most so many bytes.
+    InPieces(usize),
+    ToBeOffered,
+    /// The receiver has yet to answer the offer.
+    Offered,
+}
+
+impl Way {
+    #[inline]
+    fn of(bytes: usize, also_receives: bool) -> Self {
+        if bytes >= if also_receives { SHORTEST_OFFER } else { 2 * SHORTEST_OFFER } {
+            return Self::ToBeOffered;
+        }
+        let piece = (bytes / FEWEST_PIECES).next_power_of_two();
+        Self::InPieces(piece.clamp(SHORTEST_PIECE.min(CELL), CELL))
     }
 }
 
@@ -88,12 +127,11 @@ impl Mailbox {
         if let Some(fault) = outgoing.as_ref().and_then(|message| at.absence_of(message.to)) {
             return Err(at.raise(fault));
         }
-        let whole = outgoing.as_ref().map_or(0, |message| message.rest.len());
-        let longest = (whole / FEWEST_PIECES).next_power_of_two().max(SHORTEST_PIECE).min(CELL);
+        let mut way = Way::of(outgoing.as_ref().map_or(0, |message| message.rest.len()), incoming.is_some());
         loop {
             let mut has_moved = false;
             if let Some(message) = &mut outgoing
-                && self.post(at, message, longest)
+                && self.advance(at, message, &mut way)
             {
                 has_moved = true;
                 outgoing.take_if(|message| message.rest.is_empty());
@@ -121,41 +159,75 @@ impl Mailbox {
         }
     }
 
-    /// Posts the next piece, unless the receiver must take one first.
+    /// Takes a message one step further, unless its receiver must take a piece first.
     #[inline]
-    fn post<M: Memory>(&mut self, at: &Endpoint<M>, message: &mut Outgoing<'_>, longest: usize) -> bool {
+    fn advance<M: Memory>(&mut self, at: &Endpoint<M>, message: &mut Outgoing<'_>, way: &mut Way) -> bool {
         let to = message.to;
-        let number = self.counts[to].posted;
-        if !self.has_taken(at, to, (number + 1).saturating_sub(HEADS as u64)) {
+        let posted = self.counts[to].posted;
+        let is_refused = || at.memory.lane(at.rank, to).refuses_offers.load(Relaxed) != 0;
+        let must_be_taken =
+            if matches!(way, Way::Offered) { posted } else { (posted + 1).saturating_sub(HEADS as u64) };
+        if !self.has_taken(at, to, must_be_taken) {
             return false;
         }
-        let cell = if message.rest.len() > INLINE { self.free_cell(at) } else { None };
-        let holds_a_cell = |&(rank, count): &(usize, u64)| rank == to && count > self.counts[to].acknowledged;
-        if message.rest.len() > INLINE && cell.is_none() && self.holders.iter().any(holds_a_cell) {
-            return false;
+        match *way {
+            Way::ToBeOffered | Way::Offered if is_refused() => *way = Way::InPieces(CELL),
+            Way::ToBeOffered => {
+                self.post(at, message, Place::Offered, bytemuck::bytes_of::<Offer>(&at.offer(message.rest)));
+                *way = Way::Offered;
+            }
+            Way::Offered => message.rest = &[],
+            Way::InPieces(longest) => {
+                let Some(place) = self.place_for(at, message) else { return false };
+                let room = if matches!(place, Place::Cell(_)) { longest } else { INLINE };
+                let (piece, rest) = message.rest.split_at(message.rest.len().min(room));
+                self.post(at, message, place, piece);
+                message.rest = rest;
+            }
+        }
+        true
+    }
+
+    /// Where the next piece can go. `None` if it is to wait for a cell that its receiver holds.
+    #[inline]
+    fn place_for<M: Memory>(&mut self, at: &Endpoint<M>, message: &Outgoing<'_>) -> Option<Place> {
+        if message.rest.len() <= INLINE {
+            return Some(Place::Head);
+        }
+        let mut cells = (self.next_cell..CELLS).chain(0..self.next_cell);
+        if let Some(cell) = cells.find(|&cell| self.has_taken(at, self.holders[cell].0, self.holders[cell].1))
+        {
+            return Some(Place::Cell(cell));
         }
         // If third ranks hold every cell, the heads alone are slow, but wait for none of those.
-        let bytes = message.rest.len().min(if cell.is_some() { longest } else { INLINE });
-        let (data, rest) = message.rest.split_at(bytes);
+        let acknowledged = self.counts[message.to].acknowledged;
+        let holds_a_cell =
+            self.holders.iter().any(|&(rank, count)| rank == message.to && count > acknowledged);
+        if holds_a_cell { None } else { Some(Place::Head) }
+    }
+
+    /// Posts a piece. The lane's next head must be free, and so must a cell that is named.
+    #[inline]
+    fn post<M: Memory>(&mut self, at: &Endpoint<M>, message: &Outgoing<'_>, place: Place, data: &[u8]) {
+        let to = message.to;
+        let number = self.counts[to].posted;
+        let bytes = data.len();
         let head = &at.memory.lane(at.rank, to).heads[number as usize % HEADS];
-        match cell {
-            Some(cell) => {
-                // SAFETY: only this mailbox writes to its rank's cells, and the last reader of this one
-                // has taken it. The next looks only after it has seen the flag below.
-                let room = unsafe { at.memory.outbox(at.rank).cells.write(cell * CELL..cell * CELL + bytes) };
-                at.copier.copy(room, data);
-                self.holders[cell] = (to, number + 1);
-                self.next_cell = (cell + 1) % CELLS;
-            }
+        if let Place::Cell(cell) = place {
+            // SAFETY: only this mailbox writes to its rank's cells, and the last reader of this one
+            // has taken it. The next looks only after it has seen the flag below.
+            let room = unsafe { at.memory.outbox(at.rank).cells.write(cell * CELL..cell * CELL + bytes) };
+            at.copier.copy(room, data);
+            self.holders[cell] = (to, number + 1);
+            self.next_cell = (cell + 1) % CELLS;
+        } else {
             // SAFETY: the same holds for the head, whose last piece has been taken.
-            None => copy(unsafe { head.payload.write(0..bytes) }, data),
+            copy(unsafe { head.payload.write(0..bytes) }, data);
         }
         head.signature.store(message.signature.0, Relaxed);
-        head.flag.store(Piece { cell, bytes }.flag(number), Edge::Post.needs(Release));
+        head.flag.store(Piece { place, bytes }.flag(number), Edge::Post.needs(Release));
         at.memory.control(to).mail_wakeups.notify();
         self.counts[to].posted += 1;
-        message.rest = rest;
-        true
     }
 
     /// Whether `rank` has taken `count` pieces. Its lane is read only if that is not known already.
@@ -165,14 +237,6 @@ impl Mailbox {
             self.counts[rank].acknowledged = taken_by(at, rank);
         }
         self.counts[rank].acknowledged >= count
-    }
-
-    #[inline]
-    fn free_cell<M: Memory>(&mut self, at: &Endpoint<M>) -> Option<usize> {
-        (self.next_cell..CELLS).chain(0..self.next_cell).find(|&cell| {
-            let (rank, count) = self.holders[cell];
-            self.has_taken(at, rank, count)
-        })
     }
 
     #[inline]
@@ -186,7 +250,7 @@ impl Mailbox {
     #[inline]
     fn take<M: Memory>(&mut self, at: &Endpoint<M>, message: &mut Incoming<'_>) -> Result<bool, Broken> {
         let from = message.from;
-        let Some((head, Piece { cell, bytes })) = self.arrived(at, from) else { return Ok(false) };
+        let Some((head, Piece { place, bytes })) = self.arrived(at, from) else { return Ok(false) };
         let theirs = Signature(head.signature.load(Relaxed));
         if theirs != message.signature {
             return Err(at.raise(Fault::Mismatch { ranks: [from, at.rank], calls: [theirs, at.call] }));
@@ -194,17 +258,24 @@ impl Mailbox {
         // SAFETY: the flag was seen, so the sender has finished writing. It writes to neither the head nor
         // the cell again until it sees the store to `taken` below.
         let data = unsafe {
-            match cell {
-                Some(cell) => at.memory.outbox(from).cells.read(cell * CELL..cell * CELL + bytes),
-                None => head.payload.read(0..bytes),
+            match place {
+                Place::Cell(cell) => at.memory.outbox(from).cells.read(cell * CELL..cell * CELL + bytes),
+                Place::Head | Place::Offered => head.payload.read(0..bytes),
             }
         };
-        cpu::prefetch(data.as_ptr(), bytes.min(1024));
-        let (room, rest) = std::mem::take(&mut message.rest).split_at_mut(bytes);
-        copy(room, data);
-        message.rest = rest;
+        let lane = at.memory.lane(from, at.rank);
+        if !matches!(place, Place::Offered) {
+            cpu::prefetch(data.as_ptr(), bytes.min(1024));
+            let (room, rest) = std::mem::take(&mut message.rest).split_at_mut(bytes);
+            copy(room, data);
+            message.rest = rest;
+        } else if at.fetch(data, message.rest)? {
+            message.rest = &mut [];
+        } else {
+            lane.refuses_offers.store(1, Relaxed);
+        }
         self.counts[from].received += 1;
-        at.memory.lane(from, at.rank).taken.store(self.counts[from].received, Edge::Release.needs(Release));
+        lane.taken.store(self.counts[from].received, Edge::Release.needs(Release));
         at.memory.control(from).mail_wakeups.notify();
         Ok(true)
     }

@@ -11,6 +11,7 @@ pub(crate) mod layout;
 mod mail;
 #[cfg(all(test, loom))]
 mod models;
+mod offer;
 mod signature;
 mod sleepers;
 mod step;
@@ -21,5 +22,6 @@ pub(crate) use copier::copy;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use fault::{Broken, Fault};
 pub(crate) use mail::{Incoming, Mailbox, Outgoing};
+pub(crate) use offer::{Offer, SHORTEST_OFFER};
 pub(crate) use signature::{Kind, Signature};
 pub(crate) use step::Step;

@@ -125,6 +125,11 @@ impl<M: Memory> Step<'_, M> {
         (slot.cast(), if bytes > INLINE && !self.place.in_ring { LINE + bytes } else { LINE })
     }
 
+    /// Copies what a message that was received offers, and tells whether that could be done.
+    pub(crate) fn fetch(&self, offer: &[u8], room: &mut [u8]) -> Result<bool, Broken> {
+        self.endpoint.fetch(offer, room)
+    }
+
     pub(crate) fn raise(&self, fault: Fault) -> Broken {
         self.endpoint.raise(fault)
     }

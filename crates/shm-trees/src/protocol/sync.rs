@@ -27,7 +27,7 @@ mod real {
     use std::sync::atomic::Ordering;
     pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-    pub(crate) use crate::sys::{futex_wait, futex_wake, millis};
+    pub(crate) use crate::sys::{futex_wait, futex_wake, millis, read_process};
 
     pub(crate) type Futex = AtomicU32;
 

@@ -1,5 +1,5 @@
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSliceMut};
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -11,6 +11,8 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, FcntlArg, fallocate, fcntl};
 use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap, munmap};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
 use topo::{CpuId, CpuSet};
 
 pub(crate) const SUPPORTED: bool = true;
@@ -45,6 +47,17 @@ pub(crate) fn thread_cpus() -> CpuSet {
     // SAFETY: the size is that of `mask`, which nothing else borrows.
     unsafe { libc::sched_getaffinity(0, size_of_val(&*mask), mask.as_mut_ptr().cast()) };
     CpuSet::from_mask(&mask)
+}
+
+/// Fills `room` from an address in a process, and tells whether the kernel did so.
+pub(crate) fn read_process(process: u32, address: usize, room: &mut [u8]) -> bool {
+    /// The kernel moves less than 2 GiB in one call.
+    const MOST: usize = 1 << 30;
+    room.chunks_mut(MOST).enumerate().all(|(index, room)| {
+        let theirs = RemoteIoVec { base: address + index * MOST, len: room.len() };
+        process_vm_readv(Pid::from_raw(process as i32), &mut [IoSliceMut::new(room)], &[theirs])
+            == Ok(theirs.len)
+    })
 }
 
 pub(crate) fn user() -> u32 {

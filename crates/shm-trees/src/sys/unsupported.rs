@@ -42,6 +42,10 @@ pub(crate) fn thread_cpus() -> CpuSet {
     CpuSet::new()
 }
 
+pub(crate) fn read_process(_: u32, _: usize, _: &mut [u8]) -> bool {
+    false
+}
+
 pub(crate) fn user() -> u32 {
     0
 }

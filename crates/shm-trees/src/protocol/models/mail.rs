@@ -1,6 +1,7 @@
 //! Mail through lanes of two heads, and one cell a rank.
 
 use super::memory::{Model, Rank};
+use super::primitives::REFUSING;
 use crate::protocol::sync::Edge;
 use crate::protocol::{Broken, Fault, Incoming, Outgoing, Signature};
 
@@ -66,6 +67,23 @@ fn an_exchange_longer_than_the_cells_ends() {
         assert_eq!(theirs, [peer as u8; 128]);
     };
     Model::sleeping(2, 1).check(body, drop);
+}
+
+#[test]
+fn an_offered_message_is_fetched_before_its_sender_changes_it_or_else_sent_in_pieces() {
+    let body = |rank: &mut Rank| {
+        if rank.at.rank == 1 {
+            rank.send(0, 0).unwrap();
+            return rank.receive(0, 200).unwrap();
+        }
+        let mut data = Vec::from_iter(0..200);
+        rank.exchange(Some((1, &data)), Some((1, &mut []))).unwrap();
+        std::hint::black_box(&mut data).fill(0);
+    };
+    for is_refused in [false, true] {
+        REFUSING.set(is_refused);
+        Model::sleeping(2, 1).check(body, drop);
+    }
 }
 
 #[test]

@@ -45,7 +45,8 @@ impl Heap {
         let health = Health { fault: word(), locks_tested_at: word(), shrunk: AtomicU32::default() };
         let lane = |_| Lane {
             heads: from_fn(|_| Head { flag: word(), signature: word(), payload: Bytes::new() }),
-            taken: Default::default(),
+            taken: word(),
+            refuses_offers: AtomicU32::default(),
         };
         Self {
             lanes: (0..size * size).map(lane).collect(),

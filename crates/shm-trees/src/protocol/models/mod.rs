@@ -164,6 +164,9 @@ fn uneven_parts_are_gathered_in_rounds_and_other_counts_are_noticed() {
     }
     let agree = |rank: &mut Rank| assert_eq!(allgather(rank, [70, 3]), Ok([&[1; 70][..], &[2; 3]].concat()));
     Model::polling(2, 1).check(agree, drop);
+    let offer =
+        |rank: &mut Rank| assert_eq!(allgather(rank, [200, 3]), Ok([&[1; 200][..], &[2; 3]].concat()));
+    Model::polling(2, 1).check(offer, drop);
     let differ = |rank: &mut Rank| assert_eq!(allgather(rank, [9, 1 + rank.at.rank]), Err(Broken));
     Model::sleeping(2, 2).check(differ, drop);
 }

@@ -15,6 +15,12 @@ thread_local! {
     pub(super) static WEAKENED: Cell<Option<Edge>> = const { Cell::new(None) };
     /// Ranks poll until their wait is over, where they would otherwise sleep at once.
     pub(super) static POLLING: Cell<bool> = const { Cell::new(false) };
+    /// The kernel copies nothing between ranks.
+    pub(super) static REFUSING: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(crate) fn read_process(process: u32, address: usize, room: &mut [u8]) -> bool {
+    !REFUSING.get() && crate::sys::read_process(process, address, room)
 }
 
 impl Edge {

@@ -4,9 +4,9 @@ use std::sync::Barrier;
 use std::time::Duration;
 
 use fastrand::Rng;
-use shm_trees::{Error, Sum};
+use shm_trees::{Builder, Error, Sum};
 
-use super::support::{Copies, group, linger, threads};
+use super::support::{Copies, Process, group, linger, say, threads};
 
 fn message(from: usize, len: usize) -> Vec<u16> {
     (0..len).map(|index| (index * 7 + from) as u16).collect()
@@ -143,4 +143,44 @@ fn a_timeout_blames_the_silent_rank_at_the_end_of_a_line_of_receivers() {
         done.wait();
         assert!(matches!(outcome, None | Some(Err(Error::Timeout { rank: 0, .. }))), "{outcome:?}");
     });
+}
+
+/// Makes each call that offers its data, twice, and says whether all were right.
+fn move_long_messages(rank: usize, builder: Builder) {
+    const LEN: usize = 1 << 20;
+    let mut group = builder.join("test", rank, 2).unwrap();
+    let peer = 1 - rank;
+    let numbers = |from: usize| Vec::from_iter((0..2 * LEN).map(|index| (2 * index + from) as u64));
+    let [own, theirs] = [numbers(rank), numbers(peer)];
+    for _ in 0..2 {
+        let mut heard = vec![0; 2 * LEN];
+        group.exchange(&own, peer, &mut heard, peer).unwrap();
+        assert!(heard == theirs);
+        group.alltoall(&own, &mut heard).unwrap();
+        assert!(
+            heard[peer * LEN..][..LEN] == theirs[rank * LEN..][..LEN]
+                && heard[rank * LEN..][..LEN] == own[rank * LEN..][..LEN]
+        );
+        group.allgather_uneven(&own[..[LEN, 1][rank]], &mut heard[..=LEN], &[LEN, 1]).unwrap();
+        assert!(heard[..LEN] == numbers(0)[..LEN] && heard[LEN] == 1);
+    }
+    say("right");
+}
+
+#[test]
+fn long_messages_pass_between_processes() {
+    let copies = Copies::new("messages::long_messages_pass_between_processes", move_long_messages);
+    assert_eq!([0, 1].map(|rank| copies.start(rank)).each_ref().map(Process::hear), ["right"; 2]);
+}
+
+/// Each is process 1 to itself, so the other's id leads to its own memory.
+#[test]
+#[ignore = "needs user namespaces"]
+fn and_between_containers_in_which_ids_mean_other_processes() {
+    let copies =
+        Copies::new("messages::and_between_containers_in_which_ids_mean_other_processes", move_long_messages);
+    let start = |rank| {
+        Process::start(&mut copies.command(&["unshare", "-rpf", "--kill-child", "setarch", "-R"], rank))
+    };
+    assert_eq!([0, 1].map(start).each_ref().map(Process::hear), ["right"; 2]);
 }
