@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Makes up a genome, plants variants in it for each condition of samples.csv, and simulates each
-# sample's reads. Files that exist are left alone, so run it again after adding a row.
+# Makes up a genome, plants variants in it for each condition of samples.csv, and simulates the
+# reads of each row of lanes.csv. Files that exist are left alone, so run it again after adding a row.
 set -euo pipefail
 cd "$(dirname "$0")"
 bases=20000
@@ -40,10 +40,16 @@ plant_variants() {
 
 mkdir -p data/planted
 [[ -e data/genome.fa ]] || make_genome
-tail -n +2 samples.csv | tr -d '\r' | while IFS=, read -r sample condition read1 read2 || [[ $sample ]]; do
-    [[ $sample && ! -e $read2 ]] || continue
+declare -A conditions
+while IFS=, read -r sample condition || [[ $sample ]]; do
+    [[ $sample ]] && conditions[$sample]=$condition
+done < <(tail -n +2 samples.csv | tr -d '\r')
+tail -n +2 lanes.csv | tr -d '\r' | while IFS=, read -r sample lane read1 read2 || [[ $sample ]]; do
+    [[ $sample && ! -e data/$read1 ]] || continue
+    condition=${conditions[$sample]}
     [[ -e data/planted/$condition.fa ]] || plant_variants "$condition"
+    mates=${read2:+data/$read2}
     # Reads of 100 bases, with errors of reading but no mutations of wgsim's own.
-    said=$(wgsim -S "$(seed_of "$sample")" -N $pairs -1 100 -2 100 -e 0.005 -r 0 \
-        "data/planted/$condition.fa" "$read1" "$read2" 2>&1) || { echo "$said" >&2; exit 1; }
+    said=$(wgsim -S "$(seed_of "$sample-$lane")" -N $pairs -1 100 -2 100 -e 0.005 -r 0 \
+        "data/planted/$condition.fa" "data/$read1" "${mates:-/dev/null}" 2>&1) || { echo "$said" >&2; exit 1; }
 done

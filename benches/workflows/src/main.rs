@@ -1,5 +1,6 @@
 //! The variant-calling example beside the same workflow in Snakemake, with the real programs.
 
+mod join;
 mod study;
 
 use std::fs::{self, File};
@@ -24,12 +25,14 @@ struct Case {
     name: &'static str,
     samples: usize,
     conditions: usize,
+    trims: bool,
 }
 
-const CASES: [Case; 3] = [
-    Case { name: "example", samples: 4, conditions: 2 },
-    Case { name: "200/20", samples: 200, conditions: 20 },
-    Case { name: "200/2", samples: 200, conditions: 2 },
+const CASES: [Case; 4] = [
+    Case { name: "example", samples: 4, conditions: 2, trims: false },
+    Case { name: "trimmed", samples: 4, conditions: 2, trims: true },
+    Case { name: "200/20", samples: 200, conditions: 20, trims: false },
+    Case { name: "200/2", samples: 200, conditions: 2, trims: false },
 ];
 
 fn main() -> Result<()> {
@@ -37,6 +40,9 @@ fn main() -> Result<()> {
     method(include_str!("method.md"));
     if "length".contains(&filter) {
         compare_lengths()?;
+    }
+    if "join".contains(&filter) {
+        join::compare()?;
     }
     if let Some(program) = PROGRAMS.into_iter().find(|program| peers::which(program).is_none()) {
         missing("the runs", format!("`{program}` is not on PATH"));
@@ -81,14 +87,15 @@ fn compare_lengths() -> Result<()> {
 
 /// The first tool is ours. Every run must give the calls that the first gave.
 fn compare(case: &Case, tools: &[Tool; 3], note: &str) -> Result<()> {
-    let study = &Study::create(workspace::target().join("bench-workflows"), case.samples, case.conditions)?;
+    let study = &Study::create(workspace::target().join("bench-workflows"), case.samples, case.conditions, case.trims)?;
     let (mut runs, mut agreed) = (tools.each_ref().map(|_| Vec::new()), None);
     for _ in 0..ROUNDS {
         for (tool, runs) in tools.iter().zip(&mut runs) {
             study.reset()?;
             let (seconds, peak_bytes) = tool.run(study)?;
             let results = study.results()?;
-            let rows = results[&study.folder.join("variants.tsv")].lines().skip(1).count();
+            let depths = results[&study.folder.join("variants.tsv")].lines().skip(1).flat_map(|row| row.split('\t').skip(4));
+            let rows = depths.filter(|&depth| depth != ".").count();
             ensure!(rows == case.conditions * PLANTED_IN_A_CONDITION, "{} called {rows} variants", tool.name);
             ensure!(
                 *agreed.get_or_insert_with(|| results.clone()) == results,

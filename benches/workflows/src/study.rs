@@ -12,8 +12,8 @@ use bench_support::workspace;
 const EXAMPLE: &str = "examples/variants";
 pub const PIPELINE: &str = "examples/variants/pipeline.toml";
 pub const SNAKEFILE: &str = "benches/workflows/Snakefile";
-/// The folders of the temporary BAM files.
-const SCRATCH: [&str; 2] = ["mapped", "deduped"];
+/// The folders of the temporary files.
+const SCRATCH: [&str; 3] = ["trimmed", "mapped", "deduped"];
 /// The files of the genome's index end in these.
 const INDEX: [&str; 6] = ["amb", "ann", "bwt", "pac", "sa", "fai"];
 
@@ -22,19 +22,28 @@ pub struct Study {
 }
 
 impl Study {
-    /// The conditions take turns in the sheet, so that its order does not help.
-    pub fn create(folder: PathBuf, samples: usize, conditions: usize) -> Result<Self> {
+    /// The conditions take turns in the sheet, so that its order does not help. Every fourth sample has a second,
+    /// single-end lane.
+    pub fn create(folder: PathBuf, samples: usize, conditions: usize, trims: bool) -> Result<Self> {
         remove(&folder)?;
         fs::create_dir_all(&folder)?;
-        let scripts = ["make-data.sh", "tabulate.sh"].map(|name| Path::new(EXAMPLE).join(name));
+        let scripts = ["make-data.sh", "trim.sh", "tabulate.sh", "config.yaml"].map(|name| Path::new(EXAMPLE).join(name));
         for file in scripts.into_iter().chain([PIPELINE, SNAKEFILE].map(PathBuf::from)) {
             fs::copy(workspace::root().join(&file), folder.join(file.file_name().unwrap_or_default()))?;
         }
-        let mut sheet = String::from("sample,condition,read1,read2\n");
+        let mut sheet = String::from("sample,condition\n");
+        let mut lanes = String::from("sample,lane,read1,read2\n");
         for sample in 0..samples {
-            writeln!(sheet, "s{sample},c{},data/s{sample}_R1.fq,data/s{sample}_R2.fq", sample % conditions)?;
+            writeln!(sheet, "s{sample},c{}", sample % conditions)?;
+            writeln!(lanes, "s{sample},1,s{sample}_R1.fq,s{sample}_R2.fq")?;
+        }
+        for sample in (0..samples).step_by(4) {
+            writeln!(lanes, "s{sample},2,s{sample}.fq,")?;
         }
         fs::write(folder.join("samples.csv"), sheet)?;
+        fs::write(folder.join("lanes.csv"), lanes)?;
+        let config = folder.join("config.yaml");
+        fs::write(&config, fs::read_to_string(&config)?.replace("active: false", &format!("active: {trims}")))?;
         workspace::run(Command::new("bash").arg(folder.join("make-data.sh")))?;
         Ok(Self { folder })
     }

@@ -38,7 +38,7 @@ impl Machine {
 #[pyclass]
 #[derive(Debug)]
 pub struct Document {
-    document: formats::Document,
+    document: formats::Document<pipeline::Pipeline>,
     /// The file that errors name, if it came from one.
     path: Option<PathBuf>,
 }
@@ -49,8 +49,8 @@ impl Document {
     fn read(py: Python<'_>, path: PathBuf, format: Option<String>) -> PyResult<Self> {
         in_background(py, move |_| {
             let document = match format {
-                Some(name) => name.parse().and_then(|format| formats::read_as(&path, format)),
-                None => formats::read(&path),
+                Some(name) => name.parse().and_then(|format| pipeline::read_as(&path, format)),
+                None => pipeline::read(&path),
             };
             Ok(Self { document: document.map_err(bad_input)?, path: Some(path) })
         })
@@ -60,7 +60,7 @@ impl Document {
     #[staticmethod]
     fn from_json(py: Python<'_>, text: String) -> PyResult<Self> {
         in_background(py, move |_| {
-            let document = formats::parse(&text, Format::Json).map_err(|error| bad_input(error.message()))?;
+            let document = pipeline::parse(&text, Format::Json).map_err(|error| bad_input(error.message()))?;
             Ok(Self { document, path: None })
         })
     }

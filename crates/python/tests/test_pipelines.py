@@ -255,3 +255,35 @@ def test_a_pipeline_runs_on_slurm(slurm):
         pipeline.run(slurm=True)
     assert Path("all").read_text().split() == ["1", "4", "9"]
     assert (caught.value.task.device, caught.value.task.exit_code) == ("slurm", 3)
+
+
+def test_tables_are_joined_and_a_settings_file_chooses_the_steps():
+    Path("config.yaml").write_text("rate: 1e-5\nplot: no\n")
+    Path("mates").write_text("")
+    lanes = [
+        {"sample": "a", "lane": 1, "mates": "mates"},
+        {"sample": "b", "lane": 1, "mates": None},
+        {"sample": "a", "lane": 2, "mates": float("nan")},
+    ]
+    pipeline = hetsched.Pipeline(
+        params_files=[Path("config.yaml")],
+        params={"ks": range(2)},
+        items={"samples": [{"sample": "a", "soil": "wet"}, {"sample": "b", "soil": "dry"}], "lanes": lanes},
+    )
+    read = "{item.sample}{item.lane}"
+    mates = ["{item.mates}"]
+    pipeline.task("read", "touch {outputs}", each={"items": "lanes"}, inputs=mates, optional=mates, outputs=[read])
+    pipeline.task(
+        "pool-{item.soil}",
+        "echo {inputs} {params.rate} {params.ks} > {outputs}",
+        each={"items": "samples", "by": "soil"},
+        inputs=[read],
+        outputs=["{item.soil}"],
+    )
+    pipeline.task("plot", "false", when={"params.plot": True})
+    assert pipeline.run(dry_run=True, gathers=True)["pool-wet"].gathers == [{"template": read, "values": ["a1", "a2"]}]
+    assert "plot" not in pipeline.run()
+    assert Path("wet").read_text() == "a1 a2 1e-5 0 1\n"
+    with pytest.raises(hetsched.InputError, match="did you mean `optional`"):
+        pipeline.task("t", "true", optinal=[])
+        pipeline.run()

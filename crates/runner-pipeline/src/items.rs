@@ -88,8 +88,8 @@ pub enum Source {
 pub struct Join {
     /// The name of a set in `[items]`.
     pub items: String,
-    /// The columns that must agree; if empty, all that both have.
-    pub on: Vec<String>,
+    /// The columns that must agree; if it does not say, all that both have.
+    pub on: Option<Vec<String>>,
 }
 
 /// One entry of `where` or `when`.

@@ -3,6 +3,7 @@
 use pipeline::{Command, Each, Items, Params, PathNames, Pipeline, Source, TaskSpec, Value};
 
 use crate::error::{Error, Result};
+use crate::fill::command_texts;
 use crate::template::{Piece, Scope, Slot};
 
 /// More paths than this from the lists in one template are a mistake.
@@ -37,6 +38,11 @@ impl<'a> Values<'a> {
         }
         if let Some(items) = spec.extras.as_mut().and_then(|extras| extras.items.as_mut()) {
             self.put_into_items(items)?;
+        }
+        // A step whose outputs are all temporary need not list them twice.
+        let uses_outputs = |text: &String| self.scope.uses(text, |slot| slot == Slot::Outputs(None));
+        if spec.outputs.is_empty() && !spec.extras().temp.is_empty() && command_texts(spec).any(uses_outputs) {
+            spec.outputs = spec.extras().temp.clone();
         }
         if !self.scope.params {
             return Ok(());

@@ -14,6 +14,9 @@ pub enum Error {
         /// The names that work.
         known: Vec<String>,
     },
+    /// Two tables that are to be joined have no column in common.
+    #[error("{} and {} share no column", .0[0], .0[1])]
+    NothingShared([String; 2]),
     /// A row has no partner where it must have one.
     #[error("{row} has no partner in {other}: no row there has {cells}")]
     NoPartner {

@@ -74,7 +74,7 @@ impl Table {
             keys.other.push(other.usable_column(name)?);
         }
         if keys.own.is_empty() {
-            return Err(Error::Invalid(format!("{} and {} share no column", self.name(), other.name())));
+            return Err(Error::NothingShared([self.name(), other.name()]));
         }
         keys.check_text(self, other)?;
         let index = Groups::new(other, &keys.other);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -37,6 +38,8 @@ class TaskResult:
     exit_code: int | None = None
     peak_memory: float | None = None
     log: Path | None = None
+    gathers: list[dict[str, Any]] = field(default_factory=list)
+    """With `gathers=True` in a dry run: each `template` that it gathers, with its `values`."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Pipeline:
     Args:
         file: the TOML file that `run` writes and runs. Paths are relative to its folder, and what is up to date
             is remembered under its name. The default is `SCRIPT.hetsched.toml` in the current folder.
-        **keys: the file's top-level keys, such as `params`, `items`, `defaults`, `resources` and `slurm`.
+        **keys: the file's top-level keys, such as `params`, `params_files`, `items`, `defaults`, `resources` and `slurm`.
     """
 
     def __init__(self, file: FilePath | None = None, **keys: Any) -> None:
@@ -116,7 +119,8 @@ class Pipeline:
             dask: the address of a Dask scheduler, its scheduler file, or a `distributed.Client`.
             slurm: whether to submit the tasks as batch jobs.
             **options: the other options of `hetsched run`, as in `jobs=4`, `keep_going=True`,
-                `set={"quality": 30}`, `cache="/shared/cache"` or `report="run.html"`.
+                `set={"quality": 30}`, `params=["more.yaml"]`,
+                `cache="/shared/cache"` or `report="run.html"`.
 
         Raises:
             InputError: if the pipeline or an option is not valid.
@@ -169,12 +173,23 @@ def _as_written(keys: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in keys.items():
         if key == "defaults" and isinstance(value, Mapping):
             written[key] = _as_written(value)
-        elif key in ("params", "items", "each") and value is not None:
+        elif key in ("params", "when") and value is not None:
             # A parameter or a field is text, and `1e-05` must read as it does in an f-string.
-            written[key] = json.loads(to_json(_with_short_ranges(value)), parse_float=str)
+            written[key] = json.loads(to_json(value), parse_float=str)
+        elif key in ("items", "each") and value is not None:
+            written[key] = _with_empty_cells(json.loads(to_json(_with_short_ranges(value)), parse_float=str))
         elif value is not None:
             written[key] = json.loads(to_json(value))
     return written
+
+
+def _with_empty_cells(items: object) -> object:
+    """Writes `None`, and the NaN that pandas reads an empty cell as, as an empty cell."""
+    if isinstance(items, dict):
+        return {key: _with_empty_cells(value) for key, value in items.items()}
+    if isinstance(items, list):
+        return [_with_empty_cells(value) for value in items]
+    return "" if items is None or (isinstance(items, float) and math.isnan(items)) else items
 
 
 def _with_short_ranges(items: object) -> object:

@@ -140,10 +140,13 @@ fn joins(value: Value) -> Result<Vec<Join>, &'static str> {
 }
 
 fn join(value: &Value) -> Option<Join> {
-    let Value::Table(keys) = value else { return Some(Join { items: value.text()?.into(), on: Vec::new() }) };
+    let Value::Table(keys) = value else { return Some(Join { items: value.text()?.into(), on: None }) };
     if keys.iter().any(|(key, _)| key != "items" && key != "on") {
         return None;
     }
-    let on = keys.get("on").map_or(Some(Vec::new()), Value::words)?;
-    Some(Join { items: keys.get("items")?.text()?.into(), on: on.into_iter().map(String::from).collect() })
+    let on = match keys.get("on") {
+        Some(on) => Some(on.words()?.into_iter().map(String::from).collect()),
+        None => None,
+    };
+    Some(Join { items: keys.get("items")?.text()?.into(), on })
 }

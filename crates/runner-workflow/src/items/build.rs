@@ -120,16 +120,17 @@ impl Start {
         let Self { mut rows, mut unfiltered, by, kind } = self;
         for (join, other) in items.joins.iter().zip(joined) {
             let wrong = |error| format!("`join` with `{}`: {}", join.items, explain(error));
-            if join.on.is_empty() {
-                let check =
-                    check_contradictions(Side { rows: &rows, unfiltered: &unfiltered }, &other.items, &[]);
-                check.map_err(|error| {
-                    wrong(error) + "; mend that, or name the columns to compare with `on`"
-                })?;
+            if join.on.as_ref().is_some_and(Vec::is_empty) {
+                rows = rows.product(&other.items).map_err(wrong)?;
+                unfiltered = unfiltered.product(&other.items).map_err(wrong)?;
+                continue;
             }
-            rows = rows
-                .join(&other.items, &Vec::from_iter(join.on.iter().map(String::as_str)))
-                .map_err(wrong)?;
+            if join.on.is_none() {
+                let check = check_contradictions(Side { rows: &rows, unfiltered: &unfiltered }, &other.items, &[]);
+                check.map_err(|error| wrong(error) + "; mend that, or name the columns to compare with `on`")?;
+            }
+            let on = Vec::from_iter(join.on.iter().flatten().map(String::as_str));
+            rows = rows.join(&other.items, &on).map_err(wrong)?;
             unfiltered = rows.clone();
         }
         if !items.grid.is_empty() {

@@ -96,7 +96,7 @@ pub(super) fn used_fields(pipeline: &Pipeline) -> Vec<&str> {
     let mut fields =
         FxHashSet::from_iter(specs().flat_map(templates).flat_map(|(text, _)| scope.fields(text)));
     for items in specs().filter_map(TaskSpec::each).chain(pipeline.items.iter().map(|(_, items)| items)) {
-        let joined = items.joins.iter().flat_map(|join| &join.on);
+        let joined = items.joins.iter().flat_map(|join| join.on.iter().flatten());
         let tested = items.filter.iter().map(|condition| &condition.name);
         fields.extend(items.by.iter().chain(joined).chain(tested).map(String::as_str));
     }

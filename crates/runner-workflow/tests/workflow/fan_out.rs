@@ -236,3 +236,9 @@ fn a_long_chain_is_sorted_on_a_small_stack() {
         Some(49_999)
     );
 }
+
+#[test]
+fn without_outputs_the_temporary_paths_are_the_command_s() {
+    let tasks = "{name='a', temp=['t'], run='{outputs}'}, {name='b', outputs=['o'], temp=['u'], run='{outputs}'}";
+    assert_eq!(commands(&[], tasks), ["t", "o"]);
+}

@@ -46,9 +46,16 @@ fn assert_the_table_has_just_what_was_planted(folder: &Folder, conditions: &[&st
         planted.extend(list.lines().map(|variant| format!("{condition}\t{variant}")));
     }
     assert_eq!(planted.len(), 10 * conditions.len());
-    let without_depth = |row: &str| row.rsplit_once('\t').unwrap().0.to_owned();
-    assert_eq!(BTreeSet::from_iter(folder.read("variants.tsv").lines().skip(1).map(without_depth)), planted);
-    for scratch in ["mapped", "deduped"] {
+    let table = folder.read("variants.tsv");
+    let rows = Vec::from_iter(table.lines().map(|row| Vec::from_iter(row.split('\t'))));
+    assert_eq!(rows[0][4..], *conditions);
+    let mut called = BTreeSet::new();
+    for row in &rows[1..] {
+        let columns = (4..row.len()).filter(|&column| row[column] != ".");
+        called.extend(columns.map(|column| format!("{}\t{}", rows[0][column], row[..4].join("\t"))));
+    }
+    assert_eq!(called, planted);
+    for scratch in ["trimmed", "mapped", "deduped"] {
         assert_eq!(fs::read_dir(folder.path(scratch)).map_or(0, Iterator::count), 0, "{scratch} has files");
     }
 }
