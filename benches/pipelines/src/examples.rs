@@ -24,7 +24,8 @@ impl Suite {
         for program in ["bwa", "samtools", "bcftools"] {
             peers::which(program).with_context(|| format!("{program} is not on PATH"))?;
         }
-        let files = ["pipeline.toml", "config.yaml", "samples.csv", "lanes.csv", "make-data.sh", "tabulate.sh"];
+        let files =
+            ["pipeline.toml", "config.yaml", "samples.csv", "lanes.csv", "make-data.sh", "tabulate.sh"];
         let folder = self.example("variants", name, &files)?;
         workspace::output(Command::new("bash").arg("make-data.sh").current_dir(&folder))?;
         Ok(folder)

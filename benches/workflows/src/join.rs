@@ -21,7 +21,8 @@ const IMPORT: [&str; 3] = [
 ];
 const JOIN: &str = "SELECT condition, sample, lane FROM lanes NATURAL JOIN samples ORDER BY lanes.rowid";
 /// The conditions first appear in the order of their names.
-const GATHER: &str = "SELECT condition, sample, lane FROM lanes NATURAL JOIN samples ORDER BY condition, lanes.rowid";
+const GATHER: &str =
+    "SELECT condition, sample, lane FROM lanes NATURAL JOIN samples ORDER BY condition, lanes.rowid";
 
 pub fn compare() -> Result<()> {
     let Some(sqlite) = peers::which("sqlite3") else {
@@ -67,7 +68,8 @@ fn write_sheets(folder: &Path, rows: usize) -> Result<()> {
 
 /// Does what a pipeline's `join`, or its gather by condition, does, with the same checks.
 fn answer(folder: &Path, gathers: bool) -> Result<String> {
-    let read = |name| -> Result<_> { Ok(sheet::read(&fs::read(folder.join(name))?, name, &["sample"])?.table) };
+    let read =
+        |name| -> Result<_> { Ok(sheet::read(&fs::read(folder.join(name))?, name, &["sample"])?.table) };
     let samples = read("samples.csv")?;
     let lanes = read("lanes.csv")?;
     let whole = |table| Side { rows: table, unfiltered: table };

@@ -87,14 +87,22 @@ fn compare_lengths() -> Result<()> {
 
 /// The first tool is ours. Every run must give the calls that the first gave.
 fn compare(case: &Case, tools: &[Tool; 3], note: &str) -> Result<()> {
-    let study = &Study::create(workspace::target().join("bench-workflows"), case.samples, case.conditions, case.trims)?;
+    let study = &Study::create(
+        workspace::target().join("bench-workflows"),
+        case.samples,
+        case.conditions,
+        case.trims,
+    )?;
     let (mut runs, mut agreed) = (tools.each_ref().map(|_| Vec::new()), None);
     for _ in 0..ROUNDS {
         for (tool, runs) in tools.iter().zip(&mut runs) {
             study.reset()?;
             let (seconds, peak_bytes) = tool.run(study)?;
             let results = study.results()?;
-            let depths = results[&study.folder.join("variants.tsv")].lines().skip(1).flat_map(|row| row.split('\t').skip(4));
+            let depths = results[&study.folder.join("variants.tsv")]
+                .lines()
+                .skip(1)
+                .flat_map(|row| row.split('\t').skip(4));
             let rows = depths.filter(|&depth| depth != ".").count();
             ensure!(rows == case.conditions * PLANTED_IN_A_CONDITION, "{} called {rows} variants", tool.name);
             ensure!(

@@ -27,7 +27,8 @@ impl Study {
     pub fn create(folder: PathBuf, samples: usize, conditions: usize, trims: bool) -> Result<Self> {
         remove(&folder)?;
         fs::create_dir_all(&folder)?;
-        let scripts = ["make-data.sh", "trim.sh", "tabulate.sh", "config.yaml"].map(|name| Path::new(EXAMPLE).join(name));
+        let scripts = ["make-data.sh", "trim.sh", "tabulate.sh", "config.yaml"]
+            .map(|name| Path::new(EXAMPLE).join(name));
         for file in scripts.into_iter().chain([PIPELINE, SNAKEFILE].map(PathBuf::from)) {
             fs::copy(workspace::root().join(&file), folder.join(file.file_name().unwrap_or_default()))?;
         }
@@ -43,7 +44,10 @@ impl Study {
         fs::write(folder.join("samples.csv"), sheet)?;
         fs::write(folder.join("lanes.csv"), lanes)?;
         let config = folder.join("config.yaml");
-        fs::write(&config, fs::read_to_string(&config)?.replace("active: false", &format!("active: {trims}")))?;
+        fs::write(
+            &config,
+            fs::read_to_string(&config)?.replace("active: false", &format!("active: {trims}")),
+        )?;
         workspace::run(Command::new("bash").arg(folder.join("make-data.sh")))?;
         Ok(Self { folder })
     }

@@ -60,7 +60,8 @@ impl Document {
     #[staticmethod]
     fn from_json(py: Python<'_>, text: String) -> PyResult<Self> {
         in_background(py, move |_| {
-            let document = pipeline::parse(&text, Format::Json).map_err(|error| bad_input(error.message()))?;
+            let document =
+                pipeline::parse(&text, Format::Json).map_err(|error| bad_input(error.message()))?;
             Ok(Self { document, path: None })
         })
     }

@@ -41,7 +41,8 @@ impl<'a> Values<'a> {
         }
         // A step whose outputs are all temporary need not list them twice.
         let uses_outputs = |text: &String| self.scope.uses(text, |slot| slot == Slot::Outputs(None));
-        if spec.outputs.is_empty() && !spec.extras().temp.is_empty() && command_texts(spec).any(uses_outputs) {
+        if spec.outputs.is_empty() && !spec.extras().temp.is_empty() && command_texts(spec).any(uses_outputs)
+        {
             spec.outputs = spec.extras().temp.clone();
         }
         if !self.scope.params {

@@ -173,6 +173,16 @@ impl Inspection {
         Ok(self.work.workflow.spelled_out(&tasks)?)
     }
 
+    /// What each task gathers, by its name. Tasks that gather nothing are left out.
+    pub fn gathers(&mut self) -> Vec<(String, Vec<crate::Gathering>)> {
+        let workflow = &mut self.work.workflow;
+        let tasks = Vec::from_iter(workflow.in_file_order());
+        let gathers = tasks
+            .into_iter()
+            .map(|task| (workflow.name(task).to_owned(), workflow.commands().gatherings(task)));
+        gathers.filter(|(_, gatherings)| !gatherings.is_empty()).collect()
+    }
+
     /// The name of an entry whose items are not known yet.
     pub fn unknown_entry(&self) -> Option<&str> {
         self.work.workflow.stand_ins().first().map(|&task| self.work.workflow.name(task))

@@ -40,4 +40,4 @@ pub use state::Stored;
 pub use state::record::Measurement;
 pub use state::runs::PastRun;
 pub use supervise::Signals;
-pub use workflow::TaskIndex;
+pub use workflow::{Gathering, TaskIndex};

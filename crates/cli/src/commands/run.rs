@@ -1,5 +1,6 @@
 //! `hetsched run`.
 
+mod gathers;
 pub mod hardware;
 pub mod outcome;
 mod planner;
@@ -10,9 +11,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use formats::Work;
-use runner::{Options, Planner, Selection, Signals, Stored};
+use runner::{Inspection, Options, Planner, Selection, Signals, Stored};
 use taskgraph::{Problem, Status};
 
+use self::gathers::Gathers;
 use self::progress::{Progress, Style};
 use super::gc::{set_aside, state_folder};
 use crate::exit::{self, Outcome};
@@ -58,6 +60,9 @@ pub struct Args {
     /// Say what would run, why, and for how long; change nothing
     #[arg(short = 'n', long, conflicts_with = "emulate")]
     dry_run: bool,
+    /// With --dry-run, show the files and labels that each task gathers
+    #[arg(long, requires = "dry_run")]
+    gathers: bool,
     /// Say why each task runs or is restored
     #[arg(long)]
     why: bool,
@@ -146,6 +151,11 @@ fn run(args: &Args, signals: &Signals, json: bool) -> Outcome {
         },
         picture: args.report.picture_options(&args.input)?,
     };
+    let mut gathers = Gathers::new();
+    if args.gathers {
+        let inspection = Inspection::new(pipeline.clone(), Stored::of(&args.input.file), &options.overrides);
+        gathers.extend(inspection.with_context(|| file.to_string())?.gathers());
+    }
     let mut progress = Progress::new(args.style());
     let ended = runner::run(pipeline, stored, &options, signals, &mut |event| progress.show(event));
     drop(progress);
@@ -154,8 +164,11 @@ fn run(args: &Args, signals: &Signals, json: bool) -> Outcome {
         crate::terminal::warn(&text);
     }
     let written = args.write_report(&ended);
-    let printed =
-        if args.dry_run { outcome::print_intentions(&ended, json) } else { outcome::print(&ended, json) };
+    let printed = if args.dry_run {
+        outcome::print_intentions(&ended, &gathers, json)
+    } else {
+        outcome::print(&ended, json)
+    };
     written?;
     // A reader that has gone away does not make a failed run a success.
     match exit::of_run(&ended) {

@@ -126,8 +126,11 @@ impl Start {
                 continue;
             }
             if join.on.is_none() {
-                let check = check_contradictions(Side { rows: &rows, unfiltered: &unfiltered }, &other.items, &[]);
-                check.map_err(|error| wrong(error) + "; mend that, or name the columns to compare with `on`")?;
+                let check =
+                    check_contradictions(Side { rows: &rows, unfiltered: &unfiltered }, &other.items, &[]);
+                check.map_err(|error| {
+                    wrong(error) + "; mend that, or name the columns to compare with `on`"
+                })?;
             }
             let on = Vec::from_iter(join.on.iter().flatten().map(String::as_str));
             rows = rows.join(&other.items, &on).map_err(wrong)?;

@@ -239,6 +239,7 @@ fn a_long_chain_is_sorted_on_a_small_stack() {
 
 #[test]
 fn without_outputs_the_temporary_paths_are_the_command_s() {
-    let tasks = "{name='a', temp=['t'], run='{outputs}'}, {name='b', outputs=['o'], temp=['u'], run='{outputs}'}";
+    let tasks =
+        "{name='a', temp=['t'], run='{outputs}'}, {name='b', outputs=['o'], temp=['u'], run='{outputs}'}";
     assert_eq!(commands(&[], tasks), ["t", "o"]);
 }

@@ -19,7 +19,11 @@ fn the_keys_of_a_set_apply_in_their_order() {
             "{item.plant}{item.k}",
             "fern2 moss2",
         ),
-        ("{grid={k=[1, 2]}, join={items='p', on=[]}, where={soil='dry'}}", "{item.k}{item.plant}", "1cactus 2cactus"),
+        (
+            "{grid={k=[1, 2]}, join={items='p', on=[]}, where={soil='dry'}}",
+            "{item.k}{item.plant}",
+            "1cactus 2cactus",
+        ),
         ("{from=1, to=2, grid={k=['a', 'b']}}", "{item}{item.k}", "1a 1b 2a 2b"),
         ("{items='l', fill={second='-', kit='x'}, where={lane=1}}", "{item.second}{item.kit}", "-x f2x -x"),
         ("{items='l', where={second={not=''}}}", "{item.plant}", "fern"),

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::io::{BufWriter, Result, Write};
 
 use console::style;
-use runner::{Ending, Outcome, TaskResult};
+use runner::{Ending, Gathering, Outcome, TaskResult};
 use serde::Serialize;
 use taskgraph::Status;
 
+use super::gathers::{self, Gathers};
 use crate::terminal::{self, count, label, padded, seconds, widest};
 
 const LISTED: usize = 10;
@@ -52,6 +53,8 @@ struct Task<'a> {
     /// Null if its command never ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     exit_code: Option<Option<i32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gathers: Option<&'a Vec<Gathering>>,
 }
 
 fn task<'a>(outcome: &'a Outcome, result: &'a TaskResult, is_dry_run: bool) -> Task<'a> {
@@ -83,7 +86,7 @@ fn task<'a>(outcome: &'a Outcome, result: &'a TaskResult, is_dry_run: bool) -> T
     }
 }
 
-fn print_json(outcome: &Outcome, is_dry_run: bool) -> Result<()> {
+fn print_json(outcome: &Outcome, is_dry_run: bool, gathers: &Gathers) -> Result<()> {
     terminal::print_json(&Output {
         version: 1,
         algorithm: outcome.algorithm.as_deref(),
@@ -92,16 +95,21 @@ fn print_json(outcome: &Outcome, is_dry_run: bool) -> Result<()> {
         predicted_makespan: outcome.predicted_makespan,
         replans: outcome.replans,
         sbatch: &outcome.sbatch_lines,
-        tasks: outcome.tasks.iter().map(|result| task(outcome, result, is_dry_run)).collect(),
+        tasks: outcome
+            .tasks
+            .iter()
+            .map(|result| Task { gathers: gathers.get(&*result.name), ..task(outcome, result, is_dry_run) })
+            .collect(),
     })
 }
 
 /// What a dry run would do.
-pub fn print_intentions(outcome: &Outcome, json: bool) -> Result<()> {
+pub fn print_intentions(outcome: &Outcome, gathers: &Gathers, json: bool) -> Result<()> {
     if json {
-        return print_json(outcome, true);
+        return print_json(outcome, true, gathers);
     }
     let mut out = BufWriter::new(std::io::stdout().lock());
+    gathers::print(&mut out, outcome, gathers)?;
     let due = outcome.tasks.iter().filter(|task| task.details.is_some() || task.status == Status::Restored);
     let width = widest(due.clone().map(|task| &*task.name), 200).min(40);
     for task in due {
@@ -128,7 +136,7 @@ pub fn print_intentions(outcome: &Outcome, json: bool) -> Result<()> {
 pub fn print(outcome: &Outcome, json: bool) -> Result<()> {
     print_error(outcome);
     if json {
-        return print_json(outcome, false);
+        return print_json(outcome, false, &Gathers::new());
     }
     let mut out = BufWriter::new(std::io::stdout().lock());
     if outcome.algorithm.is_none() {

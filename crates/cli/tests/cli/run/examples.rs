@@ -63,13 +63,17 @@ fn assert_the_table_has_just_what_was_planted(folder: &Folder, conditions: &[&st
 #[test]
 #[ignore = "needs bwa, samtools and bcftools"]
 fn variants_are_found_and_a_change_runs_only_what_it_affects() {
-    let folder = example("variants", &["samples.csv", "make-data.sh", "tabulate.sh"]);
+    let files = ["config.yaml", "samples.csv", "lanes.csv", "make-data.sh", "trim.sh", "tabulate.sh"];
+    let folder = example("variants", &files);
     let add_row = |sample: &str, condition: &str| {
-        let row = format!("{sample},{condition},data/{sample}_R1.fq,data/{sample}_R2.fq\n");
-        folder.write("samples.csv", &(folder.read("samples.csv") + &row));
+        folder.write("samples.csv", &format!("{}{sample},{condition}\n", folder.read("samples.csv")));
+        folder.write(
+            "lanes.csv",
+            &format!("{}{sample},1,{sample}_R1.fq,{sample}_R2.fq\n", folder.read("lanes.csv")),
+        );
         make_reads(&folder);
     };
-    let bams = "map-c1 map-c2 map-t1 map-t2 dedup-c1 dedup-c2 dedup-t1 dedup-t2";
+    let bams = "map-c1-1 map-c2-1 map-t1-1 map-t2-1 map-c1-2 map-t1-2 dedup-c1 dedup-t1 dedup-c2 dedup-t2";
     make_reads(&folder);
     assert_eq!(ran(&folder, &[]), format!("index {bams} call-control call-treated table"));
     assert_the_table_has_just_what_was_planted(&folder, &["control", "treated"]);
@@ -78,7 +82,7 @@ fn variants_are_found_and_a_change_runs_only_what_it_affects() {
     assert_eq!(ran(&folder, &["--set", "quality=100000"]), "table");
     assert_eq!(folder.read("variants.tsv").lines().count(), 1);
     assert_eq!(ran(&folder, &[]), "table");
-    replace(&folder, "tabulate.sh", "depth", "reads");
+    replace(&folder, "tabulate.sh", "chromosome", "contig");
     assert_eq!(ran(&folder, &[]), "table");
 
     // The calls need their temporary inputs again. No read maps as surely as this.
@@ -87,14 +91,21 @@ fn variants_are_found_and_a_change_runs_only_what_it_affects() {
     assert_eq!(ran(&folder, &[]), format!("{bams} call-control call-treated table"));
     // These calls come out the same, so the table stays.
     assert_eq!(ran(&folder, &["--set", "mapq=21"]), format!("{bams} call-control call-treated"));
-    replace(&folder, "p.toml", "mapq = 20", "mapq = 21");
+    replace(&folder, "config.yaml", "mapq: 20", "mapq: 21");
 
     add_row("t3", "treated");
-    assert_eq!(ran(&folder, &[]), "map-t1 map-t2 map-t3 dedup-t1 dedup-t2 dedup-t3 call-treated table");
+    assert_eq!(
+        ran(&folder, &[]),
+        "map-t1-1 map-t2-1 map-t1-2 map-t3-1 dedup-t1 dedup-t2 dedup-t3 call-treated table"
+    );
     add_row("r1", "recovered");
-    assert_eq!(ran(&folder, &[]), "map-r1 dedup-r1 call-recovered table");
+    assert_eq!(ran(&folder, &[]), "map-r1-1 dedup-r1 call-recovered table");
     assert_the_table_has_just_what_was_planted(&folder, &["control", "treated", "recovered"]);
     assert_eq!(ran(&folder, &[]), "");
+
+    replace(&folder, "config.yaml", "active: false", "active: true");
+    assert_eq!(ran(&folder, &[]).matches("trim-").count(), 8);
+    assert_the_table_has_just_what_was_planted(&folder, &["control", "treated", "recovered"]);
 }
 
 #[test]

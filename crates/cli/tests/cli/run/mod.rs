@@ -15,6 +15,7 @@ mod resuming;
 mod safety;
 mod slurm;
 mod stopping;
+mod tables;
 
 use std::fs;
 use std::path::PathBuf;
