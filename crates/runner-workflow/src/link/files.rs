@@ -21,12 +21,10 @@ pub(super) fn add_inputs(
     let tasks = disk.tasks;
     let filler = tasks.filler(task, Place::Read);
     let may_be_absent = is_optional(tasks.spec(task), template);
-    // Whoever types a path into a cell means that file. To be without one, the cell is left empty.
-    let is_typed = may_be_absent && filler.scope.lone_slot(template).is_some();
     let mut add = |filler: Filler<'_>| -> Result<(), String> {
         if filler.gives_path(template, may_be_absent)? {
             let files = disk.input_files(filler, template)?;
-            let is_meant = matches!(files, InputFiles::Path(path) if is_typed && !disk.is_written(path));
+            let is_meant = matches!(files, InputFiles::Path(path) if may_be_absent && is_typed(filler, template) && !disk.is_written(path));
             inputs.push(Input { files, role, is_optional: may_be_absent && !is_meant });
         }
         Ok(())
@@ -45,6 +43,14 @@ pub(super) fn add_inputs(
         ));
     }
     gathered.into_iter().try_for_each(|gathered| add(filler.with(gathered)))
+}
+
+/// Whether a cell or parameter spells the whole path, or the file's name with its extension. Whoever typed
+/// that means the file to be there: to be without one, the cell is left empty.
+fn is_typed(filler: Filler<'_>, template: &str) -> bool {
+    let (folder, name) = template.rsplit_once('/').unwrap_or(("", template));
+    let value = filler.scope.lone_slot(name).and_then(|slot| filler.value(slot));
+    value.is_some_and(|value| folder.is_empty() || value.contains('.'))
 }
 
 /// The path that `each` found, if it counts as an input though `inputs` leaves it out.

@@ -167,3 +167,13 @@ fn a_join_waits_for_a_sheet_that_a_task_writes() {
         format!("{{name='t', each={{items='l', join='p'}}}}, {{name='make', outputs=['p.csv']}}{SETS}");
     assert_eq!(shape(&[LANES], &tasks), "t<make make");
 }
+
+#[test]
+fn an_optional_file_that_a_cell_names_must_be_there() {
+    let tasks = "{name='t', each=[{mates='b.fq'}, {mates='b'}], inputs=['data/{item.mates}'], optional=['data/{item.mates}']}";
+    let (mut workflow, _folder) = expand(&[], tasks).unwrap();
+    assert_eq!(
+        [0, 1].map(|task| workflow.disk().unmade_input(TaskIndex::new(task)).is_some()),
+        [true, false]
+    );
+}
