@@ -7,7 +7,7 @@ use ::pipeline::{PerKind, Pipeline, TaskSpec};
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use formats::{Format, Work};
-use runner::{Description, Hardware, Inspection, SiteChoice, Stored};
+use runner::{Description, Hardware, Inspection, SiteChoice, StateLoader};
 use taskgraph::{Link, Machine, Plan, Problem, limits};
 
 use crate::pipeline::{self, OverrideArgs};
@@ -112,7 +112,7 @@ impl Args {
 
     /// FILE as a problem for a site, unless it or the options describe devices.
     pub fn load(&self, site: &SiteChoice) -> Result<Loaded> {
-        let (stored, file) = (Stored::of(&self.file), || self.file.display().to_string());
+        let (stored, file) = (StateLoader::of(&self.file), || self.file.display().to_string());
         let Input { work, machine, network } = self.read()?;
         let target = site.target(machine, network, &mut warn).map_err(|error| match error {
             runner::Error::Machine(_) => {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use formats::{Format, Work};
 use pipeline::Pipeline;
-use runner::{Inspection, Overrides, Stored};
+use runner::{Inspection, Overrides, StateLoader};
 
 use crate::terminal::warn;
 
@@ -60,8 +60,8 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn read(&self) -> Result<(Pipeline, Stored)> {
-        let stored = Stored::of(&self.file);
+    pub fn read(&self) -> Result<(Pipeline, StateLoader)> {
+        let stored = StateLoader::of(&self.file);
         check_default(&self.file)?;
         let document = pipeline::read_as(&self.file, Format::of_path(&self.file).unwrap_or(Format::Toml));
         match document.map_err(|error| with_target_hint(error.into(), &self.file))?.work {

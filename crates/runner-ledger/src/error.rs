@@ -58,10 +58,6 @@ impl Error {
         Self::Newer { path: path.into(), version, known }
     }
 
-    pub(crate) fn io(action: &str) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self::Io { action: action.into(), cause }
-    }
-
     pub(crate) fn file(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action: format!("{verb} {}", path.display()), cause }
     }

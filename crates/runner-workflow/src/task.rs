@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use taskgraph::TaskIndex;
 
-use crate::{Reason, State};
 use ledger::files::{Moment, PathId};
 
 #[derive(Debug)]
@@ -21,13 +20,8 @@ pub struct Task {
     pub reads_own_output: bool,
     /// Whether its inputs or predecessors depend on items or links that were not known when it was linked.
     pub is_incomplete: bool,
-    pub state: State,
-    /// While it waits, how many of its predecessors are not done.
-    pub unmet: u32,
     /// When the last command that it depends on ended.
     pub ready_since: Moment,
-    /// Why it runs, once that is known.
-    pub reason: Option<Box<Reason>>,
 }
 
 /// That a task follows another. With neither flag, the edge only keeps them in order, and gives way

@@ -4,10 +4,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use rustc_hash::FxHashSet;
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Disk, InputFiles, TaskIndex};
-use ledger::files::{FileId, Freshness, Moment, Stat, join};
+use ledger::files::{FileId, Freshness, Moment, PathId, Stat, join};
 
 /// Looking at fewer files takes no longer than starting a command.
 const LARGE_FOLDER: usize = 256;
@@ -15,13 +14,11 @@ const LARGE_FOLDER: usize = 256;
 /// A file that a task reads.
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
-    /// The hash of its path as the task sees it.
-    pub name: u64,
+    /// Its path as the task sees it.
+    pub path: PathId,
     /// Where that leads. A file whose name is not UTF-8 is not in the table.
     pub file: Option<FileId>,
     pub stat: Stat,
-    /// Changes if a link on the way is pointed elsewhere.
-    pub links: u64,
 }
 
 #[derive(Debug)]
@@ -43,8 +40,6 @@ pub struct View {
     pub leftovers: Vec<FileId>,
     /// The members' files, for looking one up.
     index: OnceLock<FxHashSet<FileId>>,
-    /// By time and by content.
-    pub digests: [OnceLock<u64>; 2],
     pub freshness: Freshness,
 }
 
@@ -61,11 +56,11 @@ struct Walk {
 impl View {
     /// The same, for a task to which only some of it is an input.
     pub fn narrowed(&self, paths: Vec<String>, members: Vec<Member>) -> Self {
-        let (outputs, writers, searched, index, digests) = Default::default();
+        let (outputs, writers, searched, index) = Default::default();
         let temps = self.temps.clone();
         let leftovers = self.leftovers.clone();
         let bytes = total_bytes(&members);
-        Self { paths, members, bytes, outputs, writers, searched, temps, leftovers, index, digests, ..*self }
+        Self { paths, members, bytes, outputs, writers, searched, temps, leftovers, index, ..*self }
     }
 
     pub fn holds(&self, file: FileId) -> bool {
@@ -126,7 +121,6 @@ impl Disk<'_> {
         });
         let bytes = total_bytes(&members);
         let freshness = Freshness::since(start, self.files);
-        let (index, digests) = Default::default();
         let view = Arc::new(View {
             paths,
             members,
@@ -136,8 +130,7 @@ impl Disk<'_> {
             searched,
             temps,
             leftovers,
-            index,
-            digests,
+            index: OnceLock::new(),
             freshness,
         });
         self.views.known.insert(files, view.clone());
@@ -180,17 +173,15 @@ impl Disk<'_> {
             let target = self.reach(path, &mut walk.outputs);
             let stat = self.files.stat_or_temp(target);
             is_there |= self.files.declared(file).is_some() || stat.is_some_and(|stat| !stat.is_folder());
-            let links = self.files.links_signature(path, target);
-            let member =
-                |name: &str, file, stat| Member { name: xxh3_64(name.as_bytes()), file, stat, links };
+            let member = |stat| Member { path, file: Some(target), stat };
             if !self.files.holds_outputs(target) && !stat.is_some_and(Stat::is_folder) {
-                walk.members.extend(stat.map(|stat| member(&text, Some(target), stat)));
+                walk.members.extend(stat.map(member));
             } else if walk.entered.insert(target) {
                 // A folder that a task has made counts even if it is empty.
                 let is_in_output = self.files.covering(target).is_some_and(|(output, _)| output != target);
                 let counts =
                     is_in_output && !self.files.holds_outputs(target) && walk.leftovers.last() != Some(&file);
-                walk.members.extend(stat.filter(|_| counts).map(|stat| member(&text, Some(target), stat)));
+                walk.members.extend(stat.filter(|_| counts).map(member));
                 // What cannot be listed, the command cannot read either.
                 let mut contents = self.files.contents(target).unwrap_or_default();
                 // A folder that is met twice takes its name from the first path, so the order is fixed.
@@ -198,8 +189,8 @@ impl Disk<'_> {
                 paths.extend(contents.names.iter().map(|(name, _)| join(&text, name)));
                 for name in contents.odd {
                     let stat = Stat::at(&self.files.location(&text).join(&name));
-                    walk.members
-                        .extend(stat.map(|stat| member(&join(&text, &name.to_string_lossy()), None, stat)));
+                    let path = self.files.path(&join(&text, &name.to_string_lossy()));
+                    walk.members.extend(stat.map(|stat| Member { path, file: None, stat }));
                 }
             }
         }

@@ -1,5 +1,5 @@
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Why a pipeline could not be read or run. A command that fails is not an error: see the run's outcome.
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +66,18 @@ impl From<workflow::Error> for Error {
     }
 }
 
+impl From<rerun::Error> for Error {
+    fn from(error: rerun::Error) -> Self {
+        match error {
+            rerun::Error::Workflow(error) => error.into(),
+            rerun::Error::Overrides(error) => error.into(),
+            rerun::Error::Ledger(error) => error.into(),
+            rerun::Error::Task { task, cause } => Self::Task { task, cause },
+            rerun::Error::Invalid(text) => Self::Invalid(text),
+        }
+    }
+}
+
 impl From<pipeline::Error> for Error {
     fn from(error: pipeline::Error) -> Self {
         Self::Invalid(error.to_string())
@@ -85,10 +97,6 @@ impl Error {
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub(crate) fn io(action: &str) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action: action.into(), cause }
-    }
-
-    pub(crate) fn file(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self::Io { action: format!("{verb} {}", path.display()), cause }
     }
 }
 

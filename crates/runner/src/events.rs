@@ -7,7 +7,7 @@ use taskgraph::{DeviceId, Status};
 
 use backend::Exit;
 use gpu_share::policy::Usage;
-use workflow::Reason;
+use rerun::Reason;
 
 /// Why an attempt failed.
 #[derive(Clone, Debug, PartialEq)]

@@ -10,22 +10,21 @@ use taskgraph::{DeviceId, GPU, Plan, Problem, TaskId};
 use crate::error::{Error, Result};
 use crate::gpu::{GpuHistory, SHARED_GPU};
 use crate::model::{Target, kind_key};
-use crate::options::Selection;
-use crate::run::work::Work;
-use crate::run::{self, Cleaned, Reason};
-use crate::state::journal::History;
-use crate::state::layout::{Layout, kept_log, kept_log_count};
-use crate::state::record::{Last, key};
-use crate::state::runs::{self, PastRun};
-use crate::state::{Access, Stored};
-use crate::workflow::{State, TaskIndex, suggestion, type_of};
+use crate::run;
 use dispatch::{Hints, improve, within_limits};
+use ledger::state::journal::History;
+use ledger::state::layout::{Layout, kept_log, kept_log_count};
+use ledger::state::record::{Last, key};
+use ledger::state::runs::{self, PastRun};
+use ledger::state::{Access, StateLoader};
+use rerun::{Cleaned, Listing, PipelineRun, Reason, Selection, Setup, State};
 use slurm::{Stage, survey};
+use workflow::{TaskIndex, suggestion, type_of};
 
 /// A pipeline with its stored state. Items that a run would find are the last known ones.
 #[derive(Debug)]
 pub struct Inspection {
-    work: Work,
+    work: PipelineRun,
 }
 
 /// What a planner cannot see of a pipeline's problem.
@@ -60,6 +59,8 @@ pub struct TaskStatus {
     pub standing: Standing,
     /// Why it is not up to date.
     pub reason: Option<Reason>,
+    /// Whether a run would restore it from the cache, and not start it.
+    pub would_restore: bool,
     /// Its log, if it runs or has failed.
     pub log: Option<PathBuf>,
 }
@@ -136,14 +137,28 @@ impl Inspection {
     ///
     /// # Errors
     /// The pipeline is wrong, or its state cannot be read.
-    pub fn new(pipeline: Pipeline, stored: Stored, overrides: &Overrides) -> Result<Self> {
-        Ok(Self { work: run::open(pipeline, stored, overrides, Access::Read, false)?.0 })
+    pub fn new(pipeline: Pipeline, stored: StateLoader, overrides: &Overrides) -> Result<Self> {
+        Self::with_cache(pipeline, stored, overrides, &cache::Settings::default())
+    }
+
+    /// The same, with a shared cache in which results may be found.
+    ///
+    /// # Errors
+    /// The pipeline is wrong, or its state cannot be read.
+    pub fn with_cache(
+        pipeline: Pipeline,
+        stored: StateLoader,
+        overrides: &Overrides,
+        cache: &cache::Settings,
+    ) -> Result<Self> {
+        Ok(Self {
+            work: run::open(pipeline, stored, Setup { overrides, access: Access::Read, cache }, false)?.0,
+        })
     }
 
     /// What the user should hear, since the last call.
     pub fn warnings(&mut self) -> Vec<String> {
-        self.work.workflow.warnings.sum_up();
-        self.work.workflow.warnings.take()
+        self.work.take_warnings(true)
     }
 
     /// Every task as a problem to plan, with the costs learned so far. An entry whose items are not
@@ -153,7 +168,7 @@ impl Inspection {
     /// A task fits on none of the devices.
     pub fn problem(&mut self, target: Target) -> Result<(Problem, Description)> {
         self.work.assume_last_items()?;
-        let workflow = &mut self.work.workflow;
+        let workflow = self.work.workflow_mut();
         for task in workflow.stand_ins() {
             let text =
                 format!("the items of `{}` are not known yet, so it counts as one task", workflow.name(task));
@@ -169,13 +184,13 @@ impl Inspection {
     /// # Errors
     /// A value cannot be put into its command.
     pub fn spelled_out(&mut self) -> Result<Pipeline> {
-        let tasks: Vec<_> = self.work.workflow.in_file_order().collect();
-        Ok(self.work.workflow.spelled_out(&tasks)?)
+        let tasks: Vec<_> = self.work.workflow().in_file_order().collect();
+        Ok(self.work.workflow_mut().spelled_out(&tasks)?)
     }
 
     /// What each task gathers, by its name. Tasks that gather nothing are left out.
     pub fn gathers(&mut self) -> Vec<(String, Vec<crate::Gathering>)> {
-        let workflow = &mut self.work.workflow;
+        let workflow = self.work.workflow_mut();
         let tasks = Vec::from_iter(workflow.in_file_order());
         let gathers = tasks
             .into_iter()
@@ -185,7 +200,7 @@ impl Inspection {
 
     /// The name of an entry whose items are not known yet.
     pub fn unknown_entry(&self) -> Option<&str> {
-        self.work.workflow.stand_ins().first().map(|&task| self.work.workflow.name(task))
+        self.work.workflow().stand_ins().first().map(|&task| self.work.workflow().name(task))
     }
 
     /// Checks that the pipeline does not use a file which the caller means to write.
@@ -193,7 +208,7 @@ impl Inspection {
     /// # Errors
     /// If it does.
     pub fn refuse_to_overwrite(&mut self, path: &Path) -> Result<()> {
-        self.work.refuse_to_overwrite(path)
+        Ok(self.work.refuse_to_overwrite(path)?)
     }
 
     /// Where each task stands that the targets need, in the file's order.
@@ -202,23 +217,18 @@ impl Inspection {
     /// A target is unknown.
     pub fn status(&mut self, targets: &[String]) -> Result<Vec<TaskStatus>> {
         let work = &mut self.work;
-        let is_running = work.store.layout.is_running();
-        work.select(&Selection { targets: targets.into(), ..Selection::default() })?;
-        work.advance()?;
-        work.assume_last_items()?;
-        work.call_back_early(true)?;
-        let wanted: Vec<_> = work
-            .workflow
-            .in_file_order()
-            .filter(|&task| work.workflow[task].state != State::Unwanted)
-            .collect();
-        let stages = survey(&work.store.layout.folder, &work.store.layout.name, !is_running);
+        let is_running = work.stored().layout.is_running();
+        work.judge_first(&Selection { targets: targets.into(), ..Selection::default() }, false)?;
+        let wanted: Vec<_> =
+            work.workflow().in_file_order().filter(|&task| work.state(task) != State::Unwanted).collect();
+        let stages = survey(&work.stored().layout.folder, &work.stored().layout.name, !is_running);
         let status = |task: TaskIndex| {
-            let is_underway = is_running && work.store.history.underway.contains(&work.workflow[task].key);
+            let is_underway =
+                is_running && work.stored().history.underway.contains(&work.workflow()[task].key);
             // A run holds back the tasks for which it has no jobs yet.
             let held = (is_underway && !stages.is_empty()).then_some(Stage::Queued);
-            let stage = stages.get(work.workflow.name(task)).copied().or(held);
-            let standing = match work.workflow[task].state {
+            let stage = stages.get(work.workflow().name(task)).copied().or(held);
+            let standing = match work.state(task) {
                 State::UpToDate if !is_underway => Standing::UpToDate,
                 _ if stage == Some(Stage::Queued) => Standing::Due,
                 _ if is_underway || stage == Some(Stage::Running) => Standing::Running,
@@ -229,19 +239,27 @@ impl Inspection {
             let reason = match stage {
                 Some(Stage::Queued) => Some(Reason::Queued),
                 Some(Stage::Succeeded | Stage::Failed) => Some(Reason::NotAdopted),
-                _ => work.workflow[task].reason.as_deref().cloned().or_else(|| work.expected_reason(task)),
+                _ => work.reason(task).cloned().or_else(|| work.expected_reason(task)),
             };
-            let name = work.workflow.name(task).to_owned();
+            let name = work.workflow().name(task).to_owned();
             let log = matches!(standing, Standing::Running | Standing::Failed)
-                .then(|| work.store.layout.log(&name));
+                .then(|| work.stored().layout.log(&name));
             TaskStatus {
                 name,
                 standing,
+                would_restore: standing == Standing::Due && work.state(task) == State::Restored,
                 reason: reason.filter(|_| matches!(standing, Standing::Due | Standing::Failed)),
                 log,
             }
         };
         Ok(wanted.into_iter().map(status).collect())
+    }
+
+    /// What the last success of the one task that a target stands for was made from.
+    pub fn manifest(&mut self, target: &str) -> Option<Listing> {
+        self.work.assume_last_items().ok()?;
+        let [task] = self.work.workflow_mut().target(target).ok()?[..] else { return None };
+        self.work.manifest(task)
     }
 
     /// The log of an attempt at a task; by default of the last.
@@ -250,8 +268,8 @@ impl Inspection {
     /// There is no such task or attempt.
     pub fn log(&mut self, task: &str, attempt: Option<usize>) -> Result<Log> {
         let name = self.one_task(task)?;
-        let (layout, key) = (&self.work.store.layout, key(&name));
-        let (path, entry) = (layout.log(&name), self.work.store.history.entry(key));
+        let (layout, key) = (&self.work.stored().layout, key(&name));
+        let (path, entry) = (layout.log(&name), self.work.stored().history.entry(key));
         let is_starting = entry.is_some_and(|entry| entry.last == Last::Started) && layout.is_running();
         let attempts = kept_log_count(&path) + usize::from(path.exists() || is_starting);
         match attempt.unwrap_or(attempts) {
@@ -272,11 +290,11 @@ impl Inspection {
 
     /// The name of the one task that a target stands for. One that has a log need not be in the file any more.
     fn one_task(&mut self, target: &str) -> Result<String> {
-        if self.work.store.layout.log(target).exists() {
+        if self.work.stored().layout.log(target).exists() {
             return Ok(target.into());
         }
         self.work.assume_last_items()?;
-        let workflow = &mut self.work.workflow;
+        let workflow = self.work.workflow_mut();
         match workflow.target(target).map_err(Error::Invalid)?[..] {
             [task] => Ok(workflow.name(task).into()),
             ref tasks => {
@@ -288,18 +306,18 @@ impl Inspection {
 
     /// Earlier runs, oldest first.
     pub fn runs(&self) -> Vec<PastRun> {
-        runs::read(&self.work.store.layout.runs)
+        runs::read(&self.work.stored().layout.runs)
     }
 
     /// What has been measured of each type, in the file's order.
     pub fn types(&self) -> Vec<TypeHistory> {
         let mut measured = FxHashMap::<_, Vec<_>>::default();
-        for measurement in &self.work.store.history.measurements {
+        for measurement in &self.work.stored().history.measurements {
             measured.entry((measurement.task_type, measurement.kind)).or_default().push(measurement);
         }
         let commands = self
             .work
-            .workflow
+            .workflow()
             .pipeline
             .tasks
             .iter()
@@ -353,15 +371,16 @@ pub struct CleanOptions {
 /// The pipeline or a target is wrong, a run holds the folder, or a file cannot be removed.
 pub fn clean(
     pipeline: Pipeline,
-    stored: Stored,
+    stored: StateLoader,
     options: &CleanOptions,
     warn: &mut dyn FnMut(&str),
 ) -> Result<Cleaned> {
     let access = Access::of(options.dry_run, options.no_lock);
-    let (mut work, _) = run::open(pipeline, stored, &options.overrides, access, false)?;
+    let setup = Setup { overrides: &options.overrides, access, cache: &cache::Settings::default() };
+    let (mut work, _) = run::open(pipeline, stored, setup, false)?;
     work.assume_last_items()?;
     let cleaned = work.clean(&options.targets);
-    work.end(false)?;
-    work.workflow.warnings.take().iter().for_each(|text| warn(text));
-    cleaned
+    work.end(false, false)?;
+    work.take_warnings(true).iter().for_each(|text| warn(text));
+    Ok(cleaned?)
 }

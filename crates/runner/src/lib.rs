@@ -16,28 +16,25 @@ mod source;
 
 use host as machine;
 
-use ::workflow;
-
-use ledger::{files, state};
-
 pub use backend::Bind;
 pub use emulate::emulate;
 pub use engine::{Engine, Planner, Policy, Summary};
 pub use error::Error;
 pub use events::{Attempt, Cause, Event, Failure};
 pub use inspect::{CleanOptions, Description, Inspection, Log, Standing, TaskStatus, TypeHistory, clean};
+pub use ledger::state::StateLoader;
+pub use ledger::state::record::Measurement;
+pub use ledger::state::runs::PastRun;
 pub use model::{Lesson, Model, Outline, Target, TaskInfo, kind_key};
-pub use options::{Options, PictureOptions, Selection};
+pub use options::{Options, PictureOptions};
 pub use outcome::{Details, Ending, Outcome, Picture, TaskResult};
 pub use pipeline::Overrides;
-pub use run::{Cleaned, Reason, run};
+pub use rerun::{Cleaned, Listing, ListingEntry, Reason, Selection, SetAside};
+pub use run::run;
 pub use site::Site;
 pub use sites::{Hardware, SiteChoice};
 pub use source::{
     Adopted, BatchSource, Finding, Halt, Launch, Outlook, Prepared, Round, Source, Stage, Start, Workload,
 };
-pub use state::Stored;
-pub use state::record::Measurement;
-pub use state::runs::PastRun;
 pub use supervise::Signals;
 pub use workflow::{Gathering, TaskIndex};

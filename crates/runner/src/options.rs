@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pipeline::Overrides;
+use rerun::Selection;
 use taskgraph::Machine;
 
 use crate::engine::Planner;
@@ -36,17 +37,6 @@ pub struct Options<'a> {
     pub planner: Planner<'a>,
     /// Whether the outcome is to have a picture, and what is needed to write it.
     pub picture: Option<PictureOptions>,
-}
-
-/// Tasks by name, type, pattern or output.
-#[derive(Clone, Debug, Default)]
-pub struct Selection {
-    /// The tasks wanted, with all that they need; all tasks if empty.
-    pub targets: Vec<String>,
-    /// Tasks to run even if they are up to date.
-    pub redo: Vec<String>,
-    /// Run every wanted task, even if it is up to date.
-    pub force: bool,
 }
 
 /// What the caller will do with a picture of the run.

@@ -8,7 +8,7 @@ use taskgraph::{Machine, Placement, Plan, Problem, Span, Status, TaskId, Trace};
 
 use crate::error::Error;
 use crate::events::Attempt;
-use workflow::Reason;
+use rerun::Reason;
 
 /// How a run went.
 #[derive(Debug)]

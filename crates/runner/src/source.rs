@@ -9,7 +9,7 @@ use taskgraph::{Placement, TaskIndex};
 use crate::error::Result;
 use crate::events::{Attempt, Event};
 use crate::model::{Lesson, Model, Outline, TaskInfo};
-use workflow::Reason;
+use rerun::Reason;
 
 /// A source of work. It knows its tasks, their files and their records. The engine knows when and where
 /// they start, stops them, and decides whether a failed one is tried again.

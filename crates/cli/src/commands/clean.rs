@@ -36,12 +36,13 @@ pub fn main(args: Args, json: bool) -> Outcome {
         return Ok(ExitCode::SUCCESS);
     }
     let mut out = BufWriter::new(std::io::stdout().lock());
-    let (removed, kept) = if dry_run { ("would remove", "would keep") } else { ("removed", "kept") };
+    let (removed, kept) =
+        if dry_run { ("would remove", "would not delete") } else { ("removed", "did not delete") };
     for path in &cleaned.removed {
         writeln!(out, "{removed} {}", label(path, 400))?;
     }
     for path in &cleaned.kept {
-        writeln!(out, "{kept} {}, which is not as a task made it", label(path, 400))?;
+        writeln!(out, "{kept} {}, which no task may be able to make again", label(path, 400))?;
     }
     writeln!(out, "{removed} {}", count(cleaned.removed.len(), "file"))?;
     out.flush()?;

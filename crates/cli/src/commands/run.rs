@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use formats::Work;
-use runner::{Inspection, Options, Planner, Selection, Signals, Stored};
+use runner::{Inspection, Options, Planner, Selection, Signals, StateLoader};
 use taskgraph::{Problem, Status};
 
 use self::gathers::Gathers;
@@ -126,7 +126,7 @@ fn emulate(args: &Args, signals: &Signals, json: bool) -> Outcome {
 }
 
 fn run(args: &Args, signals: &Signals, json: bool) -> Outcome {
-    let (stored, file) = (Stored::of(&args.input.file), args.input.file.display());
+    let (stored, file) = (StateLoader::of(&args.input.file), args.input.file.display());
     let Input { work, machine, .. } =
         args.input.read().map_err(|error| with_target_hint(error, &args.input.file))?;
     let Work::Pipeline(pipeline) = work else {
@@ -153,7 +153,8 @@ fn run(args: &Args, signals: &Signals, json: bool) -> Outcome {
     };
     let mut gathers = Gathers::new();
     if args.gathers {
-        let inspection = Inspection::new(pipeline.clone(), Stored::of(&args.input.file), &options.overrides);
+        let inspection =
+            Inspection::new(pipeline.clone(), StateLoader::of(&args.input.file), &options.overrides);
         gathers.extend(inspection.with_context(|| file.to_string())?.gathers());
     }
     let mut progress = Progress::new(args.style());

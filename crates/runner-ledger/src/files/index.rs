@@ -28,6 +28,7 @@ impl Default for NameIndex {
 }
 
 impl NameIndex {
+    /// Adds a name.
     pub fn push(&mut self, name: &str) {
         self.text.push_str(name);
         self.edges.push(self.text.len());
@@ -35,6 +36,7 @@ impl NameIndex {
         self.suffixes.take();
     }
 
+    /// The name at a position.
     pub fn name(&self, position: usize) -> &str {
         &self.text[self.edges[position] + 1..self.edges[position + 1]]
     }

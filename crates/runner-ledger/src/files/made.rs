@@ -1,16 +1,20 @@
 //! Whose file it is: what tasks say they write, and what they were seen to write.
 
 use serde::{Deserialize, Serialize};
+use taskgraph::TaskIndex;
 
 use super::{FileId, Files, PathId, Stamp, Stat};
-use taskgraph::TaskIndex;
 
 /// A file that a task of this pipeline lists as an output.
 #[derive(Clone, Copy, Debug)]
 pub struct Declared {
+    /// The task.
     pub writer: TaskIndex,
+    /// How it spells the file.
     pub path: PathId,
+    /// Whether it is in `temp`.
     pub is_temp: bool,
+    /// Whether it is in `keep`.
     pub is_kept: bool,
     /// Whether it was written with a final `/`.
     pub is_folder: bool,
@@ -19,15 +23,18 @@ pub struct Declared {
 /// A task as stored state knows it, by the hashes of three names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Maker {
+    /// That of its pipeline file.
     pub pipeline: u64,
+    /// Its own.
     pub task: u64,
+    /// That of its type.
     pub task_type: u64,
 }
 
-/// How a file came to be a task's. Only the first two may ever be deleted.
+/// How a file came to be a task's. Variants are stored by position, so new ones go last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
-    /// A success created it, or rewrote it after a task had.
+    /// A success is known to have created it.
     Created,
     /// A failed attempt did.
     Partial,
@@ -39,51 +46,56 @@ pub enum Origin {
     Edited,
     /// It appeared in the task's folder while other tasks ran, as an index does beside its data.
     Beside,
+    /// It appeared in the task's folder while its command ran. The user may have saved it there.
+    Appeared,
 }
 
 /// The last task that wrote a file, and how it left it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Made {
+    /// The task.
     pub maker: Maker,
     /// The serial number of that success; 0 for none.
     pub success: u64,
+    /// How sure it is that the task made it.
     pub origin: Origin,
+    /// The file as the task left it.
     pub stamp: Stamp,
-    /// What its readers saw, if the task has since run only to bring temporary files back.
-    pub stands_for: Option<Stamp>,
+    /// Whether its pipeline has no task for it any more. It is then a leftover to every pipeline of the folder.
+    pub is_left_over: bool,
 }
 
 impl Made {
     /// A record that belongs to no success.
     pub fn unfinished(maker: Maker, origin: Origin, stat: Stat) -> Self {
-        Self { maker, success: 0, origin, stamp: Stamp { stat, hash: None }, stands_for: None }
+        Self { maker, success: 0, origin, stamp: Stamp::unread(stat), is_left_over: false }
     }
 }
 
 impl Files {
+    /// What a task says of a file that it lists as an output.
     pub fn declared(&self, file: FileId) -> Option<Declared> {
         self.entry(file).declared
     }
 
-    /// Whether a task lists an output under this very spelling.
-    pub fn declared_as(&self, path: PathId) -> bool {
-        let file = self.entries[path.0 as usize].leads_to;
-        file.and_then(|(file, _)| self.declared(file)).is_some_and(|output| output.path == path)
-    }
-
+    /// Notes that a task lists a file as an output.
     pub fn declare(&mut self, file: FileId, declared: Declared) {
         self.entry_mut(file).declared = Some(declared);
         let mut next = self.parent(file);
-        while let Some(folder) = next.filter(|&folder| !self.holds_outputs(folder)) {
+        while let Some(folder) = next
+            && !self.holds_outputs(folder)
+        {
             self.entry_mut(folder).holds_outputs = true;
             next = self.parent(folder);
         }
         self.listings.clear();
     }
 
+    /// Undoes every [`Files::declare`].
     pub fn forget_declarations(&mut self) {
         for entry in &mut self.entries {
-            (entry.declared, entry.holds_outputs) = (None, false);
+            entry.declared = None;
+            entry.holds_outputs = false;
         }
         self.listings.clear();
     }
@@ -108,10 +120,12 @@ impl Files {
         self.is_named(file) && self.declared(file).is_none()
     }
 
+    /// Notes that a task names a file as an input.
     pub fn mark_named(&mut self, file: FileId) {
         self.entry_mut(file).is_named = true;
     }
 
+    /// A file's record.
     pub fn made(&self, file: FileId) -> Option<&Made> {
         self.entry(file).made.as_ref().map(|(_, made)| made)
     }
@@ -137,7 +151,7 @@ impl Files {
     }
 
     /// The paths whose records or hashes have changed since the last call.
-    pub fn take_unsaved(&mut self) -> Vec<PathId> {
+    pub(crate) fn take_unsaved(&mut self) -> Vec<PathId> {
         std::mem::take(&mut self.unsaved)
     }
 
@@ -147,6 +161,7 @@ impl Files {
         self.covering(file)?.1.is_temp.then_some(made.stamp.stat)
     }
 
+    /// Whether a temporary file has been made, and is not there.
     pub fn is_absent_temp(&mut self, file: FileId) -> bool {
         self.recorded_temp(file).is_some() && self.stat(file).is_none()
     }
@@ -156,16 +171,15 @@ impl Files {
         self.stat(file).or_else(|| self.recorded_temp(file))
     }
 
-    /// Whether a file is as its record says: by size and time, or else by content if that is known.
+    /// Whether a file is as its record says: by content if that was read, and else by every attribute.
     pub fn is_as_made(&mut self, file: FileId, stat: Stat) -> bool {
         let Some(&Made { stamp, .. }) = self.made(file) else { return false };
-        let alike = (stamp.stat.kind, stamp.stat.size) == (stat.kind, stat.size);
-        stamp.stat == stat || (alike && stamp.hash.is_some() && self.hash(file, stat) == stamp.hash)
-    }
-
-    /// Whether a task made this very file, so that deleting it loses nothing of the user's.
-    pub fn is_disposable(&mut self, file: FileId, stat: Stat) -> bool {
-        self.made(file).is_some_and(|made| matches!(made.origin, Origin::Created | Origin::Partial))
-            && self.is_as_made(file, stat)
+        if stamp.hash.is_none() {
+            return stamp.stat == stat;
+        }
+        stamp.stat.kind == stat.kind
+            && stamp.stat.size == stat.size
+            && stamp.stat.is_executable() == stat.is_executable()
+            && self.hash(file, stat) == stamp.hash
     }
 }

@@ -15,14 +15,12 @@ const LIKE_THE_SHELL: MatchOptions =
 /// Reading folders again takes at most one part in this many of a run's time.
 const REUSE: u32 = 100;
 
+/// Checks a pattern.
+///
+/// # Errors
+/// What is wrong with it.
 pub fn compile(pattern: &str) -> Result<Pattern, String> {
     Pattern::new(pattern).map_err(|error| format!("bad pattern `{pattern}`: {}", error.msg))
-}
-
-/// Whether, as text, a path fits a pattern or one of the folders that the pattern goes through.
-pub fn may_search(pattern: &str, path: &str) -> bool {
-    let folders = pattern.match_indices('/').map(|(at, _)| &pattern[..at]);
-    folders.chain([pattern]).any(|it| compile(it).is_ok_and(|it| it.matches_with(path, LIKE_THE_SHELL)))
 }
 
 /// How long what was read from folders may be used again.
@@ -58,6 +56,7 @@ pub(super) struct Listing {
     freshness: Freshness,
 }
 
+/// What fits a pattern.
 #[derive(Debug, Default)]
 pub struct Matches {
     /// Sorted.
@@ -87,7 +86,8 @@ impl Files {
             (_, "" | "." | "..") => return self.folders(pattern, ready),
             parts => parts,
         };
-        let (listing, step) = (self.listing(folders, ready)?, compile(last)?);
+        let listing = self.listing(folders, ready)?;
+        let step = compile(last)?;
         let fits = |name: &str| step.matches_with(name, LIKE_THE_SHELL);
         // Passing over such a name would lose a file without a word.
         if let Some((home, name)) = listing.odd.iter().find(|(_, name)| fits(&name.to_string_lossy())) {
@@ -141,9 +141,12 @@ impl Files {
         }
         let start = Instant::now();
         let Matches { paths: folders, mut passed } = self.folders(pattern, ready)?;
-        let (mut names, mut homes, mut odd) = (NameIndex::default(), Vec::new(), Vec::new());
+        let mut names = NameIndex::default();
+        let mut homes = Vec::new();
+        let mut odd = Vec::new();
         for (home, folder) in folders.iter().enumerate() {
-            let (path, mut way) = (self.path(folder), Vec::new());
+            let path = self.path(folder);
+            let mut way = Vec::new();
             let folder = self.follow(path, &mut way);
             way.push(folder);
             let above = way.iter().flat_map(|&file| self.upwards(file));
@@ -165,9 +168,9 @@ impl Files {
     pub fn contents(&mut self, folder: FileId) -> Result<Contents, String> {
         let mut contents = Contents::default();
         let expected = self.children(folder).filter_map(|file| {
-            let may_be_folder = self.holds_outputs(file) || self.declared(file).is_some();
-            let is_folder =
-                may_be_folder.then_some(true).or(self.recorded_temp(file).map(Stat::is_folder))?;
+            let is_folder = self.holds_outputs(file)
+                || self.declared(file).is_some()
+                || self.recorded_temp(file).or_else(|| self.assumed(file))?.is_folder();
             Some((split(self.name(file)).1.to_owned(), is_folder))
         });
         contents.names.extend(expected.filter(|(name, _)| name != "."));

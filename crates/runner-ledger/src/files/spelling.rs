@@ -27,6 +27,7 @@ pub fn split(path: &str) -> (&str, &str) {
     }
 }
 
+/// The path of a name in a folder.
 pub fn join(folder: &str, name: &str) -> String {
     match folder {
         "." => name.into(),
@@ -35,6 +36,7 @@ pub fn join(folder: &str, name: &str) -> String {
     }
 }
 
+/// Whether a path is a pattern.
 pub fn has_wildcard(text: &str) -> bool {
     text.contains(['*', '?'])
 }

@@ -6,103 +6,144 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// A larger file is judged by its size and time alone.
-const LARGEST_HASHED: u64 = 1 << 30;
+use super::system;
 
+/// What a path names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
+    /// A regular file.
     File,
+    /// A folder.
     Folder,
+    /// A symbolic link.
     Link,
     /// A device, pipe or socket.
     Special,
 }
 
-/// A path's kind, size and modification time. A link is not followed.
+/// A path's attributes. A link is not followed. A folder has only its kind, since only its files count.
+///
+/// Receipts of Slurm jobs from before the manifest lack the last four.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stat {
+    /// What it is.
     pub kind: Kind,
+    /// In bytes.
     pub size: u64,
-    /// Nanoseconds since 1970. A folder has neither size nor time: only its files count.
+    /// When its content was modified, in nanoseconds since 1970.
     pub time: u64,
+    /// When anything about it last changed. Unlike `time`, `cp -p` cannot set this.
+    #[serde(default)]
+    pub changed: u64,
+    /// Its number in its file system.
+    #[serde(default)]
+    pub inode: u64,
+    /// Its permission bits.
+    #[serde(default)]
+    pub mode: u16,
+    /// How many names it has.
+    #[serde(default)]
+    pub links: u16,
 }
 
 impl Stat {
-    pub fn at(path: &Path) -> Option<Self> {
-        fs::symlink_metadata(path).ok().as_ref().map(Self::of)
+    /// Attributes of which only the kind is known.
+    pub const fn bare(kind: Kind) -> Self {
+        Self { kind, size: 0, time: 0, changed: 0, inode: 0, mode: 0, links: 0 }
     }
 
+    /// What is at a path.
+    pub fn at(path: &Path) -> Option<Self> {
+        current_metadata(path).as_ref().map(Self::of)
+    }
+
+    /// The attributes in `metadata`.
     pub fn of(metadata: &Metadata) -> Self {
-        let timed = |kind| Self { kind, size: metadata.len(), time: nanoseconds(metadata.modified()) };
-        match metadata.file_type() {
-            found if found.is_file() => timed(Kind::File),
-            found if found.is_symlink() => timed(Kind::Link),
-            found if found.is_dir() => Self { kind: Kind::Folder, size: 0, time: 0 },
-            _ => Self { kind: Kind::Special, size: 0, time: 0 },
+        let kind = match metadata.file_type() {
+            found if found.is_file() => Kind::File,
+            found if found.is_symlink() => Kind::Link,
+            found if found.is_dir() => return Self::bare(Kind::Folder),
+            _ => return Self::bare(Kind::Special),
+        };
+        let (inode, links) = system::inode_and_links(metadata);
+        Self {
+            kind,
+            size: metadata.len(),
+            time: nanoseconds(metadata.modified()),
+            changed: system::changed(metadata),
+            inode,
+            mode: system::mode(metadata),
+            links,
         }
     }
 
+    /// Whether it is a folder.
     pub fn is_folder(self) -> bool {
         self.kind == Kind::Folder
     }
 
+    /// Whether it is a file that its owner may run.
+    pub fn is_executable(self) -> bool {
+        self.kind == Kind::File && self.mode & 0o100 != 0
+    }
+
+    /// Whether it is a file or a link.
     pub fn can_be_hashed(self) -> bool {
-        matches!(self.kind, Kind::File | Kind::Link) && self.size <= LARGEST_HASHED
+        matches!(self.kind, Kind::File | Kind::Link)
     }
 
-    /// Changes with the size or the time.
-    pub fn signature(self) -> u64 {
-        xxh3_64_with_seed(&self.size.to_le_bytes(), self.time ^ self.kind as u64)
+    /// Whether kind, size and modification time agree. A rename, a hard link or `chmod` leaves them so.
+    pub fn is_like(self, other: Self) -> bool {
+        self.kind == other.kind && self.size == other.size && self.time == other.time
     }
-}
 
-/// A [`Stat`], and the hash of the bytes that the file held then, if they were read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    pub stat: Stat,
-    pub hash: Option<u64>,
+    /// Changes with any attribute.
+    pub fn signature(self) -> u128 {
+        let words = [self.kind as u64, self.size, self.time, self.changed, self.inode, self.mode.into()];
+        xxhash_rust::xxh3::xxh3_128(words.map(u64::to_le_bytes).as_flattened())
+    }
 }
 
 /// A path as an attempt found or left it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Observed {
+    /// Its attributes.
     pub stat: Stat,
-    /// When anything about it last changed. Unlike the modification time, `cp -p` cannot set this.
+    /// When anything about it last changed, even if it is a folder.
     pub changed: u64,
     /// When it came to be, or 0 where the file system does not say.
     pub born: u64,
 }
 
 impl Observed {
+    /// What is at a path.
     pub fn at(path: &Path) -> Option<Self> {
-        fs::symlink_metadata(path).ok().as_ref().map(Self::of)
+        current_metadata(path).as_ref().map(Self::of)
     }
 
-    /// Opens a file first. NFS caches attributes, and asks its server again only then.
-    pub fn opened(path: &Path) -> Option<Self> {
-        let listed = Self::at(path)?;
-        let opened = (listed.stat.kind == Kind::File).then(|| File::open(path)?.metadata());
-        Some(opened.and_then(io::Result::ok).as_ref().map_or(listed, Self::of))
-    }
-
+    /// The attributes in `metadata`.
     pub fn of(metadata: &Metadata) -> Self {
-        Self { stat: Stat::of(metadata), changed: changed(metadata), born: nanoseconds(metadata.created()) }
+        let born = nanoseconds(metadata.created());
+        Self { stat: Stat::of(metadata), changed: system::changed(metadata), born }
     }
 }
 
+/// A network file system caches attributes, and asks its server again only when the file is opened.
+fn current_metadata(path: &Path) -> Option<Metadata> {
+    let cached = fs::symlink_metadata(path).ok()?;
+    if !cached.is_file() || !system::is_on_network(path, &cached) {
+        return Some(cached);
+    }
+    match File::open(path).and_then(|file| file.metadata()) {
+        Ok(current) => Some(current),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(_) => Some(cached),
+    }
+}
+
+/// A time in nanoseconds since 1970, or 0.
 pub fn nanoseconds(time: io::Result<SystemTime>) -> u64 {
-    time.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map_or(0, |since| since.as_nanos() as u64)
-}
-
-#[cfg(unix)]
-fn changed(metadata: &Metadata) -> u64 {
-    use std::os::unix::fs::MetadataExt;
-    (metadata.ctime() as u64).wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec() as u64)
-}
-
-#[cfg(not(unix))]
-fn changed(metadata: &Metadata) -> u64 {
-    nanoseconds(metadata.modified())
+    let since = time.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    since.map_or(0, |since| since.as_nanos() as u64)
 }

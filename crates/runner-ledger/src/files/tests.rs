@@ -69,14 +69,18 @@ fn a_match_that_is_not_text_is_reported() {
 }
 
 #[test]
-fn small_and_large_files_hash_as_their_bytes_do_unless_they_have_changed() {
-    let (top, mut files) = folder(&[]);
-    for size in [0, 10, 1_000_000] {
-        let (name, bytes) = (size.to_string(), vec![7; size]);
-        fs::write(top.path().join(&name), &bytes).unwrap();
-        let file = files.find(&name);
-        let stat = files.stat(file).unwrap();
-        assert_eq!(files.hash(file, stat), Some(xxhash_rust::xxh3::xxh3_64(&bytes)));
-        assert_eq!(files.hash(file, Stat { size: stat.size + 1, ..stat }), None);
-    }
+fn a_temporary_link_is_followed_while_it_is_absent() {
+    let (top, mut files) = folder(&["data"]);
+    symlink("data", top.path().join("alias")).unwrap();
+    let path = files.path("alias");
+    let link = files.file(path);
+    let stat = files.stat(link).unwrap();
+    let maker = Maker { pipeline: 1, task: 2, task_type: 3 };
+    let writer = taskgraph::TaskIndex::new(0);
+    files.declare(link, Declared { writer, path, is_temp: true, is_kept: false, is_folder: false });
+    files.set_made(path, Some(Made { success: 1, ..Made::unfinished(maker, Origin::Created, stat) }));
+    files.read_link(link);
+    fs::remove_file(top.path().join("alias")).unwrap();
+    files.tick();
+    assert_eq!(files.follow(path, &mut Vec::new()), files.find("data"));
 }

@@ -1,105 +1,120 @@
-//! One pipeline file's log of what has started and succeeded.
+//! One pipeline file's log of what has started and succeeded: a header, and then [frames](super::frames).
 //!
-//! A task's `Started` record is written before its command starts, and `Succeeded` after its
-//! outputs were seen. So wherever the log is cut off, a task that counts as done is done. A damaged
-//! record with whole ones after it may have been a `Started`, so no success before it is believed.
+//! A task's start is written before its command starts, and its success after its outputs were seen. So wherever
+//! the log is cut off, a task that counts as done is done. A damaged record with whole ones after it may have been
+//! a start, so no success before it is believed.
 
-use std::io::{BufReader, ErrorKind, Read};
 use std::path::Path;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::log_file::{LogFile, open_to_read};
-use super::record::{Entry, Last, Measurement, Record, SIZE, VERSION};
+use super::frames;
+use super::log_file::{self, LogFile};
+use super::manifest::{List, Manifest};
+use super::old::{self, Header, OldSuccess};
+use super::record::{Entry, Last, Measurement, Record, Success};
 use crate::error::{Error, Result};
+use crate::files::Digest;
 
+const VERSION: u64 = 3;
 /// How many measurements of one task on one kind of device count.
 pub const REMEMBERED: usize = 5;
 /// A shorter journal is not worth compacting.
-const FEW_RECORDS: usize = 1024;
+const FEW_BYTES: usize = 1 << 16;
+/// About what a measurement takes in the file.
+const MEASUREMENT_BYTES: usize = 64;
 
 /// A journal, replayed.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default)]
 pub struct History {
-    tasks: FxHashMap<u64, Entry>,
+    tasks: FxHashMap<u64, (Entry, Option<Arc<Success>>)>,
+    old_successes: FxHashMap<u64, OldSuccess>,
+    kept_for: FxHashMap<u64, Arc<Manifest>>,
+    lists: FxHashMap<Digest, List>,
     /// Oldest first.
     pub measurements: Vec<Measurement>,
     /// The bytes to book for tasks that have not succeeded since they ran out of memory.
     pub shortages: FxHashMap<u64, u64>,
     /// The tasks that the latest run has started and not ended.
     pub underway: FxHashSet<u64>,
-    /// From the header.
-    pub pipeline: u64,
-    /// The hash of the pipeline file at the latest run.
-    pub source: u64,
-    pub last_serial: u64,
-    /// Whether any success was recorded by version 1.
-    pub has_old_successes: bool,
-    version: u64,
-    /// The position after the last whole record.
-    records: usize,
     /// Whether more than the end was damaged.
     pub damaged: bool,
+    pub(super) header: Header,
+    /// The hash of the pipeline file at the latest run.
+    pub(super) source: u64,
+    pub(super) last_serial: u64,
+    /// The position after the last whole record.
+    length: usize,
 }
 
 impl History {
     /// Reads a journal. A missing one is empty.
+    ///
+    /// # Errors
+    /// It cannot be read, or a later release wrote it.
     pub fn read(path: &Path) -> Result<Self> {
+        let bytes = log_file::read(path)?;
         let mut history = Self::default();
-        let Some(file) = open_to_read(path)? else { return Ok(history) };
-        let (mut file, mut bytes) = (BufReader::with_capacity(1 << 16, file), [0; SIZE]);
-        for position in 0.. {
-            match file.read_exact(&mut bytes) {
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => break,
-                read => read.map_err(Error::file("read", path))?,
+        if let Some(header) = Header::decode(&bytes) {
+            if header.version > VERSION {
+                return Err(Error::newer(path, header.version, VERSION));
             }
-            match Record::decode(&bytes) {
-                Some(Record::Header { version, .. }) if version > VERSION => {
-                    return Err(Error::newer(path, version, VERSION));
+            history.header = header;
+            history.length = old::SIZE;
+        }
+        // Without its header, it may be of any version.
+        if history.header.version < VERSION {
+            for (position, chunk) in bytes.as_chunks().0.iter().enumerate() {
+                if let Some(record) = old::decode(chunk, position) {
+                    history.replay(record, position * old::SIZE, (position + 1) * old::SIZE);
                 }
-                Some(record) => {
-                    if position != history.records {
-                        history.distrust();
-                    }
-                    history.records = position + 1;
-                    history.apply(record);
-                }
-                None => {}
+            }
+        }
+        if [0, VERSION].contains(&history.header.version) {
+            for frame in frames::decode(&bytes) {
+                history.replay(frame.record, frame.start, frame.end);
             }
         }
         Ok(history)
     }
 
-    fn distrust(&mut self) {
-        self.damaged = true;
-        for entry in
-            self.tasks.values_mut().filter(|entry| !matches!(entry.last, Last::Started | Last::Failed))
-        {
-            entry.last = Last::Due;
+    fn replay(&mut self, record: Record, start: usize, end: usize) {
+        if start != self.length {
+            self.damaged = true;
+            self.old_successes.clear();
+            for (entry, _) in self.tasks.values_mut() {
+                if entry.last == Last::Succeeded {
+                    entry.last = Last::Due;
+                }
+            }
         }
+        self.length = end;
+        self.apply(record);
     }
 
     pub(super) fn apply(&mut self, record: Record) {
         match record {
-            Record::Header { version, pipeline } => (self.version, self.pipeline) = (version, pipeline),
             Record::Began { source } => {
                 self.source = source;
                 self.underway.clear();
             }
-            Record::Task(task, mut entry) => {
-                match &mut entry.last {
-                    Last::OldSucceeded(old) => {
-                        self.has_old_successes = true;
-                        old.serial = if old.serial == 0 { self.records as u64 } else { old.serial };
-                    }
-                    Last::Succeeded(success) => self.last_serial = self.last_serial.max(success.serial),
-                    _ => {}
+            Record::Task(task, entry) => self.set(task, entry, None),
+            Record::Success(task, entry, success) => {
+                self.last_serial = self.last_serial.max(success.serial);
+                self.set(task, entry, Some(success));
+            }
+            Record::OldSuccess(task, entry, success) => {
+                if let OldSuccess::Second(success) = success {
+                    self.last_serial = self.last_serial.max(success.serial);
                 }
-                match entry.last {
-                    Last::Started => self.underway.insert(task),
-                    _ => self.underway.remove(&task),
-                };
-                self.tasks.insert(task, entry);
+                self.set(task, entry, None);
+                self.old_successes.insert(task, success);
+            }
+            Record::KeptFor(task, manifest) => _ = self.kept_for.insert(task, manifest),
+            Record::List(bytes) => {
+                let list = List::from_bytes(bytes);
+                self.lists.insert(list.digest(), list);
             }
             Record::Measured(measurement) => {
                 self.shortages.remove(&measurement.task);
@@ -109,16 +124,85 @@ impl History {
         }
     }
 
-    pub fn entry(&self, task: u64) -> Option<Entry> {
-        self.tasks.get(&task).copied()
+    fn set(&mut self, task: u64, entry: Entry, success: Option<Arc<Success>>) {
+        if entry.last == Last::Started {
+            self.underway.insert(task);
+        } else {
+            self.underway.remove(&task);
+        }
+        self.old_successes.remove(&task);
+        let known = self.tasks.entry(task).or_insert((entry, None));
+        known.0 = entry;
+        if success.is_some() {
+            known.1 = success;
+        }
     }
 
+    /// Where a task stands, if it has ever started.
+    pub fn entry(&self, task: u64) -> Option<Entry> {
+        self.tasks.get(&task).map(|&(entry, _)| entry)
+    }
+
+    /// A task's last success, whatever has happened since.
+    pub fn success(&self, task: u64) -> Option<&Arc<Success>> {
+        self.tasks.get(&task)?.1.as_ref()
+    }
+
+    /// The last success of every task.
+    pub fn successes(&self) -> impl Iterator<Item = &Arc<Success>> {
+        self.tasks.values().filter_map(|(_, success)| success.as_ref())
+    }
+
+    /// A task's success that an earlier release recorded, if nothing has happened to it since.
+    pub fn old_success(&self, task: u64) -> Option<OldSuccess> {
+        self.old_successes.get(&task).copied()
+    }
+
+    /// Whether any success is yet to be migrated.
+    pub fn has_old_successes(&self) -> bool {
+        !self.old_successes.is_empty()
+    }
+
+    /// The manifest that a task's `keep` files belong to.
+    pub fn kept_for(&self, task: u64) -> Option<&Arc<Manifest>> {
+        self.kept_for.get(&task)
+    }
+
+    /// A list that a manifest refers to.
+    pub fn list(&self, digest: &Digest) -> Option<&List> {
+        self.lists.get(digest)
+    }
+
+    /// Every list.
+    pub fn lists(&self) -> impl Iterator<Item = &List> {
+        self.lists.values()
+    }
+
+    /// Whether the file had no record.
     pub fn is_empty(&self) -> bool {
-        self.records == 0
+        self.length == 0
     }
 
     /// The fewest records that say the same.
-    fn essence(&self, header: Record) -> Vec<Record> {
+    fn essence(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let mut add = |record: Record| frames::encode(&record, &mut bytes);
+        let manifests = self.successes().map(|success| &success.manifest);
+        let manifests = manifests.chain(self.kept_for.values().map(|manifest| &**manifest));
+        let used: FxHashSet<_> = manifests.flat_map(Manifest::lists).collect();
+        for list in used.into_iter().filter_map(|digest| self.list(digest)) {
+            add(Record::List(list.bytes().clone()));
+        }
+        for (&task, (entry, success)) in &self.tasks {
+            add(match (self.old_success(task), success) {
+                (Some(old), _) => Record::OldSuccess(task, *entry, old),
+                (None, Some(success)) => Record::Success(task, *entry, success.clone()),
+                (None, None) => Record::Task(task, *entry),
+            });
+        }
+        for (&task, manifest) in &self.kept_for {
+            add(Record::KeptFor(task, manifest.clone()));
+        }
         let mut counts = FxHashMap::<_, usize>::default();
         let mut recent: Vec<_> = self.measurements.iter().rev().copied().collect();
         recent.retain(|measurement| {
@@ -126,141 +210,50 @@ impl History {
             *count += 1;
             *count <= REMEMBERED
         });
-        let tasks = self.tasks.iter().map(|(&task, &entry)| Record::Task(task, entry));
-        let shortages = self.shortages.iter().map(|(&task, &bytes)| Record::OutOfMemory { task, bytes });
-        let measurements = recent.into_iter().rev().map(Record::Measured);
-        [header].into_iter().chain(tasks).chain(measurements).chain(shortages).collect()
+        for measurement in recent.into_iter().rev() {
+            add(Record::Measured(measurement));
+        }
+        for (&task, &bytes) in &self.shortages {
+            add(Record::OutOfMemory { task, bytes });
+        }
+        bytes
     }
 
-    /// Opens the file for appending. A torn end is cut off. A file that is damaged, mostly outdated,
-    /// of version 1 or another pipeline's is written anew.
-    pub(super) fn open(&self, path: &Path, pipeline: u64) -> Result<LogFile> {
-        let header = Record::Header { version: VERSION, pipeline };
+    /// Whether most of the file is out of date, by an estimate that costs far less than writing it.
+    pub(super) fn is_bloated(&self) -> bool {
+        if self.length < FEW_BYTES {
+            return false;
+        }
+        let used: FxHashSet<_> = self.successes().flat_map(|success| success.manifest.lists()).collect();
+        let lists = used.into_iter().filter_map(|digest| self.list(digest)).map(|list| list.bytes().len());
+        let inputs = self.successes().flat_map(|success| &success.manifest.inputs);
+        let inputs = inputs.map(|fact| fact.name.len() + 40);
+        let traced = self.successes().map(|success| 32 * success.manifest.reads.traced.len());
+        let tasks = self.tasks.len() * (160 + REMEMBERED * MEASUREMENT_BYTES);
+        self.length > 2 * (tasks + lists.chain(inputs).chain(traced).sum::<usize>())
+    }
+
+    /// Opens the file for appending. A torn end is cut off. A file that is damaged, bloated, of an earlier
+    /// version or another pipeline's is written anew, with all that has been applied; this tells whether it was.
+    pub(super) fn open(&mut self, path: &Path, pipeline: u64) -> Result<(LogFile, bool)> {
+        let header = Header { version: VERSION, pipeline };
         if self.is_empty() {
             let mut journal = LogFile::open(path, Some(0))?;
-            return journal.append(&header.encode()).map(|()| journal);
+            journal.append(&header.encode())?;
+            return Ok((journal, false));
         }
-        let outdated = self.records > FEW_RECORDS + 2 * (1 + REMEMBERED) * self.tasks.len();
-        match self.damaged || outdated || (self.version, self.pipeline) != (VERSION, pipeline) {
-            true => LogFile::replace(path, &encode(&self.essence(header))),
-            false => LogFile::open(path, Some((self.records * SIZE) as u64)),
+        if !self.damaged && self.header == header && !self.is_bloated() {
+            return Ok((LogFile::open(path, Some(self.length as u64))?, false));
         }
+        let journal = LogFile::replace(path, &[header.encode(), self.essence()].concat())?;
+        // Lists that were left out must be written again if they are used again.
+        let manifests = self.successes().map(|success| &success.manifest);
+        let manifests = manifests.chain(self.kept_for.values().map(|manifest| &**manifest));
+        let used: FxHashSet<_> = manifests.flat_map(Manifest::lists).copied().collect();
+        self.lists.retain(|digest, _| used.contains(digest));
+        Ok((journal, true))
     }
-}
-
-pub(super) fn encode(records: &[Record]) -> Vec<u8> {
-    records.iter().map(Record::encode).collect::<Vec<_>>().into_flattened()
 }
 
 #[cfg(test)]
-mod tests {
-    use std::fs;
-    use std::path::PathBuf;
-
-    use super::super::record::{OldSuccess, Success};
-    use super::*;
-
-    const MADE: Last =
-        Last::Succeeded(Success { serial: 11, by_time: 12, by_content: 13, files: 14, followed: 15 });
-    const MEASURED: Measurement = Measurement {
-        task: 1,
-        task_type: 21,
-        kind: 22,
-        command: 23,
-        seconds: 1.5,
-        peak_memory: 4096.0,
-        input_bytes: 24,
-        output_bytes: 25,
-    };
-    const STORY: [Record; 7] = [
-        Record::Header { version: VERSION, pipeline: 7 },
-        task(1, Last::Started),
-        Record::Measured(MEASURED),
-        task(1, MADE),
-        task(2, Last::Started),
-        task(3, Last::Due),
-        task(4, MADE),
-    ];
-
-    const fn task(key: u64, last: Last) -> Record {
-        Record::Task(key, Entry { last, command: 5, log_offset: 6 })
-    }
-
-    fn last(history: &History, task: u64) -> Option<Last> {
-        history.entry(task).map(|entry| entry.last)
-    }
-
-    fn stored(bytes: &[u8]) -> (tempfile::TempDir, PathBuf) {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("p.journal");
-        fs::write(&path, bytes).unwrap();
-        (folder, path)
-    }
-
-    fn append(path: &Path, records: &[Record]) -> History {
-        History::read(path).unwrap().open(path, 7).unwrap().append(&encode(records)).unwrap();
-        History::read(path).unwrap()
-    }
-
-    #[test]
-    fn a_version_1_journal_opens_and_is_whole_once_rewritten() {
-        let (_folder, path) = stored(include_bytes!("../../tests/v1.journal"));
-        let made =
-            Last::OldSucceeded(OldSuccess { serial: 4, inputs: 12, output_bytes: 13, output_time: 14 });
-        for (history, version) in [(History::read(&path).unwrap(), 1), (append(&path, &[]), VERSION)] {
-            let lasts = [1, 2, 3, 5].map(|task| last(&history, task));
-            assert_eq!(lasts, [Some(made), Some(Last::Started), Some(Last::Due), None]);
-            assert_eq!((history.entry(1).unwrap().command, history.version), (11, version));
-            assert_eq!(history.measurements, [MEASURED]);
-        }
-    }
-
-    #[test]
-    fn a_version_2_journal_opens() {
-        let history = History::read(&stored(include_bytes!("../../tests/v2.journal")).1).unwrap();
-        let lasts = [1, 2, 3].map(|task| last(&history, task));
-        assert_eq!(lasts, [Some(MADE), Some(Last::Started), Some(Last::Due)]);
-        assert_eq!((history.pipeline, history.measurements), (7, vec![MEASURED]));
-    }
-
-    #[test]
-    fn a_journal_cut_at_any_byte_keeps_its_whole_records_and_takes_more() {
-        let bytes = encode(&STORY);
-        for length in 0..=bytes.len() {
-            let (_folder, path) = stored(&bytes[..length]);
-            let history = append(&path, &[task(9, Last::Started)]);
-            assert_eq!(last(&history, 1) == Some(MADE), length >= 4 * SIZE);
-            assert_eq!((last(&history, 9), history.damaged), (Some(Last::Started), false));
-        }
-    }
-
-    #[test]
-    fn no_success_is_believed_from_before_a_damaged_record() {
-        let mut bytes = encode(&STORY);
-        bytes[4 * SIZE + 9] ^= 1;
-        let (_folder, path) = stored(&bytes);
-        assert!(History::read(&path).unwrap().damaged);
-        let repaired = append(&path, &[]);
-        assert_eq!((last(&repaired, 1), last(&repaired, 4)), (Some(Last::Due), Some(MADE)));
-        assert_eq!((repaired.measurements, repaired.damaged), (vec![MEASURED], false));
-    }
-
-    #[test]
-    fn a_later_version_is_refused() {
-        let (_folder, path) = stored(&encode(&[Record::Header { version: 3, pipeline: 0 }]));
-        assert!(History::read(&path).unwrap_err().to_string().contains("has version 3"));
-    }
-
-    #[test]
-    fn compaction_keeps_the_successes_and_the_latest_measurements() {
-        let (_folder, path) = stored(&[]);
-        for round in 0..400 {
-            let measured = Record::Measured(Measurement { seconds: round as f32, ..MEASURED });
-            append(&path, &[task(2, MADE), measured, task(1, MADE)]);
-        }
-        let history = History::read(&path).unwrap();
-        assert!(history.records < 400);
-        assert_eq!((history.measurements.last().unwrap().seconds, last(&history, 2)), (399.0, Some(MADE)));
-        assert_eq!(history.essence(STORY[0]).len(), 3 + REMEMBERED);
-    }
-}
+mod tests;

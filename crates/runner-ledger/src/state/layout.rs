@@ -18,15 +18,24 @@ const CLOCK_RETRY: Duration = Duration::from_millis(1);
 /// Leaves room in a file's name for a hash and an extension.
 const LONGEST_LOG_NAME: usize = 160;
 
+/// The paths of one pipeline file's state.
 #[derive(Clone, Debug)]
 pub struct Layout {
     /// The key of the pipeline file's name.
     pub pipeline: u64,
+    /// That name.
     pub name: String,
+    /// `.hetsched/`.
     pub folder: PathBuf,
+    /// Its journal.
     pub journal: PathBuf,
+    /// The ledger, which the folder's pipelines share.
     pub ledger: PathBuf,
+    /// Its list of runs.
     pub runs: PathBuf,
+    /// The values that went into its commands.
+    pub values: PathBuf,
+    /// The folder of its logs.
     pub logs: PathBuf,
 }
 
@@ -39,6 +48,7 @@ impl Layout {
             journal: folder.join(format!("{name}.journal")),
             ledger: folder.join("ledger"),
             runs: folder.join(format!("{name}.runs")),
+            values: folder.join(format!("{name}.values")),
             logs: folder.join("logs").join(name),
             folder,
         }
@@ -84,7 +94,8 @@ impl Layout {
                 .ok()?;
             Some(Observed::of(&lock.metadata().ok()?).changed)
         };
-        let (first, start) = (sign()?, Instant::now());
+        let first = sign()?;
+        let start = Instant::now();
         loop {
             match sign()? {
                 now if now > first || start.elapsed() > LONGEST_CLOCK_STEP => return Some(now),
@@ -116,10 +127,11 @@ impl Layout {
         let keep = |c: char| if c.is_alphanumeric() || "-_.[]+=,@".contains(c) { c } else { '_' };
         let simple: String =
             task.char_indices().take_while(|&(at, _)| at < LONGEST_LOG_NAME).map(|(_, c)| keep(c)).collect();
-        self.logs.join(match simple == task {
-            true => format!("{task}.log"),
-            false => format!("{simple}~{:016x}.log", key(task)),
-        })
+        if simple == task {
+            self.logs.join(format!("{task}.log"))
+        } else {
+            self.logs.join(format!("{simple}~{:016x}.log", key(task)))
+        }
     }
 }
 
@@ -128,6 +140,7 @@ pub fn kept_log(log: &Path, number: usize) -> PathBuf {
     log.with_extension("failed").join(format!("{number}.log"))
 }
 
+/// How many logs of attempts that did not succeed are kept beside `log`.
 pub fn kept_log_count(log: &Path) -> usize {
     (1..).take_while(|&number| kept_log(log, number).exists()).count()
 }

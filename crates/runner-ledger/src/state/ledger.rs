@@ -1,58 +1,64 @@
-//! A folder's log of who wrote each file, and of the outputs that attempts are working on.
+//! A folder's log of who wrote each file, of hashes, and of the outputs that attempts are working on.
 //!
-//! All the folder's pipeline files share it. A record is a marker, its length in four bytes, its
-//! fields in postcard's encoding, and their XXH3 hash. A damaged record is passed over, which is
-//! safe: a file without one counts as the user's, and its task as due.
+//! All the folder's pipeline files share it. Its records are [frames](super::frames). A damaged one is passed
+//! over, which is safe: a file without a record counts as the user's, and its task as due.
 
-use std::io::Read;
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::log_file::open_to_read;
+use super::old::{OldClaim, OldFile};
+use super::{frames, log_file};
 use crate::error::{Error, Result};
-use crate::files::{Files, Made, Maker, PathId, Stamp, Stat};
+use crate::files::{FileId, Files, Kind, Made, Maker, PathId, Stamp, Stat, Trust};
 
-const VERSION: u64 = 1;
-/// No UTF-8 text holds these bytes.
-const MARKER: [u8; 2] = [0xF8, 0xFE];
-const LONGEST_RECORD: usize = 1 << 16;
+const VERSION: u64 = 2;
 /// A shorter ledger is not worth compacting.
 const FEW_RECORDS: usize = 1024;
+/// About what a file's record takes.
+const RECORD_BYTES: usize = 128;
 
 /// An output that an attempt is about to write. It is recorded before anything is moved.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
+    /// Its path.
     pub path: String,
     /// What was there.
     pub before: Option<Stat>,
-    /// Where that goes, if it is moved.
+    /// Where that goes, if it is moved or copied.
     pub aside: Option<String>,
+    /// Whether `aside` is a copy of a file that the attempt edits in place.
+    pub is_copy: bool,
     /// When the run began, by the file system's clock.
     pub since: u64,
 }
 
-/// Variants are stored by position, so new ones go last.
+/// Variants are stored by position, so new ones go last. Version 1 has the first four.
 #[derive(Debug, Serialize, Deserialize)]
 enum Record<'a> {
     Version(u64),
+    OldFile(&'a str, OldFile),
+    OldClaimed(Maker, OldClaim),
+    /// The task's claims are over.
+    Released(Maker),
     /// All that is known of one file; this replaces earlier records of it.
     File {
         path: &'a str,
         made: Option<Made>,
         hashed: Option<Stamp>,
+        /// What it says, if it is a link that a task made.
+        link: Option<&'a str>,
     },
     Claimed(Maker, Claim),
-    /// The task's claims are over.
-    Released(Maker),
 }
 
 /// What a ledger holds besides its files' records, and what is yet to be added to it.
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
     pub claims: FxHashMap<Maker, Vec<Claim>>,
+    /// What version 1 knew. The successes of that time are judged by it.
+    pub old_files: FxHashMap<FileId, (PathId, OldFile)>,
     records: usize,
     /// Claims and releases that have not been written.
     unwritten: Vec<u8>,
@@ -61,25 +67,37 @@ pub(super) struct Ledger {
 impl Ledger {
     /// Reads a ledger into the table. A missing one is empty.
     pub fn read(path: &Path, files: &mut Files) -> Result<Self> {
-        let (mut ledger, mut bytes) = (Self::default(), Vec::new());
-        if let Some(mut file) = open_to_read(path)? {
-            file.read_to_end(&mut bytes).map_err(Error::file("read", path))?;
-        }
-        let mut rest = &bytes[..];
-        while !rest.is_empty() {
-            let Some((record, after)) = decode(rest) else {
-                rest = &rest[1..];
-                continue;
-            };
-            (rest, ledger.records) = (after, ledger.records + 1);
-            match record {
-                Record::Version(VERSION) => {}
-                Record::Version(version) => return Err(Error::newer(path, version, VERSION)),
-                Record::File { path, made, hashed } => {
+        let bytes = log_file::read(path)?;
+        let mut ledger = Self::default();
+        files.reserve(bytes.len() / RECORD_BYTES);
+        for frame in frames::decode(&bytes) {
+            ledger.records += 1;
+            match frame.record {
+                Record::Version(version) if version > VERSION => {
+                    return Err(Error::newer(path, version, VERSION));
+                }
+                Record::Version(_) => {}
+                Record::OldFile(path, old) => {
+                    let path = files.path(path);
+                    files.set_made(path, old.made.map(Made::from));
+                    ledger.old_files.insert(files.file(path), (path, old));
+                }
+                Record::File { path, mut made, hashed, link } => {
                     let path = files.path(path);
                     let file = files.file(path);
+                    if let Some(made) = &mut made
+                        && made.stamp.trust == Trust::ThisRun
+                    {
+                        made.stamp.trust = Trust::Never;
+                    }
                     files.set_made(path, made);
                     files.set_stamp(file, hashed);
+                    if let Some(text) = link {
+                        files.set_link_text(file, text);
+                    }
+                }
+                Record::OldClaimed(maker, claim) => {
+                    ledger.claims.entry(maker).or_default().push(claim.into())
                 }
                 Record::Claimed(maker, claim) => ledger.claims.entry(maker).or_default().push(claim),
                 Record::Released(maker) => _ = ledger.claims.remove(&maker),
@@ -90,22 +108,23 @@ impl Ledger {
     }
 
     pub fn claim(&mut self, maker: Maker, claim: Claim) {
-        encode(&Record::Claimed(maker, claim.clone()), &mut self.unwritten);
+        frames::encode(&Record::Claimed(maker, claim.clone()), &mut self.unwritten);
         self.claims.entry(maker).or_default().push(claim);
         self.records += 1;
     }
 
     pub fn release(&mut self, maker: Maker) {
         if self.claims.remove(&maker).is_some() {
-            encode(&Record::Released(maker), &mut self.unwritten);
+            frames::encode(&Record::Released(maker), &mut self.unwritten);
             self.records += 1;
         }
     }
 
     /// The bytes to append. Files come first, so that a release is never stored without them.
     pub fn take_unwritten(&mut self, files: &mut Files) -> Vec<u8> {
-        let (mut bytes, mut paths) = (Vec::new(), files.take_unsaved());
+        let mut paths = files.take_unsaved();
         paths.dedup();
+        let mut bytes = Vec::new();
         for &path in &paths {
             encode_file(files, path, &mut bytes);
         }
@@ -116,7 +135,7 @@ impl Ledger {
 
     pub fn header() -> Vec<u8> {
         let mut bytes = Vec::new();
-        encode(&Record::Version(VERSION), &mut bytes);
+        frames::encode(&Record::Version(VERSION), &mut bytes);
         bytes
     }
 
@@ -124,16 +143,24 @@ impl Ledger {
     pub fn compacted(&self, files: &mut Files) -> Option<Vec<u8>> {
         let is_known = |&file: &_| files.made(file).is_some() || files.stored_stamp(file).is_some();
         let known: Vec<_> = files.all().filter(is_known).collect();
-        if self.records <= FEW_RECORDS + 2 * known.len() {
+        if self.records <= FEW_RECORDS + (known.len() + self.old_files.len()) * 3 / 2 {
             return None;
         }
         let mut bytes = Self::header();
+        for (&file, &(path, old)) in &self.old_files {
+            let success = files.made(file).map(|made| made.success);
+            if old.made.map(|made| made.success) == success {
+                frames::encode(&Record::OldFile(files.text(path), old), &mut bytes);
+            }
+        }
         for file in known {
             let path = files.made_as(file).unwrap_or(file.shortest_path());
             encode_file(files, path, &mut bytes);
         }
         for (&maker, claims) in &self.claims {
-            claims.iter().for_each(|claim| encode(&Record::Claimed(maker, claim.clone()), &mut bytes));
+            for claim in claims {
+                frames::encode(&Record::Claimed(maker, claim.clone()), &mut bytes);
+            }
         }
         Some(bytes)
     }
@@ -141,40 +168,30 @@ impl Ledger {
 
 fn encode_file(files: &mut Files, path: PathId, bytes: &mut Vec<u8>) {
     let file = files.file(path);
-    let (made, hashed) = (files.made(file).copied(), files.stored_stamp(file));
-    encode(&Record::File { path: files.text(files.made_as(file).unwrap_or(path)), made, hashed }, bytes);
-}
-
-fn encode(record: &Record<'_>, bytes: &mut Vec<u8>) {
-    let fields = postcard::to_allocvec(record).expect("every field can be encoded");
-    bytes.extend(MARKER.into_iter().chain((fields.len() as u32).to_le_bytes()));
-    bytes.extend_from_slice(&fields);
-    bytes.extend(xxh3_64(&fields).to_le_bytes());
-}
-
-/// The record that `bytes` begin with, and what follows it.
-fn decode(bytes: &[u8]) -> Option<(Record<'_>, &[u8])> {
-    let (length, rest) = bytes.strip_prefix(&MARKER)?.split_first_chunk()?;
-    let length = Some(u32::from_le_bytes(*length) as usize).filter(|&length| length <= LONGEST_RECORD)?;
-    let (fields, rest) = rest.split_at_checked(length)?;
-    let (hash, rest) = rest.split_first_chunk()?;
-    (u64::from_le_bytes(*hash) == xxh3_64(fields)).then_some(())?;
-    Some((postcard::from_bytes(fields).ok()?, rest))
+    let made = files.made(file).copied();
+    let is_link = made.is_some_and(|made| made.stamp.stat.kind == Kind::Link);
+    let record = Record::File {
+        path: files.text(files.made_as(file).unwrap_or(path)),
+        made,
+        hashed: files.stored_stamp(file),
+        link: if is_link { files.link_text(file) } else { None },
+    };
+    frames::encode(&record, bytes);
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::files::{Kind, Origin};
+    use crate::files::Origin;
 
     const MAKER: Maker = Maker { pipeline: 1, task: 2, task_type: 3 };
-    const STAT: Stat = Stat { kind: Kind::File, size: 4, time: 5 };
-    const STAMP: Stamp = Stamp { stat: STAT, hash: Some(6) };
+    const STAT: Stat = Stat { size: 4, time: 5, ..Stat::bare(Kind::File) };
+    const STAMP: Stamp = Stamp { stat: STAT, hash: Some([6; 32]), trust: Trust::Boot(9) };
     const MADE: Made =
-        Made { maker: MAKER, success: 7, origin: Origin::Adopted, stamp: STAMP, stands_for: Some(STAMP) };
+        Made { maker: MAKER, success: 7, origin: Origin::Adopted, stamp: STAMP, is_left_over: false };
 
     fn claim() -> Claim {
-        Claim { path: "c".into(), before: Some(STAT), aside: Some("d".into()), since: 8 }
+        Claim { path: "c".into(), before: Some(STAT), aside: Some("d".into()), is_copy: false, since: 8 }
     }
 
     /// The records of `a` and `b`, and the open claims.
@@ -189,18 +206,23 @@ mod tests {
 
     fn story() -> Vec<u8> {
         let mut bytes = Ledger::header();
-        encode(&Record::Claimed(MAKER, claim()), &mut bytes);
-        encode(&Record::Released(MAKER), &mut bytes);
+        frames::encode(&Record::Claimed(MAKER, claim()), &mut bytes);
+        frames::encode(&Record::Released(MAKER), &mut bytes);
         for path in ["a", "b"] {
-            encode(&Record::File { path, made: Some(MADE), hashed: None }, &mut bytes);
+            frames::encode(&Record::File { path, made: Some(MADE), hashed: None, link: None }, &mut bytes);
         }
-        encode(&Record::Claimed(MAKER, claim()), &mut bytes);
+        frames::encode(&Record::Claimed(MAKER, claim()), &mut bytes);
         bytes
     }
 
     #[test]
-    fn a_version_1_ledger_opens() {
-        assert_eq!(read(include_bytes!("../../tests/v1.ledger")).unwrap(), ([Some(MADE); 2], vec![claim()]));
+    fn ledgers_of_both_versions_open() {
+        let unread = Made { stamp: Stamp::unread(STAT), ..MADE };
+        assert_eq!(
+            read(include_bytes!("../../tests/v1.ledger")).unwrap(),
+            ([Some(unread); 2], vec![claim()])
+        );
+        assert_eq!(read(include_bytes!("../../tests/v2.ledger")).unwrap(), ([Some(MADE); 2], vec![claim()]));
     }
 
     #[test]
@@ -217,7 +239,7 @@ mod tests {
     #[test]
     fn a_later_version_is_refused() {
         let mut bytes = Vec::new();
-        encode(&Record::Version(2), &mut bytes);
-        assert!(read(&bytes).unwrap_err().to_string().contains("has version 2"));
+        frames::encode(&Record::Version(3), &mut bytes);
+        assert!(read(&bytes).unwrap_err().to_string().contains("has version 3"));
     }
 }

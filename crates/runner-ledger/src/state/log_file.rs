@@ -6,12 +6,26 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 
-/// A file that does not exist is `None`.
-pub(super) fn open_to_read(path: &Path) -> Result<Option<File>> {
-    match File::open(path) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        file => file.map(Some).map_err(Error::file("read", path)),
+/// A file that does not exist is empty.
+pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
+    match fs::read(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(Vec::new())
+        }
+        bytes => bytes.map_err(Error::file("read", path)),
     }
+}
+
+/// Opens a file for appending, and lets only its owner read it.
+pub(super) fn open_private(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let file = options.create(true).append(true).open(path)?;
+    // An earlier release may have created it. A file system without modes refuses, and hides nothing anyway.
+    #[cfg(unix)]
+    let _ = file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600));
+    Ok(file)
 }
 
 #[derive(Debug)]
@@ -27,7 +41,10 @@ impl LogFile {
     pub fn open(path: &Path, length: Option<u64>) -> Result<Self> {
         let open = || {
             let file = File::options().create(true).append(true).open(path)?;
-            length.map_or(Ok(()), |length| file.set_len(length)).map(|()| file)
+            if let Some(length) = length {
+                file.set_len(length)?;
+            }
+            Ok(file)
         };
         Ok(Self { file: open().map_err(Error::state(path))?, path: path.into(), torn: false })
     }
@@ -47,9 +64,10 @@ impl LogFile {
 
     /// Hands bytes to the kernel, where they outlive this process.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        let written = match self.torn {
-            true => Err(io::Error::other("an earlier write failed")),
-            false => self.file.write_all(bytes),
+        let written = if self.torn {
+            Err(io::Error::other("an earlier write failed"))
+        } else {
+            self.file.write_all(bytes)
         };
         self.torn = written.is_err();
         written.map_err(Error::state(&self.path))

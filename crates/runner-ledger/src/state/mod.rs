@@ -1,12 +1,16 @@
 //! `.hetsched/`: what is kept between runs.
 
+mod frames;
 pub mod journal;
 pub mod layout;
 pub mod ledger;
+mod loader;
 mod log_file;
+pub mod manifest;
+pub mod old;
 pub mod record;
 pub mod runs;
-mod stored;
+mod values;
 
 use std::fs::File;
 use std::time::SystemTime;
@@ -14,12 +18,16 @@ use std::time::SystemTime;
 use self::journal::History;
 use self::layout::Layout;
 use self::ledger::{Claim, Ledger};
+pub use self::loader::StateLoader;
 use self::log_file::LogFile;
+use self::old::OldFile;
 use self::record::{Entry, Last, Record};
-pub use self::stored::Stored;
+pub use self::values::Values;
+use self::values::ValuesFile;
 use crate::error::Result;
-use crate::files::{Files, Maker, nanoseconds};
+use crate::files::{Digest, FileId, Files, Maker, nanoseconds};
 
+/// The name of the folder.
 pub const FOLDER: &str = ".hetsched";
 /// Takes the place of `.hetsched/set-aside/` for files on another file system.
 pub const SET_ASIDE_BESIDE: &str = ".hetsched-set-aside";
@@ -29,41 +37,50 @@ pub const SET_ASIDE_BESIDE: &str = ".hetsched-set-aside";
 pub enum Access {
     /// It takes no lock and writes nothing.
     Read,
+    /// It writes, and keeps other runs out.
     Locked,
     /// It writes, and the user vouches that no other run does.
     Unlocked,
-    /// It only adds to the journal, beside other runs that do the same.
-    Shared,
 }
 
 impl Access {
+    /// What these flags call for.
     pub fn of(dry_run: bool, no_lock: bool) -> Self {
-        match (dry_run, no_lock) {
-            (true, _) => Self::Read,
-            (false, true) => Self::Unlocked,
-            (false, false) => Self::Locked,
+        if dry_run {
+            Self::Read
+        } else if no_lock {
+            Self::Unlocked
+        } else {
+            Self::Locked
         }
     }
 }
 
-/// A pipeline's stored state. Changes count at once, and reach the disk at the next flush.
+/// A pipeline's stored state, open. Changes count at once, and reach the disk at the next flush.
 #[derive(Debug)]
-pub struct Store {
+pub struct StoredState {
+    /// Where it lies.
     pub layout: Layout,
+    /// What the journal says.
     pub history: History,
     /// When this run began, by the file system's clock.
     pub began: u64,
+    /// The last sign of life from the run before, by that clock. If it was killed, its commands had ended by then.
+    pub last_run_ended: u64,
     access: Access,
     lock: Option<File>,
     /// The hash of the pipeline file.
     source: u64,
     ledger: Ledger,
+    values: ValuesFile,
     journal_file: Option<LogFile>,
     ledger_file: Option<LogFile>,
-    unwritten: Vec<Record>,
+    /// Records of the journal.
+    unwritten: Vec<u8>,
 }
 
-impl Store {
+impl StoredState {
+    /// Whether changes reach the disk.
     pub fn is_writable(&self) -> bool {
         self.access != Access::Read
     }
@@ -73,26 +90,47 @@ impl Store {
         self.lock.as_ref()
     }
 
+    /// Adds a record to the journal.
     pub fn note(&mut self, record: Record) {
+        if self.is_writable() {
+            frames::encode(&record, &mut self.unwritten);
+        }
         self.history.apply(record);
-        self.unwritten.push(record);
     }
 
     /// Changes what is last known of a task, and keeps the rest of its entry.
     pub fn set_last(&mut self, task: u64, last: Last) {
-        let entry = self.history.entry(task).unwrap_or(Entry { last, command: 0, log_offset: 0 });
+        let entry = self.history.entry(task).unwrap_or(Entry::NEW);
         self.note(Record::Task(task, Entry { last, ..entry }));
     }
 
     /// A serial number for a success. It comes from the clock, so that pipelines do not share one.
-    pub fn next_serial(&self) -> u64 {
-        nanoseconds(Ok(SystemTime::now())).max(self.history.last_serial + 1)
+    pub fn next_serial(&mut self) -> u64 {
+        self.history.last_serial = nanoseconds(Ok(SystemTime::now())).max(self.history.last_serial + 1);
+        self.history.last_serial
     }
 
+    /// The values that went into a recipe, if this user can read them.
+    pub fn values(&mut self, recipe: &Digest) -> Option<&Values> {
+        self.values.get(recipe)
+    }
+
+    /// Stores the values that went into a recipe, for their owner only.
+    pub fn note_values(&mut self, recipe: Digest, values: Values) {
+        self.values.add(recipe, values);
+    }
+
+    /// What version 1 of the ledger knew of a file.
+    pub fn old_file(&self, file: FileId) -> OldFile {
+        self.ledger.old_files.get(&file).map(|&(_, old)| old).unwrap_or_default()
+    }
+
+    /// Notes that an attempt is about to write an output.
     pub fn claim(&mut self, maker: Maker, claim: Claim) {
         self.ledger.claim(maker, claim);
     }
 
+    /// Notes that a task's claims are over.
     pub fn release(&mut self, maker: Maker) {
         self.ledger.release(maker);
     }
@@ -103,64 +141,88 @@ impl Store {
     }
 
     /// Hands all changes to the kernel: the ledger's first, so that no success is stored without its files.
+    ///
+    /// # Errors
+    /// They cannot be written.
     pub fn flush(&mut self, files: &mut Files) -> Result<()> {
-        let (bytes, records) = (self.ledger.take_unwritten(files), std::mem::take(&mut self.unwritten));
         if !self.is_writable() {
             return Ok(());
         }
+        let bytes = self.ledger.take_unwritten(files);
         if !bytes.is_empty() {
-            if self.ledger_file.is_none() {
-                let file = self.ledger_file.insert(LogFile::open(&self.layout.ledger, None)?);
-                file.append(&Ledger::header())?;
-            }
-            self.ledger_file.iter_mut().try_for_each(|file| file.append(&bytes))?;
+            self.ledger_file()?.append(&bytes)?;
         }
-        if !records.is_empty() {
-            self.journal()?.append(&journal::encode(&records))?;
+        if !self.unwritten.is_empty() {
+            self.append_to_journal()?;
         }
         Ok(())
     }
 
-    fn journal(&mut self) -> Result<&mut LogFile> {
-        let file = match self.journal_file.take() {
+    fn ledger_file(&mut self) -> Result<&mut LogFile> {
+        let file = match self.ledger_file.take() {
             Some(file) => file,
             None => {
-                let mut file = self.history.open(&self.layout.journal, self.layout.pipeline)?;
-                file.append(&Record::Began { source: self.source }.encode())?;
+                let mut file = LogFile::open(&self.layout.ledger, None)?;
+                file.append(&Ledger::header())?;
                 file
             }
         };
-        Ok(self.journal_file.insert(file))
+        Ok(self.ledger_file.insert(file))
     }
 
-    /// Opens the journal beside other runs. Only one that is alone may cut or rewrite it.
-    fn share_journal(&mut self, is_alone: bool) -> Result<()> {
-        if is_alone {
-            self.journal()?;
+    fn append_to_journal(&mut self) -> Result<()> {
+        let records = std::mem::take(&mut self.unwritten);
+        if let Some(file) = &mut self.journal_file {
+            return file.append(&records);
         }
-        // Where there are no locks, no run is ever alone.
-        let _ = self.lock.as_ref().map(File::lock_shared);
-        self.journal_file = Some(LogFile::open(&self.layout.journal, None)?);
-        Ok(())
+        let (file, is_rewritten) = self.history.open(&self.layout.journal, self.layout.pipeline)?;
+        let mut bytes = Vec::new();
+        frames::encode(&Record::Began { source: self.source }, &mut bytes);
+        if is_rewritten {
+            self.values.retain(&self.history.successes().map(|success| success.manifest.recipe).collect());
+            // The new file has these records, but only starts after `Began` count as under way.
+            for frame in frames::decode::<Record>(&records) {
+                if let Record::Task(task, _) = frame.record {
+                    let entry = self.history.entry(task).unwrap_or(Entry::NEW);
+                    frames::encode(&Record::Task(task, entry), &mut bytes);
+                }
+            }
+        } else {
+            bytes.extend(records);
+        }
+        self.journal_file.insert(file).append(&bytes)
     }
 
     /// Flushes, and makes it outlive a power cut.
+    ///
+    /// # Errors
+    /// The changes cannot be written.
     pub fn sync(&mut self, files: &mut Files) -> Result<()> {
         self.flush(files)?;
         self.ledger_file.iter().chain(&self.journal_file).try_for_each(LogFile::sync)
     }
 
     /// Flushes, leaves the ledger short for the next run, and lets other runs in.
+    ///
+    /// # Errors
+    /// The changes cannot be written.
     pub fn close(&mut self, files: &mut Files) -> Result<()> {
+        if !self.is_writable() {
+            return Ok(());
+        }
         self.flush(files)?;
         // A copy or a renamed file is known by this hash, so it must be current.
-        if self.is_writable() && !self.history.is_empty() && self.history.source != self.source {
-            self.journal()?;
+        if !self.history.is_empty() && self.history.source != self.source {
+            self.append_to_journal()?;
         }
-        if let Some(bytes) = self.ledger_file.take().and_then(|_| self.ledger.compacted(files)) {
+        self.values.write();
+        if self.ledger_file.take().is_some()
+            && let Some(bytes) = self.ledger.compacted(files)
+        {
             LogFile::replace(&self.layout.ledger, &bytes)?;
         }
-        (self.lock, self.access) = (None, Access::Read);
+        self.lock = None;
+        self.access = Access::Read;
         Ok(())
     }
 }

@@ -1,12 +1,14 @@
 //! The list of a pipeline's earlier runs: one line of JSON for each.
 
+use std::io::Write;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::log_file::LogFile;
-use crate::error::Result;
+use super::log_file;
+use crate::error::{Error, Result};
 
+/// That of the lines that are written.
 pub const VERSION: u32 = 1;
 
 /// How a run ended.
@@ -24,6 +26,7 @@ pub enum Ending {
 /// A run that started at least one task, and was not killed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PastRun {
+    /// The version of this line.
     pub version: u32,
     /// When it began, in seconds since 1970.
     pub began: u64,
@@ -43,10 +46,16 @@ pub struct PastRun {
     pub params: std::collections::BTreeMap<String, String>,
 }
 
+/// Adds a run. Its parameters may be secrets, so only the owner can read the file.
+///
+/// # Errors
+/// The file cannot be written.
 pub fn append(path: &Path, run: &PastRun) -> Result<()> {
     let line = serde_json::to_string(run).expect("every field can be encoded");
     // The line break comes first, so that a torn line does not spoil the next.
-    LogFile::open(path, None)?.append(format!("\n{line}").as_bytes())
+    let written =
+        log_file::open_private(path).and_then(|mut file| file.write_all(format!("\n{line}").as_bytes()));
+    written.map_err(Error::state(path))
 }
 
 /// Oldest first. A damaged line is passed over.

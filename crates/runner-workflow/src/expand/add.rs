@@ -13,7 +13,7 @@ use crate::fill::{Filler, Place, is_optional, without_escapes, written};
 use crate::items::{Item, ItemSet, Kind, check_size};
 use crate::tasks::{STAND_IN_MARK, Tasks};
 use crate::template::Slot;
-use crate::{Output, State, Task, Warnings, check};
+use crate::{Output, Task, Warnings, check};
 
 pub(super) struct Adder<'a> {
     pub tasks: &'a mut Tasks,
@@ -79,9 +79,6 @@ impl Adder<'_> {
             reads_own_output: false,
             is_incomplete: false,
             ready_since: Moment::default(),
-            state: State::Unwanted,
-            unmet: 0,
-            reason: None,
         });
         Ok(task)
     }
@@ -151,6 +148,9 @@ impl Adder<'_> {
             }
             let is_folder = text.ends_with('/');
             let path = self.files.path(&normal(text, self.tasks.folder()));
+            if is_folder {
+                self.files.lead_through_link(path);
+            }
             let file = self.files.file(path);
             let outputs = &mut self.tasks.outputs;
             let known = self

@@ -239,7 +239,6 @@ impl<'a> Expander<'a> {
         }
         let set = set.map_err(|cause| Error::task(self.workflow.name(stand_in), cause))?;
         let unknown = self.workflow.unknown.remove(at);
-        self.workflow[stand_in].state = crate::State::Expanded;
         self.adder().add_tasks(position, Some(set))?;
         Ok(Some(unknown))
     }

@@ -3,6 +3,7 @@
 mod cycles;
 mod edge_limit;
 mod files;
+mod learned;
 
 use std::sync::Arc;
 

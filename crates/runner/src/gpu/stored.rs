@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use taskgraph::{GPU, Machine};
 
-use crate::workflow::type_of;
 use gpu_share::policy::{Profile, Profiles};
 use ledger::state::record::key;
+use workflow::type_of;
 
 const VERSION: u32 = 1;
 /// What has been learned is stored at most this often, in seconds, and when the run ends.

@@ -1,25 +1,18 @@
 //! Running a pipeline: deciding what is due, and having the engine see it through.
 
-mod attempts;
-mod first_release;
-mod judge;
 mod outline;
-mod outputs;
-mod phases;
 mod results;
 mod source;
-pub(crate) mod work;
 
 use ledger::state::record::key;
-use ledger::state::{Access, Stored};
-use pipeline::{Overrides, Pipeline};
+use ledger::state::{Access, StateLoader};
+use pipeline::Pipeline;
+use rerun::{PipelineRun, Setup};
 use rustc_hash::FxHashMap;
 use taskgraph::{Problem, TaskIndex};
 
 use self::outline::outline;
-pub use self::outputs::Cleaned;
 use self::source::{PipelineSource, task_info};
-use self::work::Work;
 use crate::engine::{Engine, Policy};
 use crate::error::{Error, Result};
 use crate::events::Event;
@@ -31,7 +24,6 @@ use crate::sites::{RunFacts, earlier_jobs};
 use crate::source::Source;
 use slurm::EarlierJobs;
 use supervise::Signals;
-pub use workflow::Reason;
 
 /// Runs what is due of a pipeline, whose state is `stored`.
 ///
@@ -42,28 +34,29 @@ pub use workflow::Reason;
 /// written, or a task fits on no device. No command has been started.
 pub fn run(
     pipeline: Pipeline,
-    stored: Stored,
+    stored: StateLoader,
     options: &Options<'_>,
     signals: &Signals,
     observer: &mut dyn FnMut(Event<'_>),
 ) -> Result<Outcome> {
     let access = Access::of(options.dry_run, options.no_lock);
     let adopts = options.site.adopts() && !options.touch;
-    let (work, earlier) = open(pipeline, stored, &options.overrides, access, adopts)?;
-    let mut source = PipelineSource::new(work);
+    let setup = Setup { overrides: &options.overrides, access, cache: &options.cache };
+    let (work, earlier) = open(pipeline, stored, setup, adopts)?;
+    let mut source = PipelineSource::new(work, options.dry_run);
     let judged = judge_first(&mut source.work, options);
     source.report(observer);
     judged?;
     if source.open_tasks().is_empty() {
-        source.work.end(true)?;
-        source.report(observer);
+        source.work.end(true, false)?;
+        source.report_all(observer);
         return results::outcome(source, options, None);
     }
 
     let work = &source.work;
     let facts = RunFacts {
-        pipeline: &work.workflow.pipeline,
-        store: &work.store,
+        pipeline: &work.workflow().pipeline,
+        store: work.stored(),
         described: options.described.as_ref(),
         earlier,
         grace: options.grace,
@@ -77,28 +70,27 @@ pub fn run(
     let summary = if options.dry_run {
         engine.preview(&mut source)
     } else {
-        source.work.note_fleeting_reasons()?;
+        source.work.note_forced()?;
         let policy = Policy { keep_going: options.keep_going, grace: options.grace };
         let mut summary = engine.run(&mut source, gpu_use, policy, signals, observer)?;
-        source.work.note_files_beside();
         let is_complete = summary.error.is_none() && source.work.is_complete();
-        summary.error = summary.error.or(source.work.end(is_complete).err());
+        let ended = source.work.end(is_complete, signals.interrupts() > 0);
+        summary.error = summary.error.or(ended.err().map(Error::from));
         summary
     };
-    source.report(observer);
+    source.report_all(observer);
     results::outcome(source, options, Some(summary))
 }
 
 /// Opens a pipeline with its state. To write there, the jobs of earlier runs must have ended, unless the caller `adopts` them.
 pub(crate) fn open(
     pipeline: Pipeline,
-    stored: Stored,
-    overrides: &Overrides,
-    access: Access,
+    stored: StateLoader,
+    setup: Setup<'_>,
     adopts: bool,
-) -> Result<(Work, EarlierJobs)> {
+) -> Result<(PipelineRun, EarlierJobs)> {
     let mut earlier = EarlierJobs::default();
-    let work = Work::open(pipeline, stored, overrides, access, |store| {
+    let work = PipelineRun::open(pipeline, stored, setup, |store| -> Result<_> {
         earlier = earlier_jobs(store, adopts)?;
         Ok(earlier.attempts().map(|(name, _)| key(name)).collect())
     })?;
@@ -106,28 +98,29 @@ pub(crate) fn open(
 }
 
 /// Some tasks as a problem for `target`, with the costs learned so far.
-pub(crate) fn describe(work: &mut Work, tasks: &[TaskIndex], target: Target) -> Result<Described> {
+pub(crate) fn describe(work: &mut PipelineRun, tasks: &[TaskIndex], target: Target) -> Result<Described> {
     let model = model(work, target, &stored_profiles(work));
     let outline = outline(work, tasks, &model);
-    model.describe(tasks, |task| task_info(&work.workflow, task), outline, &FxHashMap::default())
+    model.describe(tasks, |task| task_info(work.workflow(), task), outline, &FxHashMap::default())
 }
 
-pub(crate) fn stored_profiles(work: &Work) -> StoredProfiles {
-    StoredProfiles::read(work.store.layout.journal.with_extension("gpu"), &work.workflow.pipeline)
+pub(crate) fn stored_profiles(work: &PipelineRun) -> StoredProfiles {
+    StoredProfiles::read(work.stored().layout.journal.with_extension("gpu"), &work.workflow().pipeline)
 }
 
-fn model(work: &Work, target: Target, gpu_use: &StoredProfiles) -> Model {
-    let history = &work.store.history;
+fn model(work: &PipelineRun, target: Target, gpu_use: &StoredProfiles) -> Model {
+    let history = &work.stored().history;
     let measured = history.measurements.iter().copied().map(Lesson::Measured);
     let shortages = history.shortages.iter().map(|(&task, &bytes)| Lesson::OutOfMemory { task, bytes });
     Model::new(target, measured.chain(shortages), gpu_use)
 }
 
-fn judge_first(work: &mut Work, options: &Options<'_>) -> Result<()> {
+fn judge_first(work: &mut PipelineRun, options: &Options<'_>) -> Result<()> {
     for path in options.picture.iter().flat_map(|picture| &picture.files) {
         work.refuse_to_overwrite(path)?;
     }
-    work.judge_first(&options.selection, options.touch, options.dry_run)
+    work.judge_first(&options.selection, options.touch)?;
+    Ok(work.check_inputs()?)
 }
 
 fn refuse_large_picture(problem: &Problem, options: &Options<'_>) -> Result<()> {

@@ -2,21 +2,21 @@
 //! files exist and estimated where not.
 
 use ledger::files::FileId;
+use rerun::{PipelineRun, State};
 use rustc_hash::FxHashMap;
 use taskgraph::{TaskId, TaskIndex, post_order};
+use workflow::Workflow;
 
-use super::work::Work;
 use crate::model::{Model, Outline};
-use crate::workflow::{State, Workflow};
 
 /// For `tasks`, in that order. Their other predecessors count as done.
-pub(super) fn outline(work: &mut Work, tasks: &[TaskIndex], model: &Model) -> Outline {
-    let workflow = &mut work.workflow;
-    let mut ids = vec![None; workflow.len()];
+pub(super) fn outline(work: &mut PipelineRun, tasks: &[TaskIndex], model: &Model) -> Outline {
+    let mut ids = vec![None; work.workflow().len()];
     for (id, task) in (0..).map(TaskId::new).zip(tasks) {
         ids[task.index()] = Some(id);
     }
-    let sizes = Sizes::new(workflow, tasks, &ids, model);
+    let sizes = Sizes::new(work, tasks, &ids, model);
+    let workflow = work.workflow();
     let mut outline = Outline { resources: workflow.pipeline.resources.clone(), ..Outline::default() };
     for (id, &task) in (0..).map(TaskId::new).zip(tasks) {
         for before in workflow.predecessors(task) {
@@ -27,7 +27,7 @@ pub(super) fn outline(work: &mut Work, tasks: &[TaskIndex], model: &Model) -> Ou
         }
         if let Some(temps) = workflow.temp_inputs.get(&task) {
             let outputs = temps.iter().filter_map(|&file| workflow.files.declared(file));
-            let writers = outputs.map(|output| workflow[output.writer].state);
+            let writers = outputs.map(|output| work.state(output.writer));
             let made = writers.filter(|&state| state.is_done() || state == State::Running).count();
             outline.temp_readers.insert(id, made);
         }
@@ -44,19 +44,20 @@ struct Sizes {
 
 impl Sizes {
     /// `ids` has an id for each of `tasks`, and for no other.
-    fn new(workflow: &mut Workflow, tasks: &[TaskIndex], ids: &[Option<TaskId>], model: &Model) -> Self {
+    fn new(work: &mut PipelineRun, tasks: &[TaskIndex], ids: &[Option<TaskId>], model: &Model) -> Self {
         let mut sizes = Self { read: vec![None; tasks.len()], passed: FxHashMap::default() };
         let mut folders = FxHashMap::default();
         let position = |task: TaskIndex| ids[task.index()].map(TaskId::index);
-        let before = |task| workflow.predecessors(task).filter(|&before| position(before).is_some());
+        let before = |task| work.workflow().predecessors(task).filter(|&before| position(before).is_some());
         for task in post_order(tasks.iter().copied(), before) {
             let mut total = Some(0.0);
-            let is_waiting = workflow[task].unmet > 0;
-            for (file, size) in workflow.disk().input_sizes(task, is_waiting) {
+            let is_waiting = work.state(task) == State::Waiting;
+            for (file, size) in work.workflow_mut().disk().input_sizes(task, is_waiting) {
+                let workflow = work.workflow();
                 let output = file.and_then(|file| workflow.files.covering(file));
                 let output = output.filter(|(_, declared)| position(declared.writer).is_some());
                 let writer = output.map(|(_, declared)| declared.writer);
-                let is_being_written = writer.is_some_and(|writer| workflow[writer].state == State::Running);
+                let is_being_written = writer.is_some_and(|writer| work.state(writer) == State::Running);
                 let estimate = |writer: TaskIndex| {
                     let read = sizes.read[position(writer)?];
                     let written =

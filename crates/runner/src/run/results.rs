@@ -2,17 +2,16 @@
 
 use dispatch::rehearsed;
 use ledger::state::runs::{self, PastRun};
+use rerun::{PipelineRun, State};
 use rustc_hash::FxHashMap;
 use taskgraph::{Graph, Machine, Plan, Problem, Status, TaskId, TaskIndex};
 
 use super::outline::outline;
 use super::source::{PipelineSource, task_info};
-use super::work::Work;
 use crate::engine::Summary;
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::outcome::{Details, Ending, Outcome, Picture, TaskResult};
-use crate::workflow::State;
 
 /// There is no `summary` if nothing had to be planned.
 pub(super) fn outcome(
@@ -21,7 +20,7 @@ pub(super) fn outcome(
     summary: Option<Summary>,
 ) -> Result<Outcome> {
     let PipelineSource { mut work, mut details, .. } = source;
-    let order = Vec::from_iter(work.workflow.in_file_order());
+    let order = Vec::from_iter(work.workflow().in_file_order());
     let picture = match (&options.picture, &summary) {
         (None, _) => None,
         (Some(_), None) => Some(empty_picture()?),
@@ -30,21 +29,24 @@ pub(super) fn outcome(
             Some(picture(&mut work, &tasks, &details, summary, wanted.with_commands)?)
         }
     };
-    let mut names = work.workflow.take_names();
+    let mut names = work.workflow_mut().take_names();
     let result = |task: TaskIndex| {
         let name = std::mem::take(&mut names[task.index()]);
         let mut details = details.remove(&task);
         if let Some(details) = &mut details
             && !details.attempts.is_empty()
         {
-            details.log = Some(work.store.layout.log(&name));
+            details.log = Some(work.stored().layout.log(&name));
         }
-        let status = match work.workflow[task].state {
+        let status = match work.state(task) {
+            State::Restored => Status::Restored,
             State::UpToDate => Status::UpToDate,
             State::Succeeded => Status::Succeeded,
             _ => details.as_ref().map_or(Status::NotRun, Details::status),
         };
-        TaskResult { name, status, details: details.map(Box::new), restored_for: None }
+        let restored_for =
+            if status == Status::Restored { work.reason(task).cloned().map(Box::new) } else { None };
+        TaskResult { name, status, details: details.map(Box::new), restored_for }
     };
     let tasks = order.into_iter().map(result).collect();
     let is_complete = options.dry_run || work.is_complete();
@@ -56,24 +58,24 @@ pub(super) fn outcome(
     outcome.picture = picture;
     if has_run {
         // The results stand without their line in the list of runs.
-        let _ = runs::append(&work.store.layout.runs, &past_run(&work, options, &outcome));
+        let _ = runs::append(&work.stored().layout.runs, &past_run(&work, options, &outcome));
     }
     // Freeing a large table piece by piece takes a while, and nobody need wait for that.
     drop(std::thread::Builder::new().spawn(move || drop(work)));
     Ok(outcome)
 }
 
-fn past_run(work: &Work, options: &Options<'_>, outcome: &Outcome) -> PastRun {
+fn past_run(work: &PipelineRun, options: &Options<'_>, outcome: &Outcome) -> PastRun {
     PastRun {
         version: runs::VERSION,
-        began: std::time::Duration::from_nanos(work.store.began).as_secs(),
+        began: std::time::Duration::from_nanos(work.stored().began).as_secs(),
         seconds: outcome.makespan(),
         ending: outcome.ending,
         succeeded: outcome.having(Status::Succeeded),
         failed: outcome.having(Status::Failed),
         up_to_date: outcome.having(Status::UpToDate),
         targets: options.selection.targets.clone(),
-        params: work.workflow.pipeline.params.leaves().into_iter().collect(),
+        params: work.workflow().pipeline.params.leaves().into_iter().collect(),
     }
 }
 
@@ -87,7 +89,7 @@ fn empty_picture() -> Result<Picture> {
 }
 
 fn picture(
-    work: &mut Work,
+    work: &mut PipelineRun,
     tasks: &[TaskIndex],
     details: &FxHashMap<TaskIndex, Details>,
     summary: &Summary,
@@ -95,7 +97,7 @@ fn picture(
 ) -> Result<Picture> {
     let Summary { model, first_plan, .. } = summary;
     let outline = outline(work, tasks, model);
-    let info = |task| task_info(&work.workflow, task);
+    let info = |task| task_info(work.workflow(), task);
     let (mut graph, _) = model.graph(tasks, info, &outline, &FxHashMap::default());
     for (id, task) in (0..).map(TaskId::new).zip(tasks) {
         let Details { planned, predicted, attempts, .. } = &details[task];
@@ -112,6 +114,6 @@ fn picture(
         // Places from several plans overlap, and the first one's bound rests on other costs.
         _ => rehearsed(&problem, plan, &[], &outline.into_hints(tasks.iter().map(|&task| info(task).spec))),
     };
-    let commands = if with_commands { work.workflow.spelled_out(tasks)?.tasks } else { Vec::new() };
+    let commands = if with_commands { work.workflow_mut().spelled_out(tasks)?.tasks } else { Vec::new() };
     Ok(Picture { problem, plan, commands })
 }

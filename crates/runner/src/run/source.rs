@@ -4,21 +4,19 @@ use std::time::{Duration, Instant};
 
 use backend::{Ended, Exit};
 use ledger::state::record::Record;
+use rerun::{Begun, End, PipelineRun, Reason, Setback, State};
 use rustc_hash::FxHashMap;
 use taskgraph::{Placement, Status, TaskIndex};
+use workflow::{Invocation, Workflow};
 
-use super::attempts::{Begun, Setback};
 use super::outline::outline;
-use super::work::Work;
 use crate::error::Result;
 use crate::events::{Attempt, Event};
 use crate::model::{Lesson, Model, Outline, TaskInfo};
 use crate::outcome::Details;
-use crate::run::Reason;
 use crate::source::{
     Adopted, BatchSource, Finding, Launch, Outlook, Prepared, Round, Source, Stage, Start, Workload,
 };
-use crate::workflow::{Invocation, State, Workflow};
 
 /// How often the run looks for hashes while it waits for some.
 const POLL: Duration = Duration::from_millis(2);
@@ -30,11 +28,12 @@ const QUICK_ROUND: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 pub(super) struct PipelineSource {
-    pub work: Work,
+    pub work: PipelineRun,
     /// Of the tasks that ran or were to run.
     pub details: FxHashMap<TaskIndex, Details>,
     next_judging: Instant,
     is_halted: bool,
+    is_dry: bool,
 }
 
 pub(crate) fn task_info(workflow: &Workflow, task: TaskIndex) -> TaskInfo<'_> {
@@ -48,17 +47,21 @@ pub(crate) fn task_info(workflow: &Workflow, task: TaskIndex) -> TaskInfo<'_> {
 }
 
 impl PipelineSource {
-    pub fn new(work: Work) -> Self {
-        Self { work, details: FxHashMap::default(), next_judging: Instant::now(), is_halted: false }
+    pub fn new(work: PipelineRun, is_dry: bool) -> Self {
+        Self { work, details: FxHashMap::default(), next_judging: Instant::now(), is_halted: false, is_dry }
+    }
+
+    /// The last report, which says how many warnings were held back.
+    pub fn report_all(&mut self, observer: &mut dyn FnMut(Event<'_>)) {
+        self.report(observer);
+        for text in self.work.take_warnings(true) {
+            observer(Event::Warning(&text));
+        }
     }
 
     fn judge(&mut self) -> Result<()> {
         let start = Instant::now();
-        let known = self.work.workflow.len();
         self.work.advance()?;
-        if self.work.workflow.len() > known {
-            self.work.call_back_early(false)?;
-        }
         let effort = start.elapsed();
         self.next_judging = if effort > QUICK_ROUND { start + effort * JUDGING_RESTRAINT } else { start };
         Ok(())
@@ -67,19 +70,19 @@ impl PipelineSource {
 
 impl Source for PipelineSource {
     fn task(&self, task: TaskIndex) -> TaskInfo<'_> {
-        task_info(&self.work.workflow, task)
+        task_info(self.work.workflow(), task)
     }
 
     fn reason(&self, task: TaskIndex) -> Option<&Reason> {
-        self.work.workflow[task].reason.as_deref()
+        self.work.reason(task)
     }
 
     fn stage(&self, task: TaskIndex) -> Stage {
-        match self.work.workflow[task].state {
+        match self.work.state(task) {
             State::Waiting | State::Ready => Stage::Waiting,
             State::Due => Stage::Due,
             State::Running => Stage::Running,
-            State::UpToDate => Stage::Skipped,
+            State::UpToDate | State::Restored => Stage::Skipped,
             State::Abandoned => Stage::Abandoned,
             _ => Stage::Over,
         }
@@ -90,7 +93,7 @@ impl Source for PipelineSource {
     }
 
     fn take_changed(&mut self) -> Vec<TaskIndex> {
-        std::mem::take(&mut self.work.changed)
+        self.work.take_changed()
     }
 
     fn outline(&mut self, tasks: &[TaskIndex], model: &Model) -> Outline {
@@ -99,7 +102,6 @@ impl Source for PipelineSource {
 
     fn advance(&mut self, round: Round) -> Result<()> {
         self.is_halted = round.is_halted;
-        self.work.workflow.files.tick();
         self.work.record_hashed();
         if !round.is_halted
             && self.work.has_ready()
@@ -113,8 +115,8 @@ impl Source for PipelineSource {
 
     fn outlook(&self) -> Outlook {
         let has_more = self.work.has_ready();
-        let is_recording = self.work.attempts.is_hashing();
-        let patience = if has_more && !self.is_halted && !self.work.attempts.is_running() {
+        let is_recording = self.work.is_hashing();
+        let patience = if has_more && !self.is_halted && !self.work.is_running() {
             Some(Duration::ZERO)
         } else {
             is_recording.then_some(POLL)
@@ -127,11 +129,11 @@ impl Source for PipelineSource {
     }
 
     fn examine(&mut self, ended: &Ended) -> Finding {
-        if ended.exit != Exit::Code(0) {
-            return Finding::Nothing;
+        match self.work.examine(ended.task, end_of(ended), ended.exit == Exit::Code(0)) {
+            rerun::Finding::Nothing => Finding::Nothing,
+            rerun::Finding::OutputMissing(path) => Finding::OutputMissing(path),
+            rerun::Finding::Raced => Finding::Void,
         }
-        self.work.workflow.files.tick();
-        self.work.missing_output(ended.task).map_or(Finding::Nothing, Finding::OutputMissing)
     }
 
     fn end(&mut self, ended: &Ended, attempt: &Attempt) -> Option<Workload> {
@@ -144,38 +146,46 @@ impl Source for PipelineSource {
         }
         let setback = match (attempt.status, &attempt.failure) {
             (Status::Succeeded, _) => {
-                let (input_bytes, output_bytes) = self.work.succeed(task);
-                let command = self.work.workflow.fingerprint(task) as u32;
+                let (input_bytes, output_bytes) =
+                    self.work.succeed(task, end_of(ended), attempt.end - attempt.start);
+                let command = self.work.workflow().fingerprint(task) as u32;
                 return Some(Workload { command, input_bytes, output_bytes });
             }
             (_, Some(failure)) => Setback::Failed { is_retried: failure.retried },
             (Status::Cancelled, _) => Setback::Stopped,
             _ => Setback::Withdrawn,
         };
-        self.work.workflow.files.tick();
-        self.work.set_back(task, setback);
+        self.work.set_back(task, end_of(ended), setback);
         None
     }
 
     fn remember(&mut self, lesson: Lesson) {
-        self.work.store.note(match lesson {
+        self.work.note(match lesson {
             Lesson::Measured(measurement) => Record::Measured(measurement),
             Lesson::OutOfMemory { task, bytes } => Record::OutOfMemory { task, bytes },
         });
     }
 
     fn report(&mut self, observer: &mut dyn FnMut(Event<'_>)) {
-        for text in self.work.workflow.warnings.take() {
+        for task in self.work.take_restored() {
+            if !self.is_dry {
+                observer(Event::Restored {
+                    task: self.work.workflow().name(task),
+                    reason: self.work.reason(task),
+                });
+            }
+        }
+        for text in self.work.take_warnings(false) {
             observer(Event::Warning(&text));
         }
     }
 
     fn warn(&mut self, topic: &'static str, text: String) {
-        self.work.workflow.warnings.add(topic, text);
+        self.work.workflow_mut().warnings.add(topic, text);
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.work.flush()
+        Ok(self.work.flush()?)
     }
 
     /// The first word counts: the plan that a task first started under, or else the last plan.
@@ -184,7 +194,7 @@ impl Source for PipelineSource {
             return;
         }
         let reason = self.reason(task).cloned().or_else(|| self.work.expected_reason(task));
-        let task_type = self.work.workflow.task_type(task).into();
+        let task_type = self.work.workflow().task_type(task).into();
         self.details
             .insert(task, Details { task_type, reason, planned, predicted, attempts: Vec::new(), log: None });
     }
@@ -209,6 +219,10 @@ impl BatchSource for PipelineSource {
     }
 }
 
+fn end_of(ended: &Ended) -> End<'_> {
+    End { accesses: ended.accesses.as_ref(), at: ended.ran.as_ref().map(|ran| ran.end) }
+}
+
 fn prepared(begun: Begun) -> Prepared {
     match begun.invocation {
         Err(cause) => Prepared::Refused(cause),
@@ -223,8 +237,8 @@ fn prepared(begun: Begun) -> Prepared {
                 log: begun.log,
                 log_offset: Some(begun.log_offset),
                 streams: None,
-                outputs: Vec::new(),
-                trace: Vec::new(),
+                outputs: begun.outputs,
+                trace: begun.trace,
                 input_bytes: begun.input_bytes,
             }))
         }

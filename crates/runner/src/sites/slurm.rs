@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use backend::{Backend, BatchTask};
-use ledger::state::Store;
+use ledger::state::StoredState;
 use ledger::state::record::{Last, key};
 use pipeline::{Pipeline, TaskSpec};
 use taskgraph::{CPU, Machine, Plan, Problem};
@@ -16,7 +16,7 @@ use slurm::{Cluster, EarlierJobs, SlurmBackend};
 /// What a site may need to know of the run that opens it.
 pub(crate) struct RunFacts<'a> {
     pub pipeline: &'a Pipeline,
-    pub store: &'a Store,
+    pub store: &'a StoredState,
     /// The devices that the file or the user describes.
     pub described: Option<&'a Machine>,
     pub earlier: EarlierJobs,
@@ -32,7 +32,7 @@ pub(super) struct SlurmSite {
 }
 
 /// The jobs of earlier runs that a run takes up, if it `adopts`. Whoever is to write in a folder must ask.
-pub(crate) fn earlier_jobs(store: &Store, adopts: bool) -> Result<EarlierJobs> {
+pub(crate) fn earlier_jobs(store: &StoredState, adopts: bool) -> Result<EarlierJobs> {
     let is_open =
         |name: &str| store.history.entry(key(name)).is_some_and(|entry| entry.last == Last::Started);
     Ok(EarlierJobs::take(&store.layout.folder, adopts.then_some(&store.layout.name), &is_open)?)

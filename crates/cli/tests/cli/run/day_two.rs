@@ -71,8 +71,10 @@ fn clean_removes_only_what_tasks_made_and_nobody_changed() {
     folder.describe(&TASKS[..TASKS.rfind(",\n").unwrap()]);
     assert_eq!(folder.call("clean", &["--dry-run"]).json, json!({"removed": ["b", "c"], "kept": ["a"]}));
     assert_eq!(folder.call("clean", &["b"]).json["removed"], json!(["b"]));
-    assert_eq!(folder.call("clean", &[]).json["removed"], json!(["c"]));
-    assert_eq!(["a", "b", "c"].map(|path| folder.path(path).exists()), [true, false, false]);
+    // What `c` was made from has gone.
+    assert_eq!(folder.call("clean", &[]).json, json!({"removed": [], "kept": ["a", "c"]}));
+    assert_eq!(["a", "b", "c"].map(|path| folder.path(path).exists()), [false; 3]);
+    assert_eq!(safety::set_aside(&folder), "editedmade\n");
 }
 
 #[test]

@@ -115,7 +115,7 @@ fn a_link_that_a_task_makes_carries_order_and_keeps_a_temporary_file() {
     let folder = Folder::new(tasks);
     folder.write("d/other", "");
     folder.settle(&[]);
-    assert_eq!((&*folder.read("o"), folder.path("t").exists()), ("t\nx\n", false));
+    assert_eq!((&*folder.read("o"), folder.path("t").exists()), ("t\nx\n", true));
 }
 
 #[test]

@@ -58,7 +58,7 @@ fn temporary_outputs_go_once_read_and_come_back_only_for_a_reader_that_is_due() 
     assert_eq!(folder.run(&["--set", "word=b", "--dry-run"]).exits(0).with("not_run"), "make[1] make[2] all");
     assert_eq!(
         (&*folder.run(&["--set", "word=b"]).exits(0).with("succeeded"), temps()),
-        ("make[1] make[2] all", [false; 2])
+        ("make[1] make[2] own[1] own[2] all", [false; 2])
     );
     assert_eq!(folder.run(&["--set", "word=b"]).exits(0).with("succeeded"), "");
     assert_eq!((&*folder.run(&["t/1"]).exits(0).with("succeeded"), temps()), ("make[1]", [true, false]));

@@ -27,7 +27,7 @@ fn assert_reruns(folder: &Folder, tasks: &str, reason: &str) {
 fn a_rerun_does_what_changed_and_what_follows_it_and_says_why() {
     let folder = finished_chain();
     folder.write("src", "other");
-    assert_reruns(&folder, "a b c", "its inputs changed");
+    assert_reruns(&folder, "a b c", "`src` changed");
     folder.remove("b");
     assert_reruns(&folder, "b c", "its output `b` is missing");
     folder.write("b", "");
@@ -46,9 +46,9 @@ fn a_file_that_joins_or_leaves_an_input_folder_or_pattern_is_a_change() {
         folder.write("in/1", "");
         assert_reruns(&folder, "t", "it has not run before");
         folder.write("in/2", "");
-        assert_reruns(&folder, "t", "its inputs changed");
+        assert_reruns(&folder, "t", "`in/2` is new");
         folder.remove("in/1");
-        assert_reruns(&folder, "t", "its inputs changed");
+        assert_reruns(&folder, "t", "`in/1` is gone");
     }
 }
 
@@ -61,7 +61,7 @@ fn the_item_of_a_pattern_counts_as_read_without_being_listed() {
     folder.write("in/1", "one");
     assert_reruns(&folder, "a1 b1", "it has not run before");
     folder.write("in/1", "other");
-    assert_reruns(&folder, "a1 b1", "its inputs changed");
+    assert_reruns(&folder, "a1 b1", "`in/1` changed");
     assert_eq!(folder.read("out/1"), "other");
 }
 
@@ -142,13 +142,14 @@ fn a_forced_run_that_fails_is_resumed_as_forced() {
 }
 
 #[test]
-fn a_torn_last_record_redoes_only_its_task() {
+fn a_torn_last_record_concerns_only_its_task() {
     let folder = finished_chain();
     folder.remove("c");
     folder.run(&[]).exits(0);
     let journal = fs::File::options().write(true).open(folder.path(".hetsched/p.toml.journal")).unwrap();
     journal.set_len(journal.metadata().unwrap().len() - 5).unwrap();
-    assert_reruns(&folder, "c", "its last attempt did not succeed");
+    let ran = folder.run(&["--why"]).exits(0).says("its last attempt did not succeed");
+    assert_eq!([ran.with("restored"), ran.with("up_to_date")], ["c", "a b apart"]);
 }
 
 #[test]

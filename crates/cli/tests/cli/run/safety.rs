@@ -6,11 +6,14 @@ use nix::sys::signal::Signal;
 
 use super::*;
 
-/// Everything in `.hetsched/set-aside/`, end to end.
-fn set_aside(folder: &Folder) -> String {
+/// Everything in `.hetsched/set-aside/`, sorted and end to end.
+pub(super) fn set_aside(folder: &Folder) -> String {
     let mut find = Command::new("find");
-    find.arg(folder.path(".hetsched/set-aside")).args(["-type", "f", "-exec", "cat", "{}", "+"]);
-    String::from_utf8(find.output().unwrap().stdout).unwrap()
+    find.arg(folder.path(".hetsched/set-aside")).args(["-type", "f"]);
+    let paths = String::from_utf8(find.output().unwrap().stdout).unwrap();
+    let mut texts = Vec::from_iter(paths.lines().map(|path| fs::read_to_string(path).unwrap()));
+    texts.sort();
+    texts.concat()
 }
 
 #[test]
@@ -64,8 +67,8 @@ fn old_outputs_are_out_of_the_way_and_come_back_after_a_failure_or_a_kill() {
     let mut other = Command::new(env!("CARGO_BIN_EXE_hetsched"));
     other.arg("run").arg(folder.path("other.toml"));
     eventually("the other pipeline", || other.output().unwrap().status.success());
-    assert_eq!([folder.read("o"), folder.read("d/one"), set_aside(&folder)], ["one", "one", "threethree"]);
-    assert_eq!(run("one", "").exits(0).with("succeeded"), "t");
+    assert_eq!([folder.read("o"), folder.read("d/one"), set_aside(&folder)], ["one", "one", "threethreetwo"]);
+    assert_eq!(run("one", "").exits(0).with("restored"), "t");
 }
 
 #[test]
@@ -126,7 +129,7 @@ fn leftovers_leave_before_a_reader_starts_but_another_pipeline_s_outputs_stay() 
     assert_eq!(folder.run(&[]).exits(0).says("set aside `o/c/r`").with("succeeded"), "all");
     assert_eq!(
         [folder.read("all"), set_aside(&folder), folder.run(&[]).with("succeeded")],
-        ["a\nq\n", "edited", ""]
+        ["a\nq\n", "a\nb\nc\nq\nb\nedited", ""]
     );
 }
 

@@ -1,0 +1,89 @@
+//! What an attempt's processes did in the project, in terms of the table of files.
+
+use std::path::PathBuf;
+
+use ledger::files::{FileId, Kind, PathId};
+use read_tracer::Accesses;
+use rustc_hash::FxHashSet;
+use taskgraph::TaskIndex;
+
+use super::aftermath::CLOCK_STEP;
+use crate::manifest::Traced;
+use crate::workspace::Workspace;
+
+/// The default is that of an attempt which was not traced.
+#[derive(Debug, Default)]
+pub(crate) struct Trace {
+    /// Opened for reading, or opened for writing and left as they were.
+    pub read: Vec<PathId>,
+    /// Not found, or modules that Python would have taken if they had been there.
+    pub missed: Vec<PathId>,
+    pub listed: Vec<PathId>,
+    /// Made or changed.
+    pub written: FxHashSet<FileId>,
+    /// Given another mode, time or name.
+    pub retouched: FxHashSet<FileId>,
+    pub is_complete: bool,
+}
+
+impl Trace {
+    /// For an attempt that `began` at this time of the file system.
+    pub fn new(space: &mut Workspace, accesses: Option<&Accesses>, began: u64) -> Self {
+        let Some(accesses) = accesses else { return Self::default() };
+        let mut accesses = space.project.sift(accesses.clone());
+        let modules = space.project.absent_modules(&accesses);
+        accesses.missed.extend(modules);
+        let mut is_complete = accesses.is_complete();
+        let mut paths = |absolute: &[PathBuf]| {
+            let paths = Vec::from_iter(absolute.iter().filter_map(|path| space.relative(path)));
+            // A name that is not UTF-8 has no place in a manifest.
+            is_complete &= paths.len() == absolute.len();
+            paths
+        };
+        let mut read = paths(&accesses.read);
+        let missed = paths(&accesses.missed);
+        let listed = paths(&accesses.listed);
+        let made = paths(&accesses.written);
+        let updated = paths(&accesses.updated);
+        let retouched = paths(&accesses.retouched);
+
+        let files = &mut space.workflow.files;
+        let is_recent = |changed: u64| changed.saturating_add(CLOCK_STEP) >= began;
+        let mut written = FxHashSet::default();
+        for path in made {
+            // It has made a link, or has written through one that was there.
+            let file = files.file(path);
+            let is_old_link =
+                files.stat(file).is_some_and(|stat| stat.kind == Kind::Link && !is_recent(stat.changed));
+            written.insert(if is_old_link { files.follow(path, &mut Vec::new()) } else { file });
+        }
+        for path in updated {
+            let file = files.follow(path, &mut Vec::new());
+            if files.stat(file).is_some_and(|stat| !is_recent(stat.changed)) {
+                read.push(path);
+            } else {
+                written.insert(file);
+            }
+        }
+        let retouched = retouched.into_iter().map(|path| files.follow(path, &mut Vec::new())).collect();
+        Self { read, missed, listed, written, retouched, is_complete }
+    }
+
+    /// The outputs that a task has read, looked for or listed, and files that may turn out to be outputs.
+    pub fn outputs(&self, space: &mut Workspace, task: TaskIndex) -> Vec<FileId> {
+        let mut outputs = Vec::new();
+        for &path in self.read.iter().chain(&self.missed) {
+            if !space.ignores_path(task, space.workflow.files.text(path)) {
+                space.workflow.disk().writers_of(path, &mut outputs);
+            }
+        }
+        for &folder in &self.listed {
+            if !space.ignores_path(task, space.workflow.files.text(folder)) {
+                outputs.extend(Traced::outputs_in(space, task, folder));
+            }
+        }
+        outputs.sort_unstable();
+        outputs.dedup();
+        outputs
+    }
+}

@@ -1,0 +1,73 @@
+//! A recorded manifest, for people to read.
+
+use ledger::state::manifest::{Content, Fact};
+use serde::Serialize;
+use taskgraph::TaskIndex;
+
+use crate::workspace::Workspace;
+
+/// What a task's last success was made from.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Listing {
+    /// The digest of the whole manifest, in hexadecimal.
+    pub digest: String,
+    /// Whether all the task's processes were traced. If not, it may have read files that are not here.
+    pub complete: bool,
+    /// Its inputs in their order, and then what it read besides.
+    pub entries: Vec<ListingEntry>,
+}
+
+/// A file, folder or variable of a manifest.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ListingEntry {
+    /// Its path, or `$NAME`.
+    pub name: String,
+    /// How it came to be here: `input`, `named`, `read`, `listed`, `absent` or `variable`.
+    pub kind: &'static str,
+    /// The BLAKE3 hash of a file that was hashed, in hexadecimal.
+    pub hash: Option<String>,
+    /// Whether it is an executable file.
+    pub executable: bool,
+}
+
+pub(crate) fn listing(space: &mut Workspace, task: TaskIndex) -> Option<Listing> {
+    let success = space.success(task)?;
+    let manifest = &success.manifest;
+    let mut entries = Vec::new();
+    let mut add_list = |entries: &mut Vec<_>, digest, kind| {
+        let facts = space.lists.facts(&space.stored, digest).unwrap_or_default();
+        entries.extend(facts.iter().filter_map(|fact| entry(fact, kind)));
+    };
+    for fact in &manifest.inputs {
+        match &fact.content {
+            Content::Files(digest) => add_list(&mut entries, digest, "input"),
+            _ => entries.extend(entry(fact, "input")),
+        }
+    }
+    if let Some(digest) = &manifest.reads.named {
+        add_list(&mut entries, digest, "named");
+    }
+    for digest in &manifest.reads.traced {
+        add_list(&mut entries, digest, "read");
+    }
+    let digest = blake3::hash(&manifest.encode()).to_hex().to_string();
+    Some(Listing { digest, complete: manifest.reads.is_complete, entries })
+}
+
+fn entry(fact: &Fact, kind: &'static str) -> Option<ListingEntry> {
+    let plain = |kind| ListingEntry { name: fact.name.to_string(), kind, hash: None, executable: false };
+    match fact.content {
+        Content::Bytes { hash, is_executable, .. } => {
+            let hash = Some(blake3::Hash::from(hash).to_hex().to_string());
+            Some(ListingEntry { hash, executable: is_executable, ..plain(kind) })
+        }
+        Content::Attributes(_) | Content::Files(_) => Some(plain(kind)),
+        Content::Name if kind == "input" => Some(plain(kind)),
+        Content::Absent => Some(plain("absent")),
+        Content::Listed => Some(plain("listed")),
+        Content::Variable(_) => Some(ListingEntry { name: format!("${}", fact.name), ..plain("variable") }),
+        Content::Name => None,
+    }
+}

@@ -1,0 +1,197 @@
+//! The lists that manifests share. What is found out about one is found out once, however many tasks have it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use ledger::files::{Digest, FileId, Freshness, Moment};
+use ledger::state::StoredState;
+use ledger::state::manifest::{Content, Fact, List, Manifest};
+use ledger::state::record::Record;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::compare::Findings;
+use super::content::Hashes;
+use crate::workspace::Workspace;
+
+/// Decoding a shorter list takes no longer than finding it decoded.
+const WORTH_KEEPING: usize = 4;
+
+#[derive(Debug, Default)]
+pub(crate) struct Lists {
+    /// Those that this run has made, or has found in the cache.
+    new: FxHashMap<Digest, List>,
+    decoded: FxHashMap<Digest, Arc<[Fact]>>,
+    /// How the disk differs from each.
+    pub(super) findings: FxHashMap<(Digest, bool), Arc<Findings>>,
+    /// The files that findings rest on which are kept for the whole run.
+    pub(super) trusted: FxHashSet<FileId>,
+    /// The declared outputs among each one's files.
+    outputs: FxHashMap<Digest, Arc<[FileId]>>,
+    /// Those whose files all existed a moment ago.
+    whole: FxHashMap<Digest, Freshness>,
+    /// What any task has written besides its outputs.
+    side_files: Option<FxHashSet<FileId>>,
+}
+
+impl Lists {
+    pub fn add(&mut self, list: List) -> Digest {
+        let digest = list.digest();
+        self.new.entry(digest).or_insert(list);
+        digest
+    }
+
+    pub fn get<'a>(&'a self, stored: &'a StoredState, digest: &Digest) -> Option<&'a List> {
+        self.new.get(digest).or_else(|| stored.history.list(digest))
+    }
+
+    /// `None` if the list is lost.
+    pub fn facts(&mut self, stored: &StoredState, digest: &Digest) -> Option<Arc<[Fact]>> {
+        if let Some(facts) = self.decoded.get(digest) {
+            return Some(facts.clone());
+        }
+        let facts: Arc<[Fact]> = self.get(stored, digest)?.facts()?.into();
+        if facts.len() >= WORTH_KEEPING {
+            self.decoded.insert(*digest, facts.clone());
+        }
+        Some(facts)
+    }
+
+    /// Adds a manifest's lists to the journal, unless it has them.
+    pub fn store(&self, stored: &mut StoredState, manifest: &Manifest) {
+        for digest in manifest.lists() {
+            if stored.history.list(digest).is_none()
+                && let Some(list) = self.new.get(digest)
+            {
+                stored.note(Record::List(list.bytes().clone()));
+            }
+        }
+    }
+
+    /// Notes that there are more tasks, whose outputs the lists may hold.
+    pub fn tasks_added(&mut self) {
+        self.outputs.clear();
+        self.forget_findings();
+    }
+
+    /// Notes that a command has written or taken files that are no outputs.
+    pub fn note_written(&mut self, written: &FxHashSet<FileId>) {
+        if written.iter().any(|file| self.trusted.contains(file)) {
+            self.forget_findings();
+        }
+        if let Some(side_files) = &mut self.side_files {
+            side_files.extend(written);
+        }
+    }
+
+    pub fn forget_findings(&mut self) {
+        self.findings.clear();
+        self.trusted.clear();
+        self.whole.clear();
+    }
+
+    pub(super) fn key(digest: &Digest, hashes: Hashes) -> (Digest, bool) {
+        (*digest, hashes == Hashes::Await)
+    }
+}
+
+pub(super) fn of_written(space: &mut Workspace, written: &FxHashSet<FileId>) -> Option<Digest> {
+    if written.is_empty() {
+        return None;
+    }
+    let mut facts = Vec::new();
+    for &file in written {
+        let name = std::path::PathBuf::from(space.workflow.files.name(file));
+        let is_in_project = space.project.roots().iter().any(|root| name.starts_with(root));
+        let path = if is_in_project { space.relative(&name) } else { None };
+        let name = space.workflow.files.text(path.unwrap_or(file.shortest_path())).into();
+        facts.push(Fact { name, content: Content::Name });
+    }
+    Some(space.lists.add(List::new(facts)))
+}
+
+fn files_of(space: &mut Workspace, digest: &Digest) -> Vec<FileId> {
+    let facts = space.lists.facts(&space.stored, digest).unwrap_or_default();
+    facts.iter().map(|fact| space.workflow.files.find(&fact.name)).collect()
+}
+
+/// The files that a task wrote besides its outputs.
+pub(crate) fn written_by(space: &mut Workspace, manifest: &Manifest) -> FxHashSet<FileId> {
+    manifest.reads.written.iter().flat_map(|digest| files_of(space, digest)).collect()
+}
+
+/// The files that any task has written besides its outputs.
+pub(crate) fn side_files(space: &mut Workspace) -> &FxHashSet<FileId> {
+    if space.lists.side_files.is_none() {
+        let successes = space.stored.history.successes();
+        let lists = FxHashSet::from_iter(successes.filter_map(|success| success.manifest.reads.written));
+        space.lists.side_files = Some(lists.iter().flat_map(|digest| files_of(space, digest)).collect());
+    }
+    space.lists.side_files.get_or_insert_default()
+}
+
+/// The declared outputs that a list of reads holds, or holds files of.
+pub(crate) fn outputs_read(space: &mut Workspace, digest: &Digest) -> Arc<[FileId]> {
+    if let Some(outputs) = space.lists.outputs.get(digest) {
+        return outputs.clone();
+    }
+    let mut outputs = Vec::new();
+    for fact in space.lists.facts(&space.stored, digest).unwrap_or_default().iter() {
+        if !matches!(fact.content, Content::Variable(_)) {
+            let path = space.workflow.files.path(&fact.name);
+            space.workflow.disk().writers_of(path, &mut outputs);
+        }
+    }
+    outputs.sort_unstable();
+    outputs.dedup();
+    space.lists.outputs.entry(*digest).or_insert(outputs.into()).clone()
+}
+
+/// Whether every file that a result was made from still exists, or is a temporary file that can be made again.
+pub(crate) fn has_sources(space: &mut Workspace, manifest: &Manifest) -> bool {
+    let mut absent = Vec::new();
+    let mut is_whole = note_absent(space, manifest, &mut absent);
+    let mut makers = FxHashSet::default();
+    while is_whole && let Some(file) = absent.pop() {
+        let Some(maker) = space.writer(file).filter(|_| space.workflow.files.recorded_temp(file).is_some())
+        else {
+            return false;
+        };
+        if makers.insert(maker) {
+            is_whole = space
+                .success(maker)
+                .is_some_and(|success| note_absent(space, &success.manifest, &mut absent));
+        }
+    }
+    is_whole
+}
+
+/// Adds the files of a manifest that do not exist to `absent`. Tells whether all its lists are known.
+fn note_absent(space: &mut Workspace, manifest: &Manifest, absent: &mut Vec<FileId>) -> bool {
+    note_absent_facts(space, &manifest.inputs, absent);
+    for digest in manifest.lists().filter(|&digest| Some(*digest) != manifest.reads.written) {
+        let files = &space.workflow.files;
+        if space.lists.whole.get(digest).is_some_and(|seen| seen.serves(Moment::default(), files)) {
+            continue;
+        }
+        let Some(facts) = space.lists.facts(&space.stored, digest) else { return false };
+        let start = Instant::now();
+        let known = absent.len();
+        note_absent_facts(space, &facts, absent);
+        if absent.len() == known && facts.len() >= super::compare::MANY_FILES {
+            space.lists.whole.insert(*digest, Freshness::since(start, &space.workflow.files));
+        }
+    }
+    true
+}
+
+fn note_absent_facts(space: &mut Workspace, facts: &[Fact], absent: &mut Vec<FileId>) {
+    let files = &mut space.workflow.files;
+    for fact in facts.iter().filter(|it| matches!(it.content, Content::Bytes { .. } | Content::Attributes(_)))
+    {
+        let path = files.path(&fact.name);
+        let file = files.follow(path, &mut Vec::new());
+        if files.stat(file).is_none() {
+            absent.push(file);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Working out a task's manifest, and how it differs from a recorded one.
+
+mod compare;
+mod content;
+mod inputs;
+mod listing;
+mod lists;
+mod named;
+mod recipe;
+mod traced;
+
+use ledger::files::{Digest, FileId};
+use ledger::state::manifest::{Manifest, Reads};
+use rustc_hash::FxHashSet;
+use taskgraph::TaskIndex;
+
+pub(crate) use self::compare::{Leniency, MANY_FILES, difference, reads_difference, recipe_difference};
+pub(crate) use self::content::Hashes;
+pub(crate) use self::inputs::{Group, Groups, Inputs, Part};
+pub(crate) use self::listing::listing;
+pub use self::listing::{Listing, ListingEntry};
+pub(crate) use self::lists::{Lists, has_sources, outputs_read, side_files, written_by};
+pub(crate) use self::named::Named;
+pub(crate) use self::recipe::values;
+pub(crate) use self::traced::{Traced, listed_leftovers};
+use crate::workspace::Workspace;
+
+/// All of a task's manifest that can be known before it runs, as the disk is at one time. No file has been read.
+#[derive(Debug, Default)]
+pub(crate) struct Look {
+    pub recipe: Digest,
+    pub inputs: Inputs,
+    pub named: Named,
+}
+
+impl Look {
+    /// # Errors
+    /// A folder cannot be listed, or a value cannot be put into the command.
+    pub fn take(space: &mut Workspace, task: TaskIndex) -> Result<Self, String> {
+        let written = space.success(task).map(|success| written_by(space, &success.manifest));
+        Self::without(space, task, &written.unwrap_or_default())
+    }
+
+    /// The same, given the files that the task writes besides its outputs.
+    pub fn without(
+        space: &mut Workspace,
+        task: TaskIndex,
+        written: &FxHashSet<FileId>,
+    ) -> Result<Self, String> {
+        let inputs = Inputs::take(space, task, written)?;
+        let (recipe, mentions) = recipe::of(&mut space.workflow, task)?;
+        let named = Named::take(space, task, mentions, &inputs);
+        Ok(Self { recipe, inputs, named })
+    }
+
+    /// The manifest of a task that has read `traced` and written `written`, besides what it states.
+    pub fn manifest(
+        &self,
+        space: &mut Workspace,
+        task: TaskIndex,
+        traced: &Traced,
+        written: &FxHashSet<FileId>,
+        hashes: Hashes,
+    ) -> Manifest {
+        let reads = Reads {
+            named: self.named.list(space, task, written, hashes),
+            traced: traced.lists(space, hashes),
+            written: lists::of_written(space, written),
+            is_complete: traced.is_complete,
+        };
+        Manifest { recipe: self.recipe, inputs: self.inputs.facts(space, hashes), reads }
+    }
+}

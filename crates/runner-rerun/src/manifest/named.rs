@@ -1,0 +1,119 @@
+//! The files and variables that a task's command names.
+
+use ledger::files::{Digest, FileId, Kind, PathId, join};
+use ledger::state::manifest::{Content, Fact, List};
+use rustc_hash::FxHashSet;
+use taskgraph::TaskIndex;
+use workflow::Member;
+
+use super::Inputs;
+use super::content::{self, Hashes};
+use super::recipe::Mentioned;
+use crate::workspace::Workspace;
+
+/// Linux takes no longer path.
+const LONGEST_PATH: usize = 4096;
+
+/// Words that name no file are never stored, since one may be a secret.
+#[derive(Debug, Default)]
+pub(crate) struct Named {
+    /// The words that are regular files, but for its stated inputs and outputs.
+    pub files: Vec<Member>,
+    /// The words that name nothing.
+    pub absent: Vec<PathId>,
+    /// What the shell would write.
+    pub written: Vec<FileId>,
+    pub variables: Vec<Fact>,
+}
+
+impl Named {
+    pub(super) fn take(
+        space: &mut Workspace,
+        task: TaskIndex,
+        mentioned: Mentioned,
+        inputs: &Inputs,
+    ) -> Self {
+        let Mentioned { mentions, cwd } = mentioned;
+        let mut named = Self::default();
+        let path_of = |space: &mut Workspace, word: &str| match &cwd {
+            Some(cwd) if !word.starts_with('/') => space.workflow.path(&join(cwd, word)),
+            _ => space.workflow.path(word),
+        };
+        for word in &mentions.written {
+            let path = path_of(space, word);
+            named.written.push(space.workflow.files.follow(path, &mut Vec::new()));
+        }
+        let mut is_input = None;
+        for word in mentions.words.iter().filter(|word| !word.is_empty() && word.len() < LONGEST_PATH) {
+            let path = path_of(space, word);
+            let files = &mut space.workflow.files;
+            let spelt = files.file(path);
+            if files.declared(spelt).is_some_and(|declared| declared.writer == task) {
+                continue;
+            }
+            let file = files.follow(path, &mut Vec::new());
+            match files.stat_or_temp(file) {
+                _ if named.written.contains(&file) => {}
+                None => named.absent.push(path),
+                Some(stat) if stat.kind == Kind::File => {
+                    if !is_input.get_or_insert_with(|| inputs.index())(file) {
+                        named.files.push(Member { path, file: Some(file), stat });
+                    }
+                }
+                Some(_) => {}
+            }
+        }
+        for name in mentions.variables {
+            if !space.ignore(task).is_some_and(|ignore| ignore.has_variable(&name)) {
+                named.variables.push(variable(&name));
+            }
+        }
+        named
+    }
+
+    /// The outputs of other tasks that the command names, or names a file in.
+    pub fn outputs(&self, space: &mut Workspace, task: TaskIndex) -> Vec<FileId> {
+        let mut outputs = Vec::new();
+        for path in self.files.iter().map(|member| member.path).chain(self.absent.iter().copied()) {
+            let files = &mut space.workflow.files;
+            let file = files.follow(path, &mut Vec::new());
+            if let Some((output, declared)) = files.covering(file)
+                && declared.writer != task
+                && !(output == file && declared.is_folder)
+                && !space.ignores_path(task, space.workflow.files.text(path))
+            {
+                outputs.push(output);
+            }
+        }
+        outputs
+    }
+
+    /// The files that join the manifest of a task which has `written` these.
+    pub fn read(&self, space: &mut Workspace, task: TaskIndex, written: &FxHashSet<FileId>) -> Vec<Member> {
+        let counts = |member: &Member| {
+            member
+                .file
+                .is_some_and(|file| !written.contains(&file) && space.counts_as_read(task, member.path, file))
+        };
+        self.files.iter().copied().filter(counts).collect()
+    }
+
+    pub(super) fn list(
+        &self,
+        space: &mut Workspace,
+        task: TaskIndex,
+        written: &FxHashSet<FileId>,
+        hashes: Hashes,
+    ) -> Option<Digest> {
+        let read = self.read(space, task, written);
+        let mut facts = content::facts(&mut space.workflow.files, &read, hashes);
+        facts.extend_from_slice(&self.variables);
+        if facts.is_empty() { None } else { Some(space.lists.add(List::new(facts))) }
+    }
+}
+
+fn variable(name: &str) -> Fact {
+    let hash = std::env::var_os(name)
+        .map(|value| blake3::hash(&[name.as_bytes(), b"=", value.as_encoded_bytes()].concat()).into());
+    Fact { name: name.into(), content: Content::Variable(hash) }
+}

@@ -1,0 +1,169 @@
+//! The files that a task's processes read, and the folders that they listed.
+
+use std::collections::BTreeMap;
+
+use ledger::files::{Digest, FileId, Files, Observed, Origin, PathId, join, split};
+use ledger::state::manifest::{Content, Fact, List, Manifest};
+use rustc_hash::FxHashSet;
+use taskgraph::TaskIndex;
+use workflow::Member;
+
+use super::content::{self, Hashes};
+use super::lists::side_files;
+use crate::workspace::Workspace;
+
+/// What a task was seen to read, but for what it states, names or writes.
+#[derive(Debug, Default)]
+pub(crate) struct Traced {
+    pub files: Vec<Member>,
+    /// Files that it tried to read, and did not find.
+    pub missed: Vec<PathId>,
+    /// Each folder that it listed, and the paths in it that matter.
+    folders: Vec<(PathId, Vec<PathId>)>,
+    pub is_complete: bool,
+}
+
+impl Traced {
+    /// What a manifest has, as it is today. It is for a success that nobody has seen.
+    pub fn again(space: &mut Workspace, task: TaskIndex, manifest: &Manifest) -> Self {
+        let mut traced = Self::default();
+        for digest in &manifest.reads.traced {
+            for Fact { name, content } in space.lists.facts(&space.stored, digest).unwrap_or_default().iter()
+            {
+                let files = &mut space.workflow.files;
+                let path = files.path(name);
+                let file = files.follow(path, &mut Vec::new());
+                match (content, files.stat_or_temp(file)) {
+                    (Content::Listed, _) => traced.add_folder(space, task, path, &FxHashSet::default(), None),
+                    (Content::Name, _) => {}
+                    (_, Some(stat)) => traced.files.push(Member { path, file: Some(file), stat }),
+                    (_, None) => traced.missed.push(path),
+                }
+            }
+        }
+        traced
+    }
+
+    /// Adds a folder that a task has listed, less what it has `written` there. What has come into it `since` the
+    /// command began may have come too late for it, and is left out, so that it will count as new.
+    pub fn add_folder(
+        &mut self,
+        space: &mut Workspace,
+        task: TaskIndex,
+        folder: PathId,
+        written: &FxHashSet<FileId>,
+        since: Option<u64>,
+    ) {
+        let mut names = entries(&mut space.workflow.files, folder);
+        names.retain(|&path| {
+            !written.contains(&space.workflow.files.file(path)) && counts_in_listing(space, task, path)
+        });
+        if let Some(since) = since {
+            let files = &mut space.workflow.files;
+            let has_changed = Observed::at(&files.location(&join(files.text(folder), ".")))
+                .is_some_and(|seen| seen.changed >= since);
+            if has_changed {
+                names.retain(|&path| {
+                    Observed::at(&files.location(files.text(path))).is_none_or(|seen| seen.born < since)
+                });
+            }
+        }
+        self.folders.push((folder, names));
+    }
+
+    /// The outputs that a task depends on if it lists a folder.
+    pub fn outputs_in(space: &mut Workspace, task: TaskIndex, folder: PathId) -> Vec<FileId> {
+        let files = &mut space.workflow.files;
+        let folder = files.follow(folder, &mut Vec::new());
+        let mut outputs = Vec::from_iter(files.covering(folder).map(|(output, _)| output));
+        if is_of_results(space, task, folder) {
+            let files = &space.workflow.files;
+            outputs.extend(files.children(folder).filter(|&file| files.declared(file).is_some()));
+        }
+        outputs
+    }
+
+    /// One list for each of the project's top folders: tasks that read their own data still share their modules.
+    pub(super) fn lists(&self, space: &mut Workspace, hashes: Hashes) -> Vec<Digest> {
+        let files = &mut space.workflow.files;
+        let mut facts = content::facts(files, &self.files, hashes);
+        let read = FxHashSet::from_iter(self.files.iter().map(|member| member.path));
+        let mut add = |path: PathId, content| facts.push(Fact { name: files.text(path).into(), content });
+        for &path in &self.missed {
+            add(path, Content::Absent);
+        }
+        for (folder, names) in &self.folders {
+            add(*folder, Content::Listed);
+            for &path in names.iter().filter(|path| !read.contains(path)) {
+                add(path, Content::Name);
+            }
+        }
+        let mut by_top = BTreeMap::<String, Vec<Fact>>::new();
+        for fact in facts {
+            let folder = if fact.content == Content::Listed { &*fact.name } else { split(&fact.name).0 };
+            let top = folder.split('/').find(|step| *step != "..").unwrap_or("..");
+            by_top.entry(top.to_owned()).or_default().push(fact);
+        }
+        by_top.into_values().map(|facts| space.lists.add(List::new(facts))).collect()
+    }
+}
+
+/// The paths in a folder, with the outputs that will be there.
+pub(super) fn entries(files: &mut Files, folder: PathId) -> Vec<PathId> {
+    let text = files.text(folder).to_owned();
+    let file = files.follow(folder, &mut Vec::new());
+    let names = files.contents(file).unwrap_or_default().names;
+    names.iter().map(|(name, _)| files.path(&join(&text, name))).collect()
+}
+
+/// Whether a task that lists a folder does so for the sake of other tasks' outputs. In the pipeline's own
+/// folder, and in one that the task writes to, those come and go in any order.
+fn is_of_results(space: &mut Workspace, task: TaskIndex, folder: FileId) -> bool {
+    let workflow = &mut space.workflow;
+    let is_above_pipeline = workflow.files.upwards(Files::TOP).any(|above| above == folder);
+    let writes_there = (0..workflow.outputs(task).len()).any(|at| {
+        let output = workflow.files.file(workflow.outputs(task)[at].path);
+        workflow.files.upwards(output).any(|above| above == folder)
+    });
+    !is_above_pipeline && !writes_there
+}
+
+/// Whether it could matter to a task that a folder which it lists holds this path.
+pub(super) fn counts_in_listing(space: &mut Workspace, task: TaskIndex, path: PathId) -> bool {
+    let file = space.workflow.files.file(path);
+    let files = &space.workflow.files;
+    let name = split(files.text(path)).1;
+    let folder = files.parent(file).unwrap_or(file);
+    let is_editors =
+        name.ends_with('~') || (name.starts_with('.') && (folder == Files::TOP || name.ends_with(".swp")));
+    if is_editors || space.workflow.disk().is_leftover(file) || !space.counts_as_read(task, path, file) {
+        return false;
+    }
+    let files = &space.workflow.files;
+    let is_made = files.made(file).is_some_and(|made| made.origin != Origin::Edited);
+    let is_result = is_made || files.declared(file).is_some() || files.holds_outputs(file);
+    if is_result && !is_of_results(space, task, folder) {
+        return false;
+    }
+    let absolute = space.workflow.folder().join(space.workflow.files.text(path));
+    !side_files(space).contains(&file) && !space.project.is_cache(&absolute)
+}
+
+/// The leftovers in the folders of results that a task listed the last time.
+pub(crate) fn listed_leftovers(space: &mut Workspace, task: TaskIndex, manifest: &Manifest) -> Vec<FileId> {
+    let mut leftovers = Vec::new();
+    for digest in &manifest.reads.traced {
+        let facts = space.lists.facts(&space.stored, digest).unwrap_or_default();
+        for fact in facts.iter().filter(|fact| fact.content == Content::Listed) {
+            let path = space.workflow.files.path(&fact.name);
+            let folder = space.workflow.files.follow(path, &mut Vec::new());
+            if is_of_results(space, task, folder) {
+                let disk = space.workflow.disk();
+                let below = disk.files.children(folder).filter(|&file| disk.is_leftover(file));
+                leftovers.extend(below.flat_map(|file| disk.files.downwards(file)));
+            }
+        }
+    }
+    leftovers.retain(|&file| space.workflow.disk().is_leftover(file));
+    leftovers
+}

@@ -1,0 +1,179 @@
+//! The end of an attempt, and of the run.
+
+use ledger::state::record::Last;
+use taskgraph::TaskIndex;
+
+use super::PipelineRun;
+use super::advance::learn_edges;
+use super::results::{Hashing, outputs_signature, release_held};
+use crate::attempts::{Attempt, End, Finding, Setback, Trace, missing_output, review};
+use crate::manifest::{Hashes, Inputs, Part};
+use crate::outputs::{Evidence, commit, mark_leftovers, note_files_beside, roll_back};
+use crate::states::State;
+
+/// After a longer attempt, looking at all that it read costs next to nothing.
+const QUICK_SECONDS: f64 = 10.0;
+/// How far the clock of a batch job's node may be from ours, in nanoseconds.
+const CLOCK_SLACK: u64 = 50_000_000;
+
+pub(super) fn examine(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, has_ended_well: bool) -> Finding {
+    run.space.workflow.files.tick();
+    let missing = if has_ended_well { missing_output(&run.space.workflow, task) } else { None };
+    let attempt = &run.running[&task];
+    let began = attempt.moment;
+    let trace = Trace::new(&mut run.space, end.accesses, attempt.began);
+    let outputs = trace.outputs(&mut run.space, task);
+    let writers = learn_edges(run, task, &outputs);
+    let has_written_since = |writer: &TaskIndex| {
+        let state = run.states.of(*writer);
+        let has_written = matches!(state, State::Succeeded | State::Restored | State::Failed);
+        state.is_under_way() || (has_written && run.space.workflow[*writer].ready_since > began)
+    };
+    let is_early = writers.iter().any(|&writer| !run.states.of(writer).is_done());
+    // A result that was made before the writer began stands if the writer leaves the same bytes.
+    let has_raced =
+        writers.iter().any(has_written_since) || (is_early && (!has_ended_well || missing.is_some()));
+    if let Some(attempt) = run.running.get_mut(&task) {
+        attempt.trace = Some(trace);
+        attempt.is_early = is_early;
+    }
+    if has_raced { Finding::Raced } else { missing.map_or(Finding::Nothing, Finding::OutputMissing) }
+}
+
+fn take_attempt(run: &mut PipelineRun, task: TaskIndex, end: End<'_>) -> Attempt {
+    let mut attempt = run.running.remove(&task).expect("it has begun");
+    if attempt.trace.is_none() {
+        run.space.workflow.files.tick();
+        attempt.trace = Some(Trace::new(&mut run.space, end.accesses, attempt.began));
+    }
+    attempt
+}
+
+pub(super) fn succeed(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, seconds: f64) -> (u64, u64) {
+    let mut attempt = take_attempt(run, task, end);
+    let before = outputs_signature(run, task);
+    let space = &mut run.space;
+    // A temporary file may be gone before the run ends, and so too late for a shared cache.
+    let has_temp = space.workflow.outputs(task).iter().any(|output| output.is_temp);
+    let may_defer = seconds < QUICK_SECONDS && !attempt.is_adopted && !has_temp;
+    let mut aftermath = review(space, task, &mut attempt, may_defer.then_some(&mut run.deferred));
+
+    let standing = if run.temps.remade.contains(&task) { space.success(task) } else { None };
+    let serial = standing.as_ref().map_or_else(|| space.stored.next_serial(), |success| success.serial);
+    let ended = if attempt.is_adopted { end.at } else { None };
+    let clock = space.workflow.files.clock() + CLOCK_SLACK;
+    let evidence = Evidence {
+        proven: attempt.trace.as_ref().map(|trace| &trace.written),
+        has_lost_source: aftermath.has_lost_source,
+        ended_at: ended.map(|at| clock.saturating_sub(at.elapsed().as_nanos() as u64)),
+        restored: None,
+    };
+    let mut written = commit(space, &mut run.disposal, task, serial, attempt.transaction, evidence);
+    aftermath.disturbed_by = aftermath.disturbed_by.or(written.edited_since);
+    space.workflow[task].ready_since = space.workflow.files.tick();
+
+    // Without a trace, the folder that a task works in counts as the task has left it.
+    if !aftermath.traced.is_complete
+        && aftermath.look.inputs.groups().any(|group| group.is_item)
+        && let Ok(later) = Inputs::take(space, task, &aftermath.written)
+    {
+        for (part, later) in aftermath.look.inputs.parts.iter_mut().zip(later.parts) {
+            if matches!(part, Part::Group(group) if group.is_item) {
+                *part = later;
+            }
+        }
+    }
+    if space.hashes(task) {
+        let files = &mut space.workflow.files;
+        let unstated = aftermath.look.named.files.iter().chain(&aftermath.traced.files).copied();
+        for member in aftermath.look.inputs.unhashed().chain(unstated) {
+            if let Some(file) = member.file
+                && member.stat.size >= ledger::files::SMALL
+                && !files.is_absent_temp(file)
+                && files.request_hash(file, member.stat).is_none()
+            {
+                written.being_hashed.push(file);
+            }
+        }
+    }
+    let bytes = (aftermath.look.inputs.bytes, written.bytes);
+    // A job that an earlier run left is trusted only if all that it read has held still.
+    let is_rejudged = attempt.is_early || (attempt.is_adopted && aftermath.disturbed_by.is_some());
+    let execution = standing.map_or(serial, |success| success.execution);
+    run.tried.remove(&task);
+    run.adopted.remove(&space.workflow[task].key);
+    run.states.set(&space.workflow, task, State::Hashing);
+    run.hashing.push(Hashing { task, serial, execution, seconds, aftermath, written, before, is_rejudged });
+    bytes
+}
+
+pub(super) fn set_back(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, setback: Setback) {
+    let mut attempt = take_attempt(run, task, end);
+    let space = &mut run.space;
+    let aftermath = review(space, task, &mut attempt, None);
+    if space.has_kept(task) && !attempt.transaction.is_empty() {
+        let hashes = Hashes::of(space.hashes(task));
+        let manifest = match aftermath.disturbed_by {
+            None if !attempt.is_adopted || !matches!(setback, Setback::Withdrawn) => {
+                aftermath.look.manifest(space, task, &aftermath.traced, &aftermath.written, hashes)
+            }
+            // They were made from what no manifest describes.
+            _ => Default::default(),
+        };
+        space.note_kept_for(task, manifest);
+    }
+    let spoilt = roll_back(space, &mut run.disposal, task, attempt.transaction, !aftermath.has_lost_source);
+    if let Some(path) = &spoilt {
+        let name = space.workflow.name(task);
+        let text = format!("task `{name}` has left `{path}` half edited, and no copy of it could be kept");
+        space.workflow.warnings.add("files that are half edited", text);
+    }
+    let earlier = run.tried.remove(&task).flatten();
+    run.tried.insert(task, spoilt.or(earlier));
+    space.workflow[task].ready_since = space.workflow.files.tick();
+    if matches!(setback, Setback::Failed { .. }) {
+        space.stored.set_last(space.workflow[task].key, Last::Failed);
+    }
+    let state = match setback {
+        Setback::Withdrawn | Setback::Failed { is_retried: true } => State::Waiting,
+        Setback::Failed { is_retried: false } => State::Failed,
+        Setback::Stopped => State::Stopped,
+    };
+    run.states.set(&space.workflow, task, state);
+    release_held(run);
+}
+
+pub(super) fn end_run(run: &mut PipelineRun, is_complete: bool, is_interrupted: bool) {
+    for entry in std::mem::take(&mut run.deferred).confirm(&mut run.space) {
+        run.disposal.cache.record(entry);
+    }
+    let space = &mut run.space;
+    let has_run =
+        space.workflow.tasks().any(|task| run.states.of(task) == State::Succeeded) || !run.tried.is_empty();
+    for task in space.workflow.tasks() {
+        let state = run.states.of(task);
+        if has_run && state.is_done() && !space.workflow[task].after.is_empty() {
+            note_files_beside(&mut space.workflow, task, space.stored.began);
+        }
+        // The success of a task without outputs counts only until its run is complete.
+        if is_complete
+            && !run.is_touching
+            && matches!(state, State::UpToDate | State::Succeeded)
+            && space.workflow.always_runs(task)
+        {
+            space.stored.set_last(space.workflow[task].key, Last::Due);
+        }
+    }
+    mark_leftovers(&mut space.workflow, space.stored.layout.pipeline);
+    if !is_interrupted {
+        run.disposal.cache.flush();
+    }
+    run.temps.release_unsteady(&mut space.workflow);
+    run.delete_spent_temps();
+    run.disposal.tidy(&run.space.workflow.files);
+    if !is_interrupted {
+        for text in run.disposal.cache.close() {
+            run.disposal.warnings.add("troubles with the cache", text);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! All that is known of a pipeline and its folder, apart from where its tasks stand in this run.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ledger::files::{FileId, PathId};
+use ledger::state::StoredState;
+use ledger::state::manifest::Manifest;
+use ledger::state::record::{Entry, Last, Record, Success};
+use reads::{Ignore, Project};
+use rustc_hash::FxHashMap;
+use taskgraph::TaskIndex;
+use workflow::Workflow;
+
+use crate::error::{Error, Result};
+use crate::manifest::{Groups, Lists, values};
+
+#[derive(Debug)]
+pub(crate) struct Workspace {
+    pub workflow: Workflow,
+    pub stored: StoredState,
+    pub project: Project,
+    pub lists: Lists,
+    pub groups: Groups,
+    /// By the position of an entry in the file, for those that ignore anything.
+    ignores: FxHashMap<usize, Ignore>,
+}
+
+impl Workspace {
+    pub fn new(workflow: Workflow, stored: StoredState) -> Result<Self> {
+        let mut ignores = FxHashMap::default();
+        for (position, spec) in workflow.pipeline.tasks.iter().enumerate() {
+            if !spec.extras().ignore.is_empty() {
+                let wrong = |cause| Error::Task { task: spec.name.clone(), cause };
+                ignores.insert(position, Ignore::new(&spec.extras().ignore).map_err(wrong)?);
+            }
+        }
+        let project = Project::of(workflow.folder());
+        Ok(Self { workflow, stored, project, lists: Lists::default(), groups: Groups::default(), ignores })
+    }
+
+    pub fn entry(&self, task: TaskIndex) -> Option<Entry> {
+        self.stored.history.entry(self.workflow[task].key)
+    }
+
+    /// A task's last success, whatever has happened since.
+    pub fn success(&self, task: TaskIndex) -> Option<Arc<Success>> {
+        self.stored.history.success(self.workflow[task].key).cloned()
+    }
+
+    /// Records a success, with the lists that the journal lacks.
+    pub fn note_success(&mut self, task: TaskIndex, success: Success) -> Arc<Success> {
+        let key = self.workflow[task].key;
+        self.lists.store(&mut self.stored, &success.manifest);
+        let is_new_recipe =
+            self.success(task).is_none_or(|last| last.manifest.recipe != success.manifest.recipe);
+        if is_new_recipe && self.stored.is_writable() {
+            let values = values(&mut self.workflow, task);
+            if !values.is_empty() {
+                self.stored.note_values(success.manifest.recipe, values);
+            }
+        }
+        if let Some(path) = &success.disturbed_by
+            && self.workflow.files.location(path).exists()
+        {
+            let text = format!(
+                "`{path}` changed while `{}` ran, so that task is still due",
+                self.workflow.name(task)
+            );
+            self.workflow.warnings.add("tasks that are still due", text);
+        }
+        if self.has_kept(task) {
+            let is_disturbed = success.disturbed_by.is_some();
+            self.note_kept_for(
+                task,
+                if is_disturbed { Manifest::default() } else { success.manifest.clone() },
+            );
+        }
+        let entry = Entry {
+            last: Last::Succeeded,
+            command: self.workflow.fingerprint(task),
+            log_offset: self.entry(task).map_or(0, |entry| entry.log_offset),
+            is_forced: false,
+        };
+        let success = Arc::new(success);
+        self.stored.note(Record::Success(key, entry, success.clone()));
+        success
+    }
+
+    /// Records the manifest that a task's `keep` files belong to, if it has any. No task has the default one.
+    pub fn note_kept_for(&mut self, task: TaskIndex, manifest: Manifest) {
+        if self.has_kept(task) {
+            self.lists.store(&mut self.stored, &manifest);
+            self.stored.note(Record::KeptFor(self.workflow[task].key, Arc::new(manifest)));
+        }
+    }
+
+    /// The cause of a failure for lack of an input.
+    pub fn missing_input(&self, path: PathId) -> String {
+        format!(
+            "its input `{}` is not in {}",
+            self.workflow.files.text(path),
+            self.workflow.folder().display()
+        )
+    }
+
+    pub fn has_kept(&self, task: TaskIndex) -> bool {
+        self.workflow.outputs(task).iter().any(|output| output.is_kept)
+    }
+
+    /// Whether a task's files are hashed. Only a run that can store the hashes reads files for their sake.
+    pub fn hashes(&self, task: TaskIndex) -> bool {
+        self.workflow.spec(task).checks_content() && self.stored.is_writable()
+    }
+
+    pub fn ignore(&self, task: TaskIndex) -> Option<&Ignore> {
+        self.ignores.get(&self.workflow.position(task))
+    }
+
+    pub fn ignores_path(&self, task: TaskIndex, path: &str) -> bool {
+        self.ignore(task).is_some_and(|ignore| ignore.has_path(path))
+    }
+
+    /// Whether a path lies in a cache or an environment.
+    pub fn is_cache(&mut self, path: PathId) -> bool {
+        self.project.is_cached_file(&self.workflow.folder().join(self.workflow.files.text(path)))
+    }
+
+    pub fn follows(&self, task: TaskIndex, before: TaskIndex) -> bool {
+        self.workflow[task].before.binary_search_by_key(&before, |edge| edge.from).is_ok()
+    }
+
+    /// The task whose output a file is, or lies in.
+    pub fn writer(&self, file: FileId) -> Option<TaskIndex> {
+        self.workflow.files.covering(file).map(|(_, declared)| declared.writer)
+    }
+
+    /// Whether a file that a task reads without saying so joins its manifest. Its own outputs do not, and nor
+    /// do those of a task that comes after it: a first run would not have them.
+    pub fn counts_as_read(&mut self, task: TaskIndex, path: PathId, file: FileId) -> bool {
+        self.writer(file).is_none_or(|writer| self.follows(task, writer))
+            && !self.ignores_path(task, self.workflow.files.text(path))
+            && !self.workflow.disk().is_read_by_key(task, file)
+    }
+
+    /// An absolute path of the project as a manifest has it, so that it does not matter where the project lies.
+    pub fn relative(&mut self, absolute: &Path) -> Option<PathId> {
+        let top = self.workflow.folder();
+        let (ups, below) = top
+            .ancestors()
+            .enumerate()
+            .find_map(|(ups, above)| Some((ups, absolute.strip_prefix(above).ok()?)))?;
+        let text = "../".repeat(ups) + below.to_str()?;
+        Some(self.workflow.path(&text))
+    }
+}
