@@ -1,14 +1,16 @@
-//! The executor beside Taskflow, oneTBB, StarPU and rayon. An argument keeps the cases that contain it.
+//! The executor beside Taskflow, oneTBB, StarPU, OpenMP and rayon. An argument keeps the cases that contain it.
 //! `--bundle FOLDER` copies the peers there instead.
 
 mod dynamic;
+mod latency;
+mod lu;
 mod memory;
 mod native;
 mod rust;
 mod shapes;
 mod work;
 
-use std::cell::Cell;
+use std::cell::{Cell, LazyCell};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -90,7 +92,14 @@ const FAMILIES: [Family; 7] = [
     },
     Family { name: "1us", microseconds: Some(1.0), warm_up: 2, rounds: 7, ..LONG },
     LONG,
-    Family { name: "core-taken", microseconds: Some(3.0), hog: true, ..LONG },
+    Family {
+        name: "core-taken",
+        microseconds: Some(3.0),
+        hog: true,
+        rounds: 9,
+        target: Target::Peers(&[("taskflow", 1.03), ("onetbb", 1.03), ("starpu", 1.03), ("rayon", 1.05)]),
+        ..LONG
+    },
     Family { name: "uneven", microseconds: None, rounds: 7, target: Target::None, ..LONG },
 ];
 
@@ -105,7 +114,7 @@ fn main() -> Result<()> {
     let workers = executor::Executor::new()?.workers();
     method(include_str!("method.md").replace("{workers}", &workers.to_string()));
     let compiled = |name| Some((name, native::compile(name).inspect_err(|why| missing(name, why)).ok()?));
-    let peers: Vec<_> = native::NAMES.into_iter().filter_map(compiled).collect();
+    let peers = LazyCell::new(|| Vec::from_iter(native::NAMES.into_iter().filter_map(compiled)));
     let pace = work::steps_per_microsecond();
 
     // First, while no dropped graph has left its memory for the next.
@@ -130,6 +139,12 @@ fn main() -> Result<()> {
     }
     for case in dynamic::CASES.into_iter().filter(|case| case.contains(&filter)) {
         dynamic::compare(case, workers, pace)?;
+    }
+    for case in latency::CASES.into_iter().filter(|case| case.contains(&filter)) {
+        latency::compare(case, pace)?;
+    }
+    if lu::CASE.contains(&filter) {
+        lu::compare()?;
     }
     Ok(())
 }

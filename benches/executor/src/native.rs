@@ -14,12 +14,15 @@ pub const NAMES: [&str; 3] = ["taskflow", "onetbb", "starpu"];
 
 const DYNAMIC: [&str; 2] = ["taskflow-dynamic", "onetbb-dynamic"];
 
+/// Unlike the others, this peer is a shared library.
+pub const OPENMP_LU: &str = "openmp-lu";
+
 /// Where a copy of this program looks for its peers first.
 const BUNDLED: &str = "executor-peers";
 
 /// Copies the peers that can be built here into `folder`, for a copy of this program there.
 ///
-/// StarPU is left out, since it needs its system packages.
+/// StarPU and OpenMP are left out, since they need their system packages.
 pub fn bundle(folder: &Path) -> Result<()> {
     let folder = folder.join(BUNDLED);
     std::fs::create_dir_all(&folder)?;
@@ -57,6 +60,7 @@ pub fn compile(name: &str) -> Result<PathBuf> {
     let name = name.trim_end_matches("-dynamic");
     let flags: Vec<String> = match name {
         "taskflow" => vec![format!("-I{}/include", peers::conda(name, &["taskflow=4"])?.display())],
+        OPENMP_LU => ["-fopenmp", "-shared", "-fPIC"].map(String::from).into(),
         "onetbb" => {
             let prefix = peers::conda(name, &["tbb-devel"])?.display().to_string();
             let paths = [("-I", "include"), ("-L", "lib"), ("-Wl,-rpath,", "lib")];

@@ -1,18 +1,14 @@
 //! An executor's settings, and how they turn into workers.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use affinity::{CpuId, CpuSet, Pinning, Policy, Topology};
+use pool::raw::{DEFAULT_SPIN, DEFAULT_STACK_SIZE, Settings, check_worker_count};
 use taskgraph::{CostModel, Device, Machine};
 
 use crate::layout::{CPU, Layout};
-use crate::pool::{Pool, Threads};
-use crate::runtime::{CallerRole, Runtime};
+use crate::runtime::InlineThreads;
 use crate::{Error, Executor, gpu};
-
-const MAX_WORKERS: usize = 4096;
-const DEFAULT_STACK_SIZE: usize = 8 << 20;
 
 /// Settings for an [`Executor`]. The defaults give one worker for each CPU that the process may use.
 #[derive(Clone, Debug)]
@@ -39,7 +35,7 @@ impl Default for Builder {
             cpus: None,
             policy: None,
             pin: None,
-            spin: Duration::from_micros(100),
+            spin: DEFAULT_SPIN,
             stack_size: None,
             strict: false,
             inline: true,
@@ -124,15 +120,13 @@ impl Builder {
         let mut machine = self.host_machine(&topology, order.len())?;
         let hosts = machine.devices().len();
         let count = machine.devices().iter().map(|device| device.cores() as usize).sum();
-        if count > MAX_WORKERS {
-            return Err(Error::setup(format!("{count} workers are more than the limit of {MAX_WORKERS}")));
-        }
+        machine.validate().map_err(Error::setup)?;
+        check_worker_count(count).map_err(Error::of_pool)?;
 
-        let chosen = self.cpus.is_some() || self.policy.is_some();
-        let pinning = match self.pin.unwrap_or(chosen) {
-            true => Some(Pinning::new(order.iter().copied(), count).map_err(Error::setup)?),
-            false => None,
-        };
+        let mut pinning = None;
+        if self.pin.unwrap_or(self.cpus.is_some() || self.policy.is_some()) {
+            pinning = Some(Pinning::new(order.iter().copied(), count).map_err(Error::setup)?);
+        }
 
         let gpus = gpu::Gpus::open(&self.gpu, &topology, pinning.is_some()).map_err(Error::Setup)?;
         for (number, (gpu, to_host)) in gpus.devices().into_iter().enumerate() {
@@ -153,19 +147,20 @@ impl Builder {
             strict: self.strict,
             ..Layout::new(machine, hosts, cpus)
         };
-        // A spinning worker would keep another from its CPU.
-        let spin = if count > topology.parallelism() { Duration::ZERO } else { self.spin };
-        let (pool, workers) = Pool::new(layout, spin);
-        let pool = Arc::new(pool);
-        let pinning = pinning.map(|pinning| pinning.with_local_memory(&topology));
-        let threads =
-            Threads::start(pool.clone(), workers, pinning, self.stack_size.unwrap_or(DEFAULT_STACK_SIZE))?;
-        let caller = match (self.inline, self.stack_size) {
-            (false, _) => CallerRole::Waits,
-            (true, None) => CallerRole::RunsTasks,
-            (true, Some(stack_size)) => CallerRole::StartsThread { stack_size },
+        let settings = Settings {
+            layout: layout.of_pool.clone(),
+            // A spinning worker would keep another from its CPU.
+            spin: if count > topology.parallelism() { Duration::ZERO } else { self.spin },
+            stack_size: self.stack_size.unwrap_or(DEFAULT_STACK_SIZE),
+            pinning: pinning.map(|pinning| pinning.with_local_memory(&topology)),
+            keeps_to_cores: self.strict || !self.inline,
         };
-        Ok(Executor::from_parts(Runtime::new(pool, gpus, self.costs, caller), threads))
+        let inline = match (self.inline, self.stack_size) {
+            (false, _) => InlineThreads::None,
+            (true, Some(_)) => InlineThreads::Workers,
+            (true, None) => InlineThreads::All,
+        };
+        Executor::start(settings, layout, gpus, self.costs, inline)
     }
 
     fn host_machine(&self, topology: &Topology, cpus: usize) -> Result<Machine, Error> {

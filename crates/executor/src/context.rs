@@ -1,14 +1,12 @@
 //! What a running task can learn about its surroundings.
 
-use std::any::Any;
 use std::panic::AssertUnwindSafe;
+use std::sync::OnceLock;
 
 use affinity::CpuSet;
+use pool::raw::{Frame, Stop};
 
-use crate::stop::Stop;
-
-/// The `Executor`, as seen by the modules that it is built from.
-pub(crate) type Owner<'a> = &'a (dyn Any + Sync);
+use crate::Executor;
 
 /// Where a task is running. A task gets it by listing [`WithContext`](crate::WithContext).
 ///
@@ -25,13 +23,37 @@ pub struct Context<'a> {
     pub(crate) worker: Option<usize>,
     pub(crate) cores: usize,
     pub(crate) cpus: &'a CpuSet,
-    pub(crate) stop: &'a Stop<'a>,
-    pub(crate) owner: AssertUnwindSafe<Owner<'a>>,
+    pub(crate) origin: AssertUnwindSafe<Origin<'a>>,
     /// The [`thread_key`] of the thread that runs the task.
     pub(crate) thread: usize,
 }
 
+/// What a task's own work is part of.
+pub(crate) struct Origin<'a> {
+    executor: &'a Executor,
+    frame: &'a Frame<'a>,
+    /// The executor within that frame. Few tasks ask for it.
+    within: OnceLock<Executor>,
+}
+
+impl<'a> Origin<'a> {
+    /// The frame is one of the executor's.
+    pub fn new(executor: &'a Executor, frame: &'a Frame<'a>) -> Self {
+        Self { executor, frame, within: OnceLock::new() }
+    }
+}
+
 impl Context<'_> {
+    /// The executor that runs the task, for the work that the task makes.
+    ///
+    /// Calls through this reference are part of the task on any thread, such as one of rayon's: they
+    /// are cancelled with it, and count the cores and memory that it holds.
+    pub fn executor(&self) -> &Executor {
+        let Origin { executor, frame, within } = &*self.origin;
+        // SAFETY: the frame outlives the context, which lends the result only by reference.
+        within.get_or_init(|| executor.on_pool(unsafe { executor.pool.within(frame) }))
+    }
+
     /// The index of the worker, or `None` on a thread outside the pool that called [`run`](crate::Executor::run).
     pub fn worker(&self) -> Option<usize> {
         self.worker
@@ -51,7 +73,7 @@ impl Context<'_> {
 
     /// Whether this run, or one that it is part of, was cancelled or has failed. A long task may then give up.
     pub fn is_cancelled(&self) -> bool {
-        self.stop.is_requested()
+        self.origin.frame.stop.is_some_and(Stop::is_requested)
     }
 }
 

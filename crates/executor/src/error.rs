@@ -1,12 +1,9 @@
 //! The ways that building an executor or running a graph can fail.
 
-use std::any::Any;
 use std::fmt;
 
+use pool::{BoxError, Cause};
 use taskgraph::TaskId;
-
-/// Any error that a task may return.
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why an executor could not be built, or a run did not finish.
 #[derive(Debug)]
@@ -33,6 +30,17 @@ impl Error {
 
     pub(crate) fn setup(problem: impl Into<BoxError>) -> Self {
         Self::Setup(problem.into())
+    }
+
+    pub(crate) fn of_pool(error: pool::Error) -> Self {
+        match error {
+            pool::Error::Failed(pool::Failure { stage, name, cause, .. }) => {
+                Self::Failed(vec![Failure { task: TaskId::new(stage), name, cause }])
+            }
+            pool::Error::Cancelled => Self::Cancelled,
+            pool::Error::Stream(problem) => Self::Graph(problem),
+            pool::Error::Setup(problem) => Self::Setup(problem),
+        }
     }
 }
 
@@ -63,7 +71,7 @@ impl std::error::Error for Error {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Failure {
-    /// The task.
+    /// The task, or the stage of a stream.
     pub task: TaskId,
     /// Its name, or else its index and where it was added.
     pub name: String,
@@ -71,47 +79,14 @@ pub struct Failure {
     pub cause: Cause,
 }
 
-/// How a task failed.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Cause {
-    /// It returned this error.
-    Error(BoxError),
-    /// It panicked with this message.
-    Panic(String),
-}
-
-impl Cause {
-    pub(crate) fn of_panic(payload: Box<dyn Any + Send>) -> Self {
-        if let Some(message) = payload.downcast_ref::<&str>() {
-            return Self::Panic((*message).to_owned());
-        }
-        Self::Panic(payload.downcast::<String>().map_or_else(
-            |other| {
-                // Its destructor may panic too, and a worker must not unwind.
-                let dropped = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(other)));
-                std::mem::forget(dropped);
-                "a value that is not text".to_owned()
-            },
-            |message| *message,
-        ))
-    }
-}
-
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.cause {
-            Cause::Error(error) => write!(f, "task `{}` failed: {error}", self.name),
-            Cause::Panic(message) => write!(f, "task `{}` panicked: {message}", self.name),
-        }
+        write!(f, "task `{}` {}", self.name, self.cause)
     }
 }
 
 impl std::error::Error for Failure {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        match &self.cause {
-            Cause::Error(error) => Some(&**error),
-            Cause::Panic(_) => None,
-        }
+        self.cause.error()
     }
 }

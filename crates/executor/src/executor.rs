@@ -5,25 +5,23 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pool::Pool;
+use pool::raw::{Settings, either_token};
 use taskgraph::{CostModel, Machine, Problem};
 
-use crate::fork::{self, Items, Scope};
-use crate::pool::Threads;
+use crate::layout::Layout;
 use crate::run::{self, Request, RunMode};
-use crate::runtime::Runtime;
-use crate::{Builder, CancelToken, Context, Data, Error, Graph, Stream, Submitted, TaskMut, WithContext};
+use crate::runtime::{InlineThreads, Runtime};
+use crate::{Builder, CancelToken, Data, Error, Graph, Submitted, TaskMut, WithContext, gpu};
 
-/// A pool of workers that runs [`Graph`]s, [`Stream`]s and fork-join work, and learns what tasks cost.
+/// A pool of workers that runs [`Graph`]s, [`Stream`](crate::Stream)s and fork-join work, and learns what tasks cost.
 ///
-/// Any number of threads may use it at once, and so may its own tasks. Idle workers sleep.
-/// Dropping the executor ends them, once any [submitted](Self::submit) graphs have ended.
+/// Any number of threads may use it at once, and so may its own tasks. Idle workers sleep. Clones share
+/// the workers, which end with the last clone, once any [submitted](Self::submit) work has ended.
+#[derive(Clone)]
 pub struct Executor {
-    inner: Arc<Inner>,
-}
-
-struct Inner {
-    _threads: Threads,
-    runtime: Runtime,
+    pub(crate) pool: Pool,
+    runtime: Arc<Runtime>,
 }
 
 /// What happened in a run that succeeded.
@@ -64,10 +62,10 @@ impl Executor {
     /// - [`Error::Failed`] if tasks returned errors or panicked. No task starts after that, and those
     ///   that are running are waited for. The executor and the graph can be used again.
     /// - [`Error::Graph`] if the graph has a cycle, misuses a handle, or has a task that fits no device
-    ///   or needs what the calling task holds.
+    ///   or needs what the calling task holds, or if a [`Shared`](crate::Shared) buffer is in use.
     /// - [`Error::Cancelled`] if a task calls this, and that task's own run is cancelled or fails.
     pub fn run<'env>(&self, mut graph: impl BorrowMut<Graph<'env>>) -> Result<Summary, Error> {
-        self.request(None, RunMode::Alone).run(graph.borrow_mut())
+        self.request(RunMode::Alone).run(graph.borrow_mut())
     }
 
     /// Like [`run`](Self::run), until the token is cancelled.
@@ -80,7 +78,8 @@ impl Executor {
         mut graph: impl BorrowMut<Graph<'env>>,
         token: &CancelToken,
     ) -> Result<Summary, Error> {
-        self.request(Some(token), RunMode::Alone).run(graph.borrow_mut())
+        let token = either_token(token, self.pool.token());
+        Request { token: Some(&token), ..self.request(RunMode::Alone) }.run(graph.borrow_mut())
     }
 
     /// Runs a graph again and again on one plan, until `is_done` accepts the value of a handle after a run.
@@ -110,11 +109,10 @@ impl Executor {
         tested: Data<T>,
         mut is_done: impl FnMut(&T) -> bool,
     ) -> Result<u64, Error> {
-        graph.assert_present(tested);
+        graph.assert_reachable(tested);
         let mut runs = 0;
         loop {
-            self.request(None, RunMode::InLoop { tested: tested.key.index, is_first: runs == 0 })
-                .run(graph)?;
+            self.request(RunMode::InLoop { tested: tested.key.index, is_first: runs == 0 }).run(graph)?;
             runs += 1;
             if is_done(graph.get(tested)) {
                 return graph.tasks.fetch_ordinary().map(|()| runs);
@@ -124,107 +122,34 @@ impl Executor {
 
     /// Starts a run, and returns a future for its end that works under any async runtime.
     ///
-    /// The run goes on whether or not the future is polled, and is cancelled if that is dropped.
+    /// The run goes on whether or not the future is polled, and is cancelled if that is dropped. To
+    /// cancel it and get the graph back, call the future's `cancel` and await it.
     /// The graph must own what it uses, since a future can be leaked.
     pub fn submit(&self, graph: Graph<'static>) -> Submitted {
         crate::submit::submit(self, graph)
     }
 
-    /// Passes every item of a stream through its stages. Returns how many there were.
+    /// Calls `body` on a worker, and returns a future for its result. This is the async form of
+    /// [`stream`](Self::stream), [`repeat`](Self::repeat) and the loops.
     ///
-    /// # Errors
-    ///
-    /// As for [`run`](Self::run). A failure is named by its stage and item, and no more items are read after it.
-    pub fn stream(&self, stream: Stream<'_>) -> Result<u64, Error> {
-        crate::stream::run(&self.runtime().pool, &stream)
+    /// Dropping or cancelling the future cancels the calls that `body` makes. A panic comes out of the future.
+    pub fn spawn<R: Send + 'static>(&self, body: impl FnOnce(&Self) -> R + Send + 'static) -> Submitted<R> {
+        let runtime = self.runtime.clone();
+        self.pool.spawn(move |pool| body(&Self { pool: pool.clone(), runtime }))
     }
 
-    /// Calls both closures, at the same time if a worker is idle.
+    /// The same executor, on which the token cancels every call, with all the work that the call makes.
     ///
     /// ```
-    /// # use executor::Executor;
-    /// fn fibonacci(executor: &Executor, n: u64) -> u64 {
-    ///     if n < 2 {
-    ///         return n;
-    ///     }
-    ///     let (a, b) = executor.join(|| fibonacci(executor, n - 1), || fibonacci(executor, n - 2));
-    ///     a + b
-    /// }
-    /// assert_eq!(fibonacci(&Executor::new()?, 10), 55);
-    /// # Ok::<(), executor::Error>(())
+    /// # use executor::{CancelToken, Error, Executor};
+    /// let token = CancelToken::new();
+    /// let outcome = Executor::new()?.with_token(&token).for_each(0..u64::MAX, |_| token.cancel());
+    /// assert!(matches!(outcome, Err(Error::Cancelled)));
+    /// # Ok::<(), Error>(())
     /// ```
-    ///
-    /// # Panics
-    ///
-    /// If a closure does, once neither is running.
-    #[inline]
-    pub fn join<A: Send, B: Send>(
-        &self,
-        first: impl FnOnce() -> A + Send,
-        second: impl FnOnce() -> B + Send,
-    ) -> (A, B) {
-        fork::on_worker(&self.runtime().pool, |here, worker| fork::join(here, worker, first, |_| second()))
-    }
-
-    /// Calls `body`, and waits for all that it [spawns](Scope::spawn), which may borrow from the stack.
-    ///
-    /// ```
-    /// let mut squares = [0; 4];
-    /// executor::Executor::new()?.scope(|scope| {
-    ///     for (index, square) in squares.iter_mut().enumerate() {
-    ///         scope.spawn(move |_| *square = index * index);
-    ///     }
-    /// })?;
-    /// assert_eq!(squares, [0, 1, 4, 9]);
-    /// # Ok::<(), executor::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Cancelled`] if a task calls this, and its run is cancelled or fails. Closures that
-    /// had not started are then dropped.
-    ///
-    /// # Panics
-    ///
-    /// If a closure does, once none is running. No more start after a panic.
-    pub fn scope<'env, R: Send>(&self, body: impl FnOnce(&Scope<'env>) -> R + Send) -> Result<R, Error> {
-        fork::on_worker(&self.runtime().pool, |here, _| fork::scope(here, body))
-    }
-
-    /// Calls `body` for each item of a range or slice, which is split up as workers fall idle.
-    ///
-    /// # Errors
-    ///
-    /// As for [`scope`](Self::scope): some items were then left out. Panics are treated as there, too.
-    pub fn for_each<I: Items>(&self, items: I, body: impl Fn(I::Item) + Sync) -> Result<(), Error> {
-        self.reduce(items, || (), body, |(), ()| ())
-    }
-
-    /// Maps the items of a range or slice, and combines the results in their order.
-    ///
-    /// `combine` must be associative, and leave a value alone when the other is `identity()`.
-    ///
-    /// ```
-    /// let words = ["one", "two", "three"];
-    /// let letters = executor::Executor::new()?.reduce(&words, || 0, |word| word.len(), |a, b| a + b)?;
-    /// assert_eq!(letters, 11);
-    /// # Ok::<(), executor::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// As for [`for_each`](Self::for_each).
-    pub fn reduce<I: Items, T: Send>(
-        &self,
-        items: I,
-        identity: impl Fn() -> T + Sync,
-        map: impl Fn(I::Item) -> T + Sync,
-        combine: impl Fn(T, T) -> T + Sync,
-    ) -> Result<T, Error> {
-        let (items, identity, map, combine) = (items.into_splittable(), &identity, &map, &combine);
-        fork::on_worker(&self.runtime().pool, move |here, _| {
-            fork::reduce(here, items, identity, map, combine)
-        })
+    #[must_use]
+    pub fn with_token(&self, token: &CancelToken) -> Self {
+        self.on_pool(self.pool.with_token(token))
     }
 
     /// The graph as the planner sees it: tasks with their expected costs, edges with their bytes, and devices.
@@ -258,29 +183,30 @@ impl Executor {
         self.runtime().layout().pinned
     }
 
-    pub(crate) fn from_parts(runtime: Runtime, threads: Threads) -> Self {
-        Self { inner: Arc::new(Inner { _threads: threads, runtime }) }
+    pub(crate) fn start(
+        settings: Settings,
+        layout: Layout,
+        gpus: gpu::Gpus,
+        costs: CostModel,
+        inline: InlineThreads,
+    ) -> Result<Self, Error> {
+        let pool = Pool::start(settings).map_err(Error::of_pool)?;
+        let runtime = Arc::new(Runtime::new(pool.shared().clone(), layout, gpus, costs, inline));
+        Ok(Self { pool, runtime })
     }
 
-    /// Another owner of the same workers.
-    pub(crate) fn share(&self) -> Self {
-        Self { inner: self.inner.clone() }
+    /// The same executor, through another handle to its pool.
+    pub(crate) fn on_pool(&self, pool: Pool) -> Self {
+        Self { pool, runtime: self.runtime.clone() }
     }
 
     #[inline]
     pub(crate) fn runtime(&self) -> &Runtime {
-        &self.inner.runtime
+        &self.runtime
     }
 
-    pub(crate) fn request<'a>(&'a self, token: Option<&'a CancelToken>, mode: RunMode) -> Request<'a> {
-        Request { runtime: self.runtime(), owner: self, token, mode }
-    }
-}
-
-impl Context<'_> {
-    /// The executor that runs the task, for the work that the task makes.
-    pub fn executor(&self) -> &Executor {
-        (self.owner.0 as &dyn std::any::Any).downcast_ref().expect("an executor owns every run")
+    pub(crate) fn request(&self, mode: RunMode) -> Request<'_> {
+        Request { runtime: self.runtime(), owner: self, token: self.pool.token(), mode }
     }
 }
 

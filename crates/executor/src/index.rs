@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
+pub(crate) use pool::raw::Position;
 use taskgraph::TaskId;
 
 pub(crate) trait Index: Copy {
@@ -45,22 +46,19 @@ macro_rules! index {
 pub(crate) use index;
 
 index! {
-    /// A task's place in the order of a plan. Of the ready tasks, the least position goes first.
-    Position
-}
-
-index! {
     /// A data handle's place in its graph.
     HandleId
 }
 
-impl Position {
-    /// Sorts after every position.
-    pub const NONE: Self = Self(u32::MAX);
+impl Index for Position {
+    #[inline]
+    fn from_index(index: usize) -> Self {
+        Self(index as u32)
+    }
 
     #[inline]
-    pub fn some(self) -> Option<Self> {
-        (self != Self::NONE).then_some(self)
+    fn to_index(self) -> usize {
+        self.0 as usize
     }
 }
 

@@ -1,19 +1,16 @@
 //! An executor's devices and workers, as plain data.
 
-use std::ops::Range;
-
 use affinity::CpuSet;
+use pool::raw::Group;
+pub(crate) use taskgraph::CPU;
 use taskgraph::{Device, Link, Machine};
 
-pub(crate) const CPU: &str = "cpu";
-
+/// It adds to the pool's layout, which knows only the devices that have workers.
 #[derive(Debug)]
 pub(crate) struct Layout {
+    pub of_pool: pool::raw::Layout,
     /// The devices that have workers, then the GPUs.
     pub machine: Machine,
-    /// The workers of each device that has any.
-    pub workers_of: Vec<Range<usize>>,
-    pub device_of: Vec<usize>,
     /// Each worker's CPU, as a set of one.
     pub cpus: Vec<CpuSet>,
     /// Each GPU's link to the host.
@@ -23,50 +20,27 @@ pub(crate) struct Layout {
     /// The distinct device kinds, and each device's index among them.
     pub kinds: Vec<String>,
     pub kind_of: Vec<usize>,
-    /// The kind of the workers that take `join`, loops and streams from outside the pool.
-    pub default_kind: usize,
 }
 
 impl Layout {
     /// The first `hosts` devices of `machine` get a worker for each core, on `cpus` in order.
     pub fn new(machine: Machine, hosts: usize, cpus: Vec<CpuSet>) -> Self {
-        let (mut workers_of, mut device_of) = (Vec::new(), Vec::new());
-        for (index, device) in machine.devices()[..hosts].iter().enumerate() {
-            let first = device_of.len();
-            device_of.resize(first + device.cores() as usize, index);
-            workers_of.push(first..device_of.len());
-        }
         let mut kinds: Vec<String> = machine.devices().iter().map(|device| device.kind().into()).collect();
         kinds.sort();
         kinds.dedup();
         let index_of = |device: &Device| kinds.partition_point(|kind| **kind < *device.kind());
         let kind_of: Vec<_> = machine.devices().iter().map(index_of).collect();
-        let first_cpu = machine.devices()[..hosts].iter().position(|device| device.kind() == CPU);
-        Self {
-            machine,
-            workers_of,
-            device_of,
-            cpus,
-            gpu_links: Vec::new(),
-            pinned: false,
-            strict: false,
-            kinds,
-            default_kind: kind_of[first_cpu.unwrap_or(0)],
-            kind_of,
-        }
-    }
-
-    pub fn workers(&self) -> usize {
-        self.device_of.len()
-    }
-
-    pub fn kind_of_worker(&self, worker: usize) -> usize {
-        self.kind_of[self.device_of[worker]]
-    }
-
-    /// How many devices have workers.
-    pub fn hosts(&self) -> usize {
-        self.workers_of.len()
+        let hosts = &machine.devices()[..hosts];
+        let group = |device: &Device| Group {
+            name: device.name().into(),
+            kind: index_of(device),
+            workers: device.cores() as usize,
+            memory: device.memory() as u64,
+        };
+        let first_cpu = hosts.iter().position(|device| device.kind() == CPU);
+        let of_pool =
+            pool::raw::Layout::new(hosts.iter().map(group).collect(), kind_of[first_cpu.unwrap_or(0)]);
+        Self { of_pool, machine, cpus, gpu_links: Vec::new(), pinned: false, strict: false, kinds, kind_of }
     }
 
     pub fn devices(&self) -> &[Device] {
@@ -75,5 +49,14 @@ impl Layout {
 
     pub fn has_gpus(&self) -> bool {
         self.devices().len() > self.hosts()
+    }
+}
+
+impl std::ops::Deref for Layout {
+    type Target = pool::raw::Layout;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.of_pool
     }
 }

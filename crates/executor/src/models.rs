@@ -1,80 +1,43 @@
-//! Loom models of the protocols in `pool/README.md`, run through the public interface.
-//! Each explores for a few seconds; `LOOM_MAX_DURATION` gives it longer.
-//!
-//! Loom fails a model if threads deadlock, as they do when a wake-up is lost, and if two accesses to
-//! a cell are not ordered, as when a task or the caller could miss what an earlier task wrote.
+//! Loom models of graphs on the pool, run through the public interface. The pool's own models cover the rest.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use loom::cell::UnsafeCell;
 use loom::sync::Notify;
+use pool::modelling::{Plain, STACK, check, meet};
+use pool::raw::Settings;
 use taskgraph::{CostModel, Device, Machine};
 
 use crate::layout::Layout;
-use crate::pool::{Pool, Threads};
-use crate::runtime::{CallerRole, Runtime};
-use crate::{CancelToken, CpuSet, Error, Executor, Graph, Stream, gpu};
-
-/// A number with no synchronisation of its own.
-#[derive(Default)]
-struct Plain(UnsafeCell<u32>);
-
-// SAFETY: loom checks every access, and panics before one that would race.
-unsafe impl Sync for Plain {}
-
-impl Plain {
-    fn get(&self) -> u32 {
-        // SAFETY: as for `Sync`.
-        self.0.with(|value| unsafe { *value })
-    }
-
-    fn add(&self, more: u32) {
-        // SAFETY: as for `Sync`.
-        self.0.with_mut(|value| unsafe { *value += more });
-    }
-}
-
-const STACK: usize = 1 << 20;
+use crate::runtime::InlineThreads;
+use crate::{CancelToken, CpuSet, Error, Executor, Graph, gpu};
 
 /// Explores `test` on two workers, which are one device or else two called `a` and `b`. Each device has 100 bytes.
 fn model(devices: usize, test: fn(&Executor)) {
-    explore(devices, 2, CallerRole::Waits, test);
+    explore(devices, 2, InlineThreads::None, test);
 }
 
-fn explore(devices: usize, workers: u32, caller: CallerRole, test: fn(&Executor)) {
-    fn spawn(body: impl FnOnce() + Send + 'static) -> loom::thread::JoinHandle<()> {
-        loom::thread::Builder::new().stack_size(STACK).spawn(body).unwrap()
-    }
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(2);
-    builder.max_branches = 10_000;
-    builder.max_duration.get_or_insert(Duration::from_secs(4));
-    builder.checkpoint_interval = 100;
-    let body = move || {
+fn explore(devices: usize, workers: u32, inline: InlineThreads, test: fn(&Executor)) {
+    check(move || {
         let device = |name| Device::cpu(name).with_memory(100.0);
         let machine: Machine = match devices {
             1 => Machine::new().with_device(device("cpu").with_cores(workers)),
             _ => [device("a"), device("b")].into_iter().collect(),
         };
-        let (pool, workers) =
-            Pool::new(Layout::new(machine, devices, vec![CpuSet::new(); 2]), Duration::ZERO);
-        let pool = Arc::new(pool);
-        let mut threads = Vec::from_iter(workers.into_iter().map(|worker| {
-            let pool = pool.clone();
-            spawn(move || pool.serve(worker))
-        }));
-        let watched = pool.clone();
-        threads.extend((caller == CallerRole::RunsTasks).then(|| spawn(move || watched.watcher.serve())));
-
+        let layout = Layout::new(machine, devices, vec![CpuSet::new(); 2]);
+        let settings = Settings {
+            layout: layout.of_pool.clone(),
+            spin: Duration::ZERO,
+            stack_size: STACK,
+            pinning: None,
+            keeps_to_cores: false,
+        };
         let topology = topo::Topology::builder().build().unwrap();
         let gpus = gpu::Gpus::open(&gpu::Options::default(), &topology, false).unwrap();
         let mut costs = CostModel::new();
         costs.record("tiny", "cpu", 0.0);
-        test(&Executor::from_parts(Runtime::new(pool.clone(), gpus, costs, caller), Threads::none(pool)));
-        threads.into_iter().for_each(|thread| thread.join().unwrap());
-    };
-    builder.check(move || spawn(body).join().unwrap());
+        test(&Executor::start(settings, layout, gpus, costs, inline).unwrap());
+    });
 }
 
 fn diamond(executor: &Executor, places: Option<[&str; 4]>, last_cores: usize) {
@@ -185,42 +148,6 @@ fn a_cancelled_run_ends() {
     });
 }
 
-/// Ends only if two threads are in it at once.
-fn meet(mine: &Notify, theirs: &Notify) {
-    theirs.notify();
-    mine.wait();
-}
-
-#[test]
-fn an_idle_worker_takes_the_other_half_of_a_join_and_its_maker_sees_the_result() {
-    model(1, |executor| {
-        let (ping, pong, count) = (Notify::new(), Notify::new(), Plain::default());
-        executor.join(
-            || meet(&ping, &pong),
-            || {
-                meet(&pong, &ping);
-                count.add(1);
-            },
-        );
-        assert_eq!(count.get(), 1);
-    });
-}
-
-#[test]
-fn a_scope_ends_after_all_its_jobs_whoever_ran_them() {
-    model(1, |executor| {
-        let [first, second, third] = &<[Plain; 3]>::default();
-        let outcome = executor.scope(|scope| {
-            scope.spawn(|scope| {
-                first.add(1);
-                scope.spawn(|_| second.add(first.get()));
-            });
-            scope.spawn(|_| third.add(1));
-        });
-        assert_eq!((outcome.is_ok(), [first, second, third].map(Plain::get)), (true, [1; 3]));
-    });
-}
-
 #[test]
 fn a_task_that_waits_for_its_graph_is_woken_when_another_worker_ends_it() {
     model(1, |executor| {
@@ -269,7 +196,7 @@ fn a_waiting_parent_and_an_idle_worker_give_a_wide_child_its_cores() {
 
 #[test]
 fn the_watcher_takes_over_from_a_caller_that_is_stuck_and_no_task_runs_twice() {
-    explore(1, 1, CallerRole::RunsTasks, |executor| {
+    explore(1, 1, InlineThreads::All, |executor| {
         let (ping, pong, [left, right]) = (Notify::new(), Notify::new(), &<[Plain; 2]>::default());
         let mut graph = Graph::new();
         let pair = [(&ping, &pong, left), (&pong, &ping, right)].map(|(mine, theirs, count)| {
@@ -286,38 +213,16 @@ fn the_watcher_takes_over_from_a_caller_that_is_stuck_and_no_task_runs_twice() {
 }
 
 #[test]
-fn a_stream_stage_sees_both_of_its_inputs_for_each_item_in_a_slot() {
-    model(1, |executor| {
-        let total = Plain::default();
-        let (mut stream, item) = Stream::new(1..3, 1);
-        let [left, right] = [1, 10].map(|factor| {
-            stream.parallel(&item, move |item| {
-                let value = Plain::default();
-                value.add(factor * item);
-                Ok(value)
-            })
-        });
-        stream.serial((left, right), |(left, right)| {
-            total.add(left.get() + right.get());
-            Ok(())
-        });
-        assert_eq!((executor.stream(stream).unwrap(), total.get()), (2, 33));
-    });
-}
-
-#[test]
-fn a_stream_reuses_its_slots_and_keeps_its_order() {
-    model(1, |executor| {
-        let total = Plain::default();
-        let (mut stream, item) = Stream::new((1..4).map(|_| Plain::default()).zip(1..), 2);
-        let item = stream.parallel(item, |(value, number)| {
-            value.add(number);
-            Ok(value)
-        });
-        stream.serial(item, |value| {
-            total.add(9 * total.get() + value.get());
-            Ok(())
-        });
-        assert_eq!((executor.stream(stream).unwrap(), total.get()), (3, 123));
+fn a_worker_that_waits_is_woken_for_a_strangers_child_that_only_it_can_run() {
+    model(2, |executor| {
+        let counts = <[Plain; 2]>::default();
+        let mut outer = Graph::new();
+        for (own, other, count) in [("a", "b", &counts[0]), ("b", "a", &counts[1])] {
+            let mut inner = Graph::new();
+            inner.add(|| count.add(1)).on(other);
+            outer.add_graph(inner).on(own);
+        }
+        executor.run(outer).unwrap();
+        assert_eq!(counts.each_ref().map(Plain::get), [1, 1]);
     });
 }

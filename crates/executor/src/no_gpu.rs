@@ -15,9 +15,9 @@ use crate::graph::Tasks;
 use crate::index::HandleId;
 use crate::layout::Layout;
 use crate::plan::Plan;
-use crate::pool::Hold;
 use crate::run::{Run, RunMode};
 use crate::{BoxError, Error};
+use pool::raw::Hold;
 
 /// All that a graph has only for GPUs.
 #[derive(Default)]
@@ -35,9 +35,35 @@ impl GraphSide<'_> {
     pub fn keeps_plan(&self) -> bool {
         false
     }
+
+    pub fn add_shared(&mut self, _: HandleId, _: &SharedSide) {}
+}
+
+/// All that a shared buffer has only for GPUs.
+#[derive(Default)]
+pub(crate) struct SharedSide {}
+
+impl SharedSide {
+    /// Makes the host's memory hold the newest values.
+    pub fn fetch(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Notes that the host may change the values, which are at home.
+    pub fn note_host_write(&self) {}
 }
 
 impl Tasks<'_> {
+    /// Decides how buffers lie on GPUs. It comes before planning, whenever the graph has changed.
+    pub fn cut_into_pieces(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// The room that the handles of these tasks take on a GPU.
+    pub fn bytes_on_gpu(&self, _: impl Iterator<Item = TaskId>) -> usize {
+        0
+    }
+
     /// Makes a handle's region hold its newest value.
     pub fn fetch(&self, _: HandleId) -> Result<(), Error> {
         Ok(())

@@ -5,8 +5,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use super::buffers::Buffers;
-use super::{Gpu, GpuAccess, GpuView};
-use crate::index::Table;
+use super::{Gpu, GpuAccess, GpuView, SharedSide};
+use crate::graph::shape::Shape;
+use crate::index::{HandleId, Table};
 use crate::{BoxError, Graph, TaskId, TaskMut};
 
 type Body<'env> = Box<dyn FnMut(&Gpu<'_>) -> Result<(), BoxError> + Send + 'env>;
@@ -17,6 +18,8 @@ pub(crate) struct GraphSide<'env> {
     /// It ends at the last task that has one.
     bodies: Table<TaskId, Option<Mutex<Body<'env>>>>,
     pub(super) buffers: Buffers,
+    /// By handle that a body uses. It is empty for the others.
+    pub(super) piece_of: Table<HandleId, Shape>,
     pub(super) replays: bool,
     /// Whether some plan of the graph has been captured, since the log last said that it was lost.
     pub(super) was_captured: AtomicBool,
@@ -35,6 +38,10 @@ impl GraphSide<'_> {
     /// Whether a new plan would cost more than it could gain.
     pub fn keeps_plan(&self) -> bool {
         self.replays
+    }
+
+    pub fn add_shared(&mut self, handle: HandleId, pieces: &SharedSide) {
+        self.buffers.add_shared(handle, pieces);
     }
 
     /// `gpu` must have been made for this task.
@@ -67,6 +74,15 @@ impl<'env, A> TaskMut<'_, 'env, A> {
         F: for<'a> FnMut(&'a Gpu<'a>, GpuView<'a, A>) -> Result<(), BoxError> + Send + 'env,
     {
         let access = self.access.clone();
+        access.declare_tiles(&mut |key| {
+            // Tasks can lend a tile that they were given to another graph, which does not know its elements.
+            if key.graph == self.graph.id && self.graph.tasks.parts.shape(key.index).is_none() {
+                self.graph.reject_task(
+                    self.task,
+                    "has a GPU body for a tile that does not come from this graph's `tile`",
+                );
+            }
+        });
         // SAFETY: a feeder makes `gpu` for this task, whose access this is, in a run of a checked graph.
         let body: Body<'env> = Box::new(move |gpu| body(gpu, unsafe { access.lend_on(gpu) }));
         let bodies = &mut self.graph.tasks.gpu.bodies;

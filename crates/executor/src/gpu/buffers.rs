@@ -1,55 +1,74 @@
 //! A graph's buffers between runs: declaring where they live, and bringing them home.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
 
 use super::location::{Buffer, SegmentRef};
 use super::mail::Message;
+use super::pieces::Pieces;
 use super::pinned::Pinned;
 use super::{Element, Gpus, lock};
 use crate::graph::Tasks;
-use crate::graph::data::{Region, Residence, Value};
+use crate::graph::data::{Residence, Value};
 use crate::index::HandleId;
 use crate::{Data, Error, Executor, Graph};
 
 /// By whole handle.
 #[derive(Default)]
 pub(super) struct Buffers {
-    /// Those that a plan has given to a GPU.
-    known: Mutex<BTreeMap<HandleId, Arc<Buffer>>>,
+    /// Those that are shared, or of which a plan has given something to a GPU.
+    known: Mutex<BTreeMap<HandleId, Arc<Pieces>>>,
     pinned: BTreeMap<HandleId, Pinned>,
 }
 
 impl Buffers {
-    /// The buffer of a handle, which is known from now on.
-    pub fn register(tasks: &Tasks<'_>, handle: HandleId) -> Arc<Buffer> {
-        let (buffers, whole) = (&tasks.gpu.buffers, tasks.parts.whole_of(handle));
-        let new = || {
-            let region = tasks.regions[whole];
-            let ends = |part: Region| [0, part.bytes].map(|end| part.ptr.addr() + end - region.ptr.addr());
-            let mut cuts: Vec<_> =
-                tasks.parts.family(whole).flat_map(|part| ends(tasks.regions[part])).collect();
-            cuts.sort_unstable();
-            cuts.dedup();
-            Arc::new(Buffer::new(region, buffers.pinned.contains_key(&whole), &cuts))
-        };
-        lock(&buffers.known).entry(whole).or_insert_with(new).clone()
+    pub fn add_shared(&mut self, whole: HandleId, pieces: &Arc<Pieces>) {
+        lock(&self.known).insert(whole, pieces.clone());
     }
 
+    /// The buffer for the piece of a handle that a GPU body uses, which is known from now on.
+    pub fn register(tasks: &Tasks<'_>, handle: HandleId) -> Result<Arc<Buffer>, Error> {
+        let buffers = &tasks.gpu.buffers;
+        let whole = tasks.parts.whole_of(handle);
+        let piece = tasks.gpu.piece_of[handle];
+        let mut cuts = BTreeSet::from([0, piece.bytes()]);
+        if !piece.is_tile {
+            // A CPU that uses a slice of the piece then needs only that at home.
+            let span = piece.span();
+            for slice in tasks.parts.shapes_within(whole, piece).filter(|shape| !shape.is_tile) {
+                cuts.extend(
+                    [slice.start, slice.span().end].map(|end| end.clamp(span.start, span.end) - span.start),
+                );
+            }
+        }
+        let pieces = lock(&buffers.known).entry(whole).or_default().clone();
+        pieces.obtain(piece, cuts, |cuts| {
+            Buffer::new(
+                tasks.regions[whole],
+                piece,
+                buffers.pinned.contains_key(&whole),
+                &Vec::from_iter(cuts),
+            )
+        })
+    }
+
+    /// Each with its whole handle.
     pub fn known(&self) -> Vec<(HandleId, Arc<Buffer>)> {
-        lock(&self.known).iter().map(|(&whole, buffer)| (whole, buffer.clone())).collect()
+        let known = lock(&self.known);
+        known
+            .iter()
+            .flat_map(|(&whole, pieces)| pieces.all().into_iter().map(move |buffer| (whole, buffer)))
+            .collect()
     }
 
-    pub fn get(&self, whole: HandleId) -> Option<Arc<Buffer>> {
-        lock(&self.known).get(&whole).cloned()
-    }
-
-    fn segments(tasks: &Tasks<'_>, handle: HandleId) -> impl Iterator<Item = SegmentRef> + use<> {
-        let buffer = tasks.gpu.buffers.get(tasks.parts.whole_of(handle));
-        let region = tasks.regions[handle];
-        buffer.into_iter().flat_map(move |buffer| SegmentRef::all(&buffer, buffer.segments_of(region)))
+    /// The segments that share bytes with a handle.
+    pub fn segments(tasks: &Tasks<'_>, handle: HandleId) -> Vec<SegmentRef> {
+        let known = lock(&tasks.gpu.buffers.known);
+        known
+            .get(&tasks.parts.whole_of(handle))
+            .map_or(Vec::new(), |pieces| pieces.segments_of(tasks.shape_of(handle)))
     }
 }
 
@@ -79,9 +98,9 @@ pub(super) fn bring_home(segments: impl Iterator<Item = SegmentRef>) -> Result<(
     for segment in &segments {
         let mut location = segment.location();
         if let Some(spill) = location.spill.take() {
-            // SAFETY: the spill is as long as the segment, and whoever has the graph is waiting for
-            // this. They have no reference to the segment, since it was away.
-            unsafe { segment.address().copy_from_nonoverlapping(spill.as_ptr(), spill.len()) };
+            // SAFETY: whoever has the graph is waiting for this. They have no reference to the segment,
+            // since it was away.
+            unsafe { segment.unpack(&spill) };
         }
         if std::mem::take(&mut location.is_lost) {
             outcome = Err("a fault has ruined the GPU that had it".to_owned());
@@ -94,41 +113,47 @@ pub(super) fn cannot_fetch(why: String) -> Error {
     Error::Graph(format!("cannot bring a value home from a GPU: {why}"))
 }
 
-/// Lets the GPUs reuse their blocks for a buffer, whatever they hold.
-fn release(buffer: &Buffer) {
-    let feeders = lock(&buffer.feeders).clone();
-    feeders.iter().for_each(|feeder| feeder.post(Message::Release(buffer.id)));
-}
-
 impl Drop for Buffers {
     fn drop(&mut self) {
-        let known = std::mem::take(&mut *lock(&self.known));
-        let borrowed = known.values().filter(|buffer| buffer.region.is_borrowed);
-        if let Err(why) =
-            bring_home(borrowed.flat_map(|buffer| SegmentRef::all(buffer, 0..buffer.segments.len())))
-        {
+        let borrowed = self.known().into_iter().filter(|(_, buffer)| buffer.region.is_borrowed);
+        if let Err(why) = bring_home(borrowed.flat_map(|(_, buffer)| SegmentRef::all(&buffer))) {
             tracing::warn!("a borrowed value keeps its old contents: {why}");
         }
-        known.values().for_each(|buffer| release(buffer));
     }
 }
 
 impl Tasks<'_> {
     /// Makes a handle's region hold its newest value.
     pub fn fetch(&self, handle: HandleId) -> Result<(), Error> {
-        bring_home(Buffers::segments(self, handle)).map_err(cannot_fetch)
+        bring_home(Buffers::segments(self, handle).into_iter()).map_err(cannot_fetch)
     }
 
     /// Notes that the user may change a handle that is at home.
     pub fn note_host_write(&self, handle: HandleId) {
-        Buffers::segments(self, handle).for_each(|segment| _ = segment.version.fetch_add(1, Relaxed));
+        Buffers::segments(self, handle).iter().for_each(|segment| _ = segment.version.fetch_add(1, Relaxed));
     }
 
     /// Brings all of a handle's buffer home, and takes it off the GPUs. Says whether any plan had put it there.
     pub fn leave_gpus(&self, handle: HandleId) -> Result<bool, Error> {
         let whole = self.parts.whole_of(handle);
         self.fetch(whole)?;
-        Ok(lock(&self.gpu.buffers.known).remove(&whole).inspect(|buffer| release(buffer)).is_some())
+        Ok(lock(&self.gpu.buffers.known).remove(&whole).is_some())
+    }
+
+    /// Makes ready for a run that uses no GPU. A shared buffer keeps its blocks, for the other graphs.
+    pub(super) fn keep_to_host(&self) -> Result<(), Error> {
+        let wholes: Vec<_> = lock(&self.gpu.buffers.known).keys().copied().collect();
+        for whole in wholes {
+            let Some(shared) = self.shared.iter().find(|shared| shared.handle == whole) else {
+                self.leave_gpus(whole)?;
+                continue;
+            };
+            shared.buffer.on_gpus.fetch()?;
+            if shared.is_written {
+                shared.buffer.on_gpus.note_host_write();
+            }
+        }
+        Ok(())
     }
 
     /// Brings home all that is neither resident nor scratch.
@@ -139,14 +164,13 @@ impl Tasks<'_> {
             .known()
             .into_iter()
             .filter(|&(whole, _)| self.regions[whole].residence == Residence::Host);
-        bring_home(ordinary.flat_map(|(_, buffer)| SegmentRef::all(&buffer, 0..buffer.segments.len())))
-            .map_err(cannot_fetch)
+        bring_home(ordinary.flat_map(|(_, buffer)| SegmentRef::all(&buffer))).map_err(cannot_fetch)
     }
 
     /// Whether the host has a handle's newest value, and which of the GPUs probably have it.
     pub fn whereabouts(&self, handle: HandleId, gpus: &Gpus) -> (bool, Vec<bool>) {
         let (mut is_home, mut on_gpu) = (true, vec![false; gpus.mailboxes.len()]);
-        if let Some(first) = Buffers::segments(self, handle).next() {
+        if let Some(first) = Buffers::segments(self, handle).first() {
             let (location, feeders) = (first.location(), lock(&first.buffer.feeders));
             is_home = location.source.is_none();
             let is_current = first.version_on_gpus.load(Relaxed) == first.version.load(Relaxed);
@@ -185,10 +209,10 @@ impl<'env> Graph<'env> {
     ///
     /// # Panics
     ///
-    /// If another graph issued the handle, or its value was taken.
+    /// If another graph issued the handle, or its value was taken or is [`Shared`](crate::Shared).
     #[track_caller]
     pub fn fetch<T: ?Sized>(&self, data: Data<T>) -> Result<(), Error> {
-        self.assert_present(data);
+        self.assert_reachable(data);
         self.tasks.fetch(data.key.index)
     }
 

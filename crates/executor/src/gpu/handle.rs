@@ -20,10 +20,10 @@ use super::program::Program;
 use super::store::Store;
 use super::streams::COMPUTE;
 use super::{Element, Fault, Module};
-use crate::failures::attempt;
 use crate::graph::Tasks;
 use crate::index::HandleId;
 use crate::{BoxError, Cause};
+use pool::raw::attempt;
 
 /// What one GPU's bodies share.
 pub(super) struct BodyState {
@@ -175,19 +175,19 @@ impl Gpu<'_> {
         Ok(value)
     }
 
-    fn addresses<T>(&self, handle: HandleId, length: usize) -> Range<usize> {
-        let start = self
-            .program
-            .place_of(handle)
-            .map_or(0, |(buffer, offset)| self.store.address(buffer) as usize + offset);
-        start..start + length * size_of::<T>()
+    /// A handle's addresses, and how many `T` they hold.
+    fn place<T>(&self, handle: HandleId) -> (Range<usize>, usize) {
+        let Some((buffer, bytes)) = self.program.place_of(handle) else { return (0..0, 0) };
+        let block = self.store.address(*buffer) as usize;
+        (block + bytes.start..block + bytes.end, bytes.len() / size_of::<T>())
     }
 
     /// # Safety
     ///
-    /// The task declared the handle, which holds this many `T`.
-    pub(super) unsafe fn view<T: Element>(&self, handle: HandleId, length: usize) -> CudaView<'_, T> {
-        let bytes = self.state.context.all_addresses.slice(self.addresses::<T>(handle, length));
+    /// The task declared the handle, whose elements are `T`s.
+    pub(super) unsafe fn view<T: Element>(&self, handle: HandleId) -> CudaView<'_, T> {
+        let (addresses, length) = self.place::<T>(handle);
+        let bytes = self.state.context.all_addresses.slice(addresses);
         // SAFETY: any bytes are a valid `T`.
         unsafe { bytes.transmute(length) }.expect("the range has room for them")
     }
@@ -195,11 +195,12 @@ impl Gpu<'_> {
     /// # Safety
     ///
     /// As for [`view`](Self::view), and the task has no other view of these elements.
-    pub(super) unsafe fn view_mut<T: Element>(&self, handle: HandleId, length: usize) -> CudaViewMut<'_, T> {
+    pub(super) unsafe fn view_mut<T: Element>(&self, handle: HandleId) -> CudaViewMut<'_, T> {
+        let (addresses, length) = self.place::<T>(handle);
         // SAFETY: neither the slice nor this copy of it is ever dropped or changed.
         let all_addresses: &mut ManuallyDrop<_> =
             self.state.views.alloc(unsafe { std::ptr::read(&self.state.context.all_addresses) });
-        let mut bytes = all_addresses.slice_mut(self.addresses::<T>(handle, length));
+        let mut bytes = all_addresses.slice_mut(addresses);
         // SAFETY: any bytes are a valid `T`. The view refers only to the copy above, and not to `bytes`.
         unsafe {
             let view = bytes.transmute_mut(length).expect("the range has room for them");

@@ -11,18 +11,22 @@ use super::blocks::Block;
 use super::lock;
 use super::mail::Mailbox;
 use crate::graph::data::Region;
+use crate::graph::shape::Shape;
 
 /// It differs between all the buffers of a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BufferId(u64);
 
-/// The memory of a handle that is not part of another. A GPU gives it one block.
+/// One [piece](super::pieces) of a handle that is not part of another. A GPU gives it one block.
 pub struct Buffer {
     pub id: BufferId,
+    /// It starts at the piece's first byte, and has as many bytes as the block.
     pub region: Region,
+    /// The piece's place in the whole.
+    pub shape: Shape,
     /// Whether the region is pinned, so that copies need no staging.
     pub is_pinned: bool,
-    /// In order. Each handle to a part of the buffer covers whole segments.
+    /// In order. Each handle that a GPU uses covers whole segments.
     pub segments: Vec<Segment>,
     /// The feeders that have a block for it.
     pub feeders: Mutex<Vec<Arc<Mailbox>>>,
@@ -30,6 +34,7 @@ pub struct Buffer {
 
 /// The unit in which a buffer is copied, and is valid or not.
 pub struct Segment {
+    /// Its place in the block.
     pub bytes: Range<usize>,
     /// That of its value between runs. Each write makes a new one, and no number is used twice.
     pub version: AtomicU64,
@@ -63,7 +68,7 @@ pub struct ValueSource {
 
 impl Buffer {
     /// `cuts` are the offsets at which segments begin or end, in order.
-    pub fn new(region: Region, is_pinned: bool, cuts: &[usize]) -> Self {
+    pub fn new(whole: Region, shape: Shape, is_pinned: bool, cuts: &[usize]) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let segment = |ends: &[usize]| Segment {
             bytes: ends[0]..ends[1],
@@ -73,14 +78,8 @@ impl Buffer {
         };
         let (id, segments) =
             (BufferId(NEXT_ID.fetch_add(1, Relaxed)), cuts.windows(2).map(segment).collect());
-        Self { id, region, is_pinned, segments, feeders: Mutex::default() }
-    }
-
-    /// The segments of a handle to all or part of the buffer.
-    pub fn segments_of(&self, part: Region) -> Range<usize> {
-        let start = part.ptr.addr() - self.region.ptr.addr();
-        let at = |offset| self.segments.partition_point(|segment| segment.bytes.start < offset);
-        at(start)..at(start + part.bytes)
+        let region = Region { ptr: whole.ptr.wrapping_add(shape.start), bytes: shape.bytes(), ..whole };
+        Self { id, region, shape, is_pinned, segments, feeders: Mutex::default() }
     }
 }
 
@@ -112,13 +111,60 @@ impl std::ops::Deref for SegmentRef {
 }
 
 impl SegmentRef {
-    pub fn all(buffer: &Arc<Buffer>, indices: Range<usize>) -> impl Iterator<Item = Self> + use<> {
+    pub fn all(buffer: &Arc<Buffer>) -> impl Iterator<Item = Self> + use<> {
         let buffer = buffer.clone();
-        indices.map(move |index| Self { buffer: buffer.clone(), index })
+        (0..buffer.segments.len()).map(move |index| Self { buffer: buffer.clone(), index })
     }
 
-    /// Its place in the buffer's region.
+    /// Those that share bytes with a part of the whole, which overlaps the buffer.
+    pub fn overlapping(buffer: &Arc<Buffer>, part: Shape) -> Vec<Self> {
+        if buffer.shape.is_tile {
+            return Self::all(buffer).collect();
+        }
+        let in_whole = |segment: &Segment| {
+            buffer.shape.start + segment.bytes.start..buffer.shape.start + segment.bytes.end
+        };
+        let span = part.span();
+        let first = buffer.segments.partition_point(|segment| in_whole(segment).end <= span.start);
+        let end = buffer.segments.partition_point(|segment| in_whole(segment).start < span.end);
+        let candidates = (first..end).map(|index| Self { buffer: buffer.clone(), index });
+        candidates.filter(|segment| part.overlaps(Shape::of_range(in_whole(segment)))).collect()
+    }
+
+    /// Its first byte on the host.
     pub fn address(&self) -> *mut u8 {
         self.buffer.region.ptr.wrapping_add(self.bytes.start)
+    }
+
+    /// The starts of its rows on the host, and their width. Only a tile has several.
+    fn rows(&self) -> (impl Iterator<Item = *mut u8>, usize) {
+        let Shape { rows, stride, .. } = self.buffer.shape;
+        ((0..rows).map(move |row| self.address().wrapping_add(row * stride)), self.bytes.len() / rows)
+    }
+
+    /// Its bytes on the host, with no gaps between the rows.
+    ///
+    /// # Safety
+    ///
+    /// They are alive, and nothing writes them.
+    pub unsafe fn pack(&self) -> Vec<u8> {
+        let (rows, width) = self.rows();
+        let mut packed = Vec::with_capacity(self.bytes.len());
+        // SAFETY: passed on to the caller.
+        rows.for_each(|row| packed.extend_from_slice(unsafe { std::slice::from_raw_parts(row, width) }));
+        packed
+    }
+
+    /// Puts bytes that were packed into their places on the host.
+    ///
+    /// # Safety
+    ///
+    /// Those are alive, and nothing else uses them.
+    pub unsafe fn unpack(&self, packed: &[u8]) {
+        let (rows, width) = self.rows();
+        for (row, bytes) in rows.zip(packed.chunks_exact(width)) {
+            // SAFETY: passed on to the caller.
+            unsafe { row.copy_from_nonoverlapping(bytes.as_ptr(), width) };
+        }
     }
 }

@@ -11,7 +11,7 @@ use super::location::{BufferId, SegmentRef};
 use super::program::LaunchId;
 use super::session::{LentRun, RunId};
 use super::{Fault, lock};
-use crate::pool::Hold;
+use pool::raw::Hold;
 
 /// By GPU.
 pub type Mailboxes = Arc<[Arc<Mailbox>]>;

@@ -15,6 +15,7 @@ mod link;
 mod location;
 mod mail;
 mod module;
+mod pieces;
 mod pinned;
 mod program;
 mod replay;
@@ -35,6 +36,9 @@ pub use self::handle::Gpu;
 pub use self::module::Module;
 pub(crate) use self::session::{Cache, Session};
 pub use self::view::{Element, GpuAccess, GpuView};
+
+/// All that a shared buffer has only for GPUs.
+pub(crate) type SharedSide = std::sync::Arc<pieces::Pieces>;
 
 /// Memory that this many runs in a row have not used goes back to the driver, unless a resident handle has it.
 const KEEP_FOR_RUNS: u64 = 8;

@@ -1,6 +1,8 @@
 //! What each GPU has to do under a plan. It is worked out once, and needs no driver.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -10,6 +12,7 @@ use super::buffers::Buffers;
 use super::location::{Buffer, BufferId, SegmentRef};
 use super::replay::Recording;
 use super::stretch::{self, Member};
+use crate::Error;
 use crate::graph::Tasks;
 use crate::graph::data::Residence;
 use crate::index::{HandleId, Index, Table, index};
@@ -111,6 +114,8 @@ pub struct SegmentPlan {
     /// The need that wrote the latest version, if a GPU did.
     writer: Option<(GpuLaunchId, usize)>,
     is_read: bool,
+    /// Whether several handles may reach it.
+    has_parts: bool,
     /// By GPU: the last need that uses the latest version.
     last_needs: BTreeMap<u32, (LaunchId, usize)>,
 }
@@ -120,12 +125,12 @@ pub struct Program {
     pub launches: Vec<Table<LaunchId, Launch>>,
     pub launch_of: Table<TaskId, Option<GpuLaunchId>>,
     pub segment_plans: Vec<SegmentPlan>,
-    /// By handle that a GPU uses and that is not empty: its buffer, and its offset there.
-    places: Table<HandleId, Option<(BufferId, usize)>>,
+    /// By handle that a GPU uses and that is not empty: its buffer, and its bytes in the block.
+    places: Table<HandleId, Option<(BufferId, Range<usize>)>>,
 }
 
 impl Program {
-    pub fn new(tasks: &Tasks<'_>, layout: &Layout, schedule: &Schedule) -> Self {
+    pub fn new(tasks: &Tasks<'_>, layout: &Layout, schedule: &Schedule) -> Result<Self, Error> {
         let mut program = Self {
             launches: (layout.hosts()..layout.devices().len()).map(|_| Table::default()).collect(),
             launch_of: Table::filled(tasks.len(), None),
@@ -134,13 +139,14 @@ impl Program {
         };
         program.add_launches(tasks, layout, schedule);
         program.add_edges(schedule);
+        program.add_places(tasks)?;
         program.add_needs(tasks, schedule);
         program.add_buffers(tasks);
-        program
+        Ok(program)
     }
 
-    pub fn place_of(&self, handle: HandleId) -> Option<(BufferId, usize)> {
-        *self.places.get(handle)?
+    pub fn place_of(&self, handle: HandleId) -> Option<&(BufferId, Range<usize>)> {
+        self.places.get(handle)?.as_ref()
     }
 
     fn launch(&mut self, at: GpuLaunchId) -> &mut Launch {
@@ -214,38 +220,40 @@ impl Program {
         }
     }
 
-    fn add_needs(&mut self, tasks: &Tasks<'_>, schedule: &Schedule) {
+    fn add_places(&mut self, tasks: &Tasks<'_>) -> Result<(), Error> {
+        let mut registered = BTreeMap::new();
         for task in tasks.ids().filter(|&task| self.launch_of[task].is_some()) {
-            for handle in tasks
-                .uses(task)
-                .iter()
-                .map(|used| used.handle())
-                .filter(|&handle| tasks.regions[handle].bytes > 0)
-            {
-                if self.places[handle].is_none() {
-                    let buffer = Buffers::register(tasks, handle);
-                    self.places[handle] =
-                        Some((buffer.id, tasks.regions[handle].ptr.addr() - buffer.region.ptr.addr()));
+            for handle in tasks.uses(task).iter().map(|used| used.handle()) {
+                let piece = tasks.gpu.piece_of[handle];
+                if piece.bytes() == 0 {
+                    continue;
                 }
+                let buffer = match registered.entry((tasks.parts.whole_of(handle), piece)) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(new) => *new.insert(Buffers::register(tasks, handle)?.id),
+                };
+                let offset = tasks.shape_of(handle).start - piece.start;
+                self.places[handle] = Some((buffer, offset..offset + tasks.regions[handle].bytes));
             }
         }
-        // An earlier plan may have left other buffers on a GPU, which CPUs now use.
+        Ok(())
+    }
+
+    fn add_needs(&mut self, tasks: &Tasks<'_>, schedule: &Schedule) {
+        // An earlier plan, or another graph, may have left other buffers on a GPU, which CPUs now use.
         let mut first_plan = FxHashMap::default();
         for (whole, buffer) in tasks.gpu.buffers.known() {
-            let segments = SegmentRef::all(&buffer, 0..buffer.segments.len());
-            first_plan.insert(whole, (self.segment_plans.len(), buffer));
-            self.segment_plans
-                .extend(segments.map(|segment| SegmentPlan::new(segment, tasks.regions[whole].residence)));
+            first_plan.insert(buffer.id, self.segment_plans.len());
+            let plan = |segment| {
+                SegmentPlan::new(segment, tasks.regions[whole].residence, tasks.parts.has_parts(whole))
+            };
+            self.segment_plans.extend(SegmentRef::all(&buffer).map(plan));
         }
         let mut need_of = FxHashMap::default();
         for task in schedule.all().map(|position| schedule.task(position)) {
             for used in tasks.uses(task) {
-                let Some((first, buffer)) = first_plan.get(&tasks.parts.whole_of(used.handle())) else {
-                    continue;
-                };
-                for segment_plan in
-                    buffer.segments_of(tasks.regions[used.handle()]).map(|segment| first + segment)
-                {
+                for segment in Buffers::segments(tasks, used.handle()) {
+                    let segment_plan = first_plan[&segment.buffer.id] + segment.index;
                     let need = self.launch_of[task].map(|at| {
                         (
                             at,
@@ -287,9 +295,7 @@ impl Program {
             SegmentPlan { writes: 0, .. } => Available::FromTheStart,
             // A write after reads follows the readers, and has no edge from the last writer. Nor need
             // the user of a part have one, if an overlapping handle stands between.
-            SegmentPlan { writer: None, is_read, segment, .. }
-                if !(writes && *is_read) && segment.buffer.segments.len() == 1 =>
-            {
+            SegmentPlan { writer: None, is_read, has_parts: false, .. } if !(writes && *is_read) => {
                 Available::AfterCpuPredecessors
             }
             _ => Available::AfterAllPredecessors,
@@ -373,7 +379,7 @@ impl Program {
 }
 
 impl SegmentPlan {
-    fn new(segment: SegmentRef, residence: Residence) -> Self {
+    fn new(segment: SegmentRef, residence: Residence, has_parts: bool) -> Self {
         Self {
             segment,
             residence,
@@ -382,6 +388,7 @@ impl SegmentPlan {
             ends_on_gpu: false,
             writer: None,
             is_read: false,
+            has_parts,
             last_needs: BTreeMap::new(),
         }
     }

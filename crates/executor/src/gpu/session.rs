@@ -1,14 +1,13 @@
 //! The GPU side of a run, as the CPU side sees it.
 
-use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
 
 use taskgraph::TaskId;
 
-use super::buffers::{bring_home, cannot_fetch};
-use super::location::BufferId;
+use super::buffers::{Buffers, bring_home, cannot_fetch};
+use super::location::SegmentRef;
 use super::mail::{Mailbox, Mailboxes, Message, RunMessage};
 use super::program::{Program, SegmentUse};
 use super::{Gpus, lock};
@@ -17,12 +16,45 @@ use crate::graph::Tasks;
 use crate::graph::data::Residence;
 use crate::layout::Layout;
 use crate::plan::Plan;
-use crate::pool::Hold;
 use crate::run::{Run, RunMode};
+use pool::raw::Hold;
 
-/// What follows from a plan, and whether that was for replay. It is reset when the plan changes.
+/// What follows from a plan. It is reset when the plan changes.
 #[derive(Default)]
-pub(crate) struct Cache(Option<(Arc<Program>, bool)>);
+pub(crate) struct Cache(Option<(Arc<Program>, Basis)>);
+
+/// What else a program depends on.
+#[derive(PartialEq)]
+struct Basis {
+    replays: bool,
+    changes_to_shared_buffers: u64,
+}
+
+impl Cache {
+    fn program(&mut self, tasks: &Tasks<'_>, layout: &Layout, plan: &Plan) -> Result<Arc<Program>, Error> {
+        let present = || Basis {
+            replays: tasks.gpu.replays,
+            changes_to_shared_buffers: tasks
+                .shared
+                .iter()
+                .map(|shared| shared.buffer.on_gpus.changes())
+                .sum(),
+        };
+        if let Some((program, basis)) = &self.0
+            && *basis == present()
+        {
+            return Ok(program.clone());
+        }
+        if tasks.gpu.was_captured.swap(false, Relaxed) && tasks.gpu.replays {
+            tracing::warn!(
+                "GPU tasks are launched one by one: their graph or its executor has changed, and they will be captured again"
+            );
+        }
+        let program = Arc::new(Program::new(tasks, layout, &plan.schedule)?);
+        self.0 = Some((program.clone(), present()));
+        Ok(program)
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct RunId(u64);
@@ -32,19 +64,19 @@ pub(super) struct RunId(u64);
 pub(super) enum Downloads {
     Ordinary,
     /// Only those that the next run needs on a CPU, and these segments, which the loop tests.
-    InLoop(Option<(BufferId, Range<usize>)>),
+    InLoop(Vec<SegmentRef>),
 }
 
 impl Downloads {
     pub fn include(&self, need: &SegmentUse) -> bool {
-        let is_tested = |(buffer, segments): &(BufferId, Range<usize>)| {
-            *buffer == need.segment.buffer.id && segments.contains(&need.segment.index)
+        let is_tested = |tested: &SegmentRef| {
+            tested.buffer.id == need.segment.buffer.id && tested.index == need.segment.index
         };
         need.wanted.by_cpu
             || match self {
                 Self::Ordinary => need.wanted.at_end,
                 Self::InLoop(tested) => {
-                    need.wanted.by_next_run || (need.wanted.is_last && tested.as_ref().is_some_and(is_tested))
+                    need.wanted.by_next_run || (need.wanted.is_last && tested.iter().any(is_tested))
                 }
             }
     }
@@ -81,26 +113,14 @@ impl Session {
     ) -> Result<Option<Self>, Error> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let Some(plan) = plan.filter(|plan| plan.uses_gpus) else {
-            return tasks
-                .gpu
-                .buffers
-                .known()
-                .into_iter()
-                .try_for_each(|(whole, _)| tasks.leave_gpus(whole).map(drop))
-                .map(|()| None);
+            return tasks.keep_to_host().map(|()| None);
         };
         if gpus.mailboxes.iter().any(|mailbox| mailbox.is_this_thread()) {
             return Err(Error::Graph(
                 "a GPU body cannot run a graph that uses a GPU; do that in a CPU task".into(),
             ));
         }
-        cache.0.take_if(|(_, replays)| *replays != tasks.gpu.replays);
-        let (program, _) = cache.0.get_or_insert_with(|| {
-            if tasks.gpu.was_captured.swap(false, Relaxed) && tasks.gpu.replays {
-                tracing::warn!("GPU tasks are launched one by one: their graph or its executor has changed, and they will be captured again");
-            }
-            (Arc::new(Program::new(tasks, layout, &plan.schedule)), tasks.gpu.replays)
-        });
+        let program = cache.program(tasks, layout, plan)?;
 
         let wanted = program.segment_plans.iter().filter(|segment_plan| {
             let location = segment_plan.segment.location();
@@ -114,11 +134,7 @@ impl Session {
 
         let downloads = match mode {
             RunMode::Alone | RunMode::Submitted => Downloads::Ordinary,
-            RunMode::InLoop { tested, .. } => {
-                let whole = tasks.parts.whole_of(tested);
-                let buffer = tasks.gpu.buffers.get(whole);
-                Downloads::InLoop(buffer.map(|buffer| (buffer.id, buffer.segments_of(tasks.regions[tested]))))
-            }
+            RunMode::InLoop { tested, .. } => Downloads::InLoop(Buffers::segments(tasks, tested)),
         };
         let (id, program, mailboxes) =
             (RunId(NEXT_ID.fetch_add(1, Relaxed)), program.clone(), gpus.mailboxes.clone());

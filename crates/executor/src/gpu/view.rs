@@ -3,7 +3,8 @@
 use cudarc::driver::{CudaView, CudaViewMut, DeviceRepr};
 
 use super::Gpu;
-use crate::{Access, Overwrite, Read, WithContext, Write};
+use crate::graph::access::Key;
+use crate::{Access, Overwrite, Read, Tile, WithContext, Write};
 
 /// Plain data that can be copied to a GPU and back, and for which any bytes are a valid value.
 pub trait Element: DeviceRepr + bytemuck::Pod {}
@@ -11,7 +12,7 @@ pub trait Element: DeviceRepr + bytemuck::Pod {}
 impl<T: DeviceRepr + bytemuck::Pod> Element for T {}
 
 /// An [`Access`] that a GPU body can be given. Its handles hold a `[T]` or a single `T`, which is
-/// seen as one element, where `T` is an [`Element`].
+/// seen as one element, or a [`Tile<T>`], which is seen as its rows with no gap between them. `T` is an [`Element`].
 ///
 /// | access | view |
 /// |---|---|
@@ -31,6 +32,9 @@ pub type GpuView<'a, A> = <A as LendOnGpu<'a>>::OnGpu;
 pub trait LendOnGpu<'a, Outlives = &'a Self> {
     type OnGpu;
 
+    /// Reports the handles that are tiles.
+    fn declare_tiles(&self, _found: &mut impl FnMut(Key)) {}
+
     /// # Safety
     ///
     /// `gpu` was made for a task that declared this access, in a graph that passed its check.
@@ -38,32 +42,32 @@ pub trait LendOnGpu<'a, Outlives = &'a Self> {
 }
 
 macro_rules! handles {
-    (@write $access:ident, $value:ty, $length:expr) => {
+    (@one $access:ident, $value:ty, $is_tile:literal, $view:ident, $lend:ident) => {
         impl<'a, T: Element> LendOnGpu<'a> for $access<$value> {
-            type OnGpu = CudaViewMut<'a, T>;
+            type OnGpu = $view<'a, T>;
+
+            fn declare_tiles(&self, found: &mut impl FnMut(Key)) {
+                if $is_tile {
+                    found(self.0.key);
+                }
+            }
 
             unsafe fn lend_on(&'a self, gpu: &'a Gpu<'a>) -> Self::OnGpu {
-                // SAFETY: the task declared the handle, and no other that overlaps it.
-                unsafe { gpu.view_mut(self.0.key.index, $length(self.0.value)) }
+                // SAFETY: the task declared the handle, and no other that overlaps it unless both are only read.
+                unsafe { gpu.$lend(self.0.key.index) }
             }
         }
     };
-    ($($value:ty: $length:expr;)*) => {$(
-        impl<'a, T: Element> LendOnGpu<'a> for Read<$value> {
-            type OnGpu = CudaView<'a, T>;
-
-            unsafe fn lend_on(&'a self, gpu: &'a Gpu<'a>) -> Self::OnGpu {
-                // SAFETY: the task declared the handle, and does not also write it.
-                unsafe { gpu.view(self.0.key.index, $length(self.0.value)) }
-            }
-        }
-        handles!(@write Write, $value, $length);
-        handles!(@write Overwrite, $value, $length);
+    ($($value:ty: $is_tile:literal;)*) => {$(
+        handles!(@one Read, $value, $is_tile, CudaView, view);
+        handles!(@one Write, $value, $is_tile, CudaViewMut, view_mut);
+        handles!(@one Overwrite, $value, $is_tile, CudaViewMut, view_mut);
     )*};
 }
 handles! {
-    [T]: std::ptr::NonNull::<[T]>::len;
-    T: |_| 1;
+    [T]: false;
+    T: false;
+    Tile<T>: true;
 }
 
 impl<'a> LendOnGpu<'a> for WithContext {
@@ -75,6 +79,10 @@ impl<'a> LendOnGpu<'a> for WithContext {
 impl<'a, A: LendOnGpu<'a>, const N: usize> LendOnGpu<'a> for [A; N] {
     type OnGpu = [A::OnGpu; N];
 
+    fn declare_tiles(&self, found: &mut impl FnMut(Key)) {
+        self.iter().for_each(|access| access.declare_tiles(found));
+    }
+
     unsafe fn lend_on(&'a self, gpu: &'a Gpu<'a>) -> Self::OnGpu {
         // SAFETY: the caller's promise covers every element.
         self.each_ref().map(|access| unsafe { access.lend_on(gpu) })
@@ -83,6 +91,10 @@ impl<'a, A: LendOnGpu<'a>, const N: usize> LendOnGpu<'a> for [A; N] {
 
 impl<'a, A: LendOnGpu<'a>> LendOnGpu<'a> for Vec<A> {
     type OnGpu = Vec<A::OnGpu>;
+
+    fn declare_tiles(&self, found: &mut impl FnMut(Key)) {
+        self.iter().for_each(|access| access.declare_tiles(found));
+    }
 
     unsafe fn lend_on(&'a self, gpu: &'a Gpu<'a>) -> Self::OnGpu {
         // SAFETY: the caller's promise covers every element.
@@ -103,6 +115,12 @@ macro_rules! tuples {
         #[allow(non_snake_case)]
         impl<'a, $first: LendOnGpu<'a>, $($rest: LendOnGpu<'a>),*> LendOnGpu<'a> for ($first, $($rest,)*) {
             type OnGpu = ($first::OnGpu, $($rest::OnGpu,)*);
+
+            fn declare_tiles(&self, found: &mut impl FnMut(Key)) {
+                let ($first, $($rest,)*) = self;
+                $first.declare_tiles(found);
+                $($rest.declare_tiles(found);)*
+            }
 
             unsafe fn lend_on(&'a self, gpu: &'a Gpu<'a>) -> Self::OnGpu {
                 let ($first, $($rest,)*) = self;

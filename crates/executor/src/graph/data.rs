@@ -41,6 +41,10 @@ pub(crate) enum Value {
     Borrowed,
     /// It is part of another handle, or in pinned memory.
     Foreign,
+    /// It is part of another handle, and this says which.
+    Tile(ErasedVec),
+    /// It belongs to a [`Shared`](crate::Shared).
+    Shared,
     Taken,
 }
 
@@ -56,11 +60,21 @@ pub(crate) struct ErasedVec {
 unsafe impl Send for ErasedVec {}
 
 impl ErasedVec {
-    fn new<T: Send>(values: Vec<T>) -> Self {
+    pub fn new<T: Send>(values: Vec<T>) -> Self {
         let mut values = ManuallyDrop::new(values);
         // SAFETY: this is called once, by `Drop`, with the type that the vector had.
         let drop = |this: &Self| drop(unsafe { this.restore::<T>() });
         Self { elements: values.as_mut_ptr().cast(), length: values.len(), capacity: values.capacity(), drop }
+    }
+
+    /// Its first element, if that is a `T`.
+    pub fn elements<T>(&self) -> NonNull<T> {
+        NonNull::new(self.elements.cast()).expect("a vector's pointer is not null")
+    }
+
+    /// Its elements, if they are `T`s.
+    pub fn slice<T>(&self) -> NonNull<[T]> {
+        NonNull::slice_from_raw_parts(self.elements(), self.length)
     }
 
     /// # Safety
@@ -130,8 +144,7 @@ impl<'env> Graph<'env> {
     /// Moves an array into the graph. Tasks see a slice.
     pub fn buffer<T: Send + Sync + 'env>(&mut self, values: Vec<T>) -> Data<[T]> {
         let (bytes, values) = (size_of_val(values.as_slice()), ErasedVec::new(values));
-        let elements = NonNull::new(values.elements.cast()).expect("a vector's pointer is not null");
-        self.register(NonNull::slice_from_raw_parts(elements, values.length), bytes, Value::Owned(values))
+        self.register(values.slice(), bytes, Value::Owned(values))
     }
 
     /// Lends the graph a value or a slice, until the graph is dropped.
@@ -144,10 +157,11 @@ impl<'env> Graph<'env> {
     ///
     /// # Panics
     ///
-    /// If another graph issued the handle, or its value was taken, or was lost with the GPU that had it.
+    /// If another graph issued the handle, or its value was taken, is [`Shared`](crate::Shared), or was lost
+    /// with the GPU that had it.
     #[track_caller]
     pub fn get<T: ?Sized>(&self, data: Data<T>) -> &T {
-        self.assert_present(data);
+        self.assert_reachable(data);
         if let Err(error) = self.tasks.fetch(data.key.index) {
             panic!("{data:?}: {error}");
         }
@@ -200,10 +214,21 @@ impl<'env> Graph<'env> {
         assert!(!self.is_taken(data.key.index), "the value of {data:?} was taken out of the graph");
     }
 
-    /// Brings all of a handle's buffer home, before its shape changes.
+    /// Another graph's run may be using a shared buffer, even while this one is borrowed.
     #[track_caller]
-    pub(super) fn leave_gpus<T: ?Sized>(&mut self, data: Data<T>) {
+    pub(crate) fn assert_reachable<T: ?Sized>(&self, data: Data<T>) {
         self.assert_present(data);
+        let is_shared = matches!(self.values[self.tasks.parts.whole_of(data.key.index)], Value::Shared);
+        assert!(
+            !is_shared,
+            "{data:?} is shared between graphs; reach it through `Shared::read` or `Shared::write`"
+        );
+    }
+
+    /// Brings all of a handle's buffer home, before it leaves the graph.
+    #[track_caller]
+    fn leave_gpus<T: ?Sized>(&mut self, data: Data<T>) {
+        self.assert_reachable(data);
         match self.tasks.leave_gpus(data.key.index) {
             Ok(false) => {}
             Ok(true) => self.note_change(),

@@ -7,8 +7,11 @@ mod labels;
 mod order;
 mod parts;
 mod per_worker;
+pub(crate) mod shape;
+mod shared;
 mod task_mut;
 pub(crate) mod tasks;
+mod tile;
 
 use std::any::Any;
 use std::fmt;
@@ -19,8 +22,11 @@ use self::access::{Access, View};
 use self::closures::{Closure, Closures};
 pub use self::data::Owned;
 pub use self::per_worker::PerWorker;
+pub use self::shared::Shared;
+pub(crate) use self::shared::SharedLocks;
 pub use self::task_mut::TaskMut;
 pub(crate) use self::tasks::Tasks;
+pub use self::tile::Tile;
 use crate::index::{HandleId, Table};
 use crate::{BoxError, Context, Error, TaskId, spare};
 
@@ -32,7 +38,7 @@ const MAX_EDGES: usize = 200_000_000;
 /// The closures may borrow anything that outlives `'env`. Building never fails: the first mistake,
 /// such as a cycle, is returned by `run` before any task starts.
 pub struct Graph<'env> {
-    id: u64,
+    pub(crate) id: u64,
     pub(crate) tasks: Tasks<'env>,
     closures: Closures<'env>,
     users: Table<HandleId, order::Users>,
@@ -279,7 +285,11 @@ impl<'env> Graph<'env> {
             self.reject_task(task, "has run, and was added to run only once");
         }
         match &self.mistake {
-            None => Ok(()),
+            None if self.history.is_some() => Ok(()),
+            None => {
+                self.tasks.survey_shared();
+                self.tasks.cut_into_pieces()
+            }
             Some((None, problem)) => Err(Error::Graph(problem.clone())),
             Some((Some(task), problem)) => Err(Error::about(&self.tasks.name(*task), problem)),
         }

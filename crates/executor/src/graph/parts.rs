@@ -1,73 +1,57 @@
 //! Handles to parts of a buffer, and which of them overlap.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::ptr::NonNull;
 
 use rustc_hash::FxHashMap;
 
-use super::Graph;
-use super::access::Data;
-use super::data::Value;
-use crate::index::{HandleId, Index};
-
-/// One call of `split`. Elements are counted from the start of the whole buffer.
-struct Split {
-    elements: Range<usize>,
-    part_length: usize,
-    /// The parts have consecutive handles.
-    first: HandleId,
-}
-
-impl Split {
-    fn parts_within(&self, elements: &Range<usize>) -> impl Iterator<Item = HandleId> + use<> {
-        let (start, end) = (elements.start.max(self.elements.start), elements.end.min(self.elements.end));
-        let parts = match start < end {
-            true => {
-                (start - self.elements.start) / self.part_length
-                    ..(end - self.elements.start).div_ceil(self.part_length)
-            }
-            false => 0..0,
-        };
-        let first = self.first.to_index();
-        parts.map(move |part| HandleId::from_index(first + part))
-    }
-}
+use super::access::{Data, Key};
+use super::data::{ErasedVec, Value};
+use super::shape::{Shape, ShapeMap};
+use super::tile::Rectangle;
+use super::{Graph, Tile};
+use crate::index::HandleId;
 
 #[derive(Default)]
 pub(crate) struct Parts {
-    /// By part: the whole buffer, and the part's elements in it.
-    places: FxHashMap<HandleId, (HandleId, Range<usize>)>,
-    /// By the buffer or part that was split.
-    splits: FxHashMap<HandleId, Vec<Split>>,
+    /// By part: the whole buffer, and the part's place in it.
+    places: FxHashMap<HandleId, (HandleId, Shape)>,
+    /// By whole buffer.
+    of_whole: FxHashMap<HandleId, ShapeMap<HandleId>>,
 }
 
 impl Parts {
-    #[inline]
-    fn place(&self, handle: HandleId) -> (HandleId, Range<usize>) {
-        self.places.get(&handle).cloned().unwrap_or((handle, 0..usize::MAX))
-    }
-
     /// The buffer that a handle is part of, or else the handle itself.
     #[inline]
     pub fn whole_of(&self, handle: HandleId) -> HandleId {
-        self.place(handle).0
+        self.places.get(&handle).map_or(handle, |&(whole, _)| whole)
+    }
+
+    /// `None` unless the handle is a part.
+    pub fn shape(&self, handle: HandleId) -> Option<Shape> {
+        self.places.get(&handle).map(|&(_, shape)| shape)
     }
 
     /// The other handles that share elements with this one.
     pub fn overlapping(&self, handle: HandleId) -> Vec<HandleId> {
-        let (whole, elements) = self.place(handle);
-        if !self.splits.contains_key(&whole) {
-            return Vec::new();
-        }
-        // A part lies within what it was split from, so the search need enter only those that overlap.
-        let (mut found, mut searched) = (vec![whole], 0);
-        while let Some(outer) = found.get(searched) {
-            let splits = self.splits.get(outer).into_iter().flatten();
-            found.extend(splits.flat_map(|split| split.parts_within(&elements)));
-            searched += 1;
-        }
-        found.retain(|&other| other != handle);
-        found
+        let Some(&(whole, shape)) = self.places.get(&handle) else {
+            return self.of_whole.get(&handle).into_iter().flat_map(ShapeMap::values).copied().collect();
+        };
+        let others = self.of_whole[&whole].overlapping(shape).copied().filter(|&other| other != handle);
+        others.chain([whole]).collect()
+    }
+
+    /// The parts of a whole buffer that overlap a shape.
+    #[cfg(feature = "cuda-unpinned")]
+    pub fn shapes_within(&self, whole: HandleId, shape: Shape) -> impl Iterator<Item = Shape> {
+        let parts = self.of_whole.get(&whole).into_iter().flat_map(move |parts| parts.overlapping(shape));
+        parts.map(|part| self.places[part].1)
+    }
+
+    #[cfg(feature = "cuda-unpinned")]
+    pub fn has_parts(&self, whole: HandleId) -> bool {
+        self.of_whole.contains_key(&whole)
     }
 
     /// A handle, and those that overlap it.
@@ -76,53 +60,139 @@ impl Parts {
     }
 }
 
+/// What an element counts for in a [`Shape`].
+fn unit<T>() -> usize {
+    size_of::<T>().max(1)
+}
+
 impl Graph<'_> {
-    /// Handles to consecutive parts of a buffer, each of `length` elements but for a shorter last one.
+    /// A handle to a range of a buffer's elements.
     ///
-    /// Nothing is copied. Tasks on different parts run at once, and the whole, other splits and
+    /// Nothing is copied. Tasks on different elements run at once, and the whole, other parts and
     /// parts of parts all stay usable: a task waits for earlier ones whose elements it shares.
     ///
     /// ```
     /// # use executor::{Executor, Graph};
     /// let mut graph = Graph::new();
-    /// let numbers = graph.buffer(vec![0; 10]);
-    /// for (index, part) in graph.split(numbers, 4).into_iter().enumerate() {
-    ///     graph.add_with(part.overwrite(), move |part| part.fill(index));
-    /// }
-    /// graph.add_with(numbers.write(), |numbers| numbers.reverse());
+    /// let numbers = graph.buffer(vec![1, 2, 3, 4, 5]);
+    /// let (head, middle) = (graph.part(numbers, 0..2), graph.part(numbers, 1..4));
+    /// graph.add_with(head.overwrite(), |head| head.fill(0));
+    /// graph.add_with(middle.write(), |middle| middle.reverse());
     /// Executor::new()?.run(&mut graph)?;
-    /// assert_eq!(graph.get(numbers), [2, 2, 1, 1, 1, 1, 0, 0, 0, 0]);
+    /// assert_eq!(graph.get(numbers), [0, 4, 3, 0, 5]);
     /// # Ok::<(), executor::Error>(())
     /// ```
     ///
     /// # Panics
     ///
-    /// If `length` is 0, and as for [`get`](Self::get).
+    /// If the range is not within the buffer, or another graph issued the handle, or its value was taken.
+    #[track_caller]
+    pub fn part<T>(&mut self, buffer: Data<[T]>, range: Range<usize>) -> Data<[T]> {
+        self.assert_present(buffer);
+        let total = buffer.value.len();
+        assert!(
+            range.start <= range.end && range.end <= total,
+            "{buffer:?} of {total} elements has no part {range:?}"
+        );
+        // SAFETY: the range lies within the buffer.
+        let first = unsafe { buffer.value.cast::<T>().add(range.start) };
+        let shape = Shape::of_range(range.start * unit::<T>()..range.end * unit::<T>());
+        let index = self.add_part(buffer.key.index, shape, first, || Value::Foreign);
+        let value = NonNull::slice_from_raw_parts(first, range.len());
+        Data { key: Key { index, ..buffer.key }, value, invariant: PhantomData }
+    }
+
+    /// Handles to consecutive [parts](Self::part) of a buffer, each of `length` elements but for a shorter last one.
+    ///
+    /// # Panics
+    ///
+    /// If `length` is 0, and as for `part`.
     #[track_caller]
     pub fn split<T>(&mut self, buffer: Data<[T]>, length: usize) -> Vec<Data<[T]>> {
-        self.leave_gpus(buffer);
+        self.assert_present(buffer);
         assert!(length > 0, "{buffer:?} cannot be split into parts of 0 elements");
-        self.note_change();
-        let (whole, Range { start: offset, .. }) = self.tasks.parts.place(buffer.key.index);
-        let (total, next) = (buffer.value.len(), HandleId::from_index(self.users.len()));
-        let splits = self.tasks.parts.splits.entry(buffer.key.index).or_default();
-        // A loop that splits in each round gets the same handles, and so no more overlaps.
-        let same = splits.iter().find(|split| split.part_length == length);
-        let first = same.map_or(next, |split| split.first);
-        if same.is_none() {
-            splits.push(Split { elements: offset..offset + total, part_length: length, first });
-        }
-        let part = |(index, start): (usize, usize)| {
-            let length = length.min(total - start);
-            // SAFETY: `start` lies within the buffer.
-            let value = NonNull::slice_from_raw_parts(unsafe { buffer.value.cast::<T>().add(start) }, length);
-            let index = HandleId::from_index(first.to_index() + index);
-            if index.to_index() == self.users.len() {
-                self.register(value, length * size_of::<T>(), Value::Foreign);
-                self.tasks.parts.places.insert(index, (whole, offset + start..offset + start + length));
-            }
-            Data { key: super::access::Key { index, ..buffer.key }, value, ..buffer }
+        let total = buffer.value.len();
+        let starts = (0..total).step_by(length);
+        starts.map(|start| self.part(buffer, start..total.min(start.saturating_add(length)))).collect()
+    }
+
+    /// A handle to some rows and columns of a row-major matrix, whose rows have `width` elements.
+    /// It is ordered against other handles as a [part](Self::part) is.
+    ///
+    /// ```
+    /// # use executor::{Executor, Graph};
+    /// let mut graph = Graph::new();
+    /// let matrix = graph.buffer(vec![0; 9]);
+    /// let corner = graph.tile(matrix, 3, 1..3, 1..3);
+    /// graph.add_with(corner.write(), |corner| corner.rows_mut().for_each(|row| row.fill(1)));
+    /// Executor::new()?.run(&mut graph)?;
+    /// assert_eq!(graph.get(matrix), [0, 0, 0, 0, 1, 1, 0, 1, 1]);
+    /// # Ok::<(), executor::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the buffer is not a whole number of rows, if the tile is empty or not within it, and as for `part`.
+    #[track_caller]
+    pub fn tile<T>(
+        &mut self,
+        matrix: Data<[T]>,
+        width: usize,
+        rows: Range<usize>,
+        columns: Range<usize>,
+    ) -> Data<Tile<T>> {
+        self.assert_present(matrix);
+        let total = matrix.value.len();
+        assert!(
+            width > 0 && total.is_multiple_of(width),
+            "{matrix:?} of {total} elements cannot have rows of {width}"
+        );
+        let height = total / width;
+        assert!(
+            !rows.is_empty() && !columns.is_empty() && rows.end <= height && columns.end <= width,
+            "{matrix:?} of {height} rows and {width} columns has no tile of rows {rows:?} and columns {columns:?}"
+        );
+        let offset = rows.start * width + columns.start;
+        // SAFETY: the tile lies within the buffer.
+        let first = unsafe { matrix.value.cast::<T>().add(offset) };
+        let shape = Shape {
+            start: offset * unit::<T>(),
+            width: columns.len() * unit::<T>(),
+            rows: rows.len(),
+            stride: width * unit::<T>(),
+            is_tile: true,
         };
-        (0..total).step_by(length).enumerate().map(part).collect()
+        let rectangle = Rectangle { first, height: rows.len(), width: columns.len(), stride: width };
+        let index =
+            self.add_part(matrix.key.index, shape, first, || Value::Tile(ErasedVec::new(vec![rectangle])));
+        let Value::Tile(rectangle) = &self.values[index] else {
+            unreachable!("a tile's shape is no other part's")
+        };
+        Data {
+            key: Key { index, ..matrix.key },
+            value: Tile::at(rectangle.elements()),
+            invariant: PhantomData,
+        }
+    }
+
+    /// The shape counts from the start of `outer`. A loop that asks again gets the same handle, and so no more overlaps.
+    fn add_part<T>(
+        &mut self,
+        outer: HandleId,
+        mut shape: Shape,
+        first: NonNull<T>,
+        value: impl FnOnce() -> Value,
+    ) -> HandleId {
+        let whole = self.tasks.parts.whole_of(outer);
+        shape.start += self.tasks.parts.shape(outer).map_or(0, |outer| outer.start);
+        if let Some(&part) = self.tasks.parts.of_whole.get(&whole).and_then(|parts| parts.get(shape)) {
+            return part;
+        }
+        self.note_change();
+        let bytes = if size_of::<T>() == 0 { 0 } else { shape.bytes() };
+        let part = self.register(first, bytes, value()).key.index;
+        self.tasks.parts.places.insert(part, (whole, shape));
+        self.tasks.parts.of_whole.entry(whole).or_default().insert(shape, part);
+        part
     }
 }

@@ -7,6 +7,7 @@ use super::data::Region;
 use super::labels::Labels;
 use super::order::Use;
 use super::parts::Parts;
+use super::shared::SharedUse;
 use crate::index::{HandleId, Table};
 use crate::spare::{LARGE, Spare, emptied, move_into};
 use crate::{BoxError, Context, TaskId, gpu};
@@ -52,6 +53,8 @@ pub(crate) struct Tasks<'env> {
     pub places: Labels,
     pub regions: Table<HandleId, Region>,
     pub parts: Parts,
+    /// In the order of their handles.
+    pub shared: Vec<SharedUse>,
     pub gpu: gpu::GraphSide<'env>,
 }
 
@@ -71,6 +74,7 @@ impl Tasks<'_> {
             places: Labels::default(),
             regions: Table::default(),
             parts: Parts::default(),
+            shared: Vec::new(),
             gpu: gpu::GraphSide::default(),
         }
     }
@@ -145,15 +149,6 @@ impl Tasks<'_> {
         self.settings
             .iter()
             .any(|settings| settings.place.is_some() || settings.cores > 1 || settings.memory > 0)
-    }
-
-    /// What the handles of these tasks take on a GPU, where a part takes the room of its whole buffer.
-    pub fn bytes_on_gpu(&self, tasks: impl Iterator<Item = TaskId>) -> usize {
-        let mut wholes: Vec<_> =
-            tasks.flat_map(|task| self.uses(task)).map(|used| self.parts.whole_of(used.handle())).collect();
-        wholes.sort_unstable();
-        wholes.dedup();
-        wholes.into_iter().map(|whole| self.regions[whole].bytes).sum()
     }
 
     pub fn type_name(&self, task: TaskId) -> &str {

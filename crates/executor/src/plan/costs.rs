@@ -9,6 +9,7 @@ use super::Eligibility;
 use crate::graph::Tasks;
 use crate::index::Table;
 use crate::layout::Layout;
+use crate::learned::LearnedCosts;
 
 /// Assumed for a task of which nothing is known.
 const UNKNOWN: f32 = 10e-6;
@@ -103,7 +104,7 @@ impl Costs {
 
     /// Takes in one measurement. In a `survey`, every task has one.
     #[inline]
-    pub fn record(&mut self, on: Measured<'_, '_>, model: &mut CostModel, survey: bool) {
+    pub fn record(&mut self, on: Measured<'_, '_>, model: &mut LearnedCosts, survey: bool) {
         let Measured { tasks, layout, task, device, seconds } = on;
         let seconds = seconds * layout.devices()[device].speed() as f32;
         let History(history) = &mut self.sides[usize::from(device >= layout.hosts())][task].history;

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::{Request, Run};
-use crate::pool::{Here, TaskSource, VisitOptions, Waiter};
-use crate::runtime::CallerRole;
-use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{MODELLED, current_thread, park_timeout};
 use crate::{Error, Graph, Summary};
+use pool::raw::sync::atomic::Ordering::Relaxed;
+use pool::raw::sync::{MODELLED, current_thread, park_timeout};
+use pool::raw::{Here, TaskSource, VisitOptions, Waiter};
 
 /// A caller outside the pool looks in on its run after the first of these, and then less and less often.
 const PATIENCE: std::ops::Range<Duration> = Duration::from_millis(1)..Duration::from_millis(100);
@@ -36,13 +35,14 @@ impl Drop for EndOnDrop<'_, '_> {
 impl Request<'_> {
     /// Runs every task of a graph once.
     pub fn run(self, graph: &mut Graph<'_>) -> Result<Summary, Error> {
-        let finished = Here::with(&self.runtime.pool, |here| {
+        let finished = self.owner.pool.enter(|here| {
+            here.give_way();
             let thread = current_thread();
             let run = Run::new(
                 graph,
                 self,
                 here,
-                here.worker_index().map_or(Waiter::Thread(&thread), Waiter::Worker),
+                here.worker.map_or(Waiter::Thread(&thread), |worker| worker.waiter()),
             )?;
             let guard = EndOnDrop { run: &run, here };
             // SAFETY: the guard waits for the listing to end and then calls `end`, before the run moves.
@@ -75,10 +75,7 @@ impl Run<'_, '_> {
     }
 
     fn wait_outside(&self, here: &Here<'_>) {
-        // Starting a thread is worth it only if the workers stay busy.
-        if self.request.runtime.caller == CallerRole::RunsTasks {
-            self.look_in(here);
-        }
+        self.look_in(here);
         self.release_first_hold(here);
         while !self.listing.ended.is_set() && self.may_poll_gpus(self.began.elapsed()) {
             std::hint::spin_loop();
@@ -97,7 +94,7 @@ impl Run<'_, '_> {
         }
     }
 
-    /// Stands in for workers that may never come: they could all be in tasks that wait for this thread.
+    /// Runs tasks while every worker is busy, since this thread's CPU would be idle.
     fn look_in(&self, here: &Here<'_>) {
         let pool = here.pool;
         if self.is_stopping() {
@@ -105,21 +102,11 @@ impl Run<'_, '_> {
         }
         let is_stranded = self.compiled().plan.eligibility.uniform
             && self.listing.visitors() == 0
-            && (pool.sleepers.all_engaged() || pool.admission.is_draining(0))
+            && (pool.roster.all_engaged() || pool.admission.is_draining(0))
             && self.has_ready_tasks();
-        let stand_in = |here: &Here<'_>| {
+        if is_stranded && self.request.runtime.may_run_tasks(here) {
             here.visit(self, VisitOptions::default());
             pool.wake_for(self);
-        };
-        match self.request.runtime.caller {
-            CallerRole::RunsTasks if is_stranded => stand_in(here),
-            CallerRole::StartsThread { stack_size } if is_stranded => std::thread::scope(|scope| {
-                // If the system refuses, the next look tries again.
-                _ = std::thread::Builder::new()
-                    .stack_size(stack_size)
-                    .spawn_scoped(scope, || Here::with(pool, stand_in));
-            }),
-            _ => {}
         }
     }
 }

@@ -11,10 +11,10 @@ use super::records::{Records, Sampling};
 use crate::graph::Tasks;
 use crate::index::{Position, Table};
 use crate::plan::{COARSE, Measured, Plan};
-use crate::queues::Queues;
 use crate::runtime::Runtime;
-use crate::sync::atomic::AtomicU32;
 use crate::{Error, Graph, Summary, gpu};
+use pool::raw::Queues;
+use pool::raw::sync::atomic::AtomicU32;
 
 /// Graphs of short tasks are timed in full this often, and when their run time jumps.
 const SURVEY_EVERY: u32 = 64;

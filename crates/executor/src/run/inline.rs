@@ -15,15 +15,15 @@ use taskgraph::TaskId;
 use super::Run;
 use super::records::Sampling;
 use crate::Context;
-use crate::failures::attempt;
 use crate::graph::Tasks;
 use crate::index::{Index, Position};
 use crate::plan::{Schedule, is_plain};
-use crate::pool::Here;
 use crate::runtime::Runtime;
-use crate::sync::MODELLED;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicBool, AtomicUsize};
+use pool::raw::Here;
+use pool::raw::attempt;
+use pool::raw::sync::MODELLED;
+use pool::raw::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use pool::raw::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// About what it takes to wake a worker and be woken by it, in seconds.
 const HAND_OVER: f64 = 30e-6;
@@ -152,14 +152,14 @@ impl Run<'_, '_> {
             }
         };
 
-        let context = self.context(here.worker_index());
         let take = |step: usize| {
             started.store(step + 1, Release);
             fences.light();
             !is_wanted.load(Relaxed)
         };
         let (mut done, mut clock_read) = (0, self.began);
-        here.serving(&self.listing, |_| {
+        here.serving(&self.listing, |here| {
+            let context = self.context(here);
             here.pool.watcher.watch(&take_over, || {
                 // Waking the watcher is not the tasks' time.
                 let began = Instant::now();

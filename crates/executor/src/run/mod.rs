@@ -1,6 +1,7 @@
 //! One run of a graph.
 
 mod caller;
+mod failures;
 mod history;
 mod inline;
 mod placed;
@@ -14,22 +15,22 @@ use std::time::{Duration, Instant};
 use affinity::CpuSet;
 use taskgraph::{Status, TaskId};
 
+use self::failures::Failures;
 use self::history::{Compiled, RunHistory};
 pub(crate) use self::history::{FinishedRun, problem};
 use self::inline::{Inline, worth_sharing};
 use self::records::{Records, Sampling};
-use crate::context::{Owner, thread_key};
-use crate::failures::{Failures, attempt};
-use crate::graph::Tasks;
+use crate::context::{Origin, thread_key};
+use crate::graph::{SharedLocks, Tasks};
 use crate::index::{HandleId, Position};
 use crate::layout::Layout;
 use crate::plan::COARSE;
-use crate::pool::{EligibleWorkers, Grantee, Here, Hold, Listing, TaskSource, VisitOptions, Waiter};
-use crate::runtime::{CallerRole, Runtime};
-use crate::sync::atomic::AtomicBool;
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use crate::sync::{Mutex, lock};
-use crate::{CancelToken, Cause, Context, Error, Graph, Summary, gpu};
+use crate::runtime::Runtime;
+use crate::{CancelToken, Cause, Context, Error, Executor, Graph, Summary, gpu};
+use pool::raw::sync::atomic::AtomicBool;
+use pool::raw::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use pool::raw::sync::{Mutex, lock};
+use pool::raw::{EligibleWorkers, Grantee, Here, Hold, Listing, TaskSource, VisitOptions, Waiter, attempt};
 
 /// After a longer wait, a sleeping thread's late start is lost in the total.
 const LONGEST_POLL: Duration = Duration::from_millis(5);
@@ -38,7 +39,7 @@ const LONGEST_POLL: Duration = Duration::from_millis(5);
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
     pub runtime: &'a Runtime,
-    pub owner: Owner<'a>,
+    pub owner: &'a Executor,
     pub token: Option<&'a CancelToken>,
     pub mode: RunMode,
 }
@@ -76,6 +77,7 @@ pub(crate) struct Run<'a, 'env> {
     first_hold: Mutex<Option<Hold>>,
     is_listed: AtomicBool,
     caller_ran_tasks: AtomicBool,
+    _shared: SharedLocks<'a>,
 }
 
 impl<'a, 'env> Run<'a, 'env> {
@@ -89,12 +91,8 @@ impl<'a, 'env> Run<'a, 'env> {
         let (runtime, tracing) = (request.runtime, graph.tracing);
         let (tasks, history) = RunHistory::of(graph, runtime)?;
         let layout = runtime.layout();
-        let may_inline = request.mode != RunMode::Submitted
-            && match runtime.caller {
-                CallerRole::Waits => false,
-                CallerRole::RunsTasks => true,
-                CallerRole::StartsThread { .. } => here.worker.is_some(),
-            };
+        let shared = SharedLocks::take(&tasks.shared)?;
+        let may_inline = request.mode != RunMode::Submitted && runtime.may_run_tasks(here);
 
         let mut planned = !std::mem::replace(&mut history.has_run, true);
         let may_skip_plan = may_inline && planned && !tracing && request.mode == RunMode::Alone;
@@ -153,6 +151,7 @@ impl<'a, 'env> Run<'a, 'env> {
             first_hold: Mutex::new(None),
             is_listed: AtomicBool::new(false),
             caller_ran_tasks: AtomicBool::new(false),
+            _shared: shared,
         })
     }
 
@@ -171,7 +170,7 @@ impl<'a, 'env> Run<'a, 'env> {
     ///
     /// # Safety
     ///
-    /// As for [`Pool::list`](crate::pool::Pool::list), and [`end`](Self::end) is called before the run is freed.
+    /// As for [`list`](pool::raw::Shared::list), and [`end`](Self::end) is called before the run is freed.
     pub unsafe fn start(&self, worker: Option<usize>) {
         // SAFETY: passed on to the caller.
         unsafe {
@@ -221,14 +220,14 @@ impl<'a, 'env> Run<'a, 'env> {
     }
 
     /// The context of a task that holds one core.
-    fn context(&self, worker: Option<usize>) -> Context<'_> {
+    fn context<'c>(&'c self, here: &Here<'c>) -> Context<'c> {
         static NO_CPUS: CpuSet = CpuSet::new();
+        let worker = here.worker_index();
         Context {
             worker,
             cores: 1,
             cpus: worker.map_or(&NO_CPUS, |worker| &self.layout.cpus[worker]),
-            stop: &self.listing.stop,
-            owner: AssertUnwindSafe(self.request.owner),
+            origin: AssertUnwindSafe(Origin::new(self.request.owner, here.frame)),
             thread: thread_key(),
         }
     }

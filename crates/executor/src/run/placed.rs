@@ -14,9 +14,9 @@ use crate::graph::Tasks;
 use crate::index::Position;
 use crate::layout::Layout;
 use crate::plan::Plan;
-use crate::pool::{Demand, Grant, Grantee, Here, Hold, VisitOptions};
-use crate::queues::{Next, ReadySet, Released, TaskRunner, Visit};
 use crate::{Cause, Context, Error};
+use pool::raw::{Demand, Grant, Grantee, Here, Hold, VisitOptions};
+use pool::raw::{Next, ReadySet, Released, TaskRunner, Visit};
 
 /// How far into a queue of another device a thief looks.
 const LOOK_AHEAD: usize = 512;
@@ -181,7 +181,7 @@ impl Run<'_, '_> {
             (self.compiled(), here.worker_index().expect("only workers run placed tasks"));
         let device = self.layout.device_of[worker];
         let (first, grant) = options.admitted.unzip();
-        let context = self.context(Some(worker));
+        let context = self.context(here);
         let may_interest_thieves = compiled.plan.has_movable_tasks;
         let mut work =
             Placed { run: self, compiled, here, worker, device, context, grant, may_interest_thieves };
@@ -241,14 +241,13 @@ impl Placed<'_, '_> {
             .then(|| grant.lenders().chain([self.worker]).flat_map(|held| &run.layout.cpus[held]).collect());
         let widened = wide.as_ref().filter(|_| run.layout.pinned).map(affinity::bind_scoped).transpose();
         let _widened = widened.map_err(|error| run.fail(task, Cause::Error(error.into())))?;
-        let context = Context {
-            cores,
-            cpus: wide.as_ref().unwrap_or(self.context.cpus),
-            ..run.context(Some(self.worker))
-        };
+        let cpus = wide.as_ref().unwrap_or(self.context.cpus);
         let grantee = Grantee { grant, name: &|| run.tasks.name(task) };
-        // SAFETY: passed on to the caller.
-        self.here.holding(&grantee, |_| unsafe { run.execute(task, &context, run.sampling) })
+        self.here.holding(&grantee, |here| {
+            let context = Context { cores, cpus, ..run.context(here) };
+            // SAFETY: passed on to the caller.
+            unsafe { run.execute(task, &context, run.sampling) }
+        })
     }
 }
 

@@ -4,9 +4,9 @@ use super::Run;
 use super::history::Compiled;
 use crate::Context;
 use crate::index::{Index, Position};
-use crate::pool::{Here, VisitOptions, current_cpu};
-use crate::queues::{Next, Released, TaskRunner, Visit};
-use crate::sync::atomic::Ordering::Relaxed;
+use pool::raw::sync::atomic::Ordering::Relaxed;
+use pool::raw::{Here, VisitOptions, current_cpu};
+use pool::raw::{Next, Released, TaskRunner, Visit};
 
 impl Run<'_, '_> {
     /// Lists the run with all but the first `taken` tasks of [`Run::run_inline`]. Of those, the
@@ -20,7 +20,7 @@ impl Run<'_, '_> {
         let (schedule, queues) = (&compiled.plan.schedule, &compiled.queues);
         let first = worker.unwrap_or_else(|| {
             let nearest = self.nearest_worker();
-            let mut idle = pool.sleepers.idle_from(nearest).map(|(worker, _)| worker);
+            let mut idle = pool.sleepers.free_from(nearest);
             idle.find(|&worker| !queues[worker].is_crowded()).unwrap_or(nearest)
         });
         compiled.reset();
@@ -55,8 +55,7 @@ impl Run<'_, '_> {
     pub(super) fn work_uniform(&self, here: &Here<'_>, options: VisitOptions<'_>) {
         let compiled = self.compiled();
         let (queues, mean) = (&compiled.queues, compiled.mean_nanoseconds());
-        let mut work =
-            Uniform { run: self, compiled, context: self.context(here.worker_index()), ran_any: false };
+        let mut work = Uniform { run: self, compiled, context: self.context(here), ran_any: false };
         Visit { here, listing: &self.listing, queues, peers: queues.all(), mean, awaited: options.awaited }
             .run(&mut work, None);
         match here.worker_index() {

@@ -110,6 +110,21 @@ fn each_closure_is_a_type_and_saved_costs_serve_the_next_executor() {
 }
 
 #[test]
+fn task_types_that_are_never_seen_again_are_forgotten_and_a_regular_one_is_not() {
+    let executor = workers(1);
+    for request in 0..30 {
+        let mut graph = Graph::new();
+        graph.add(|| ()).task_type("regular");
+        (0..1000).for_each(|task| _ = graph.add(|| ()).task_type(&format!("{request}.{task}")));
+        executor.run(graph).unwrap();
+    }
+    let costs = executor.costs();
+    assert!(costs.estimates().count() <= 10_000);
+    let is_known = |task_type| costs.estimate(task_type, "cpu").is_some();
+    assert_eq!(["regular", "29.0", "0.0"].map(is_known), [true, true, false]);
+}
+
+#[test]
 fn costs_are_kept_by_device_kind() {
     let executor = with_devices([Device::cpu("main"), Device::new("disk", "io")]).build().unwrap();
     let mut graph = Graph::new();

@@ -1,7 +1,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::time::{Duration, Instant};
 
 use executor::{Builder, Device, Error, Executor, Failure, Graph};
+
+pub use crate::waiting::*;
 
 pub fn workers(count: usize) -> Executor {
     Executor::builder().workers(count).build().unwrap()
@@ -24,45 +25,11 @@ pub fn every_kind() -> [Executor; 5] {
     builders.map(|builder| builder.build().unwrap())
 }
 
-pub fn ms(milliseconds: u64) -> Duration {
-    Duration::from_millis(milliseconds)
-}
-
-pub fn nap(milliseconds: u64) {
-    std::thread::sleep(ms(milliseconds));
-}
-
-/// Panics, instead of hanging, if the condition never holds.
-pub fn wait_until(mut condition: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(20), "timed out");
-        nap(1);
-    }
-}
-
-/// Returns once `count` tasks are in this call together.
-pub fn meet(arrived: &AtomicUsize, count: usize) {
-    arrived.fetch_add(1, SeqCst);
-    wait_until(|| arrived.load(SeqCst) >= count);
-}
-
 /// Runs `body` as the one task of a graph.
 pub fn in_task(executor: &Executor, body: impl FnMut() + Send) {
     let mut graph = Graph::new();
     graph.add(body);
     executor.run(graph).unwrap();
-}
-
-/// Fails the test if it hangs.
-pub fn within_deadline(test: impl FnOnce() + Send + 'static) {
-    let thread = std::thread::spawn(test);
-    let start = Instant::now();
-    while !thread.is_finished() {
-        assert!(start.elapsed() < Duration::from_secs(120), "the test hangs");
-        nap(1);
-    }
-    thread.join().unwrap_or_else(|payload| std::panic::resume_unwind(payload));
 }
 
 pub fn failures<T: std::fmt::Debug>(outcome: Result<T, Error>) -> Vec<Failure> {

@@ -6,6 +6,7 @@ mod failures;
 mod memory;
 mod modules;
 mod ordering;
+mod parts;
 mod planning;
 mod replay;
 mod residence;

@@ -67,7 +67,7 @@ fn a_kernel_that_cannot_be_had_is_named_with_the_reason() {
         assert!(why(Module::from_ptx("a\0b"), "seven").contains("NUL"));
 
         let mut graph = Graph::new();
-        graph.add_gpu((), |gpu, ()| Ok(gpu.kernel(PTX, "nine").map(drop)?)).name("t");
+        graph.add_gpu((), |gpu, ()| gpu.kernel(PTX, "nine").map(drop)).name("t");
         assert_eq!(
             executor.run(graph).unwrap_err().to_string(),
             "task `t` failed: the module has no kernel `nine`"

@@ -9,7 +9,7 @@ use crate::workload::{Options, Workload};
 use crate::{Words, add_mix, builder, kernels, machine, places};
 
 /// The bytes that go up, down and between GPUs meanwhile.
-fn moved<T>(driver: Driver, work: impl FnOnce() -> T) -> [u64; 3] {
+pub fn moved<T>(driver: Driver, work: impl FnOnce() -> T) -> [u64; 3] {
     let before = driver.bytes_moved();
     work();
     std::array::from_fn(|way| driver.bytes_moved()[way] - before[way])

@@ -19,7 +19,7 @@ use crate::gpu::store::Store;
 use crate::gpu::streams::{COMPUTE, Mark};
 use crate::gpu::timer::{Timing, shares};
 use crate::index::Table;
-use crate::pool::Hold;
+use pool::raw::Hold;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum LaunchState {

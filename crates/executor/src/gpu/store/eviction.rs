@@ -100,7 +100,7 @@ impl Store {
         let replica = &self.replicas[&buffer];
         let (to, is_released) =
             (replica.user.map_or(Destination::Spill, |run| Destination::Run(run, None)), replica.is_released);
-        for segment in SegmentRef::all(&replica.buffer, 0..replica.segments.len()) {
+        for segment in SegmentRef::all(&replica.buffer) {
             match is_released {
                 true => self.discard(&segment),
                 // SAFETY: a value that is only here has no user on a CPU, or one that waits for its download.
@@ -132,8 +132,7 @@ impl Store {
     fn remove_released(&mut self) {
         for buffer in std::mem::take(&mut self.released) {
             let Some(replica) = self.replicas.get(&buffer) else { continue };
-            SegmentRef::all(&replica.buffer, 0..replica.segments.len())
-                .for_each(|segment| self.discard(&segment));
+            SegmentRef::all(&replica.buffer).for_each(|segment| self.discard(&segment));
             if replica.is_free_to_go() { self.remove(buffer) } else { self.released.push(buffer) }
         }
     }

@@ -24,12 +24,11 @@ pub struct Purpose {
 
 enum Kind {
     /// It holds any spill that it reads.
-    Upload {
-        version: u64,
-        _spill: Option<Arc<Vec<u8>>>,
-    },
+    Upload { version: u64, _spill: Option<Arc<Vec<u8>>> },
     Download {
         spill: Option<Vec<u8>>,
+        /// Whether the spill only passes a tile's rows on to their places.
+        is_unpacked: bool,
     },
 }
 
@@ -62,6 +61,11 @@ impl Store {
             return self.copy_from_peer(segment, source, device);
         }
         self.copy(segment).is_filling = true;
+        let spill = match spill {
+            // SAFETY: as for the transfer below, which would otherwise read the same bytes.
+            None if segment.buffer.shape.is_tile => Some(Arc::new(unsafe { segment.pack() })),
+            spill => spill,
+        };
         let host = spill.as_ref().map_or(segment.address(), |spill| spill.as_ptr().cast_mut());
         let host_is_pinned = segment.buffer.is_pinned && spill.is_none();
         let route = Route {
@@ -148,6 +152,10 @@ impl Store {
             Destination::Fetch => (None, None, None),
             Destination::Spill => (Some(vec![0; bytes]), None, None),
         };
+        let is_unpacked = spill.is_none() && segment.buffer.shape.is_tile;
+        if is_unpacked {
+            spill = Some(vec![0; bytes]);
+        }
         let (host, host_is_pinned) = spill
             .as_mut()
             .map_or((segment.address(), segment.buffer.is_pinned), |spill| (spill.as_mut_ptr(), false));
@@ -157,7 +165,12 @@ impl Store {
         unsafe {
             self.start(
                 route,
-                Purpose { segment: segment.clone(), run, launch, kind: Kind::Download { spill } },
+                Purpose {
+                    segment: segment.clone(),
+                    run,
+                    launch,
+                    kind: Kind::Download { spill, is_unpacked },
+                },
             )
         };
         Ok(true)
@@ -223,8 +236,15 @@ fn note(
         Kind::Upload { .. } => {
             replica.transfers -= u32::from(std::mem::take(&mut replica.segments[segment.index].is_filling))
         }
-        Kind::Download { spill } => {
+        Kind::Download { mut spill, is_unpacked } => {
             replica.transfers -= 1;
+            if has_arrived
+                && is_unpacked
+                && let Some(packed) = spill.take()
+            {
+                // SAFETY: the promise made to `send_home`, since nobody has learned yet that the download has ended.
+                unsafe { segment.unpack(&packed) };
+            }
             let mut location = segment.location();
             location.is_busy = false;
             if has_arrived {
