@@ -9,13 +9,16 @@ mod freshness;
 mod gpu;
 mod growing;
 mod histories;
+mod keeping;
 mod learning;
 mod placing;
+mod reading;
 mod resuming;
 mod safety;
 mod slurm;
 mod stopping;
 mod tables;
+mod upgrading;
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,0 +1,149 @@
+//! What a command reads without saying so.
+
+use super::*;
+
+impl Folder {
+    /// The tasks that a run starts, which must give this reason. The next run must find all up to date.
+    #[track_caller]
+    fn reruns(&self, reason: &str) -> String {
+        let ran = self.run(&["--why"]).exits(0).says(reason).with("succeeded");
+        self.is_settled();
+        ran
+    }
+
+    #[track_caller]
+    fn is_settled(&self) {
+        let ran = self.run(&["--why"]).exits(0);
+        assert!(ran.tasks().iter().all(|task| task["status"] == "up_to_date"), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_file_that_the_command_names_counts_even_without_a_trace() {
+    let folder =
+        Folder::new("{name='t', trace=false, outputs=['o'], run='sh main.sh extra > o; echo ran >> log'}");
+    folder.write("main.sh", ". ./lib.sh");
+    folder.write("lib.sh", "echo 1");
+    folder.reruns("it has not run before");
+    folder.write("lib.sh", "echo 2");
+    folder.is_settled();
+    folder.write("main.sh", ". ./lib.sh; echo more");
+    folder.reruns("`main.sh` changed");
+    folder.write("extra", "");
+    folder.reruns("`extra` is new");
+}
+
+#[test]
+fn a_variable_that_the_command_names_counts_unless_it_is_ignored() {
+    let folder =
+        Folder::new("{name='t', ignore=['$TOKEN'], outputs=['o'], run='echo $SEED $TOKEN $TMPDIR > o'}");
+    let run = |seed: &str, other: &str| {
+        let mut command = folder.command("run", &["--why"]);
+        Started::new(command.env("SEED", seed).env("TOKEN", other).env("TMPDIR", folder.path(other)))
+            .wait()
+            .exits(0)
+    };
+    ["a/x", "b/x"].into_iter().for_each(|path| folder.write(path, ""));
+    run("1", "a");
+    assert_eq!(run("1", "b").with("up_to_date"), "t");
+    assert_eq!(run("2", "b").says("`$SEED` changed").with("succeeded"), "t");
+    assert_eq!(run("1", "b").with("restored"), "t");
+}
+
+#[test]
+fn files_that_are_read_looked_for_or_listed_count() {
+    let folder = Folder::new("{name='t', ignore=['*.log'], outputs=['o'], run='sh main.sh > o'}");
+    folder.write("main.sh", "cd src; . ./lib.sh; cat local.cfg run.log 2> /dev/null; ls ../data");
+    ["src/lib.sh", "src/run.log", "data/a"].into_iter().for_each(|path| folder.write(path, ""));
+    folder.reruns("it has not run before");
+    ["src/unread.sh", "src/run.log", "data/a", "notes"]
+        .into_iter()
+        .for_each(|path| folder.write(path, "other"));
+    folder.is_settled();
+    for (path, reason) in [("src/lib.sh", "changed"), ("src/local.cfg", "is new"), ("data/b", "is new")] {
+        folder.write(path, "true");
+        folder.reruns(&format!("`{path}` {reason}"));
+    }
+    folder.remove("data/a");
+    folder.reruns("`data/a` is gone");
+}
+
+#[test]
+fn what_tasks_write_besides_their_outputs_keeps_none_of_them_due() {
+    for trace in [true, false] {
+        let folder = Folder::new(&format!(
+            "{{name='t', each=[1, 2, 3], trace={trace}, deps=['src'], outputs=['o/{{item}}'], run='sh src/log.sh shared.log; touch {{outputs}}'}}"
+        ));
+        folder.write(
+            "src/log.sh",
+            "echo line >> $1; mkdir -p src/__pycache__; date +%N > src/__pycache__/x.pyc",
+        );
+        folder.reruns("it has not run before");
+        folder.run(&["--redo", "t[2]"]).exits(0);
+        folder.is_settled();
+    }
+    let folder = Folder::new("{name='t', inputs=['d'], outputs=['o'], run='sh index.sh; touch o'}");
+    folder.write("d/data", "");
+    folder.write("index.sh", "date +%N > d/index");
+    folder.reruns("it has not run before");
+    folder.write("d/data", "other");
+    folder.reruns("`d/data` changed");
+}
+
+#[test]
+fn a_read_of_another_task_s_output_is_an_edge_and_a_reader_that_raced_runs_again() {
+    for script in ["cat made", "cat made || true"] {
+        let folder = Folder::new(
+            "{name='read', cost=9, outputs=['o'], run='sh read.sh > o'}, {name='make', inputs=['in'], outputs=['made'], run='sleep 0.2; cp in made'}",
+        );
+        folder.write("read.sh", script);
+        for text in ["one", "two"] {
+            folder.write("in", text);
+            assert_eq!([folder.reruns(""), folder.read("o")], ["read make", text]);
+        }
+        folder.remove("made");
+        assert_eq!(folder.run(&["read"]).exits(0).with("succeeded"), "make");
+    }
+}
+
+#[test]
+fn a_read_of_a_later_task_s_output_closes_no_cycle() {
+    let folder = Folder::new(
+        "{name='a', outputs=['a'], run='cat b > /dev/null || true; date +%N > a'}, {name='b', inputs=['a'], outputs=['b'], run='cp a b'}",
+    );
+    folder.reruns("it has not run before");
+    folder.run(&["--force"]).exits(0);
+    folder.is_settled();
+}
+
+#[test]
+fn many_tasks_store_their_common_reads_once() {
+    let folder = Folder::new(
+        "{name='t', each={from=1, to=30}, outputs=['o/{item}'], run='sh main.sh {item} > {outputs}'}",
+    );
+    folder.write("main.sh", "cat lib/*");
+    (0..200).for_each(|number| folder.write(&format!("lib/{number}"), &number.to_string()));
+    folder.reruns("it has not run before");
+    let size = fs::metadata(folder.path(".hetsched/p.toml.journal")).unwrap().len();
+    assert!(size < 3 * 200 * 50 + 30 * 500, "{size}");
+    folder.write("lib/7", "seven");
+    assert_eq!(folder.reruns("`lib/7` changed").split(' ').count(), 30);
+}
+
+#[test]
+fn an_edit_that_is_undone_among_many_quick_tasks_is_found_when_the_run_ends() {
+    let folder = Folder::new(
+        "{name='a', outputs=['a'], run='cat lib/* > a'}, {name='b', inputs=['a'], outputs=['b'], run='echo > began; until [ -e go ]; do sleep 0.01; done; cat lib/* > b'}",
+    );
+    (0..100).for_each(|number| folder.write(&format!("lib/{number}"), "main"));
+    let started = folder.start(&[]);
+    folder.await_line("began");
+    folder.write("lib/7", "test");
+    folder.write("go", "");
+    started.wait().exits(0).says("`lib/7` changed while `b` ran");
+    folder.write("lib/7", "main");
+    assert_eq!(
+        [folder.reruns("`lib/7` changed while it ran"), folder.read("b")],
+        ["b".into(), "main".repeat(100)]
+    );
+}
