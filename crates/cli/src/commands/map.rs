@@ -18,7 +18,11 @@ pub fn main(args: Args, json: bool) -> Outcome {
     let signals = Signals::catch()?;
     let is_dry = args.dry_run;
     let style = if args.quiet || is_dry { Style::Quiet } else { Style::LiveOnly };
+    let is_quiet = args.quiet;
     let map = args.into_map()?;
+    if std::env::var("PARALLEL").is_ok_and(|options| !["", "--will-cite"].contains(&options.trim())) {
+        warn("the options in $PARALLEL are not used");
+    }
     let view = View(Arc::new(Mutex::new(Some(Progress::new(style)))));
     let sinks = Sinks {
         // With `--json`, standard output is kept for that.
@@ -47,6 +51,8 @@ pub fn main(args: Args, json: bool) -> Outcome {
     let status = outcome.error.as_ref().map(report);
     if outcome.ending != Ending::Succeeded {
         let _ = writeln!(io::stderr(), "{}; add --resume to run only the rest", summary(outcome.counts));
+    } else if !is_quiet && outcome.counts.succeeded == 0 && outcome.counts.skipped > 0 {
+        let _ = writeln!(io::stderr(), "{}", summary(outcome.counts));
     }
     Ok(match outcome.ending {
         Ending::Succeeded => ExitCode::SUCCESS,

@@ -94,6 +94,27 @@ fn an_item_that_would_overwrite_the_result_of_another_fails() {
     }
     folder.run("", "cp {} {dir}/{stem}.out; echo {stem}", "::: a/x.txt b/x.txt").gives("x\nx\n");
     folder.run("-j1 --shared-names", "sed '' {stem}.out", "::: a/x.txt b/x.txt").gives("AA");
+    folder.run("", "mv {} {.}.out", "::: b/x.txt b/x.out").exits(1).says("2 failed");
+}
+
+#[test]
+fn an_item_stays_one_word_in_a_line_for_another_shell() {
+    let folder = Folder::new();
+    let item = "it's \"$x\" \\; echo `X`";
+    let lines = [
+        r#"sh -c "printf %s {}""#,
+        r#"env bash -ec 'printf %s {}'"#,
+        r#"sh -c "printf %s '{}'""#,
+        r#"sh -c "printf %s \"{}\"""#,
+        r#"sh -c 'printf %s "{}"'"#,
+        r#"sh -c 'printf %s "${1#a }"' _ "a {}""#,
+        r#"ssh() { sh -c "$2"; }; ssh host "printf %s {}""#,
+        r#"sh -c true; printf %.0s%s -c "{}""#,
+    ];
+    for line in lines {
+        Started::new(folder.map("", line, ":::").arg(item)).wait().gives(item);
+    }
+    Started::new(folder.map("", "sh -c '{}'", ":::").arg("echo a")).wait().gives("a\n");
 }
 
 #[test]

@@ -29,6 +29,7 @@ P -k --lb --tag 'seq {}' ::: 3 2
 P -k --dry-run 'mv {} {.}.jpg' ::: a.jpeg 'b c.jpeg'
 touch a.jpeg 'b c.jpeg'; P 'mv {} {.}.jpg' ::: *.jpeg; ls
 P -k -q printf '[%s]' '$a {}' ';' ::: 'b c'
+P -k 'bash -c "echo {}"' ::: 'a;echo X' 'b  c'
 f() { echo "[$1]"; }; export -f f; P -k f ::: 'a b'
 P -k 'echo {}; exit {}' ::: 0 1 0; echo $?
 for h in now,fail=1 soon,fail=2 now,success=2 soon,done=3 1; do P -j1 --halt $h 'echo {}; exit {}' ::: 0 1 1 0 0; done

@@ -1,6 +1,7 @@
 //! A command with placeholders, and filling it in.
 
 mod clashes;
+mod nested;
 mod placeholder;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,7 @@ use std::borrow::Cow;
 
 use shell::Part;
 
-pub(crate) use self::clashes::Clashes;
+pub(crate) use self::clashes::{Claims, Clashes};
 use self::placeholder::{Form, Placeholder};
 use self::words::{Piece, Word};
 use crate::Share;
@@ -104,7 +105,7 @@ impl Template {
         for piece in self.words.iter().filter(|word| word.has_all_values()).flat_map(|word| &word.pieces) {
             match piece {
                 Piece::Text(text) => around += text.len(),
-                Piece::Placeholder(_) => uses += 1,
+                Piece::Placeholder(..) => uses += 1,
             }
         }
         move |length| around + uses.max(1) * (length + QUOTES_AND_SPACE)
@@ -151,12 +152,16 @@ fn part<'a>(piece: &'a Piece, filling: Filling<'a>, turn: Option<usize>) -> Part
     let number = |number: String| Part::Values(vec![number.into_bytes().into()]);
     match *piece {
         Piece::Text(ref text) => Part::Text(text.into()),
-        Piece::Placeholder(Placeholder::Number) => number(filling.number.to_string()),
-        Piece::Placeholder(Placeholder::Slot) => number(filling.slot.to_string()),
-        Piece::Placeholder(Placeholder::Cores) => number(filling.cores.to_string()),
-        Piece::Placeholder(placeholder @ (Placeholder::All(form) | Placeholder::One(_, form))) => {
+        Piece::Placeholder(Placeholder::Number, _) => number(filling.number.to_string()),
+        Piece::Placeholder(Placeholder::Slot, _) => number(filling.slot.to_string()),
+        Piece::Placeholder(Placeholder::Cores, _) => number(filling.cores.to_string()),
+        Piece::Placeholder(placeholder @ (Placeholder::All(form) | Placeholder::One(_, form)), nesting) => {
             Part::Values(
-                placeholder.select(filling.values, turn).iter().map(|value| form.of(value).into()).collect(),
+                placeholder
+                    .select(filling.values, turn)
+                    .iter()
+                    .map(|value| nesting.quote(form.of(value)))
+                    .collect(),
             )
         }
     }

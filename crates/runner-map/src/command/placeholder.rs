@@ -71,8 +71,8 @@ impl Meaning {
             return Self::Foreign;
         }
         let name = word.trim_end_matches(['/', '.']);
-        let is_name =
-            name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let is_name = name.starts_with(char::is_alphabetic)
+            && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
         if is_name && !columns.is_empty() { Self::UnknownColumn } else { Self::Text }
     }
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::state::{Folder, Record};
 
 fn bytes(values: &[&str]) -> Vec<Vec<u8>> {
     values.iter().map(|value| value.as_bytes().into()).collect()
@@ -98,12 +99,15 @@ fn only_a_last_and_only_pipeline_may_close_early() {
 #[test]
 fn two_items_clash_only_where_they_would_write_one_name() {
     let clash = |line: &str, first: &[&str], second: &[&str]| {
-        let mut clashes = Clashes::new(&Template::command(line, &[], Share::One).unwrap());
-        assert_eq!(clashes.claim(&bytes(first)).unwrap(), None);
-        clashes.claim(&bytes(second)).unwrap().is_some()
+        let record = Record::temporary(&Folder::current().unwrap()).unwrap();
+        let mut clashes =
+            Clashes::new(&Template::command(line, &[], Share::One).unwrap(), record.into(), false);
+        assert_eq!(clashes.claim(&bytes(first)).unwrap().clash, None);
+        clashes.claim(&bytes(second)).unwrap().clash.is_some()
     };
     let writing = [
         "cp {} {stem}.out",
+        "cd {//} && cp {/} ../{/}",
         "cat {} > \"$D\"/{/}",
         "echo {} 2>&1 >{/.}",
         "echo {//}; if tool -o{/.}; then :; fi",
@@ -123,7 +127,8 @@ fn two_items_clash_only_where_they_would_write_one_name() {
     for line in apart {
         assert!(!clash(line, &["a/x.txt"], &["b/x.txt"]), "{line}");
     }
-    assert!(clash("mv {} {.}.jpg", &["x.jpeg"], &["x.png"]));
+    assert!(clash("mv {} {.}.jpg", &["./x.jpeg"], &["x.png"]));
+    assert!(clash("t {2} > {1}.o", &["x", "1"], &["x", "2"]));
     assert!(!clash("t {1/.}.model {2}", &["a/x", "1"], &["a/x", "2"]));
     assert!(!clash("t > {1/.}-{2}", &["a/x", "1"], &["b/x", "2"]));
 }

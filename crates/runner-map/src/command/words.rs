@@ -2,13 +2,14 @@
 //!
 //! A word here is what `-X` repeats: it ends at any white space, and at an operator outside quotes.
 
+use super::nested::{Arguments, Nesting};
 use super::placeholder::{Meaning, Placeholder};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub(super) enum Piece {
     Text(String),
-    Placeholder(Placeholder),
+    Placeholder(Placeholder, Nesting),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -23,7 +24,7 @@ pub(super) struct Word {
 impl Word {
     pub fn placeholders(&self) -> impl Iterator<Item = Placeholder> {
         self.pieces.iter().filter_map(|piece| match piece {
-            Piece::Placeholder(placeholder) => Some(*placeholder),
+            Piece::Placeholder(placeholder, _) => Some(*placeholder),
             Piece::Text(_) => None,
         })
     }
@@ -62,6 +63,7 @@ struct Splitter {
     quote: Option<char>,
     first_quote: Option<char>,
     is_escaped: bool,
+    arguments: Arguments,
 }
 
 impl Splitter {
@@ -80,7 +82,8 @@ impl Splitter {
         let Some(word) = braced(text) else { return Ok(None) };
         match Meaning::of(word, columns) {
             Meaning::Placeholder(placeholder) => {
-                self.word.pieces.push(Piece::Placeholder(placeholder));
+                self.word.pieces.push(Piece::Placeholder(placeholder, self.arguments.nesting()));
+                self.arguments.push('_');
                 self.is_escaped = false;
                 Ok(Some(word.len() + 2))
             }
@@ -97,6 +100,7 @@ impl Splitter {
     fn take(&mut self, c: char) {
         let is_escaped = std::mem::take(&mut self.is_escaped);
         let is_operator = self.quote.is_none() && ";|&<>()`".contains(c);
+        self.follow_arguments(c, is_escaped, is_operator);
         if !is_escaped && (c.is_ascii_whitespace() || is_operator) {
             if !self.word.pieces.is_empty() {
                 self.end_word();
@@ -114,6 +118,20 @@ impl Splitter {
         match self.word.pieces.last_mut() {
             Some(Piece::Text(text)) => text.push(c),
             _ => self.word.pieces.push(Piece::Text(c.into())),
+        }
+    }
+
+    /// Passes on what the shell will leave of a character.
+    fn follow_arguments(&mut self, c: char, is_escaped: bool, is_operator: bool) {
+        let follows_dollar = matches!(self.word.pieces.last(), Some(Piece::Text(text)) if text.ends_with('$') && !text.ends_with("\\$"));
+        match (self.quote, c) {
+            _ if is_escaped => self.arguments.push(c),
+            _ if is_operator || (self.quote.is_none() && c == '\n') => self.arguments.end_command(),
+            (None, ' ' | '\t') => self.arguments.end_argument(),
+            (Some('"'), '`') => self.arguments.note_substitution(),
+            (Some('"'), '(') if follows_dollar => self.arguments.note_substitution(),
+            (None | Some('"'), '"' | '\\') | (None | Some('\''), '\'') => {}
+            _ => self.arguments.push(c),
         }
     }
 

@@ -40,6 +40,8 @@ pub(crate) struct Finished {
     pub errors: Spooled,
     /// Whether its output goes with the errors, being no result.
     pub is_discredited: bool,
+    /// Whether it was stopped or never ran.
+    pub is_left: bool,
     pub log_line: Option<String>,
     pub json: Option<WrittenItem>,
     pub note: Option<Note>,
@@ -65,6 +67,9 @@ pub(crate) struct Writer {
     record: Arc<Record>,
     /// The position that is printed next, if order is kept.
     turn: Option<u64>,
+    /// Whether a later map is to go on in order from the first item that is left.
+    ends_at_gap: bool,
+    has_gap: bool,
     waiting: BTreeMap<u64, Box<Finished>>,
     live: BTreeMap<u64, Live>,
     /// The sum of the weights of the items that have been written.
@@ -72,7 +77,13 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub fn new(sinks: Sinks, joblog: Option<Joblog>, record: Arc<Record>, keeps_order: bool) -> Self {
+    pub fn new(
+        sinks: Sinks,
+        joblog: Option<Joblog>,
+        record: Arc<Record>,
+        keeps_order: bool,
+        resumes: bool,
+    ) -> Self {
         Self {
             turn: (keeps_order || sinks.json.is_some()).then_some(0),
             output: sinks.output,
@@ -80,6 +91,8 @@ impl Writer {
             json: sinks.json.map(JsonDocument::new),
             joblog,
             record,
+            ends_at_gap: keeps_order && resumes,
+            has_gap: false,
             waiting: BTreeMap::new(),
             live: BTreeMap::new(),
             written_weight: 0,
@@ -129,12 +142,16 @@ impl Writer {
 
     fn write(&mut self, finished: &Finished) -> Result<()> {
         let tag = finished.tag.as_deref();
+        self.has_gap |= self.ends_at_gap && finished.is_left;
+        let is_put_off = self.has_gap && finished.output.len() > 0;
         if finished.is_discredited {
             self.write_errors(&finished.output, tag);
-        } else {
+        } else if !is_put_off {
             copy(&finished.output, tag, &mut self.output).map_err(Error::io("write the output"))?;
         }
-        if let Some(note) = finished.note {
+        if let Some(note) = finished.note
+            && !is_put_off
+        {
             self.record.note(note)?;
         }
         self.write_errors(&finished.errors, tag);

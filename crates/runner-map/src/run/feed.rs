@@ -118,6 +118,12 @@ fn read(reader: &mut JobReader, lists_done: bool, shared: &Shared) -> Result<()>
         if queue.is_abandoned {
             return Ok(());
         }
+        if let Some(place) = job.claims.endangered
+            && let Some((writer, _)) =
+                queue.jobs.iter_mut().rfind(|(earlier, _)| earlier.claims.places.contains(&place))
+        {
+            writer.claims.clash.clone_from(&job.claims.clash);
+        }
         queue.skipped += u64::from(job.is_done);
         queue.due += u64::from(!job.is_done);
         if !job.is_done || lists_done {

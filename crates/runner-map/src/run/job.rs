@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::command::{Clashes, Filling, Template};
+use crate::command::{Claims, Clashes, Filling, Template};
 use crate::error::Result;
 use crate::input::{Input, Portion};
 use crate::state::{Record, Seen};
@@ -25,8 +25,7 @@ pub(super) struct Job {
     pub command: u64,
     /// Whether an earlier map has done it.
     pub is_done: bool,
-    /// Why it must not run.
-    pub clash: Option<String>,
+    pub claims: Claims,
 }
 
 impl Job {
@@ -82,11 +81,11 @@ impl JobReader {
         let line = self.template.fill_plainly(Filling { values, number: self.count, ..Filling::default() });
         let add_length = |hash, value: &Vec<u8>| xxh3_64_with_seed(&(value.len() as u64).to_le_bytes(), hash);
         let command = values.iter().fold(xxh3_64(&line), add_length);
-        let clash = match &mut self.clashes {
+        let claims = match &mut self.clashes {
             Some(clashes) => clashes.claim(values)?,
-            None => None,
+            None => Claims::default(),
         };
         let is_done = self.resumes && self.record.is_done(key, command, values)?;
-        Ok(Some(Job { number: self.count, name, portion, key, command, is_done, clash }))
+        Ok(Some(Job { number: self.count, name, portion, key, command, is_done, claims }))
     }
 }

@@ -97,7 +97,7 @@ impl Launcher {
     pub fn launch(&mut self, job: &Job, underway: &mut Underway) -> Result<Box<Launch>, String> {
         let line = self.template.fill(job.filling(underway.slot, underway.cores));
         underway.line = line.map_err(|error| error.to_string())?;
-        if let Some(clash) = &job.clash {
+        if let Some(clash) = &job.claims.clash {
             return Err(clash.clone());
         }
         let mut script = [self.preamble, &underway.line].concat();

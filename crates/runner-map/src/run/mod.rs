@@ -20,6 +20,7 @@ mod tasks;
 
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use runner::{Ending, Engine, Event, Model, Planner, Policy, Signals, Summary};
@@ -70,11 +71,12 @@ fn open(map: &Map, is_dry: bool, warn: &mut dyn FnMut(&str)) -> Result<Opened> {
     let is_read_plainly =
         map.reading.share == Share::One && map.reading.column_separator.is_none() && !map.reading.has_header;
     record.trusts_journal = is_read_plainly && template.has_only_first_placeholders();
+    let record = Arc::new(record);
     let reader = JobReader {
         input,
-        clashes: (!map.shared_names).then(|| Clashes::new(&template)),
+        clashes: (!map.shared_names).then(|| Clashes::new(&template, record.clone(), resumes)),
         template: template.into(),
-        record: record.into(),
+        record,
         resumes,
         repeats: (resumes || !is_dry).then(Seen::default),
         count: 0,
@@ -94,7 +96,7 @@ pub(crate) fn run(
     let has_json = sinks.json.is_some();
     let joblog = printing.joblog.as_ref().map(|path| Joblog::open(path, map.resume)).transpose()?;
     let unstarted = || Error::io("start a thread");
-    let printer = Printer::start(Writer::new(sinks, joblog, record.clone(), printing.keep_order));
+    let printer = Printer::start(Writer::new(sinks, joblog, record.clone(), printing.keep_order, map.resume));
     let launcher = Launcher::new(reader.template.clone(), folder.path, printing.by_line, running.retries);
     let mut items = Items {
         description: Description::new(reader.template.line(), running),
@@ -192,7 +194,7 @@ pub(crate) fn list(map: &Map, sinks: Sinks, warn: &mut dyn FnMut(&str)) -> Resul
         }
         let filling = job.filling(((job.number - 1) % slots) as usize + 1, cores);
         let line = reader.template.fill(filling).map_err(|error| error.to_string());
-        match job.clash.clone().map_or(line, Err) {
+        match job.claims.clash.clone().map_or(line, Err) {
             Ok(line) => {
                 let tag = tag.as_ref().map(|tag| [tag.fill_plainly(filling), b"\t".into()].concat());
                 output.write_all(&tag.unwrap_or_default()).map_err(unwritten())?;

@@ -60,7 +60,10 @@ impl Results {
         self.counts.not_run += u64::from(!job.is_done);
         let status = if job.is_done { Status::UpToDate } else { Status::NotRun };
         let json = self.has_json.then(|| JsonItem::unstarted(&job.name, status).written());
-        self.printer.send(Message::Finished(position, Box::new(Finished { json, ..Finished::default() })));
+        self.printer.send(Message::Finished(
+            position,
+            Box::new(Finished { json, is_left: !job.is_done, ..Finished::default() }),
+        ));
     }
 
     pub fn begin(&mut self, task: &Task, underway: &Underway) {
@@ -105,7 +108,10 @@ impl Results {
                 finished.is_discredited = self.resumes;
                 finished.note = Some(ticket.failure());
             }
-            _ => self.counts.stopped += 1,
+            _ => {
+                self.counts.stopped += 1;
+                finished.is_left = true;
+            }
         }
         if self.has_joblog && finished.note.is_some() {
             let sent = job.portion.block.as_ref().map_or(0, |block| block.bytes.len());

@@ -183,7 +183,7 @@ impl Source for Items {
                 }
             }
         }
-        if failure.is_some_and(|failure| failure.exit_code == Some(CLOSED_PIPE)) {
+        if self.error.is_none() && failure.is_some_and(|failure| failure.exit_code == Some(CLOSED_PIPE)) {
             let text = "status 141 means that a pipe closed early, as it does before `head`; \
                         if that is meant, begin the command with `set +o pipefail;`";
             self.warn("closed pipes", text.into());

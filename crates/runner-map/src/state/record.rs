@@ -105,6 +105,7 @@ impl Ticket {
 pub(crate) struct Record {
     table: Table,
     path: PathBuf,
+    may_write: bool,
     /// A hash of the folder's path.
     salt: u64,
     folder_made: u64,
@@ -130,7 +131,7 @@ impl Record {
             }
             opened => opened.and_then(Table::open),
         };
-        Self::of(table, path, folder)
+        Ok(Self { may_write, ..Self::of(table, path, folder)? })
     }
 
     /// One that is gone when this process ends.
@@ -141,8 +142,15 @@ impl Record {
     fn of(table: io::Result<Table>, path: PathBuf, folder: &Folder) -> Result<Self> {
         let table = table.map_err(|cause| failure(&path, cause))?;
         let salt = xxh3_64(folder.path.to_string_lossy().as_bytes());
-        let mut record =
-            Self { table, path, salt, folder_made: folder.made, unfinished_since: 0, trusts_journal: false };
+        let mut record = Self {
+            table,
+            path,
+            may_write: true,
+            salt,
+            folder_made: folder.made,
+            unfinished_since: 0,
+            trusts_journal: false,
+        };
         record.unfinished_since = record.find(record.key(UNFINISHED))?.1.unwrap_or_default().time;
         Ok(record)
     }
@@ -191,6 +199,19 @@ impl Record {
 
     pub fn finish_taking_up(&self) -> Result<()> {
         self.replace(self.key(UNFINISHED), Entry { time: self.unfinished_since, ..Entry::default() })
+    }
+
+    /// A hash of the item that last gave its result this place.
+    pub fn owner(&self, place: u64) -> Result<Option<u64>> {
+        Ok(self.find(place ^ !self.salt)?.1.map(|entry| entry.stamp))
+    }
+
+    pub fn set_owner(&self, place: u64, owner: u64) -> Result<()> {
+        if self.may_write {
+            self.replace(place ^ !self.salt, Entry { stamp: owner, ..Entry::default() })
+        } else {
+            Ok(())
+        }
     }
 
     /// What to expect of an item that has never run.

@@ -54,7 +54,7 @@ pub struct Args {
     #[arg(long)]
     pub quiet: bool,
     /// GNU parallel's ways to ask for what is so anyway
-    #[arg(short = 'r', long, aliases = ["will-cite", "no-notice"], hide = true, action = clap::ArgAction::Count)]
+    #[arg(short = 'r', long, aliases = ["will-cite", "no-notice", "group"], hide = true, action = clap::ArgAction::Count)]
     no_run_if_empty: u8,
     #[command(flatten, next_help_heading = "Input")]
     input: Input,
