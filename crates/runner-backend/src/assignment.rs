@@ -27,6 +27,8 @@ pub struct Assignment<'a> {
     pub streams: Option<&'a Streams>,
     /// The absolute paths of its outputs. Processes that are still at work on them are waited for.
     pub outputs: &'a [PathBuf],
+    /// For a remote backend: the absolute paths of the folders that hold its inputs.
+    pub input_folders: &'a [PathBuf],
     /// The folders under which to report what it reads and writes. With none, it is not traced.
     pub trace: &'a [PathBuf],
     /// Counts from 1. The first attempt empties the log, and later ones add to it.

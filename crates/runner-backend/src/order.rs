@@ -1,5 +1,6 @@
 //! From an assignment to a supervised command: the same on this machine, on Slurm's nodes and on Dask's workers.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -24,6 +25,8 @@ pub struct Order {
     pub attempt: u32,
     #[serde(default)]
     outputs: Vec<PathBuf>,
+    #[serde(default)]
+    input_folders: Vec<PathBuf>,
     #[serde(default)]
     trace: Vec<PathBuf>,
 }
@@ -54,6 +57,7 @@ impl From<&Assignment<'_>> for Order {
             log: assignment.log.into(),
             attempt: assignment.attempt,
             outputs: assignment.outputs.into(),
+            input_folders: assignment.input_folders.into(),
             trace: assignment.trace.into(),
         }
     }
@@ -78,6 +82,22 @@ impl Tracers {
 }
 
 impl Order {
+    /// Lets this machine see what others have done to the command's files.
+    ///
+    /// A network file system remembers what a name stood for, or that it stood for nothing, until the folder
+    /// that holds it is opened again. Without this, a command could read an input that has since been replaced,
+    /// or write into a folder that has been moved away.
+    pub fn refresh_view(&self) {
+        let files = self.outputs.iter().chain([&self.log]).filter_map(|file| file.parent());
+        let folders = self.input_folders.iter().chain([&self.cwd]).map(PathBuf::as_path);
+        // Each comes before those inside it. An output may be a folder too.
+        let mut all = BTreeSet::from_iter(files.chain(folders).flat_map(Path::ancestors));
+        all.extend(self.outputs.iter().map(PathBuf::as_path));
+        for folder in all {
+            let _ = fs::read_dir(folder);
+        }
+    }
+
     /// Whether its command has this text.
     pub fn mentions(&self, text: &str) -> bool {
         match &self.command {

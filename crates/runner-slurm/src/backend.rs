@@ -248,7 +248,7 @@ fn ran(task: TaskIndex, began: f64, result: TaskResult) -> Ended {
         TaskExit::OutOfMemory | TaskExit::Preempted => unreachable!("the pool reports it as cut off"),
         TaskExit::Error(cause) => Exit::Error(cause),
     };
-    let end = instant(began + result.seconds);
+    let end = instant(result.ended_at.unwrap_or(began + result.seconds));
     let length = Duration::try_from_secs_f64(result.seconds).unwrap_or_default();
     let start = end.checked_sub(length).unwrap_or(end);
     Ended {

@@ -148,6 +148,7 @@ impl Job {
             Ok(id) => self.await_end(id)?,
             Err(cause) => return Ok(Some(TaskResult::new(TaskExit::Error(cause)))),
         };
+        let ended_at = Some(now());
         if self.continued.swap(false, Relaxed) && !self.must_end() {
             std::thread::sleep(SIGNAL_LAG);
         }
@@ -169,6 +170,7 @@ impl Job {
         let has_failed = matches!(exit, TaskExit::Code(1..) | TaskExit::Signal(_));
         Ok(Some(TaskResult {
             exit,
+            ended_at,
             seconds: ended.elapsed.as_secs_f64(),
             peak_memory: ended.peak_memory.map(|bytes| bytes as f64),
             accesses: ended.accesses,
@@ -185,6 +187,7 @@ impl Job {
 
     fn start(&mut self, mut task: Task) -> Result<Id, String> {
         let duration = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        task.order.refresh_view();
         task.order.env.splice(..0, self.env.iter().cloned());
         let command = task.order.into_command(None, &mut self.tracers)?;
         let command =

@@ -110,7 +110,10 @@ pub(crate) enum Event {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TaskResult {
     pub exit: TaskExit,
+    /// Without the time for which its job was suspended.
     pub seconds: f64,
+    #[serde(default)]
+    pub ended_at: Option<f64>,
     pub peak_memory: Option<f64>,
     #[serde(default)]
     pub accesses: Option<Accesses>,
@@ -141,7 +144,7 @@ impl TaskExit {
 impl TaskResult {
     /// One with no measurements.
     pub fn new(exit: TaskExit) -> Self {
-        Self { exit, seconds: 0.0, peak_memory: None, accesses: None, is_doubted: false }
+        Self { exit, seconds: 0.0, ended_at: None, peak_memory: None, accesses: None, is_doubted: false }
     }
 
     /// Whether it may have been killed for the job's memory. Slurm tells only when the job has ended.

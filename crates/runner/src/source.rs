@@ -53,6 +53,11 @@ pub trait Source {
     /// The attempt cannot be recorded.
     fn begin(&mut self, task: TaskIndex, start: Start<'_>) -> Result<Prepared>;
 
+    /// The absolute paths of the folders that hold the inputs of an attempt that has just begun on another machine.
+    fn input_folders(&self, _task: TaskIndex) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     /// Looks at what a command has done that the engine did not stop, whatever its exit.
     fn examine(&mut self, _ended: &Ended) -> Finding {
         Finding::Nothing

@@ -161,6 +161,7 @@ fn hand_over(state: &State, world: &mut World<'_>, booking: Booking, launch: &La
     let ours = ours.into_iter().chain(state.admission.environment(task));
     let env =
         Vec::from_iter(ours.map(|(name, value)| (name.into(), value)).chain(launch.env.iter().cloned()));
+    let input_folders = if world.backend.is_remote() { world.source.input_folders(task) } else { Vec::new() };
     world.backend.start(Assignment {
         task,
         command: &launch.command,
@@ -172,6 +173,7 @@ fn hand_over(state: &State, world: &mut World<'_>, booking: Booking, launch: &La
         env: &env,
         log: &launch.log,
         outputs: &launch.outputs,
+        input_folders: &input_folders,
         trace: &launch.trace,
         streams: launch.streams.as_ref(),
         attempt,

@@ -114,3 +114,53 @@ fn however_often_the_run_is_killed_each_task_runs_once() {
     assert_eq!(folder.read("ran").lines().count(), 80);
     (1..=40).for_each(|item| assert_eq!(folder.read(&format!("b/{item}")), format!("{item}\n")));
 }
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn the_job_of_a_renamed_task_is_stopped_before_the_new_one_writes_its_output() {
+    let task = |name: &str, run: &str| format!(r#"{{ name = "{name}", outputs = ["out"], run = "{run}" }}"#);
+    let cluster = Cluster::start();
+    let folder = Folder::new(&task("old", "echo x >> starts; while :; do echo old >> out; sleep 0.1; done"));
+    abandon(&cluster, &folder, Signal::SIGHUP);
+    folder.write("p.toml", &format!("tasks = [{}]", task("new", "sleep 1; echo new >> out")));
+    cluster.run(&folder, &[]).wait().exits(0);
+    assert_eq!(folder.read("out"), "new\n");
+    cluster.await_empty_queue();
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn what_the_job_of_a_dropped_item_wrote_is_not_gathered() {
+    let tasks = |items: &str| {
+        format!(
+            r#"{{ name = "part", each = [{items}], cost = "1h", outputs = ["parts/{{item}}"], run = """
+                test {{item}} = 1 || echo x >> starts
+                until test -e go; do sleep 0.1; done; echo {{item}} > {{outputs}}""" }},
+            {{ name = "all", inputs = ["parts/*"], outputs = ["all"], run = "cat {{inputs}} > all" }}"#
+        )
+    };
+    let cluster = Cluster::start();
+    let folder = Folder::new(&tasks("1, 2"));
+    abandon(&cluster, &folder, Signal::SIGHUP);
+    folder.write("go", "");
+    cluster.await_empty_queue();
+    folder.write("p.toml", &format!("tasks = [{}]", tasks("1")));
+    cluster.run(&folder, &[]).wait().exits(0);
+    assert_eq!(folder.read("all"), "1\n");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_file_that_the_user_saves_after_a_job_has_ended_is_not_the_tasks() {
+    let task = r#"{ name = "t", outputs = ["d/"], run = "echo x >> starts; until test -e go; do sleep 0.1; done; echo made > d/made" }"#;
+    let cluster = Cluster::start();
+    let folder = Folder::new(task);
+    abandon(&cluster, &folder, Signal::SIGHUP);
+    folder.write("go", "");
+    cluster.await_empty_queue();
+    folder.write("d/notes", "mine");
+    cluster.run(&folder, &[]).wait().exits(0);
+    ask(&cluster, &folder, "clean", &[]).exits(0);
+    let mut search = std::process::Command::new("grep");
+    assert!(search.args(["-rqx", "mine"]).arg(folder.path("")).status().unwrap().success());
+}
