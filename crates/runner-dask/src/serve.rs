@@ -53,6 +53,7 @@ struct Server {
 
 impl Server {
     fn start(&mut self, id: AssignmentId, order: Order) -> Result<(), Error> {
+        order.refresh_view();
         let started = match order.into_command(None, &mut self.tracers) {
             Ok(command) => self.supervisor.start(command).map_err(|error| error.to_string()),
             Err(cause) => Err(format!("{cause}; every worker must see the pipeline's folder at this path")),

@@ -10,10 +10,11 @@ use taskgraph::{CPU, GPU, TaskIndex};
 use crate::caller::Caller;
 use crate::cluster::{Cluster, summary};
 use crate::earlier::{EarlierJobs, Orphan};
+use crate::exits::{ended, instant};
 use crate::folder::PoolFolder;
-use crate::pool::{Outcome, Over, Pool, Update, listing};
-use crate::records::{Task, TaskExit, TaskResult, now};
-use crate::request::JobRequest;
+use crate::pool::{Over, Pool, Update, listing};
+use crate::records::{Task, now};
+use crate::request::{JobRequest, for_launchers};
 use crate::setbacks::{CutOff, Setbacks};
 
 /// The seconds between looks at the jobs' files: from the first while things happen, to the second when they do not.
@@ -144,7 +145,8 @@ impl SlurmBackend {
 
     /// Reads what the jobs have written, and does what follows.
     fn look(&mut self) -> io::Result<()> {
-        let (start, rules) = (now(), &self.cluster.rules);
+        let start = now();
+        let rules = &self.cluster.rules;
         let gives_up = self.give_up_at.take_if(|at| start > *at).is_some();
         for pool in &mut self.pools {
             pool.read_events();
@@ -216,63 +218,16 @@ impl SlurmBackend {
             return;
         };
         self.names.remove(&task);
-        let ended = match over.outcome {
-            Outcome::Ran { began, result } => ran(task, began, result),
-            Outcome::CutOff { ending, job, mebibytes } => {
-                let job = CutOff {
-                    ending: &ending,
-                    id: &job,
-                    request: &self.pools[pool].request,
-                    mebibytes,
-                    states_memory,
-                };
-                Ended::new(
-                    task,
-                    self.setbacks.entry(over.task.name).or_default().add(job, &self.cluster.rules.partitions),
-                )
-            }
-            // It may have been claimed just as its job was cancelled for another's sake.
-            Outcome::Stopped => Ended::new(task, Exit::Displaced("its Slurm job was cancelled".into())),
-            Outcome::Refused(why) => Ended::new(task, Exit::Error(why)),
-            Outcome::NeverBegan => Ended::new(task, Exit::Withdrawn),
+        let judge = |cut_off: CutOff<'_>| {
+            self.setbacks.entry(over.task.name).or_default().add(cut_off, &self.cluster.rules.partitions)
         };
+        let ended = ended(task, over.outcome, &self.pools[pool].request, states_memory, judge);
         self.ended.push((ended, over.offset.map(|offset| (pool, offset))));
     }
 }
 
-fn ran(task: TaskIndex, began: f64, result: TaskResult) -> Ended {
-    let exit = match result.exit {
-        TaskExit::Code(code) => Exit::Code(code),
-        TaskExit::Signal(number) => Exit::Signal(number),
-        TaskExit::TimedOut => Exit::TimedOut,
-        TaskExit::OutOfMemory | TaskExit::Preempted => unreachable!("the pool reports it as cut off"),
-        TaskExit::Error(cause) => Exit::Error(cause),
-    };
-    let end = instant(result.ended_at.unwrap_or(began + result.seconds));
-    let length = Duration::try_from_secs_f64(result.seconds).unwrap_or_default();
-    let start = end.checked_sub(length).unwrap_or(end);
-    Ended {
-        peak_memory: result.peak_memory,
-        ran: Some(start..end),
-        accesses: result.accesses,
-        ..Ended::new(task, exit)
-    }
-}
-
-/// To Slurm a job is one task with all of its cores, which is what a program with threads expects. These
-/// variables let `mpirun` and `srun` start a process on each of those cores instead.
-fn for_launchers(cores: u32) -> [(String, String); 2] {
-    [("SLURM_TASKS_PER_NODE".into(), cores.max(1).to_string()), ("SLURM_OVERCOMMIT".into(), "1".into())]
-}
-
 fn kind_of(pool: &Pool) -> &'static str {
     if pool.request.gpus > 0 { GPU } else { CPU }
-}
-
-/// A time on a node's clock, which may be a little ahead of ours.
-fn instant(time: f64) -> Instant {
-    let (present, age) = (Instant::now(), Duration::try_from_secs_f64(now() - time).unwrap_or_default());
-    present.checked_sub(age).unwrap_or(present)
 }
 
 impl Backend for SlurmBackend {

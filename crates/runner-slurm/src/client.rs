@@ -33,7 +33,8 @@ impl Listed {
 
     fn parse(line: &str) -> Option<Self> {
         let mut fields = line.trim().splitn(5, '|');
-        let (id, element) = (fields.next()?.parse().ok()?, fields.next()?.parse().unwrap_or(0));
+        let id = fields.next()?.parse().ok()?;
+        let element = fields.next()?.parse().unwrap_or(0);
         Some(Self {
             id,
             element,
@@ -89,7 +90,8 @@ pub(crate) fn run(program: &str, arguments: &[impl AsRef<str>]) -> Result<String
         }
         _ => Fault::no_answer(format!("cannot run `{program}`: {cause}")),
     })?;
-    let (stdout, stderr) = (read_aside(child.stdout.take()), read_aside(child.stderr.take()));
+    let stdout = read_aside(child.stdout.take());
+    let stderr = read_aside(child.stderr.take());
     let Ok(answer) = stdout.recv_timeout(PATIENCE) else {
         let _ = child.kill().and_then(|()| child.wait());
         return Err(Fault::no_answer(format!("`{program}` did not end in {} s", PATIENCE.as_secs())));

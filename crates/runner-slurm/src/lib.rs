@@ -7,6 +7,7 @@ mod client;
 mod cluster;
 mod earlier;
 mod ending;
+mod exits;
 mod fault;
 mod folder;
 mod node;

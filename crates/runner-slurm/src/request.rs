@@ -107,7 +107,7 @@ impl JobRequest {
         Self {
             cores: demand.cores.max(1),
             gpus: demand.gpus,
-            mebibytes: memory(demand, minimum, limits).filter(|_| limits.tracks_memory()),
+            mebibytes: if limits.tracks_memory() { memory(demand, minimum, limits) } else { None },
             minutes: minutes.max(1),
             is_time_guessed: options.seconds.is_none() && minimum.minutes == 0,
             // One that has run out of time has all of its next job's.
@@ -161,9 +161,11 @@ impl JobRequest {
         if !is_given(&["--cpus-per-gpu"]) {
             arguments.push(format!("--cpus-per-task={}", self.cores));
         }
-        arguments.extend(
-            self.mebibytes.filter(|_| !is_given(&["--mem-per-"])).map(|size| format!("--mem={size}M")),
-        );
+        if let Some(size) = self.mebibytes
+            && !is_given(&["--mem-per-"])
+        {
+            arguments.push(format!("--mem={size}M"));
+        }
         let gpus = (self.gpus > 0 && !is_given(&["--gpus", "-G"])).then(|| format!("gpu:{}", self.gpus));
         let other_resources = self.stated_resources();
         if other_resources.is_none() {
@@ -188,6 +190,12 @@ impl JobRequest {
             flag => flag.strip_prefix("--gres="),
         })
     }
+}
+
+/// To Slurm a job is one task with all of its cores, which is what a program with threads expects. These
+/// variables let `mpirun` and `srun` start a process on each of those cores instead.
+pub(crate) fn for_launchers(cores: u32) -> [(String, String); 2] {
+    [("SLURM_TASKS_PER_NODE".into(), cores.max(1).to_string()), ("SLURM_OVERCOMMIT".into(), "1".into())]
 }
 
 fn memory(demand: &Demand, minimum: Minimum, limits: Limits) -> Option<u64> {

@@ -80,8 +80,8 @@ mod tests {
 
     #[test]
     fn two_limits_and_two_losses_are_free_and_only_limits_raise_the_request() {
-        let (request, mut setbacks) =
-            (JobRequest { minutes: 5, mebibytes: Some(100), ..JobRequest::default() }, Setbacks::default());
+        let request = JobRequest { minutes: 5, mebibytes: Some(100), ..JobRequest::default() };
+        let mut setbacks = Setbacks::default();
         let mut is_free = |ending| {
             let job =
                 CutOff { ending: &ending, id: "7", request: &request, mebibytes: None, states_memory: true };

@@ -38,9 +38,12 @@ pub fn emulate(
         Rehearsal::new(Dispatcher::new(problem.clone(), plan.clone(), limits, 0.0, true), &[], AS_PLANNED);
     rehearsal.cards = PlannedCards::new(problem, plan, wide);
     let mut attempts: Vec<Option<Attempt>> = vec![None; problem.task_count()];
-    let (clock, total) = (Instant::now(), problem.task_count());
+    let clock = Instant::now();
+    let total = problem.task_count();
     signals.defer();
-    while let Some(next) = rehearsal.next_time().filter(|_| signals.interrupts() == 0) {
+    while signals.interrupts() == 0
+        && let Some(next) = rehearsal.next_time()
+    {
         let now = clock.elapsed().as_secs_f64();
         if now < next * scale {
             observer(Event::Waiting { time_left: Some((plan.makespan() * scale - now).max(0.0)), total });
@@ -48,21 +51,20 @@ pub fn emulate(
             continue;
         }
         // With no time to spend, only the order is left.
-        rehearsal.advance(
-            Some(now / scale).filter(|time| *time < 1e300).unwrap_or(next).max(next),
-            |step, id, device| {
-                let (task, name) = (problem.task_name(id), problem.machine()[device].name());
-                let attempt =
-                    attempts[id.index()].get_or_insert_with(|| Attempt::new(device, now, Status::Cancelled));
-                attempt.end = now;
-                if step == Step::End {
-                    attempt.status = Status::Succeeded;
-                    observer(Event::Ended { task, device: name, attempt });
-                } else {
-                    observer(Event::Started { task, device: name, reason: None });
-                }
-            },
-        );
+        let time = if now / scale < 1e300 { next.max(now / scale) } else { next };
+        rehearsal.advance(time, |step, id, device| {
+            let task = problem.task_name(id);
+            let name = problem.machine()[device].name();
+            let attempt =
+                attempts[id.index()].get_or_insert_with(|| Attempt::new(device, now, Status::Cancelled));
+            attempt.end = now;
+            if step == Step::End {
+                attempt.status = Status::Succeeded;
+                observer(Event::Ended { task, device: name, attempt });
+            } else {
+                observer(Event::Started { task, device: name, reason: None });
+            }
+        });
     }
     let cut_off = attempts.iter_mut().flatten().filter(|attempt| attempt.status == Status::Cancelled);
     cut_off.for_each(|attempt| attempt.end = clock.elapsed().as_secs_f64());
@@ -84,10 +86,12 @@ pub fn emulate(
         }
     };
     let tasks: Vec<_> = problem.tasks().zip(attempts).map(result).collect();
-    let ending = match tasks.iter().all(|task| task.status == Status::Succeeded) {
-        true => Ending::Succeeded,
-        false if signals.interrupts() > 0 => Ending::Interrupted,
-        false => Ending::Failed,
+    let ending = if tasks.iter().all(|task| task.status == Status::Succeeded) {
+        Ending::Succeeded
+    } else if signals.interrupts() > 0 {
+        Ending::Interrupted
+    } else {
+        Ending::Failed
     };
     Outcome {
         machine: problem.machine().clone(),

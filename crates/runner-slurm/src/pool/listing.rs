@@ -50,6 +50,8 @@ pub(crate) fn hear(
         }
     }
     if let Some(why) = hopeless {
+        // Later jobs would fare no better, and must not keep the tasks waiting in turn.
+        pool.jobs.cancel_pending();
         pool.refuse(why, now)?;
     }
     close_ended(pool, now)?;

@@ -208,9 +208,13 @@ fn a_pending_job_is_given_up_only_for_one_poor_reason_that_has_lasted() {
         assert_eq!(fixture.ended(), "");
         fixture.now += LASTING;
     }
+    // A later job, whose `sbatch` has yet to answer, does not keep the task waiting.
+    let shortage = Shortage { jobs: 1, window: PACK, urgency: 0.0 };
+    let later = Draft::new(&fixture.pool, shortage, None, "hetsched".as_ref(), fixture.now);
+    fixture.pool.submitting(later.submission).unwrap();
     fixture.list(Some(("PENDING", "InvalidAccount")));
     assert_eq!(fixture.ended(), "0:Refused");
-    assert_eq!(fixture.pool.due_cancellations(fixture.now), [["7"]]);
+    assert_eq!(fixture.pool.due_cancellations(fixture.now).last().unwrap(), &["7"]);
 }
 
 #[test]

@@ -57,7 +57,7 @@ impl Schedule {
         let start = Instant::now();
         source.take_changed();
         let tasks = source.open_tasks();
-        let (Described { problem, hints, informed }, keeps_order) =
+        let Described { problem, hints, informed, keeps_order } =
             describe(source, model, &tasks, &FxHashMap::default())?;
         let plan = match planner {
             Planner::Own(plan) => improve(&problem, plan(&problem)?, &[], &hints),
@@ -82,8 +82,7 @@ impl Schedule {
         now: f64,
     ) -> Result<()> {
         let tasks = source.open_tasks();
-        let (Described { problem, hints, informed }, keeps_order) =
-            describe(source, model, &tasks, underway)?;
+        let Described { problem, hints, informed, keeps_order } = describe(source, model, &tasks, underway)?;
         let running = problem.tasks().filter_map(|id| Some((id, underway.get(&tasks[id.index()])?.device)));
         let running = running.collect();
         let former_ids = Vec::from_iter(tasks.iter().map(|&task| self.id(task)));
@@ -272,14 +271,12 @@ fn dispatcher(problem: Problem, plan: Plan, limits: Limits, keeps_order: bool) -
     }
 }
 
-/// Also tells whether the tasks are to start in their order.
 fn describe(
     source: &mut dyn Source,
     model: &Model,
     tasks: &[TaskIndex],
     underway: &FxHashMap<TaskIndex, Underway>,
-) -> Result<(Described, bool)> {
+) -> Result<Described> {
     let outline = source.outline(tasks, model);
-    let keeps_order = outline.keeps_order;
-    Ok((model.describe(tasks, |task| source.task(task), outline, underway)?, keeps_order))
+    model.describe(tasks, |task| source.task(task), outline, underway)
 }

@@ -49,7 +49,8 @@ impl Cards {
 
     /// How many tasks like this one are expected on a card at once, if more than one.
     pub fn level(&self, spec: &TaskSpec, task_type: u64, kind: &str) -> Option<u32> {
-        self.levels.get(&task_type).copied().filter(|_| kind == GPU && spec.extras().auto_gpu_memory)
+        let may_share = kind == GPU && spec.extras().auto_gpu_memory;
+        if may_share { self.levels.get(&task_type).copied() } else { None }
     }
 
     /// The most cards that one host has.

@@ -38,6 +38,8 @@ pub(crate) struct Described {
     pub hints: Hints,
     /// Whether the costs of at least 19 tasks in 20 were measured or stated.
     pub informed: bool,
+    /// As in [`Outline`].
+    pub keeps_order: bool,
 }
 
 /// What tasks are expected to take and hold on a machine.
@@ -122,8 +124,9 @@ impl Model {
         let counts = (0..).map(TaskId::new).zip(infos().map(|task| task.spec.extras().gpus));
         let counts = counts.filter(|&(_, count)| count > 1 && !self.devices.is_batch()).collect();
         let wide = self.devices.cards.wide_tasks(problem.machine(), counts);
+        let keeps_order = outline.keeps_order;
         let hints = Hints { wide, ..outline.into_hints(infos().map(|task| task.spec)) };
-        Ok(Described { problem, hints, informed: guesses <= tasks.len() / 20 })
+        Ok(Described { problem, hints, informed: guesses <= tasks.len() / 20, keeps_order })
     }
 
     fn explain_unfit(&self, name: &str, spec: &TaskSpec, cause: taskgraph::Error) -> Error {

@@ -26,7 +26,8 @@ pub(super) fn within(real: &Machine, described: &Machine) -> Result<Machine, Str
     }
     let unstated = of_kind(described, "cpu").count() - stated(described).count();
     let first_cpu = of_kind(described, "cpu").next();
-    let (mut machine, mut cards) = (Machine::new().with_network(described.network()), of_kind(real, "gpu"));
+    let mut machine = Machine::new().with_network(described.network());
+    let mut cards = of_kind(real, "gpu");
     for device in described.devices() {
         let mut device = device.clone();
         let mut memory = spare / unstated as f64;

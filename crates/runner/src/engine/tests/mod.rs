@@ -1,11 +1,15 @@
-mod fakes;
+mod fake_backend;
+mod fake_clock;
+mod fake_source;
 
 use backend::{Exit, News, Stop};
 use pipeline::PerKind;
 use taskgraph::Status::{Cancelled, Failed, Succeeded};
 use taskgraph::{Device, DeviceId, Machine};
 
-use self::fakes::{Clock, FakeBackend, FakeSource, Fate, fate, success, tenths};
+use self::fake_backend::{FakeBackend, Fate, fate, success};
+use self::fake_clock::{Clock, tenths};
+use self::fake_source::FakeSource;
 use super::*;
 use crate::events::Cause;
 use crate::model::Lesson;
