@@ -1,5 +1,4 @@
 use std::io;
-use std::path::PathBuf;
 
 /// Why a pipeline could not be read or run. A command that fails is not an error: see the run's outcome.
 #[derive(Debug, thiserror::Error)]
@@ -27,17 +26,9 @@ pub enum Error {
         /// The system's answer.
         cause: io::Error,
     },
-    /// The stored state cannot be written.
-    #[error("cannot write {}: {cause}", path.display())]
-    State {
-        /// The file or folder.
-        path: PathBuf,
-        /// The system's answer.
-        cause: io::Error,
-    },
     /// The machine that was asked for cannot be had.
     #[error(transparent)]
-    Machine(#[from] crate::machine::Error),
+    Machine(#[from] host::Error),
     /// No device can run a task.
     #[error("{cause}{}", if *lacks_cores { "; with --jobs N, no task gets more than N cores" } else { "" })]
     Unfit {
@@ -52,9 +43,6 @@ pub enum Error {
     /// The place where commands start cannot be reached or used.
     #[error(transparent)]
     Backend(#[from] backend::Error),
-    /// Commands cannot be started on this operating system.
-    #[error("running commands needs Linux")]
-    Unsupported,
 }
 
 impl From<workflow::Error> for Error {
@@ -87,14 +75,13 @@ impl From<pipeline::Error> for Error {
 impl Error {
     /// Whether what was asked is wrong or cannot be had, as against having been tried and failed.
     pub fn is_bad_input(&self) -> bool {
-        !matches!(self, Self::State { .. } | Self::Ledger(ledger::Error::Write { .. }) | Self::NoPlan(_))
+        !matches!(self, Self::Ledger(ledger::Error::Write { .. }) | Self::NoPlan(_))
     }
 
     pub(crate) fn task(task: &str, cause: impl Into<String>) -> Self {
         Self::Task { task: task.into(), cause: cause.into() }
     }
 
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub(crate) fn io(action: &str) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action: action.into(), cause }
     }

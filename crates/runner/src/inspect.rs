@@ -152,7 +152,7 @@ impl Inspection {
         cache: &cache::Settings,
     ) -> Result<Self> {
         Ok(Self {
-            work: run::open(pipeline, stored, Setup { overrides, access: Access::Read, cache }, false)?.0,
+            work: run::open(pipeline, stored, Setup { overrides, access: Access::Read, cache }, None)?.0,
         })
     }
 
@@ -377,7 +377,7 @@ pub fn clean(
 ) -> Result<Cleaned> {
     let access = Access::of(options.dry_run, options.no_lock);
     let setup = Setup { overrides: &options.overrides, access, cache: &cache::Settings::default() };
-    let (mut work, _) = run::open(pipeline, stored, setup, false)?;
+    let (mut work, _) = run::open(pipeline, stored, setup, None)?;
     work.assume_last_items()?;
     let cleaned = work.clean(&options.targets);
     work.end(false, false)?;

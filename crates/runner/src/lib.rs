@@ -1,10 +1,11 @@
 #![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
 
 mod emulate;
 mod engine;
 mod error;
 mod events;
-pub mod gpu;
+mod gpu;
 mod inspect;
 mod model;
 mod options;
@@ -14,13 +15,12 @@ mod site;
 mod sites;
 mod source;
 
-use host as machine;
-
 pub use backend::Bind;
 pub use emulate::emulate;
 pub use engine::{Engine, Planner, Policy, Summary};
 pub use error::Error;
 pub use events::{Attempt, Cause, Event, Failure};
+pub use gpu::{GpuHistory, StoredProfiles};
 pub use inspect::{CleanOptions, Description, Inspection, Log, Standing, TaskStatus, TypeHistory, clean};
 pub use ledger::state::StateLoader;
 pub use ledger::state::record::Measurement;
@@ -37,4 +37,4 @@ pub use source::{
     Adopted, BatchSource, Finding, Halt, Launch, Outlook, Prepared, Round, Source, Stage, Start, Workload,
 };
 pub use supervise::Signals;
-pub use workflow::{Gathering, TaskIndex};
+pub use workflow::Gathering;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use pipeline::{Command, PerKind, Pipeline, TaskSpec};
-use runner::gpu::StoredProfiles;
+use runner::StoredProfiles;
 use runner::{Hardware, Lesson, Measurement, TaskInfo, kind_key};
 use taskgraph::{CPU, GPU};
 use xxhash_rust::xxh3::xxh3_64;

@@ -9,6 +9,8 @@ mod named;
 mod recipe;
 mod traced;
 
+use std::path::{Path, PathBuf};
+
 use ledger::files::{Digest, FileId};
 use ledger::state::manifest::{Manifest, Reads};
 use rustc_hash::FxHashSet;
@@ -34,6 +36,15 @@ pub(crate) struct Look {
 }
 
 impl Look {
+    /// The absolute paths of the folders that hold its files.
+    pub fn folders(&self, space: &Workspace) -> Vec<PathBuf> {
+        let in_groups = self.inputs.groups().flat_map(|group| &group.members);
+        let members = self.inputs.files().chain(in_groups.chain(&self.named.files).copied());
+        let paths = members.map(|member| Path::new(space.workflow.files.text(member.path)));
+        let folders = FxHashSet::from_iter(paths.filter_map(Path::parent));
+        folders.into_iter().map(|folder| space.workflow.folder().join(folder)).collect()
+    }
+
     /// # Errors
     /// A folder cannot be listed, or a value cannot be put into the command.
     pub fn take(space: &mut Workspace, task: TaskIndex) -> Result<Self, String> {

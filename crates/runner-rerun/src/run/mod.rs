@@ -352,6 +352,11 @@ impl PipelineRun {
         Ok(begun)
     }
 
+    /// The absolute paths of the folders that hold the files which an attempt is known to read. It has just begun.
+    pub fn input_folders(&self, task: TaskIndex) -> Vec<std::path::PathBuf> {
+        self.running[&task].look.folders(&self.space)
+    }
+
     /// What a later run must know to see an attempt to its end. It has just begun on this kind of device.
     pub fn receipt(&self, task: TaskIndex, kind: &str) -> String {
         attempts::receipt(&self.space, task, &self.running[&task], kind)

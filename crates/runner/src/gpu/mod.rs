@@ -8,4 +8,4 @@ pub(crate) use self::stored::Gate;
 pub use self::stored::{GpuHistory, StoredProfiles};
 
 /// Times in company are learned as if on a device of this kind, apart from those alone.
-pub const SHARED_GPU: &str = "gpu shared";
+pub(crate) const SHARED_GPU: &str = "gpu shared";

@@ -1,5 +1,6 @@
 //! Running a pipeline: deciding what is due, and having the engine see it through.
 
+mod earlier;
 mod outline;
 mod results;
 mod source;
@@ -7,10 +8,11 @@ mod source;
 use ledger::state::record::key;
 use ledger::state::{Access, StateLoader};
 use pipeline::Pipeline;
-use rerun::{PipelineRun, Setup};
+use rerun::{PipelineRun, Selection, Setup};
 use rustc_hash::FxHashMap;
 use taskgraph::{Problem, TaskIndex};
 
+use self::earlier::stop_outdated;
 use self::outline::outline;
 use self::source::{PipelineSource, task_info};
 use crate::engine::{Engine, Policy};
@@ -42,7 +44,7 @@ pub fn run(
     let access = Access::of(options.dry_run, options.no_lock);
     let adopts = options.site.adopts() && !options.touch;
     let setup = Setup { overrides: &options.overrides, access, cache: &options.cache };
-    let (work, earlier) = open(pipeline, stored, setup, adopts)?;
+    let (work, earlier) = open(pipeline, stored, setup, adopts.then_some(&options.selection))?;
     let mut source = PipelineSource::new(work, options.dry_run);
     let judged = judge_first(&mut source.work, options);
     source.report(observer);
@@ -82,16 +84,21 @@ pub fn run(
     results::outcome(source, options, Some(summary))
 }
 
-/// Opens a pipeline with its state. To write there, the jobs of earlier runs must have ended, unless the caller `adopts` them.
+/// Opens a pipeline with its state. To write there, the jobs of earlier runs must have ended, unless the
+/// caller adopts them, for a run of this selection.
 pub(crate) fn open(
     pipeline: Pipeline,
     stored: StateLoader,
     setup: Setup<'_>,
-    adopts: bool,
+    adopting: Option<&Selection>,
 ) -> Result<(PipelineRun, EarlierJobs)> {
     let mut earlier = EarlierJobs::default();
+    let preview = adopting.map(|selection| (pipeline.clone(), stored.file.clone(), selection));
     let work = PipelineRun::open(pipeline, stored, setup, |store| -> Result<_> {
-        earlier = earlier_jobs(store, adopts)?;
+        earlier = earlier_jobs(store, adopting.is_some())?;
+        if let Some((pipeline, file, selection)) = preview {
+            stop_outdated(&mut earlier, pipeline, &file, setup, selection)?;
+        }
         Ok(earlier.attempts().map(|(name, _)| key(name)).collect())
     })?;
     Ok((work, earlier))

@@ -1,5 +1,6 @@
 //! A pipeline as the engine's source of work.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use backend::{Ended, Exit};
@@ -126,6 +127,10 @@ impl Source for PipelineSource {
 
     fn begin(&mut self, task: TaskIndex, start: Start<'_>) -> Result<Prepared> {
         Ok(prepared(self.work.begin(task, start.attempt, start.kind, start.cores)?))
+    }
+
+    fn input_folders(&self, task: TaskIndex) -> Vec<PathBuf> {
+        self.work.input_folders(task)
     }
 
     fn examine(&mut self, ended: &Ended) -> Finding {
