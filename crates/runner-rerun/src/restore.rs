@@ -177,7 +177,13 @@ impl Match {
             return None;
         }
         let execution = self.candidate.entry().execution;
-        let same = space.success(task).filter(|last| last.execution == execution).map(|last| last.serial);
+        // Its followers stay up to date if this is the result that they followed, and it must not seem older than
+        // the tasks that it follows itself.
+        let followed = space.workflow[task].before.iter().filter(|edge| follows_reruns(edge));
+        let newest = followed.filter_map(|edge| space.success(edge.from)).map(|it| it.serial).max();
+        let same =
+            space.success(task).filter(|last| last.execution == execution && Some(last.serial) > newest);
+        let same = same.map(|last| last.serial);
         let serial = serial.or(same).unwrap_or_else(|| space.stored.next_serial());
         let clearing = Clearing { is_resuming: false, adopted: Some(&plan.adopted) };
         let mut written = if space.stored.is_writable() {

@@ -87,12 +87,10 @@ impl Workspace {
         success
     }
 
-    /// Records the manifest that a task's `keep` files belong to, if it has any. No task has the default one.
+    /// Records the manifest that the files belong to which a task keeps between attempts. No task has the default one.
     pub fn note_kept_for(&mut self, task: TaskIndex, manifest: Manifest) {
-        if self.has_kept(task) {
-            self.lists.store(&mut self.stored, &manifest);
-            self.stored.note(Record::KeptFor(self.workflow[task].key, Arc::new(manifest)));
-        }
+        self.lists.store(&mut self.stored, &manifest);
+        self.stored.note(Record::KeptFor(self.workflow[task].key, Arc::new(manifest)));
     }
 
     /// The cause of a failure for lack of an input.

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -24,6 +25,8 @@ const FINE_STEP: u64 = SECOND / 80;
 const COARSE_STEP: u64 = 2 * SECOND + FINE_STEP;
 /// Linux writes data back within a minute.
 const WRITTEN_BACK: u64 = 600 * SECOND;
+
+static EMPTY: LazyLock<Digest> = LazyLock::new(|| blake3::hash(&[]).into());
 
 /// A file's attributes, and the hash of the bytes that it held then, if they were read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,7 +88,7 @@ impl Clock {
     /// It has no hash if the file cannot be read, or is no longer as `stat` says.
     fn stamp(self, path: &Path, stat: Stat) -> Stamp {
         if stat.size == 0 && stat.kind == Kind::File {
-            return Stamp { stat, hash: Some(blake3::hash(&[]).into()), trust: Trust::Always };
+            return Stamp { stat, hash: Some(*EMPTY), trust: Trust::Always };
         }
         let is_settled = self.time_to_settle(stat) == 0;
         let Ok(Some((hash, is_on_network))) = read(path, stat) else { return Stamp::unread(stat) };
@@ -202,6 +205,11 @@ impl Files {
     /// A file's hash, if one is known that holds for these attributes.
     pub fn known_hash(&self, file: FileId, stat: Stat) -> Option<Digest> {
         self.known_stamp(file, stat)?.hash
+    }
+
+    /// Whether this run or an earlier one has read a file that no task made.
+    pub fn was_ever_hashed(&self, file: FileId) -> bool {
+        self.entry(file).hashed.is_some()
     }
 
     /// The stamp of a file whose hash was known until the caller renamed it.

@@ -171,6 +171,21 @@ impl Files {
         self.stat(file).or_else(|| self.recorded_temp(file))
     }
 
+    /// Notes that a command has changed the mode, times or links of another's output, and not its bytes.
+    pub fn note_retouched(&mut self, file: FileId) {
+        let Some((stat, &made)) = self.stat(file).zip(self.made(file)) else { return };
+        let old = made.stamp;
+        let has_same_bytes = match old.hash {
+            Some(_) => old.stat.size == stat.size && self.hash(file, stat) == old.hash,
+            None => old.stat.is_like(stat) && old.stat.inode == stat.inode,
+        };
+        if has_same_bytes && old.stat != stat {
+            let stamp = self.known_stamp(file, stat).copied();
+            let stamp = stamp.unwrap_or(Stamp { hash: old.hash, ..Stamp::unread(stat) });
+            self.update_made(file, Some(Made { stamp, ..made }));
+        }
+    }
+
     /// Whether a file is as its record says: by content if that was read, and else by every attribute.
     pub fn is_as_made(&mut self, file: FileId, stat: Stat) -> bool {
         let Some(&Made { stamp, .. }) = self.made(file) else { return false };

@@ -24,6 +24,8 @@ pub const REMEMBERED: usize = 5;
 const FEW_BYTES: usize = 1 << 16;
 /// About what a measurement takes in the file.
 const MEASUREMENT_BYTES: usize = 64;
+/// About what a success takes, besides its inputs.
+const TASK_BYTES: usize = 160;
 
 /// A journal, replayed.
 #[derive(Debug, Default)]
@@ -63,6 +65,7 @@ impl History {
             history.header = header;
             history.length = old::SIZE;
         }
+        history.tasks.reserve(bytes.len() / TASK_BYTES / 2);
         // Without its header, it may be of any version.
         if history.header.version < VERSION {
             for (position, chunk) in bytes.as_chunks().0.iter().enumerate() {
@@ -229,7 +232,7 @@ impl History {
         let inputs = self.successes().flat_map(|success| &success.manifest.inputs);
         let inputs = inputs.map(|fact| fact.name.len() + 40);
         let traced = self.successes().map(|success| 32 * success.manifest.reads.traced.len());
-        let tasks = self.tasks.len() * (160 + REMEMBERED * MEASUREMENT_BYTES);
+        let tasks = self.tasks.len() * (TASK_BYTES + REMEMBERED * MEASUREMENT_BYTES);
         self.length > 2 * (tasks + lists.chain(inputs).chain(traced).sum::<usize>())
     }
 

@@ -117,7 +117,10 @@ impl Place {
             let mut contents = self.read()?;
             let files = &mut contents.files;
             for file in files.all().take_while(|_| receiver.try_recv() == Err(TryRecvError::Empty)) {
-                if files.made(file).is_some_and(|made| made.maker.pipeline == self.layout.pipeline) {
+                let made = files.made(file);
+                if made
+                    .map_or(files.was_ever_hashed(file), |made| made.maker.pipeline == self.layout.pipeline)
+                {
                     files.stat(file);
                 }
             }

@@ -96,7 +96,7 @@ pub enum Record {
     Success(u64, Entry, Arc<Success>),
     /// The same, with a success of an earlier version that has not been migrated.
     OldSuccess(u64, Entry, OldSuccess),
-    /// The manifest that a task's `keep` files belong to.
+    /// The manifest that a task's `keep` files belong to, or the other files that a failed attempt has left.
     KeptFor(u64, Arc<Manifest>),
     /// The encoding of a [list](super::manifest::List). It comes before the first manifest that refers to it.
     List(Arc<[u8]>),

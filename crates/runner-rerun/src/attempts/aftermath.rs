@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use ledger::files::{FileId, Kind, Observed, PathId, Stat};
+use ledger::state::manifest::Manifest;
 use rustc_hash::FxHashSet;
 use taskgraph::TaskIndex;
 use workflow::Member;
 
+use super::reading::Reading;
 use super::{Attempt, Deferred, Trace};
 use crate::manifest::{Group, Look, MANY_FILES, Part, Traced, side_files, written_by};
 use crate::workspace::Workspace;
@@ -41,8 +43,8 @@ enum Fate {
     Gone,
 }
 
-struct Review<'a> {
-    space: &'a mut Workspace,
+struct Review<'a, 'w> {
+    space: &'w mut Workspace,
     task: TaskIndex,
     attempt: &'a Attempt,
     trace: &'a Trace,
@@ -75,10 +77,17 @@ pub(crate) fn review(
         found: Aftermath::default(),
     };
     review.note_written(&look);
+    let (earlier, left_earlier) = review.earlier_work();
     review.inputs(&mut look);
-    review.named(&mut look);
-    review.traced(&look);
-    let found = Aftermath { look, ..review.found };
+    review.named(&mut look, &left_earlier);
+    let Review { trace, deferred, was_disturbed, found, .. } = review;
+    let mut found = Aftermath { look, ..found };
+    Reading { space, task, trace, began: attempt.began, was_disturbed, deferred }
+        .add_to(&mut found, &earlier);
+    found.written.extend(left_earlier);
+    for &file in &trace.retouched {
+        space.workflow.files.note_retouched(file);
+    }
     space.lists.note_written(&found.written);
     if found.has_lost_source || found.disturbed_by.is_some() {
         space.lists.forget_findings();
@@ -87,7 +96,7 @@ pub(crate) fn review(
     found
 }
 
-impl Review<'_> {
+impl Review<'_, '_> {
     fn is_recent(&self, stat: Stat) -> bool {
         stat.changed.saturating_add(CLOCK_STEP) >= self.attempt.began
     }
@@ -126,6 +135,27 @@ impl Review<'_> {
         }
     }
 
+    /// The manifests of earlier attempts on whose files this one has built, as `make` does on its objects, and the
+    /// files that those have left besides their outputs.
+    fn earlier_work(&mut self) -> (Vec<Arc<Manifest>>, FxHashSet<FileId>) {
+        let mut manifests = Vec::from_iter(self.attempt.resumed.clone());
+        let mut left = FxHashSet::default();
+        let success =
+            self.space.success(self.task).filter(|success| success.manifest.reads.written.is_some());
+        let success = success.map(|success| Arc::new(success.manifest.clone()));
+        let failure = self.space.stored.history.kept_for(self.space.workflow[self.task].key).cloned();
+        for manifest in success.into_iter().chain(failure) {
+            let written = written_by(self.space, &manifest);
+            if written.iter().any(|&file| self.has_read(file)) {
+                left.extend(
+                    written.into_iter().filter(|&file| self.space.workflow.files.stat(file).is_some()),
+                );
+                manifests.push(manifest);
+            }
+        }
+        (manifests, left)
+    }
+
     fn fate(&mut self, member: Member) -> Fate {
         let Some(file) = member.file else { return Fate::Same };
         let before = member.stat;
@@ -154,7 +184,11 @@ impl Review<'_> {
             Some(hash) => files.hash(file, now) == Some(hash),
             None => is_like || self.trace.retouched.contains(&file),
         };
-        if is_same { Fate::Retouched(now) } else { Fate::Changed(now) }
+        if !is_same {
+            return Fate::Changed(now);
+        }
+        files.note_retouched(file);
+        Fate::Retouched(now)
     }
 
     fn inputs(&mut self, look: &mut Look) {
@@ -240,11 +274,11 @@ impl Review<'_> {
         before.file.is_some_and(|file| self.trace.retouched.contains(&file)) && before.stat.size == now.size
     }
 
-    fn named(&mut self, look: &mut Look) {
+    fn named(&mut self, look: &mut Look, left_earlier: &FxHashSet<FileId>) {
         let mut named = Vec::new();
         for member in std::mem::take(&mut look.named.files) {
             let Some(file) = member.file else { continue };
-            if !self.space.counts_as_read(self.task, member.path, file) {
+            if left_earlier.contains(&file) || !self.space.counts_as_read(self.task, member.path, file) {
                 continue;
             }
             match self.fate(member) {
@@ -298,80 +332,5 @@ impl Review<'_> {
         has_grown_again
             || (is_same_file && born >= self.space.stored.began)
             || side_files(self.space).contains(&file)
-    }
-
-    fn traced(&mut self, look: &Look) {
-        let mut traced = match &self.attempt.resumed {
-            // What went into the `keep` files has gone into the result.
-            Some(earlier) => Traced::again(self.space, self.task, earlier),
-            None => Traced::default(),
-        };
-        traced.is_complete = self.trace.is_complete;
-        let is_input = look.inputs.index();
-        let mut met =
-            FxHashSet::from_iter(look.named.files.iter().chain(&traced.files).map(|member| member.path));
-        let is_many = self.trace.read.len() >= MANY_FILES;
-        for &path in &self.trace.read {
-            let file = self.space.workflow.files.follow_as_last_seen(path);
-            let is_known = !met.insert(path) || is_input(file) || self.found.written.contains(&file);
-            if !is_known && self.space.counts_as_read(self.task, path, file) {
-                traced.files.extend(self.traced_file(path, file, is_many));
-            }
-        }
-        for &path in &self.trace.missed {
-            let file = self.space.workflow.files.follow_as_last_seen(path);
-            let is_own = self.trace.written.contains(&file) || self.found.written.contains(&file);
-            if met.insert(path)
-                && !is_own
-                && !is_input(file)
-                && self.space.counts_as_read(self.task, path, file)
-            {
-                traced.missed.push(path);
-            }
-        }
-        self.space.lists.note_written(&self.found.written);
-        for &path in &self.trace.listed {
-            let folder = self.space.workflow.files.follow(path, &mut Vec::new());
-            let is_stated =
-                look.inputs.groups().any(|group| *group.name == *self.space.workflow.files.text(path));
-            if !is_stated && self.space.counts_as_read(self.task, path, folder) {
-                let since = self.trace.is_complete.then_some(self.attempt.began);
-                traced.add_folder(self.space, self.task, path, &self.found.written, since);
-            }
-        }
-        self.found.traced = traced;
-    }
-
-    /// Nothing is known of such a file from before the attempt, so its times must tell whether it has changed.
-    fn traced_file(&mut self, path: PathId, file: FileId, is_one_of_many: bool) -> Option<Member> {
-        let is_output = self.space.writer(file).is_some();
-        let files = &mut self.space.workflow.files;
-        if is_one_of_many
-            && !is_output
-            && let Some(deferred) = &mut self.deferred
-            && let Some(stat) = deferred.takes_file(files, file)
-        {
-            self.found.is_deferred = true;
-            return (stat.kind == Kind::File).then_some(Member { path, file: Some(file), stat });
-        }
-        let Some(stat) = files.stat_or_temp(file) else {
-            self.found.has_lost_source |= !is_output && self.trace.is_complete;
-            return None;
-        };
-        if stat.kind != Kind::File {
-            return None;
-        }
-        if stat.changed >= self.attempt.began && !is_output {
-            let born = Observed::at(&files.location(files.name(file))).map_or(0, |seen| seen.born);
-            if !self.trace.is_complete && born >= self.attempt.began {
-                self.found.written.insert(file);
-                return None;
-            }
-            let has_same_bytes = stat.time < self.attempt.began && (stat.links > 1 || self.was_disturbed);
-            if !has_same_bytes && !self.trace.retouched.contains(&file) {
-                self.disturb(path);
-            }
-        }
-        Some(Member { path, file: Some(file), stat })
     }
 }

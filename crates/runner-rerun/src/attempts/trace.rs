@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ledger::files::{FileId, Kind, PathId};
+use ledger::files::{FileId, Files, Kind, PathId};
 use read_tracer::Accesses;
 use rustc_hash::FxHashSet;
 use taskgraph::TaskIndex;
@@ -59,7 +59,9 @@ impl Trace {
         }
         for path in updated {
             let file = files.follow(path, &mut Vec::new());
-            if files.stat(file).is_some_and(|stat| !is_recent(stat.changed)) {
+            let is_as_made =
+                |files: &Files, stat| files.made(file).is_some_and(|made| made.stamp.stat == stat);
+            if files.stat(file).is_some_and(|stat| !is_recent(stat.changed) || is_as_made(files, stat)) {
                 read.push(path);
             } else {
                 written.insert(file);

@@ -48,20 +48,24 @@ impl Look {
     /// # Errors
     /// A folder cannot be listed, or a value cannot be put into the command.
     pub fn take(space: &mut Workspace, task: TaskIndex) -> Result<Self, String> {
-        let written = space.success(task).map(|success| written_by(space, &success.manifest));
-        Self::without(space, task, &written.unwrap_or_default())
+        Self::take_for(space, task, false)
     }
 
-    /// The same, given the files that the task writes besides its outputs.
-    pub fn without(
-        space: &mut Workspace,
-        task: TaskIndex,
-        written: &FxHashSet<FileId>,
-    ) -> Result<Self, String> {
-        let inputs = Inputs::take(space, task, written)?;
-        let (recipe, mentions) = recipe::of(&mut space.workflow, task)?;
-        let named = Named::take(space, task, mentions, &inputs);
-        Ok(Self { recipe, inputs, named })
+    /// The same, but it may lack the words that name nothing, which only an attempt needs.
+    pub fn to_judge(space: &mut Workspace, task: TaskIndex) -> Result<Self, String> {
+        Self::take_for(space, task, true)
+    }
+
+    fn take_for(space: &mut Workspace, task: TaskIndex, is_for_judge: bool) -> Result<Self, String> {
+        let written = space.success(task).map(|success| written_by(space, &success.manifest));
+        let inputs = Inputs::take(space, task, &written.unwrap_or_default())?;
+        let (recipe, digest) = recipe::of(&mut space.workflow, task)?;
+        let named = if is_for_judge && named::plainly_names_nothing(space, task, &recipe, &inputs) {
+            Named::default()
+        } else {
+            Named::take(space, task, &recipe, &inputs)
+        };
+        Ok(Self { recipe: digest, inputs, named })
     }
 
     /// The manifest of a task that has read `traced` and written `written`, besides what it states.

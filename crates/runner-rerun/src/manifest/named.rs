@@ -2,17 +2,20 @@
 
 use ledger::files::{Digest, FileId, Kind, PathId, join};
 use ledger::state::manifest::{Content, Fact, List};
+use pipeline::Command;
+use reads::Mentions;
 use rustc_hash::FxHashSet;
 use taskgraph::TaskIndex;
-use workflow::Member;
+use workflow::{Member, Recipe};
 
 use super::Inputs;
 use super::content::{self, Hashes};
-use super::recipe::Mentioned;
 use crate::workspace::Workspace;
 
 /// Linux takes no longer path.
 const LONGEST_PATH: usize = 4096;
+/// Comparing each word with more takes longer than looking it up.
+const FEW_INPUTS: usize = 8;
 
 /// Words that name no file are never stored, since one may be a secret.
 #[derive(Debug, Default)]
@@ -27,15 +30,10 @@ pub(crate) struct Named {
 }
 
 impl Named {
-    pub(super) fn take(
-        space: &mut Workspace,
-        task: TaskIndex,
-        mentioned: Mentioned,
-        inputs: &Inputs,
-    ) -> Self {
-        let Mentioned { mentions, cwd } = mentioned;
+    pub(super) fn take(space: &mut Workspace, task: TaskIndex, recipe: &Recipe, inputs: &Inputs) -> Self {
+        let mentions = mentions(recipe);
         let mut named = Self::default();
-        let path_of = |space: &mut Workspace, word: &str| match &cwd {
+        let path_of = |space: &mut Workspace, word: &str| match &recipe.cwd {
             Some(cwd) if !word.starts_with('/') => space.workflow.path(&join(cwd, word)),
             _ => space.workflow.path(word),
         };
@@ -110,6 +108,53 @@ impl Named {
         facts.extend_from_slice(&self.variables);
         if facts.is_empty() { None } else { Some(space.lists.add(List::new(facts))) }
     }
+}
+
+fn mentions(recipe: &Recipe) -> Mentions {
+    let mut mentions = Mentions::default();
+    for (_, command) in &recipe.commands {
+        match command {
+            Command::Shell(line) => mentions.add_line(line),
+            Command::Args(args) => mentions.add_args(args),
+        }
+    }
+    if !recipe.prefix.is_empty() {
+        mentions.add_args(&recipe.prefix);
+    }
+    mentions.variables.retain(|name| !recipe.env.iter().any(|(set, _)| set == name));
+    mentions
+}
+
+/// Whether a command is bare words, each of them an input, an output or no file at all. Most commands of a very
+/// large pipeline are, and this spares reading them as a shell would.
+pub(super) fn plainly_names_nothing(
+    space: &mut Workspace,
+    task: TaskIndex,
+    recipe: &Recipe,
+    inputs: &Inputs,
+) -> bool {
+    let [(_, Command::Shell(line))] = &recipe.commands[..] else { return false };
+    let is_bare = |byte: u8| byte.is_ascii_alphanumeric() || b" ./_-".contains(&byte);
+    if recipe.cwd.is_some()
+        || !recipe.prefix.is_empty()
+        || inputs.parts.len() > FEW_INPUTS
+        || !line.bytes().all(is_bare)
+    {
+        return false;
+    }
+    let workflow = &mut space.workflow;
+    line.split_ascii_whitespace().all(|word| {
+        let outputs = workflow.outputs(task).iter().map(|output| output.path);
+        if outputs
+            .chain(inputs.files().map(|member| member.path))
+            .any(|path| workflow.files.text(path) == word)
+        {
+            return true;
+        }
+        let path = workflow.path(word);
+        let file = workflow.files.file(path);
+        workflow.files.stat(file).is_none() && workflow.files.covering(file).is_none()
+    })
 }
 
 fn variable(name: &str) -> Fact {

@@ -3,9 +3,8 @@
 use ledger::files::Digest;
 use ledger::state::Values;
 use pipeline::Command;
-use reads::Mentions;
 use taskgraph::TaskIndex;
-use workflow::Workflow;
+use workflow::{Recipe, Workflow};
 
 /// Changes with anything in this file that would give an unchanged task another digest.
 const VERSION: &str = "recipe 1";
@@ -28,17 +27,10 @@ impl Texts {
     }
 }
 
-/// What a command mentions, and the folder that it runs in.
-pub(super) struct Mentioned {
-    pub mentions: Mentions,
-    pub cwd: Option<String>,
-}
-
-/// The digest of a task's recipe, and what its commands mention.
-pub(super) fn of(workflow: &mut Workflow, task: TaskIndex) -> Result<(Digest, Mentioned), String> {
+/// A task's recipe, and its digest.
+pub(super) fn of(workflow: &mut Workflow, task: TaskIndex) -> Result<(Recipe, Digest), String> {
     let mut recipe = workflow.commands().recipe(task)?;
     let mut texts = Texts(Vec::with_capacity(256));
-    let mut mentions = Mentions::default();
     texts.add(VERSION);
     // The order of a table's keys means nothing.
     recipe.commands.sort_by(|a, b| a.0.cmp(&b.0));
@@ -47,11 +39,9 @@ pub(super) fn of(workflow: &mut Workflow, task: TaskIndex) -> Result<(Digest, Me
         match command {
             Command::Shell(line) => {
                 texts.add_list([kind, "line", line]);
-                mentions.add_line(line);
             }
             Command::Args(args) => {
                 texts.add_list([kind.as_str(), "args"].into_iter().chain(args.iter().map(String::as_str)));
-                mentions.add_args(args);
             }
         }
     }
@@ -62,11 +52,7 @@ pub(super) fn of(workflow: &mut Workflow, task: TaskIndex) -> Result<(Digest, Me
     texts.add_list(&recipe.prefix);
     texts.add_list(workflow.listed_outputs(task));
     texts.add_list(workflow.keys_read(task).iter().flat_map(|(name, value)| [name, value]));
-    if !recipe.prefix.is_empty() {
-        mentions.add_args(&recipe.prefix);
-    }
-    mentions.variables.retain(|name| !recipe.env.iter().any(|(set, _)| set == name));
-    Ok((blake3::hash(&texts.0).into(), Mentioned { mentions, cwd: recipe.cwd }))
+    Ok((recipe, blake3::hash(&texts.0).into()))
 }
 
 /// The values in a task's recipe that have names: parameters, fields, settings, and its own variables.

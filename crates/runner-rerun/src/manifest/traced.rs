@@ -71,6 +71,17 @@ impl Traced {
         self.folders.push((folder, names));
     }
 
+    /// Adds the folders of `other`, and those of its files that are `wanted`.
+    pub fn merge(&mut self, other: Self, mut wanted: impl FnMut(PathId) -> bool) {
+        self.files.extend(other.files.into_iter().filter(|member| wanted(member.path)));
+        self.missed.extend(other.missed.into_iter().filter(|&path| wanted(path)));
+        for folder in other.folders {
+            if self.folders.iter().all(|(known, _)| *known != folder.0) {
+                self.folders.push(folder);
+            }
+        }
+    }
+
     /// The outputs that a task depends on if it lists a folder.
     pub fn outputs_in(space: &mut Workspace, task: TaskIndex, folder: PathId) -> Vec<FileId> {
         let files = &mut space.workflow.files;

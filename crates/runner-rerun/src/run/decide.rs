@@ -20,7 +20,7 @@ use crate::states::State;
 /// Moves a ready task on. It waits again if it turns out to read the outputs of tasks that are not done.
 pub(super) fn decide(run: &mut PipelineRun, task: TaskIndex) {
     note_predecessors(run, task);
-    let look = Look::take(&mut run.space, task).ok();
+    let look = Look::to_judge(&mut run.space, task).ok();
     let mut outputs = recorded_outputs_read(&mut run.space, task);
     if let Some(look) = &look {
         outputs.extend(look.named.outputs(&mut run.space, task));

@@ -1,5 +1,6 @@
 //! The end of an attempt, and of the run.
 
+use ledger::state::manifest::Manifest;
 use ledger::state::record::Last;
 use taskgraph::TaskIndex;
 
@@ -121,8 +122,15 @@ pub(super) fn set_back(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, set
             _ => Default::default(),
         };
         space.note_kept_for(task, manifest);
+    } else if !aftermath.written.is_empty() && aftermath.traced.is_complete {
+        // The next attempt may build on what this one has left, and needs only the names of what went into that.
+        let manifest =
+            aftermath.look.manifest(space, task, &aftermath.traced, &aftermath.written, Hashes::Spare);
+        space.note_kept_for(task, Manifest { reads: manifest.reads, ..Manifest::default() });
     }
-    let spoilt = roll_back(space, &mut run.disposal, task, attempt.transaction, !aftermath.has_lost_source);
+    // What a job left with no run watching, the user may have edited since.
+    let is_replaceable = !aftermath.has_lost_source && !attempt.is_adopted;
+    let spoilt = roll_back(space, &mut run.disposal, task, attempt.transaction, is_replaceable);
     if let Some(path) = &spoilt {
         let name = space.workflow.name(task);
         let text = format!("task `{name}` has left `{path}` half edited, and no copy of it could be kept");

@@ -294,7 +294,9 @@ impl PipelineRun {
                     self.space.workflow[task].key,
                     Entry { last, is_forced: true, ..entry },
                 ));
-                self.space.note_kept_for(task, Default::default());
+                if self.space.has_kept(task) {
+                    self.space.note_kept_for(task, Default::default());
+                }
                 is_any = true;
             }
         }

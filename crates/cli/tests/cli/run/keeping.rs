@@ -236,3 +236,29 @@ fn readers_of_a_temporary_file_agree_and_a_temporary_link_is_followed_while_abse
     assert_eq!((folder.read("a"), folder.path("t").exists()), (folder.read("b"), false));
     assert_eq!(folder.run(&[]).exits(0).with("up_to_date"), "make link a b");
 }
+
+#[test]
+fn an_output_that_its_reader_makes_executable_or_links_to_is_still_its_writer_s() {
+    for (top, command) in [("", "chmod +x tool; ./tool > o"), ("check='time'", "ln tool o")] {
+        let tasks = format!(
+            "{{name='build', outputs=['tool'], run='echo true > tool'}}, {{name='use', inputs=['tool'], outputs=['o'], run='{command}'}}"
+        );
+        let folder = Folder::with(top, &tasks);
+        folder.run(&[]).exits(0);
+        assert_eq!(folder.run(&[]).exits(0).with("up_to_date"), "build use", "{command}");
+    }
+}
+
+#[test]
+fn a_task_that_only_follows_a_renamed_one_is_restored_once() {
+    let tasks = |name| {
+        format!(
+            "{{name='{name}', outputs=['a'], run='touch a'}}, {{name='next', after='{name}', outputs=['b'], run='touch b'}}"
+        )
+    };
+    let folder = Folder::new(&tasks("old"));
+    folder.run(&[]).exits(0);
+    folder.describe(&tasks("new"));
+    assert_eq!(folder.run(&[]).exits(0).with("restored"), "new next");
+    assert_eq!(folder.run(&[]).exits(0).with("up_to_date"), "new next");
+}

@@ -147,3 +147,18 @@ fn an_edit_that_is_undone_among_many_quick_tasks_is_found_when_the_run_ends() {
         ["b".into(), "main".repeat(100)]
     );
 }
+
+#[test]
+fn what_went_into_a_file_that_a_task_left_and_builds_on_still_counts() {
+    let folder = Folder::new("{name='t', outputs=['o'], run='sh build.sh'}");
+    let build = "for x in a b; do [ $x.o -nt $x.c ] || { sleep 0.02; cat $x.c > $x.o; }; done; cat fail || cat a.o b.o > o";
+    folder.write("build.sh", build);
+    ["a.c", "b.c", "fail"].into_iter().for_each(|path| folder.write(path, "1"));
+    folder.run(&[]).exits(1);
+    folder.remove("fail");
+    folder.reruns("its last attempt did not succeed");
+    for (path, text, whole) in [("a.c", "2", "21"), ("b.c", "3", "23"), ("a.c", "4", "43")] {
+        folder.write(path, text);
+        assert_eq!([folder.reruns(&format!("`{path}` changed")), folder.read("o")], ["t", whole]);
+    }
+}

@@ -1,0 +1,124 @@
+//! From an attempt's trace to the reads in its manifest.
+
+use std::sync::Arc;
+
+use ledger::files::{FileId, Kind, Observed, PathId};
+use ledger::state::manifest::Manifest;
+use rustc_hash::FxHashSet;
+use taskgraph::TaskIndex;
+use workflow::Member;
+
+use super::{Aftermath, Deferred, Trace};
+use crate::manifest::{MANY_FILES, Traced, side_files};
+use crate::workspace::Workspace;
+
+/// Nothing is known of a traced file from before the attempt, so its times must tell whether it has changed.
+pub(super) struct Reading<'a> {
+    pub space: &'a mut Workspace,
+    pub task: TaskIndex,
+    pub trace: &'a Trace,
+    /// When the attempt began, by the file system's clock.
+    pub began: u64,
+    pub was_disturbed: bool,
+    pub deferred: Option<&'a mut Deferred>,
+}
+
+impl Reading<'_> {
+    /// Adds the traced reads to what has been `found`. The attempt has built on files that `earlier` ones left,
+    /// so what went into those has gone into its result too.
+    pub fn add_to(mut self, found: &mut Aftermath, earlier: &[Arc<Manifest>]) {
+        let look = std::mem::take(&mut found.look);
+        let is_input = look.inputs.index();
+        let mut traced = Traced::default();
+        traced.is_complete = self.trace.is_complete;
+        let mut met = FxHashSet::from_iter(look.named.files.iter().map(|member| member.path));
+        for &path in &self.trace.read {
+            let file = self.space.workflow.files.follow_as_last_seen(path);
+            if met.insert(path) && !is_input(file) && self.counts(found, path, file) {
+                traced.files.extend(self.read(found, path, file));
+            }
+        }
+        for &path in &self.trace.missed {
+            let file = self.space.workflow.files.follow_as_last_seen(path);
+            let is_made = self.trace.written.contains(&file);
+            if met.insert(path) && !is_made && !is_input(file) && self.counts(found, path, file) {
+                traced.missed.extend(self.missed(found, path, file));
+            }
+        }
+        self.space.lists.note_written(&found.written);
+        for &path in &self.trace.listed {
+            let files = &mut self.space.workflow.files;
+            let folder = files.follow(path, &mut Vec::new());
+            let is_stated = look.inputs.groups().any(|group| *group.name == *files.text(path));
+            if !is_stated && self.space.counts_as_read(self.task, path, folder) {
+                let since = self.trace.is_complete.then_some(self.began);
+                traced.add_folder(self.space, self.task, path, &found.written, since);
+            }
+        }
+        for manifest in earlier {
+            let carried = Traced::again(self.space, self.task, manifest);
+            traced.merge(carried, |path| {
+                let file = self.space.workflow.files.follow(path, &mut Vec::new());
+                met.insert(path) && !is_input(file) && self.counts(found, path, file)
+            });
+        }
+        drop(is_input);
+        found.look = look;
+        found.traced = traced;
+    }
+
+    fn counts(&mut self, found: &Aftermath, path: PathId, file: FileId) -> bool {
+        !found.written.contains(&file) && self.space.counts_as_read(self.task, path, file)
+    }
+
+    fn read(&mut self, found: &mut Aftermath, path: PathId, file: FileId) -> Option<Member> {
+        let is_output = self.space.writer(file).is_some();
+        let files = &mut self.space.workflow.files;
+        if self.trace.read.len() >= MANY_FILES
+            && !is_output
+            && let Some(deferred) = &mut self.deferred
+            && let Some(stat) = deferred.takes_file(files, file)
+        {
+            found.is_deferred = true;
+            return (stat.kind == Kind::File).then_some(Member { path, file: Some(file), stat });
+        }
+        let Some(stat) = files.stat_or_temp(file) else {
+            found.has_lost_source |= !is_output && self.trace.is_complete;
+            return None;
+        };
+        if stat.kind != Kind::File {
+            return None;
+        }
+        if stat.changed >= self.began && !is_output {
+            if self.is_unseen_work(file) {
+                found.written.insert(file);
+                return None;
+            }
+            let has_same_bytes = stat.time < self.began && (stat.links > 1 || self.was_disturbed);
+            if !has_same_bytes && !self.trace.retouched.contains(&file) {
+                found.disturbed_by.get_or_insert(path);
+            }
+        }
+        Some(Member { path, file: Some(file), stat })
+    }
+
+    fn missed(&mut self, found: &mut Aftermath, path: PathId, file: FileId) -> Option<PathId> {
+        if self.space.writer(file).is_none() && self.is_unseen_work(file) {
+            found.written.insert(file);
+            return None;
+        }
+        Some(path)
+    }
+
+    /// Whether a process that could not be traced has likely written a file.
+    fn is_unseen_work(&mut self, file: FileId) -> bool {
+        if self.trace.is_complete {
+            return false;
+        }
+        let files = &self.space.workflow.files;
+        let Some(seen) = Observed::at(&files.location(files.name(file))) else { return false };
+        // An editor saves a new file too, but in the place of one that was there.
+        let was_there = files.was_ever_hashed(file);
+        (seen.born >= self.began && !was_there) || side_files(self.space).contains(&file)
+    }
+}
