@@ -8,7 +8,8 @@ use crate::{Error, os};
 
 /// Makes the calling thread's new pages come from the NUMA nodes of `cpus` while those have room.
 ///
-/// Where there is no choice, as on a machine with one node, this does nothing.
+/// Where there is no choice, as on a machine with one node, this does nothing. Nor does it replace a
+/// policy that binds or interleaves memory, such as one from `numactl`.
 ///
 /// # Errors
 ///

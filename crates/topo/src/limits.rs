@@ -1,10 +1,12 @@
-//! What a process is allowed: its affinity mask and its cgroups, version 1 or 2.
+//! What a process is allowed: its affinity mask, its memory policy and its cgroups, version 1 or 2.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Component, Path, PathBuf};
 
 use crate::sysfs::{parse, status_list, text};
 use crate::topology::Parts;
-use crate::{CpuSet, Error, Topology};
+use crate::{CpuId, CpuSet, Error, Topology};
 
 /// Version 1 writes "no limit" as the largest multiple of the page size.
 const UNLIMITED_BYTES: u64 = 1 << 62;
@@ -15,6 +17,7 @@ pub(crate) struct Limits {
     nodes: Option<CpuSet>,
     cpu_quota: Option<f64>,
     memory: Option<u64>,
+    root: PathBuf,
 }
 
 impl Limits {
@@ -30,11 +33,6 @@ impl Limits {
             let of_cgroup = lists.flatten().find(|list| !list.is_empty());
             of_process.into_iter().chain(of_cgroup).reduce(|a, b| a.intersection(&b))
         };
-        let memory_files = ["memory.max", "memory.limit_in_bytes"];
-        let memory = cgroups
-            .folders("memory")
-            .into_iter()
-            .flat_map(|folder| memory_files.map(|file| folder.join(file)));
         Self {
             cpus: allowed(mask, ["cpuset.cpus.effective", "cpuset.effective_cpus", "cpuset.cpus"]),
             nodes: allowed(
@@ -42,18 +40,46 @@ impl Limits {
                 ["cpuset.mems.effective", "cpuset.effective_mems", "cpuset.mems"],
             ),
             cpu_quota: cgroups.folders("cpu").iter().filter_map(|folder| quota(folder)).reduce(f64::min),
-            memory: memory.filter_map(parse).filter(|&bytes| bytes < UNLIMITED_BYTES).min(),
+            memory: cgroups.folders("memory").iter().filter_map(|folder| memory_limit(folder)).min(),
+            root: root.into(),
         }
     }
 
     pub fn apply(mut self, mut parts: Parts) -> Result<Topology, Error> {
-        (parts.cpu_quota, parts.memory_limit) = (self.cpu_quota, self.memory);
+        parts.cpu_quota = self.cpu_quota;
+        parts.memory_limit = self.memory.into_iter().chain(bound_memory(&self.root, &parts)).min();
         // The kernel lists a node without memory as not allowed, but it still groups CPUs.
         if let Some(nodes) = &mut self.nodes {
             nodes.extend(parts.numa_nodes.iter().filter(|node| node.memory == Some(0)).map(|node| node.id));
         }
         parts.finish(self.cpus.as_ref(), self.nodes.as_ref())
     }
+}
+
+/// The least of a cgroup's limits. Above `memory.high` tasks crawl, and version 1's `memory.stat` is the only
+/// sign of a limit on a cgroup above those that are mounted.
+fn memory_limit(folder: &Path) -> Option<u64> {
+    let own = ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|file| parse(folder.join(file)));
+    let statistics = text(folder.join("memory.stat")).unwrap_or_default();
+    let inherited =
+        statistics.lines().find_map(|line| line.strip_prefix("hierarchical_memory_limit ")?.parse().ok());
+    own.into_iter().chain([inherited]).flatten().filter(|&bytes| bytes < UNLIMITED_BYTES).min()
+}
+
+/// The bytes of the nodes that a policy such as `numactl --membind` confines the process to.
+fn bound_memory(root: &Path, parts: &Parts) -> Option<u64> {
+    if parts.numa_nodes.len() < 2 {
+        return None;
+    }
+    // Every line has the policy, and the kernel walks the pages of each line that is read.
+    let maps = File::open(root.join("proc/self/numa_maps")).ok()?;
+    let line = BufReader::with_capacity(128, maps).lines().next()?.ok()?;
+    let (policy, nodes) = line.split(' ').nth(1)?.split_once(':')?;
+    if !policy.starts_with("bind") {
+        return None;
+    }
+    let nodes: CpuSet = nodes.parse().ok()?;
+    parts.numa_nodes.iter().filter(|node| nodes.contains(CpuId(node.id))).map(|node| node.memory).sum()
 }
 
 /// No limit is written `max` in version 2 and `-1` in version 1, and neither parses.

@@ -76,6 +76,16 @@ pub fn prefer_nodes_on_start(command: &mut Command, nodes: &CpuSet) {
 }
 
 fn set_preferred(nodes: &[c_ulong]) -> io::Result<()> {
+    let mut mode: c_int = 0;
+    // SAFETY: the kernel writes one `c_int`, and is given no mask or address.
+    let status =
+        unsafe { libc::syscall(libc::SYS_get_mempolicy, &raw mut mode, 0_usize, 0_usize, 0_usize, 0_usize) };
+    // Flags are in the high bits. An earlier preference gives way, since it may be an outer launcher's.
+    if status == 0
+        && ![libc::MPOL_DEFAULT, MPOL_PREFERRED, MPOL_PREFERRED_MANY, MPOL_LOCAL].contains(&(mode & 0xff))
+    {
+        return Ok(());
+    }
     let set = |mode: c_int, mask: &[c_ulong]| {
         // The kernel reads one bit fewer than it is told.
         let bits = mask.len() * c_ulong::BITS as usize + 1;

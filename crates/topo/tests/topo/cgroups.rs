@@ -83,3 +83,34 @@ fn a_container_finds_its_limits_at_the_top_of_its_mount() {
         assert_eq!((root.read().cpu_quota(), root.read().parallelism()), (Some(0.5), 1), "{cgroup}");
     }
 }
+
+#[test]
+fn a_throttling_limit_counts_and_so_does_one_above_what_is_mounted() {
+    let new = version_2("/job", "/");
+    new.write("sys/fs/cgroup/job/memory.max", 9000);
+    new.write("sys/fs/cgroup/job/memory.high", 4096);
+    let old = version_1();
+    old.write(
+        "sys/fs/cgroup/memory/memory.stat",
+        "cache 7\nhierarchical_memory_limit 4096\nhierarchical_memsw_limit 1",
+    );
+    assert_eq!([new, old].map(|root| root.read().memory_limit()), [Some(4096); 2]);
+}
+
+#[test]
+fn a_policy_that_binds_memory_limits_it_to_those_nodes() {
+    let limit = |policy: &str| {
+        let root = Root::with_online("0-2");
+        for node in 0..3 {
+            let folder = format!("sys/devices/system/node/node{node}");
+            root.write(&format!("{folder}/cpulist"), node);
+            root.write(&format!("{folder}/meminfo"), format!("Node {node} MemTotal: {} kB", 1 << node));
+        }
+        root.write("proc/self/numa_maps", format!("55d0c0a00000 {policy} file=/bin/a mapped=2 N0=2"));
+        root.read().memory_limit()
+    };
+    assert_eq!(
+        ["bind:1", "bind=static:0,2", "default", "prefer:1"].map(limit),
+        [Some(2048), Some(5120), None, None]
+    );
+}
