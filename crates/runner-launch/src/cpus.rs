@@ -3,6 +3,7 @@
 //! The things divided are *units*: whole cores, or hardware threads if cores are too few. Ranks
 //! that want the same CPUs form a group. Units are matched to groups, then cut into ranks' shares.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use affinity::Policy;
@@ -31,10 +32,15 @@ pub(crate) fn share(
         warnings
             .push(format!("too few cores are near the GPUs, so {remote} of the ranks get more distant ones"));
     }
+    let units_are_threads = units.len() == turns.len();
     let mut shares = vec![CpuSet::new(); wanted.len()];
     for (group, held) in groups.iter().zip(held) {
         let held: Vec<_> = held.into_iter().map(|unit| &units[unit]).collect();
-        let mut cuts = cut(topology, &held, group.ranks.len(), policy);
+        let mut cuts = if units_are_threads {
+            cut_threads(topology, &held, group.ranks.len(), policy)
+        } else {
+            cut(topology, &held, group.ranks.len(), policy)
+        };
         cuts.sort_by_cached_key(|cpus| cpus.iter().map(|cpu| turns[&cpu]).min());
         for (&rank, cpus) in group.ranks.iter().zip(cuts) {
             shares[rank] = cpus;
@@ -122,6 +128,39 @@ fn match_units(groups: &[Group], units: usize, one_each: bool) -> (Vec<Vec<usize
         matching = matching.consolidated();
     }
     (matching.into_units(), stranded.len())
+}
+
+/// Cuts hardware threads so that a share is whole cores or a part of one, never parts of two.
+fn cut_threads(topology: &Topology, threads: &[&CpuSet], shares: usize, policy: Policy) -> Vec<CpuSet> {
+    let mut cores = Vec::<CpuSet>::new();
+    for cpu in threads.iter().copied().flatten() {
+        let core = topology.core_of(cpu);
+        match cores.iter_mut().find(|held| core.is_some_and(|core| held.is_subset(&core.cpus))) {
+            Some(held) => held.extend([cpu]),
+            None => cores.push(cpu.into()),
+        }
+    }
+    if shares <= cores.len() {
+        return cut(topology, &Vec::from_iter(&cores), shares, policy);
+    }
+    let mut ranks = vec![1; cores.len()];
+    let package = |core: usize| cores[core].first().and_then(|cpu| topology.package_of(cpu)).map(|it| it.id);
+    let mut added = BTreeMap::<_, usize>::new();
+    for _ in cores.len()..shares {
+        // The next goes where it has most threads, and of those in the package that has had fewest.
+        let crowding = |&core: &usize| {
+            (Reverse(cores[core].len() / (ranks[core] + 1)), ranks[core], added.get(&package(core)))
+        };
+        let core = (0..cores.len()).min_by_key(crowding).expect("each share has a thread");
+        ranks[core] += 1;
+        *added.entry(package(core)).or_default() += 1;
+    }
+    let mut cuts = Vec::new();
+    for (core, ranks) in cores.iter().zip(ranks) {
+        let threads = Vec::from_iter(core.iter().map(CpuSet::from));
+        cuts.extend(cut(topology, &Vec::from_iter(&threads), ranks, policy));
+    }
+    cuts
 }
 
 /// Cuts units into runs of nearly equal length. Each run gets its part of every kind of core,

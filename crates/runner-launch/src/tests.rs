@@ -138,3 +138,9 @@ fn shares_are_disjoint_even_whole_and_local_whenever_that_is_possible() {
         assert_eq!(are_local, all_can_be_local(machine, &near), "{ranks:?}");
     }
 }
+
+#[test]
+fn ranks_that_outnumber_the_cores_split_some_and_straddle_none() {
+    assert_eq!(cpus(two_packages(), 10, "compact"), "0 1 2-3 4-5 6-7 8 9 10-11 12-13 14-15");
+    assert_eq!(cpus(Topology::builder().cores(2, 4), 5, "compact"), "0-1 2 3 4-5 6-7");
+}
