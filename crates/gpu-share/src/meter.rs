@@ -46,7 +46,7 @@ impl Meter {
         let memory = device.memory_info().map_err(failed)?;
         let usable = memory.total.saturating_sub(memory.reserved);
         // MIG instances and some containers give none of the rest.
-        let reading = Reading {
+        let mut reading = Reading {
             memory: usable,
             used: usable.saturating_sub(memory.free),
             busy: device.utilization_rates().ok().map(|rates| f64::from(rates.gpu) / 100.0),
@@ -72,6 +72,9 @@ impl Meter {
         // One that both computes and draws is in two lists, with all its memory in each.
         processes.sort_by_key(|process| process.pid);
         processes.dedup_by_key(|process| process.pid);
+        if gpu.is_numa_node {
+            reading.used = processes.iter().filter_map(|process| process.bytes).sum();
+        }
         Ok((reading, processes))
     }
 

@@ -1,5 +1,6 @@
 //! Finding GPUs, choosing among them, and showing a command its own.
 
+mod numbers;
 mod rocm;
 
 use std::str::FromStr;
@@ -8,6 +9,8 @@ use device_select::cuda::{self, CudaDevice};
 use device_select::{Capability, Device, Selector, Verdict};
 use serde::Serialize;
 use topo::{CpuSet, PciAddress, Topology, Vendor};
+
+use self::numbers::Number;
 
 const LEVEL_ZERO_MASK: &str = "ZE_AFFINITY_MASK";
 
@@ -58,6 +61,11 @@ pub struct Gpu {
     pub memory: Option<u64>,
     /// The allowed CPUs nearest to it. Never empty.
     pub near: CpuSet,
+    /// Whether its memory is a NUMA node, whose pages may stay in use when their process has ended.
+    #[serde(skip)]
+    pub is_numa_node: bool,
+    #[serde(skip)]
+    number: Option<Number>,
     #[serde(skip)]
     uuid: Option<String>,
     /// Whether it is used only if `--gpus` lists it.
@@ -76,6 +84,8 @@ impl Gpu {
             id: number.to_string(),
             memory: card.memory,
             near: card.nearest_cpus.clone(),
+            is_numa_node: false,
+            number: None,
             uuid: card.uuid.clone(),
             only_by_name: false,
             driver: None,
@@ -168,6 +178,8 @@ pub(super) fn of_driver(topology: &Topology) -> Found {
             id: device.visible_id().into(),
             memory: Some(device.memory()),
             near: on_bus.map_or(topology.cpus(), |gpu| &gpu.nearest_cpus).clone(),
+            is_numa_node: topology.numa_nodes().iter().any(|node| node.is_gpu_memory),
+            number: None,
             uuid: Some(device.uuid().into()),
             only_by_name: false,
             driver: Some(device),
@@ -176,8 +188,11 @@ pub(super) fn of_driver(topology: &Topology) -> Found {
     let mut found = match cuda::devices() {
         Ok(devices) => {
             let mut gpus = devices.into_iter().map(describe).collect();
-            let visible = std::env::var(cuda::VISIBLE_DEVICES).unwrap_or_default();
-            add_mig_instances(&mut gpus, &visible, topology.cpus());
+            let visible = std::env::var(cuda::VISIBLE_DEVICES).ok();
+            add_mig_instances(&mut gpus, visible.as_deref().unwrap_or_default(), topology.cpus());
+            if !numbers::is_under_mps() {
+                numbers::assign(&mut gpus, visible.as_deref());
+            }
             Found { gpus, ..Found::default() }
         }
         Err(failure) => {
@@ -205,6 +220,8 @@ fn add_mig_instances(gpus: &mut Vec<Gpu>, visible: &str, cpus: &CpuSet) {
                 id,
                 memory: None,
                 near,
+                is_numa_node: false,
+                number: None,
                 uuid,
                 only_by_name: false,
                 driver: None,
@@ -303,15 +320,20 @@ impl Found {
 pub(super) fn environment(topology: &Topology, shown: &[&Gpu]) -> Vec<(&'static str, String)> {
     let ids =
         |vendor| Vec::from_iter(shown.iter().filter(|gpu| gpu.vendor == vendor).map(|gpu| gpu.id.as_str()));
-    let nvidia = ids(Vendor::Nvidia);
+    let nvidia = Vec::from_iter(shown.iter().filter(|gpu| gpu.vendor == Vendor::Nvidia));
     let intel = ids(Vendor::Intel);
     let has_nvidia = !nvidia.is_empty() || topology.gpus().iter().any(|gpu| gpu.vendor == Vendor::Nvidia);
     let mut variables = rocm::environment(topology, &ids(Vendor::Amd), has_nvidia);
     if has_nvidia || variables.is_empty() {
-        variables.push((cuda::VISIBLE_DEVICES, nvidia.join(",")));
+        let names = nvidia.iter().map(|gpu| match gpu.number {
+            Some(Number::OnBus(number) | Number::AsGiven(number)) => number.to_string(),
+            None => gpu.id.clone(),
+        });
+        variables.push((cuda::VISIBLE_DEVICES, Vec::from_iter(names).join(",")));
     }
-    if nvidia.iter().any(|id| id.parse::<u32>().is_ok()) {
-        variables.push(("CUDA_DEVICE_ORDER", "PCI_BUS_ID".into()));
+    if nvidia.iter().any(|gpu| matches!(gpu.number, Some(Number::OnBus(_))) || gpu.id.parse::<u32>().is_ok())
+    {
+        variables.push((numbers::ORDER, numbers::BY_BUS.into()));
     }
     // Level Zero takes an empty mask for no mask, so its GPUs cannot be hidden.
     if !intel.is_empty() {

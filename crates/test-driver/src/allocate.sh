@@ -3,6 +3,13 @@
 # it so many percent busy. If that does not fit, it holds nothing new, and the status is 1.
 card=${CUDA_VISIBLE_DEVICES%%,*} bytes=$(($1 << 20))
 cd "$HETSCHED_TEST_NVML" || exit 2
+case $card in
+    GPU-*) ;;
+    *) # The bus order is the reverse of the driver's.
+        [ "${CUDA_DEVICE_ORDER:-}" = PCI_BUS_ID ] && card=$(($(sed -n 's/^cards //p' machine) - 1 - card))
+        byte=$(printf %x $((0xa0 + card)))
+        card=$(echo GPU-xxxx-xx-xx-xx-xxxxxx | sed "s/x/$byte/g") ;;
+esac
 free=$(sed -n 's/^memory //p' machine)
 for file in processes/*; do
     pid=${file#*/}

@@ -144,7 +144,10 @@ impl Setup {
         command.env("LD_LIBRARY_PATH", std::env::join_paths(path).unwrap());
         command.env("HETSCHED_TEST_DRIVER", self.commands.join(";")).env("XDG_CACHE_HOME", folder.path());
         command.env("HETSCHED_QUEUE", folder.path().join("queue")).env("HETSCHED_BOOKING", "");
-        command.env_remove("CUDA_VISIBLE_DEVICES").envs(self.env.iter().cloned());
+        command
+            .env_remove("CUDA_VISIBLE_DEVICES")
+            .env_remove("CUDA_DEVICE_ORDER")
+            .envs(self.env.iter().cloned());
         Installed(folder)
     }
 

@@ -22,10 +22,15 @@ fn bus(card: usize) -> i32 {
 
 /// The list names cards by number or by a prefix of their UUID, and ends at its first bad entry.
 fn visible(cards: usize) -> Vec<usize> {
-    let Ok(list) = std::env::var("CUDA_VISIBLE_DEVICES") else { return (0..cards).collect() };
+    let mut numbered = Vec::from_iter(0..cards);
+    if std::env::var("CUDA_DEVICE_ORDER").is_ok_and(|order| order == "PCI_BUS_ID") {
+        numbered.sort_by_key(|&card| bus(card));
+    }
+    let Ok(list) = std::env::var("CUDA_VISIBLE_DEVICES") else { return numbered };
     let find = |entry: &str| {
         let named = |&card: &usize| {
-            entry.parse() == Ok(card) || entry.starts_with("GPU-") && uuid_text(card).starts_with(entry)
+            entry.parse().is_ok_and(|number: usize| numbered.get(number) == Some(&card))
+                || entry.starts_with("GPU-") && uuid_text(card).starts_with(entry)
         };
         let matches: Vec<_> = (0..cards).filter(named).collect();
         (matches.len() == 1).then(|| matches[0])

@@ -8,7 +8,10 @@ use super::{ending, hetsched};
 /// Each rank's `CUDA_VISIBLE_DEVICES`, and the warnings.
 fn shown(driver: Setup, arguments: &str) -> (Vec<String>, String) {
     let mut command = hetsched(&format!("launch {arguments} -- sh -c"));
-    let _library = driver.install(command.arg("echo $HETSCHED_RANK=${CUDA_VISIBLE_DEVICES-unset}"));
+    let _library =
+        driver.install(command.arg(
+            "echo $HETSCHED_RANK=${CUDA_VISIBLE_DEVICES-unset}${CUDA_DEVICE_ORDER+ by $CUDA_DEVICE_ORDER}",
+        ));
     let (stdout, stderr) = ending(0, &mut command);
     let mut lines = Vec::from_iter(stdout.lines().map(String::from));
     lines.sort();
@@ -20,10 +23,18 @@ fn showing(visible: &str) -> Setup {
 }
 
 #[test]
-fn ranks_get_only_the_parents_cards_in_its_order_by_uuid() {
-    let expected =
-        ["0=GPU-a3a3a3a3-a3a3-a3a3-a3a3-a3a3a3a3a3a3", "1=GPU-a2a2a2a2-a2a2-a2a2-a2a2-a2a2a2a2a2a2"];
-    assert_eq!(shown(showing("3,2"), "-n 2").0, expected);
+fn ranks_get_only_the_parents_cards_in_its_order_by_its_numbers() {
+    assert_eq!(shown(showing("3,2"), "-n 2").0, ["0=3", "1=2"]);
+    let by_bus = showing("3,2").env("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    assert_eq!(shown(by_bus, "-n 2").0, ["0=3 by PCI_BUS_ID", "1=2 by PCI_BUS_ID"]);
+}
+
+#[test]
+fn under_mps_and_in_a_mixed_list_cards_go_by_uuid() {
+    let uuid = "GPU-a3a3a3a3-a3a3-a3a3-a3a3-a3a3a3a3a3a3";
+    let mps = showing("3").env("CUDA_MPS_PIPE_DIRECTORY", "/var/run/mps");
+    assert_eq!(shown(mps, "-n 1").0, [format!("0={uuid}")]);
+    assert_eq!(shown(showing("3,GPU-a1"), "-n 1").0, [format!("0={uuid},GPU-a1")]);
 }
 
 #[test]
@@ -39,7 +50,7 @@ fn local_rank_3_keeps_its_only_gpu() {
 
 #[test]
 fn a_card_is_picked_by_its_address_though_the_driver_numbers_against_the_bus() {
-    assert!(shown(Setup::new().devices(4), "-n 1 --gpus 0000:e0:00.0").0[0].starts_with("0=GPU-a1"));
+    assert_eq!(shown(Setup::new().devices(4), "-n 1 --gpus 0000:e0:00.0").0, ["0=2 by PCI_BUS_ID"]);
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn eight_commands_on_four_gpus_each_have_one_card_to_themselves() {
     for item in 1..=8 {
         let (device, seen) =
             (ran.task(&format!("g{item}"))["device"].as_str().unwrap(), folder.read(&item.to_string()));
-        assert!(seen.starts_with("GPU-") && !seen.contains(','), "{seen}");
+        assert!(seen.trim().parse::<u32>().is_ok(), "{seen}");
         assert_eq!(ran.most_at_once(device), 1);
         cards.insert((device, seen));
     }

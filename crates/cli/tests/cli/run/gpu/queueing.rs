@@ -33,7 +33,7 @@ fn runs_take_a_card_in_order_of_arrival_and_a_killed_one_leaves_no_booking() {
 #[test]
 fn a_second_run_takes_the_other_card() {
     let server = Server::with_cards(2);
-    let line = "touch $CUDA_VISIBLE_DEVICES; await_count GPU- 2 # {}";
+    let line = "touch card-$CUDA_VISIBLE_DEVICES; await_count card- 2 # {}";
     let runs = ["a", "b"].map(|name| server.start(&["map", "--gpu", line, ":::", name]));
     runs.into_iter().for_each(|run| _ = run.wait().exits(0));
 }

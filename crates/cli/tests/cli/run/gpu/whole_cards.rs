@@ -7,7 +7,7 @@ fn a_task_gets_the_best_linked_cards_in_the_plan_and_in_the_run() {
     let plan = server.start(&["plan", "p.toml", "--json"]).wait().exits(0);
     assert_eq!(plan.json["gpus"]["t"], serde_json::json!(["gpu1", "gpu3"]));
     assert_eq!(server.run().exits(0).task("t")["gpus"], plan.json["gpus"]["t"]);
-    assert_eq!(server.folder.read("cards"), format!("{},{}\n", Nvml::uuid(1), Nvml::uuid(3)));
+    assert_eq!(server.folder.read("cards"), "2,0\n", "their places on the bus");
 }
 
 #[test]
