@@ -5,6 +5,7 @@ mod bench;
 mod conformance;
 mod golden;
 mod gpu_bundle;
+mod guest;
 mod install;
 mod licences;
 mod packages;
@@ -21,6 +22,7 @@ enum Chore {
     Conformance(conformance::Args),
     Golden(golden::Args),
     GpuBundle(gpu_bundle::Args),
+    Guest(guest::Args),
     /// Use the packaged crates, the facade and the installed binary from outside the checkout
     Install,
     /// Check the licence of everything that the published crates depend on
@@ -36,6 +38,7 @@ fn main() -> Result<()> {
         Chore::Conformance(args) => conformance::main(args),
         Chore::Golden(args) => golden::main(args),
         Chore::GpuBundle(args) => gpu_bundle::main(args),
+        Chore::Guest(args) => guest::main(args),
         Chore::Install => install::main(),
         Chore::Licences => licences::main(),
         Chore::Targets => targets::main(),

@@ -12,6 +12,7 @@ mod linux {
     mod launchers;
     mod messages;
     mod parts;
+    mod sockets;
     mod splitting;
     mod support;
 }

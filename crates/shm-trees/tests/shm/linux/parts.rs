@@ -15,7 +15,7 @@ fn part(from: usize, to: usize, len: usize) -> impl Iterator<Item = u32> {
 }
 
 /// Makes one call, which is the same on all ranks whose `random` is.
-fn random_call(group: &mut Group, random: &mut Rng) {
+pub fn random_call(group: &mut Group, random: &mut Rng) {
     let rank = group.rank();
     let size = group.size();
     let longest = [2, 12, 13, 260, 5000, 40_000][random.usize(..6)];

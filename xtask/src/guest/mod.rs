@@ -1,0 +1,152 @@
+//! `cargo xtask guest`: tests on a real kernel, in an emulated machine that is larger than most hosts.
+//!
+//! It has two sockets of four cores with two threads each, and four NUMA nodes: CPUs 0-7 with 1 GiB, CPUs 8-11
+//! with 1 GiB, CPUs 12-15 with no memory, and 1 GiB with no CPUs. It has a disk and no network, and needs no KVM.
+
+mod image;
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use bench_support::workspace::{cargo, output, root, run, target};
+use serde_json::Value;
+
+use self::image::Image;
+
+const MACHINE: &str = "-accel tcg -cpu Nehalem -nodefaults -display none -nic none -no-reboot \
+    -smp 16,sockets=2,cores=4,threads=2 -m 3G \
+    -object memory-backend-ram,id=a,size=1G -numa node,nodeid=0,cpus=0-7,memdev=a \
+    -object memory-backend-ram,id=b,size=1G -numa node,nodeid=1,cpus=8-11,memdev=b \
+    -numa node,nodeid=2,cpus=12-15 \
+    -object memory-backend-ram,id=c,size=1G -numa node,nodeid=3,memdev=c";
+/// Tests that would harm another machine look for the last word.
+const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests hetsched-guest";
+const DEADLINE: Duration = Duration::from_secs(900);
+
+/// Each suite's test target, and the arguments that pick its tests. Others would only be slow here.
+const SUITES: [(&str, &str); 5] = [
+    ("topo", "live::"),
+    ("affinity", "--include-ignored binding::"),
+    ("shm", "--include-ignored sockets::"),
+    ("executor", "pinning:: order:: sharing::"),
+    ("guest", "--ignored --test-threads=1 --skip power_cut::"),
+];
+
+/// Run tests in an emulated machine with 2 sockets, 4 NUMA nodes, cgroups and NFS; it needs Debian on x86-64
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// One suite, or `power-cut` [default: all]
+    suite: Option<String>,
+    /// Arguments for that suite, in place of the usual ones
+    #[arg(last = true, requires = "suite")]
+    arguments: Vec<String>,
+}
+
+pub fn main(args: Args) -> Result<()> {
+    let is_wanted = |suite: &str| args.suite.as_deref().is_none_or(|only| only == suite);
+    let suites = Vec::from_iter(SUITES.into_iter().filter(|(suite, _)| is_wanted(suite)));
+    ensure!(!suites.is_empty() || is_wanted("power-cut"), "there is no such suite");
+    let folder = std::env::var_os("HETSCHED_GUEST").map_or_else(|| target().join("guest"), PathBuf::from);
+    let guest = Guest::new(Image::prepare(folder)?)?;
+
+    let mut script = String::from("status=0\n");
+    for (suite, usual) in suites {
+        let arguments = if args.arguments.is_empty() { usual.into() } else { args.arguments.join(" ") };
+        script += &format!("echo '== {suite}'; /tests/{suite} {arguments} || status=1\n");
+    }
+    if is_wanted("power-cut") {
+        // This ends the machine in mid-test, so the status so far is told first.
+        let cut =
+            "echo \"script ended with $status\" >/dev/console; /tests/guest --ignored power_cut::before";
+        guest.boot(&format!("{script}{cut}; echo 'the power stayed on' >/dev/console; exit 1"))?;
+        guest.boot("/tests/guest --ignored power_cut::after")?;
+    } else {
+        guest.boot(&format!("{script}exit $status"))?;
+    }
+    println!("guest: all passed");
+    Ok(())
+}
+
+struct Guest {
+    image: Image,
+    /// Has its disk, and in `files` what it gets besides its system.
+    folder: tempfile::TempDir,
+}
+
+impl Guest {
+    /// Builds the tests as the README's command does, so that they are seldom built again.
+    fn new(image: Image) -> Result<Self> {
+        let guest = Self { image, folder: tempfile::tempdir()? };
+        File::create(guest.folder.path().join("disk"))?.set_len(256 << 20)?;
+        let build = ["test", "--workspace", "--no-run", "--message-format=json-render-diagnostics"];
+        for line in output(cargo().args(build))?.lines() {
+            let message: Value = serde_json::from_str(line)?;
+            let (Some(program), Some(name)) =
+                (message["executable"].as_str(), message["target"]["name"].as_str())
+            else {
+                continue;
+            };
+            let kind = &message["target"]["kind"][0];
+            if kind == "test" && SUITES.iter().any(|(suite, _)| *suite == name) {
+                guest.add_program(program, &Path::new("/tests").join(name))?;
+            } else if kind == "bin" && name == "hetsched" && message["profile"]["test"] == false {
+                // Tests know it by this path.
+                guest.add_program(program, Path::new(program))?;
+            }
+        }
+        fs::copy(root().join("xtask/src/guest/init.sh"), guest.place(Path::new("/init"))?)?;
+        Ok(guest)
+    }
+
+    /// Where to put a file for the guest to have it at `path`.
+    fn place(&self, path: &Path) -> Result<PathBuf> {
+        let place = self.folder.path().join("files").join(path.strip_prefix("/")?);
+        fs::create_dir_all(place.parent().context("a file has a folder")?)?;
+        Ok(place)
+    }
+
+    fn add_program(&self, program: &str, path: &Path) -> Result<()> {
+        run(Command::new("strip").arg(program).arg("-o").arg(self.place(path)?))
+    }
+
+    /// Runs a script, whose output is passed on, and fails unless it ends with 0.
+    fn boot(&self, script: &str) -> Result<()> {
+        let within = |name: &str| self.folder.path().join(name);
+        fs::write(self.place(Path::new("/script"))?, script)?;
+        // The kernel unpacks one archive after another.
+        fs::copy(self.image.root(), within("initrd"))?;
+        File::options()
+            .append(true)
+            .open(within("initrd"))?
+            .write_all(&self.image.archive(&within("files"))?)?;
+
+        let mut emulator = self.image.emulator();
+        emulator.args(MACHINE.split_whitespace()).args(["-append", KERNEL_OPTIONS, "-initrd", "initrd"]);
+        emulator.args([
+            "-drive",
+            "file=disk,format=raw,if=virtio",
+            "-serial",
+            "file:console",
+            "-serial",
+            "stdio",
+        ]);
+        let mut emulator = emulator.current_dir(self.folder.path()).stdin(Stdio::null()).spawn()?;
+        let start = Instant::now();
+        while emulator.try_wait()?.is_none() {
+            if start.elapsed() > DEADLINE {
+                emulator.kill()?;
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        let console = String::from_utf8_lossy(&fs::read(within("console"))?).into_owned();
+        match console.lines().rev().find_map(|line| line.split_once("script ended with ")) {
+            Some((_, status)) if status.trim() == "0" => Ok(()),
+            Some(_) => bail!("a test in the guest failed"),
+            None => bail!("the guest stopped before its script ended:\n{console}"),
+        }
+    }
+}
