@@ -9,8 +9,8 @@ const GROWTH: f64 = 1.02;
 const QUIET_SECONDS: f64 = 1.6;
 /// A task that holds memory but runs no kernel is probably still loading, and gets this long.
 const IDLE_SECONDS: f64 = 10.0;
-/// The driver's figure for busy time lags by up to this many seconds.
-const BUSY_LAG: f64 = 1.0;
+/// The driver's figure for busy time lags by about this many seconds.
+const BUSY_LAG: f64 = 0.5;
 /// A card counts as at work when it is busier than this.
 const AT_WORK: f64 = 0.02;
 /// Other programs have got in a task's way if they took this share of the card while it ran.
