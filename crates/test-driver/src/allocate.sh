@@ -6,7 +6,7 @@ cd "$HETSCHED_TEST_NVML" || exit 2
 case $card in
     GPU-*) ;;
     *) # The bus order is the reverse of the driver's.
-        [ "${CUDA_DEVICE_ORDER:-}" = PCI_BUS_ID ] && card=$(($(sed -n 's/^cards //p' machine) - 1 - card))
+        [ "${CUDA_DEVICE_ORDER:-}" = PCI_BUS_ID ] && card=$(($(sed -n '1s/^cards //p' machine) - 1 - card))
         byte=$(printf %x $((0xa0 + card)))
         card=$(echo GPU-xxxx-xx-xx-xx-xxxxxx | sed "s/x/$byte/g") ;;
 esac
