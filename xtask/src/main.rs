@@ -3,6 +3,8 @@
 mod api;
 mod bench;
 mod conformance;
+#[cfg(test)]
+mod crate_graph;
 mod golden;
 mod gpu_bundle;
 mod guest;

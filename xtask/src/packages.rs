@@ -11,6 +11,16 @@ pub struct Package {
     pub name: String,
     pub version: String,
     publish: Option<Vec<String>>,
+    #[cfg(test)]
+    pub dependencies: Vec<Dependency>,
+}
+
+#[cfg(test)]
+#[derive(Debug, Deserialize)]
+pub struct Dependency {
+    pub name: String,
+    /// Only a test's or a build script's has one.
+    pub kind: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -35,10 +45,14 @@ impl Package {
     }
 }
 
-pub fn published() -> Result<Vec<Package>> {
+pub fn all() -> Result<Vec<Package>> {
     let listed = output(cargo().args(["metadata", "--no-deps", "--format-version", "1"]))?;
     let Metadata { packages } = serde_json::from_str(&listed)?;
-    Ok(packages.into_iter().filter(|package| package.publish.is_none()).collect())
+    Ok(packages)
+}
+
+pub fn published() -> Result<Vec<Package>> {
+    Ok(all()?.into_iter().filter(|package| package.publish.is_none()).collect())
 }
 
 /// Cargo's arguments that select these packages.
