@@ -44,6 +44,10 @@ fn main() -> Result<()> {
     if "join".contains(&filter) {
         join::compare()?;
     }
+    let cases = Vec::from_iter(CASES.iter().filter(|case| format!("{}/", case.name).contains(&filter)));
+    if cases.is_empty() {
+        return Ok(());
+    }
     if let Some(program) = PROGRAMS.into_iter().find(|program| peers::which(program).is_none()) {
         missing("the runs", format!("`{program}` is not on PATH"));
         return Ok(());
@@ -65,7 +69,7 @@ fn main() -> Result<()> {
             args: &["--cores", CORES, "--scheduler", "greedy"],
         },
     ];
-    for case in CASES.iter().filter(|case| format!("{}/", case.name).contains(&filter)) {
+    for case in cases {
         compare(case, &tools, &format!("Snakemake {}", version.trim()))?;
     }
     Ok(())

@@ -23,6 +23,7 @@ pub struct Document<P = ()> {
 
 /// A file's tasks.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each file")]
 pub enum Work<P = ()> {
     /// Tasks with costs, ready to plan.
     Graph(Graph),

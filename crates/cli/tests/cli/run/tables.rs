@@ -27,6 +27,36 @@ fn a_dry_run_shows_what_each_task_gathers_and_the_run_has_just_that() {
     folder.run(&[]).exits(2).says("row 5 of plants.csv has no partner in lanes.csv");
 }
 
+#[test]
+fn a_task_is_due_only_when_a_key_that_it_uses_changes() {
+    let folder = Folder::with(
+        "params_files = ['config.yaml']",
+        "{ name = 'given', outputs = ['a'], run = 'echo {params.split.seed} > a' },
+         { name = 'reads', params = ['train'], outputs = ['b'], run = 'grep depth config.yaml > b' },
+         { name = 'plot', when = { 'params.plot' = true }, outputs = ['c'], run = 'touch c' }",
+    );
+    let config = |seed: &str, depth: &str, plot: &str| {
+        folder.write(
+            "config.yaml",
+            &format!("split:\n  seed: {seed}\ntrain:\n  depth: {depth}\nplot: {plot}\n"),
+        );
+        folder.run(&[]).exits(0)
+    };
+    assert_eq!(config("007", "3", "no").with("succeeded"), "given reads");
+    assert_eq!(folder.read("a"), "007\n");
+    assert_eq!(config("007", "3", "True").with("succeeded"), "plot");
+    for (seed, depth, task, key) in [("8", "3", "given", "split.seed"), ("8", "4", "reads", "train.depth")] {
+        let ran = config(seed, depth, "True");
+        assert_eq!(ran.with("succeeded"), task);
+        assert!(ran.task(task)["reason"].as_str().unwrap().contains(key), "{}", ran.task(task));
+    }
+    folder.run(&["--set", "train.depth=5"]).exits(2).says("--set cannot reach");
+    folder.write("more.json", r#"{"split": {"seed": 1e-5}}"#);
+    let more = folder.path("more.json");
+    assert_eq!(folder.run(&["--params", more.to_str().unwrap()]).exits(0).with("succeeded"), "given");
+    assert_eq!(folder.read("a"), "1e-5\n");
+}
+
 const GATHER: &str =
     "{ name = 'all', inputs = ['{item.id}.n'], optional = ['{item.id}.n'], outputs = ['all'],
                         run = '(echo {item.id}; cat {inputs}) > all' }";
@@ -43,5 +73,26 @@ fn an_optional_output_need_not_be_written() {
         folder.run(&[]).exits(0);
         assert_eq!(folder.read("all"), expected);
         assert_eq!(folder.run(&[]).exits(0).with("up_to_date"), "w[a] w[b] all");
+    }
+}
+
+#[test]
+fn with_keep_going_a_gather_goes_on_without_optional_inputs_whose_tasks_failed() {
+    let folder = Folder::new(&format!(
+        "{{ name = 'check', each = [{{ id = 'a' }}, {{ id = 'b' }}], inputs = ['{{item.id}}.in'], outputs = ['{{item.id}}.ok'],
+            run = 'grep [0-9] {{inputs}} > {{outputs}}' }},
+         {{ name = 'w', each = [{{ id = 'a' }}, {{ id = 'b' }}], inputs = ['{{item.id}}.ok'], outputs = ['{{item.id}}.n'],
+            run = 'cp {{inputs}} {{outputs}}' }}, {GATHER}"
+    ));
+    folder.write("a.in", "1\n");
+    folder.write("b.in", "bad\n");
+    assert_eq!(folder.run(&[]).exits(1).task("all")["status"], "not_run");
+    // The second failure leaves an old `b.n`, which must not be gathered.
+    for (text, status, expected) in
+        [("bad\n", 1, "a\n1\n"), ("2\n", 0, "a b\n1\n2\n"), ("bad\n", 1, "a\n1\n")]
+    {
+        folder.write("b.in", text);
+        folder.run(&["-k"]).exits(status);
+        assert_eq!(folder.read("all"), expected);
     }
 }
