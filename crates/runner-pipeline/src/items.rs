@@ -48,6 +48,8 @@ impl Each {
 pub struct Items {
     /// Where they come from.
     pub source: Source,
+    /// The key `rename`: columns, each with its new name.
+    pub rename: Vec<(String, String)>,
     /// The key `join`: sets whose columns are added.
     pub joins: Vec<Join>,
     /// The key `grid` beside another source: every row goes with every combination.
@@ -62,7 +64,7 @@ pub struct Items {
 
 impl From<Source> for Items {
     fn from(source: Source) -> Self {
-        Self { source, joins: vec![], grid: vec![], fill: vec![], filter: vec![], by: vec![] }
+        Self { source, rename: vec![], joins: vec![], grid: vec![], fill: vec![], filter: vec![], by: vec![] }
     }
 }
 

@@ -13,7 +13,7 @@ mod write;
 
 pub use items::{Condition, Each, Items, Join, Source};
 pub use needs::{Need, OpenNeed, PerKind};
-pub use overrides::{Error, Overrides};
+pub use overrides::{Error, Overrides, truth};
 pub use params::{Params, Value};
 pub use read::{parse, read, read_as};
 pub use slurm::{SlurmOptions, SlurmSettings};

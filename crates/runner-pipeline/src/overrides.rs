@@ -149,8 +149,9 @@ fn holds(condition: &Condition, params: &Params) -> Result<bool, String> {
     Ok(is_among != condition.is_negated)
 }
 
-/// Values stay as they were typed, so `True` and `yes` would otherwise turn a step off without a word.
-fn truth(word: &str) -> Option<&'static str> {
+/// `true` or `false`, if a word means one. Values stay as they were typed, so `True` and `yes` would otherwise
+/// turn a step off without a word.
+pub fn truth(word: &str) -> Option<&'static str> {
     match word.to_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Some("true"),
         "false" | "no" | "off" | "0" | "" => Some("false"),

@@ -51,6 +51,8 @@ pub struct Gathering {
 pub struct Commands<'a> {
     pub(crate) disk: Disk<'a>,
     pub(crate) gathers: &'a Gathers,
+    /// Whether a gathered field has values for optional files that are absent now.
+    pub(crate) counts_absent: bool,
 }
 
 impl Commands<'_> {
@@ -225,6 +227,7 @@ impl Commands<'_> {
         for (&row, value) in found.rows.iter().zip(found.values()) {
             let filler = tasks.filler(task, Place::Read).with(Gathered::Row(row));
             if filler.gives_path(template, is_optional)? {
+                let is_optional = is_optional && !self.counts_absent;
                 let input =
                     Input { files: self.disk.input_files(filler, template)?, role: Role::Dep, is_optional };
                 values.extend(self.disk.paths_of(task, input)?.iter().map(|_| value.to_owned()));

@@ -98,7 +98,7 @@ impl<'a> Filler<'a> {
     }
 
     /// The row that has a field, with the field's position.
-    fn row_with(self, field: &str) -> Option<(Row<'a>, usize)> {
+    pub fn row_with(self, field: &str) -> Option<(Row<'a>, usize)> {
         let own = self.item().and_then(|item| Some((item.row(), item.set.items.column(field)?)));
         match self.gathered {
             Some(Gathered::Row(found)) => own.or_else(|| found.row_with(field)),

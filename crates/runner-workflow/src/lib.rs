@@ -120,7 +120,7 @@ impl Workflow {
     /// The tasks' commands, filled in.
     pub fn commands(&mut self) -> Commands<'_> {
         let disk = Disk { tasks: &self.table, files: &mut self.files, views: &mut self.views };
-        Commands { disk, gathers: &self.gathers }
+        Commands { disk, gathers: &self.gathers, counts_absent: false }
     }
 
     fn loader(&mut self) -> Loader<'_> {
@@ -163,7 +163,7 @@ impl Workflow {
 
     /// A pipeline of these tasks. Placeholders that are known only when a task starts stay as they are.
     pub fn spelled_out(&mut self, tasks: &[TaskIndex]) -> Result<Pipeline> {
-        spelled::pipeline(&mut self.commands(), tasks)
+        spelled::pipeline(&mut Commands { counts_absent: true, ..self.commands() }, tasks)
     }
 
     /// A hash of what a task does, by which the journals of earlier releases and learned costs know it.

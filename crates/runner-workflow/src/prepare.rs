@@ -175,10 +175,9 @@ impl<'a> Values<'a> {
 /// The items of a list or table. A table gives each entry's `key`, and its `value` or its own keys.
 fn source_of(value: &Value) -> Result<Option<Source>, String> {
     let cells = |value: &Value| {
-        let leaves = value.leaves("value").into_iter();
-        Vec::from_iter(
-            leaves.map(|(name, cell)| (name.strip_prefix("value.").unwrap_or(&name).to_owned(), cell)),
-        )
+        let mut cells = Vec::new();
+        add_cells(if let Value::Table(_) = value { "" } else { "value" }, value, &mut cells);
+        cells
     };
     let rows: Vec<Vec<_>> = match (value, value.words()) {
         (Value::Text(_), _) => return Ok(None),
@@ -197,4 +196,18 @@ fn source_of(value: &Value) -> Result<Option<Source>, String> {
             .collect(),
     };
     Ok(Some(Source::Tables(rows)))
+}
+
+/// Each text in a value, named as a parameter would be: `levels.0`.
+fn add_cells(name: &str, value: &Value, cells: &mut Vec<(String, String)>) {
+    let below = |key: &str| if name.is_empty() { key.to_owned() } else { format!("{name}.{key}") };
+    match value {
+        Value::Text(text) => cells.push((name.into(), text.clone())),
+        Value::List(entries) => {
+            (0..)
+                .zip(entries)
+                .for_each(|(at, entry): (usize, _)| add_cells(&below(&at.to_string()), entry, cells));
+        }
+        Value::Table(entries) => entries.iter().for_each(|(key, entry)| add_cells(&below(key), entry, cells)),
+    }
 }

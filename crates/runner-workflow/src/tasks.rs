@@ -39,6 +39,8 @@ pub struct Tasks {
     /// The entries whose items are not known yet.
     pub(crate) unknown: Vec<Unknown>,
     pub(crate) edge_count: usize,
+    /// Whether some items are only the last known ones, so that rows which do not fit them may be right.
+    pub(crate) has_old_items: bool,
 }
 
 /// Where a workflow comes from.
@@ -117,6 +119,7 @@ impl Tasks {
             filled_specs: FxHashMap::default(),
             unknown: Vec::new(),
             edge_count: 0,
+            has_old_items: false,
         }
     }
 

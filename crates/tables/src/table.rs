@@ -256,6 +256,30 @@ impl Table {
         table
     }
 
+    /// The same, with new names for some columns.
+    ///
+    /// # Errors
+    /// If an old name stands for no column, or two columns would have one name.
+    pub fn rename(&self, names: &[(String, String)]) -> Result<Self, Error> {
+        let mut table = self.clone();
+        for (old, new) in names {
+            let column = &mut table.columns[self.usable_column(old)?];
+            column.name.clone_from(new);
+            column.field = field_name(new);
+        }
+        match names.iter().find(|(_, new)| table.alike(&field_name(new)).count() > 1) {
+            Some((_, new)) => {
+                Err(Error::Invalid(format!("{} would have two columns called {}", self.name(), Quoted(new))))
+            }
+            None => Ok(table),
+        }
+    }
+
+    /// Whether it has a column that the other has too.
+    pub fn shares_a_column_with(&self, other: &Self) -> bool {
+        !crate::join::Shared::of(self, other).own.is_empty()
+    }
+
     /// For each row, its cells in these columns with commas between.
     pub(crate) fn joined_cells(&self, columns: &[usize]) -> Texts {
         let mut all = Texts::default();

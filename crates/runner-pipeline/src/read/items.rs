@@ -65,6 +65,7 @@ struct Keys {
     to: Option<String>,
     step: Option<String>,
     sources: Vec<Source>,
+    rename: Vec<(String, String)>,
     joins: Vec<Join>,
     grid: Vec<(String, Each)>,
     fill: Vec<(String, String)>,
@@ -74,7 +75,7 @@ struct Keys {
 
 impl Keys {
     fn finish(self) -> Result<Items, String> {
-        let Self { from, to, step, mut sources, joins, mut grid, fill, filter, by } = self;
+        let Self { from, to, step, mut sources, rename, joins, mut grid, fill, filter, by } = self;
         if from.is_some() || to.is_some() || step.is_some() {
             let from = from.ok_or("this range has no `from`")?;
             let to = to.ok_or("this range has no `to`")?;
@@ -90,7 +91,7 @@ impl Keys {
             sources.push(Source::Grid(std::mem::take(&mut grid)));
         }
         match <[Source; 1]>::try_from(sources) {
-            Ok([source]) => Ok(Items { source, joins, grid, fill, filter, by }),
+            Ok([source]) => Ok(Items { source, rename, joins, grid, fill, filter, by }),
             Err(_) => Err("give one of `csv`, `grid`, `match`, `items`, or `from` with `to`".into()),
         }
     }
@@ -99,7 +100,7 @@ impl Keys {
 impl<'de> Fields<'de> for Keys {
     const WHAT: &'static str = "set of items";
     const KEYS: &'static [&'static str] =
-        &["from", "to", "step", "csv", "grid", "match", "items", "join", "fill", "by", "where"];
+        &["from", "to", "step", "csv", "grid", "match", "items", "rename", "join", "fill", "by", "where"];
 
     fn read<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error> {
         match key {
@@ -109,6 +110,7 @@ impl<'de> Fields<'de> for Keys {
             "csv" => self.sources.push(Source::Sheet(map.next_value::<Text<'de>>()?.into())),
             "match" => self.sources.push(Source::Match(map.next_value::<Text<'de>>()?.into())),
             "items" => self.sources.push(Source::Named(map.next_value::<Text<'de>>()?.into())),
+            "rename" => self.rename = map.next_value_seed(Checked(Varied::<Text<'de>>::into_table))?,
             "join" => self.joins = map.next_value_seed(Checked(joins))?,
             "grid" => self.grid = map.next_value_seed(Checked(grid))?,
             "fill" => self.fill = map.next_value_seed(Checked(Varied::<Text<'de>>::into_table))?,

@@ -32,7 +32,12 @@ impl Adder<'_> {
             let wrong = |cause| Error::task(&spec.name, cause);
             check_size(count as u128, first.into()).map_err(wrong)?;
             check::fields(self.tasks, position, set).map_err(wrong)?;
-            if count == 0 && set.kind != Kind::Values {
+            // Entries that divide rows between them may well leave one of them none.
+            let shares_outputs = || {
+                let mut others = pipeline.tasks.iter().enumerate().filter(|(at, _)| *at != position);
+                others.any(|(_, other)| written(other).any(|path| written(spec).any(|own| own == path)))
+            };
+            if count == 0 && set.kind != Kind::Values && !shares_outputs() {
                 self.warnings
                     .add("tasks without items", format!("task `{}`: `each` gives no items", spec.name));
             }

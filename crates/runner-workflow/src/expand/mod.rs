@@ -239,6 +239,7 @@ impl<'a> Expander<'a> {
         }
         let set = set.map_err(|cause| Error::task(self.workflow.name(stand_in), cause))?;
         let unknown = self.workflow.unknown.remove(at);
+        self.workflow.has_old_items |= is_preview;
         self.adder().add_tasks(position, Some(set))?;
         Ok(Some(unknown))
     }

@@ -84,22 +84,23 @@ fn plan_field(
     let own = tasks.entries[position].items.as_deref();
     let mut templates = Vec::new();
     let mut is_skipped = false;
+    let mut is_named = false;
+    let is_own_field = own.is_some_and(|own| own.items.column(field).is_some());
     for (at, (template, _)) in gathering(spec).enumerate() {
         match gathers.plan(position, at) {
             Some(Plan::Rows(rows)) => {
                 let names_field = rows.open.iter().any(|open| are_alike(open, field));
-                templates.push((
-                    (names_field, at < spec.inputs.len(), !is_optional(spec, template)),
-                    at,
-                    rows,
-                ));
+                is_named |= names_field;
+                // The group's own value follows only the files that it names.
+                let fitness =
+                    (is_own_field && names_field, at < spec.inputs.len(), !is_optional(spec, template));
+                templates.push((fitness, at, rows));
             }
             Some(Plan::Skipped) => is_skipped = true,
             _ => {}
         }
     }
-    let is_named = templates.iter().any(|((names_field, ..), ..)| *names_field);
-    if !is_named && own.is_some_and(|own| own.items.column(field).is_some()) {
+    if is_own_field && !is_named {
         return Ok(None);
     }
     templates.sort_by_key(|&(fitness, at, _)| (std::cmp::Reverse(fitness), at));

@@ -4,12 +4,13 @@ use std::sync::{Arc, LazyLock};
 
 use ledger::files::normal;
 use pipeline::{Source, TaskSpec};
-use tables::{Gather, check_contradictions, check_partners, merged_order};
+use rustc_hash::FxHashSet;
+use tables::{Gather, Table, check_contradictions, check_partners, merged_order};
 use taskgraph::TaskIndex;
 
 use super::{Plan, Rows};
 use crate::fill::{Filler, Place, is_optional, written};
-use crate::items::{ItemSet, column, explain, has_fields};
+use crate::items::{ItemSet, Kind, column, explain, has_fields};
 use crate::template::Slot;
 use crate::{Progress, Workflow, suggestion};
 
@@ -70,7 +71,11 @@ impl Planner<'_> {
         let gather = Gather::new(own.as_ref().map(|own| &own.rows), &sources, &open).map_err(wrong)?;
         if let Some(own) = &own
             && !sets.iter().all(|set| Arc::ptr_eq(set, own))
+            && !self.workflow.has_old_items
         {
+            for set in &sets {
+                self.warn_of_doubts(own, set, &open);
+            }
             for rows in &sources {
                 let check = check_contradictions(own.side(), rows, &fields);
                 check.map_err(|error| wrong(error) + "; mend that, or give the columns different names")?;
@@ -81,6 +86,26 @@ impl Planner<'_> {
             }
         }
         Ok(Plan::Rows(Rows { gather, sources, open: open.into_iter().map(String::from).collect() }))
+    }
+
+    /// Two sheets may be meant to fit together badly, so these are no errors.
+    fn warn_of_doubts(&mut self, own: &ItemSet, writer: &ItemSet, open: &[&str]) {
+        let is_two_sheets = matches!((own.kind, writer.kind), (Kind::Sheet(a), Kind::Sheet(b)) if a != b);
+        let doubt = if !is_two_sheets {
+            None
+        } else if own.rows.shares_a_column_with(&writer.rows) {
+            let lonely = check_partners(&writer.rows, &[own.side()]).err();
+            lonely.map(|error| format!("leaves rows out: {error}"))
+        } else {
+            like_columns(&own.rows, &writer.rows, open).map(|(ours, theirs)| {
+                let sheets = format!("{} and {}", own.rows.name(), writer.rows.name());
+                format!("gives each task every file, as {sheets} share no column; if `{theirs}` is `{ours}`, `rename` it")
+            })
+        };
+        if let Some(doubt) = doubt {
+            let text = format!("task `{}`: `{}` {doubt}", self.spec().name, self.template);
+            self.workflow.warnings.add("doubtful gathers", text);
+        }
     }
 
     fn spec(&self) -> &TaskSpec {
@@ -225,7 +250,10 @@ impl Planner<'_> {
         }
         for (spec, entry) in pipeline.tasks.iter().zip(&self.workflow.entries) {
             let adds_nothing = spec.each().is_none_or(|items| {
-                matches!(items.source, Source::Named(_)) && items.joins.is_empty() && items.grid.is_empty()
+                matches!(items.source, Source::Named(_))
+                    && items.joins.is_empty()
+                    && items.grid.is_empty()
+                    && items.rename.is_empty()
             });
             match &entry.items {
                 _ if !entry.has_fields || adds_nothing => {}
@@ -235,4 +263,15 @@ impl Planner<'_> {
         }
         Ok(sets)
     }
+}
+
+/// A column of `own` whose values are all among those of one of the writer's `open` fields.
+fn like_columns<'a>(own: &'a Table, writer: &Table, open: &[&'a str]) -> Option<(&'a str, &'a str)> {
+    open.iter().find_map(|&field| {
+        let column = writer.column(field)?;
+        let values = FxHashSet::from_iter(writer.rows().map(|row| row.cell(column)));
+        let is_like =
+            |&(at, _): &(usize, &str)| own.len() > 1 && own.rows().all(|row| values.contains(row.cell(at)));
+        own.columns().enumerate().find(is_like).map(|(_, name)| (name, field))
+    })
 }

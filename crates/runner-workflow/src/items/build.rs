@@ -1,10 +1,10 @@
-//! Makes a set of its source by `join`, `grid`, `fill`, `where` and `by`. Nothing here touches the disk.
+//! Makes a set of its source by `rename`, `join`, `grid`, `fill`, `where` and `by`. Nothing here touches the disk.
 
 use std::sync::Arc;
 
-use pipeline::{Condition, Each, Items, Source};
+use pipeline::{Condition, Each, Items, Source, truth};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tables::{Builder, Quoted, Side, Table, Texts, check_contradictions, folded};
+use tables::{Builder, Quoted, Side, Table, Texts, are_alike, check_contradictions, folded};
 use taskgraph::limits;
 
 use super::{ItemSet, Kind, column, explain};
@@ -117,7 +117,17 @@ impl Start {
         joined: &[Arc<ItemSet>],
         warnings: &mut Warnings,
     ) -> Result<ItemSet, String> {
-        let Self { mut rows, mut unfiltered, by, kind } = self;
+        let Self { mut rows, mut unfiltered, mut by, kind } = self;
+        if !items.rename.is_empty() {
+            let wrong = |error| format!("`rename`: {}", explain(error));
+            rows = rows.rename(&items.rename).map_err(wrong)?;
+            unfiltered = unfiltered.rename(&items.rename).map_err(wrong)?;
+            for field in &mut by {
+                if let Some((_, new)) = items.rename.iter().find(|(old, _)| are_alike(old, field)) {
+                    field.clone_from(new);
+                }
+            }
+        }
         for (join, other) in items.joins.iter().zip(joined) {
             let wrong = |error| format!("`join` with `{}`: {}", join.items, explain(error));
             if join.on.as_ref().is_some_and(Vec::is_empty) {
@@ -162,6 +172,13 @@ impl Start {
 
 fn filter(rows: &Table, condition: &Condition, warnings: &mut Warnings) -> Result<Table, String> {
     let column = column(rows, &condition.name)?;
+    // A spreadsheet writes `TRUE`, and people write `yes`.
+    if let [wanted] = &condition.values[..]
+        && ["true", "false"].iter().any(|word| wanted.eq_ignore_ascii_case(word))
+    {
+        let is_wanted = |cell: &str| !cell.is_empty() && truth(cell) == truth(wanted);
+        return Ok(rows.filter(|row| is_wanted(row.cell(column)) != condition.is_negated));
+    }
     if !condition.values.is_empty() {
         warn_of_near_values(rows, column, &condition.name, &condition.values, warnings);
     }

@@ -103,7 +103,9 @@ pub(crate) fn column(table: &Table, field: &str) -> Result<usize, String> {
 /// An error of a table, with a cure where there is one.
 pub(crate) fn explain(error: tables::Error) -> String {
     if let tables::Error::NothingShared(_) = error {
-        return format!("{error}; with `on = []`, every row of one goes with every row of the other");
+        return format!(
+            "{error}; `rename` makes one, and with `on = []` every row of one goes with every row of the other"
+        );
     }
     let tables::Error::NoColumn { known, name, .. } = &error else { return error.to_string() };
     let hint = suggestion(name, known.iter().map(String::as_str));

@@ -98,6 +98,7 @@ pub(super) fn used_fields(pipeline: &Pipeline) -> Vec<&str> {
     for items in specs().filter_map(TaskSpec::each).chain(pipeline.items.iter().map(|(_, items)| items)) {
         let joined = items.joins.iter().flat_map(|join| join.on.iter().flatten());
         let tested = items.filter.iter().map(|condition| &condition.name);
+        fields.extend(items.rename.iter().map(|(old, _)| old.as_str()));
         fields.extend(items.by.iter().chain(joined).chain(tested).map(String::as_str));
     }
     fields.into_iter().collect()

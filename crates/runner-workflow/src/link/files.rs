@@ -1,6 +1,7 @@
 //! A task's inputs, and the edges from the tasks that write them.
 
-use ledger::files::{FileId, Moment};
+use ledger::files::{FileId, Moment, Origin, PathId};
+use ledger::state::record::key;
 use taskgraph::TaskIndex;
 
 use crate::fill::{Filler, Place, is_optional};
@@ -24,6 +25,20 @@ pub(super) fn add_inputs(
     let mut add = |filler: Filler<'_>| -> Result<(), String> {
         if filler.gives_path(template, may_be_absent)? {
             let files = disk.input_files(filler, template)?;
+            if let InputFiles::Path(path) = files
+                && let Some(field) = filler.scope.fields(template).next()
+                && let Some(writer) = former_writer(disk, path)
+            {
+                if may_be_absent {
+                    return Ok(());
+                }
+                let place =
+                    filler.row_with(field).map(|(row, column)| row.place_of(column)).unwrap_or_default();
+                let text = disk.files.text(path);
+                return Err(format!(
+                    "`{field}` in {place} leads to `{text}`, which `{writer}` wrote for an item that is gone"
+                ));
+            }
             let is_meant = matches!(files, InputFiles::Path(path) if may_be_absent && is_typed(filler, template) && !disk.is_written(path));
             inputs.push(Input { files, role, is_optional: may_be_absent && !is_meant });
         }
@@ -36,6 +51,7 @@ pub(super) fn add_inputs(
     if let Some(own) = filler.own
         && gathered.is_empty()
         && !may_be_absent
+        && !tasks.has_old_items
     {
         let place = own.row().place();
         return Err(format!(
@@ -43,6 +59,25 @@ pub(super) fn add_inputs(
         ));
     }
     gathered.into_iter().try_for_each(|gathered| add(filler.with(gathered)))
+}
+
+/// The entry that wrote a file for an item which it no longer has. A first run would not find that file.
+fn former_writer<'a>(disk: &mut Disk<'a>, path: PathId) -> Option<&'a str> {
+    let tasks = disk.tasks;
+    let file = disk.files.file(path);
+    if disk.files.declared(file).is_some() || tasks.has_old_items {
+        return None;
+    }
+    let made = disk
+        .files
+        .made(file)
+        .copied()
+        .filter(|made| disk.is_product(made) && made.origin != Origin::Adopted)?;
+    if disk.is_written(path) {
+        return None;
+    }
+    let mut entries = tasks.pipeline.tasks.iter().filter(|spec| spec.each().is_some());
+    entries.find(|spec| key(spec.type_name()) == made.maker.task_type).map(|spec| spec.name.as_str())
 }
 
 /// Whether a cell or parameter spells the whole path, or the file's name with its extension. Whoever typed

@@ -6,7 +6,7 @@ use workflow::TaskIndex;
 use crate::{assert_refused, commands, expand, shape};
 
 const CONFIG: &str = "c.yaml:rates: [0.10, 1e-5]\nn: 2\ntrim: no\nreads: {a: x.fq, b: y z.fq}\n\
-                      models: [{name: s, depth: 1}]\ntrain: {depth: 3, fast: on}";
+                      models: [{name: s, depth: 1}]\ntrain: {depth: 3, fast: on}\ncontrasts: {tu: [t, u]}";
 
 fn with_settings(tasks: &str) -> String {
     format!("{tasks}]\nparams_files=['c.yaml']")
@@ -22,6 +22,7 @@ fn a_parameter_may_stand_for_a_list_a_table_or_a_number() {
             "0.10/2|1e-5/2",
         ),
         ("each='{params.reads}', run=['{item.key}', '{item.value}']", "a x.fq|b 'y z.fq'"),
+        ("each='{params.contrasts}', run='{item.key}:{item.value.0}/{item.value.1}'", "tu:t/u"),
         ("each='{params.models}', run='{item.name}{item.depth}'", "s1"),
         ("run=['{params.rates}', '{params.train.depth}', '{params.rates.1}']", "0.10 1e-5 3 1e-5"),
         ("outputs={a='{params.rates}.n', b='z'}, run='{outputs.a}:{outputs.b}'", "0.10.n 1e-5.n:z"),

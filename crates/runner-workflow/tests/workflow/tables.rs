@@ -157,6 +157,8 @@ fn labels_stay_in_step_with_optional_files_that_are_absent_or_whose_task_failed(
     let (mut workflow, _folder) = expand(&[PLANTS, "cactus.n", "moss.n"], tasks).unwrap();
     assert!(workflow[TaskIndex::new(3)].before.iter().all(|edge| edge.is_optional));
     assert_eq!(display(&invocation(&mut workflow, 3).written), "cactus.n moss.n dry wet");
+    let spelled = workflow.spelled_out(&[TaskIndex::new(3)]).unwrap().tasks.remove(0);
+    assert_eq!((spelled.inputs.len(), display(&spelled.run[0].1)), (3, "{inputs} wet dry wet".into()));
     workflow.disk().leave_out_outputs_of(TaskIndex::new(1));
     assert_eq!(display(&invocation(&mut workflow, 3).written), "moss.n wet");
 }
@@ -175,5 +177,35 @@ fn an_optional_file_that_a_cell_names_must_be_there() {
     assert_eq!(
         [0, 1].map(|task| workflow.disk().unmade_input(TaskIndex::new(task)).is_some()),
         [true, false]
+    );
+}
+
+#[test]
+fn sheets_that_may_not_fit_together_are_mentioned_and_rename_joins_them() {
+    let tasks = |rename: &str, field: &str| {
+        let path = format!("['{{item.{field}}}{{item.lane}}']");
+        format!(
+            "{{name='w', each={{csv='l.csv'{rename}}}, outputs={path}}}, {{name='r', each={{csv='s.csv'}}, inputs={path}, run='{{inputs}}'}}"
+        )
+    };
+    let files = ["s.csv:sample\na\nb", "l.csv:Sample_ID,lane\na,1\nA,2\nb,1"];
+    let warnings = |tasks: &str| expand(&files, tasks).unwrap().0.warnings.take().concat();
+    assert!(warnings(&tasks("", "sample_id")).contains("if `sample_id` is `sample`, `rename` it"));
+    let renamed = tasks(", rename={sample_id='sample'}", "sample");
+    assert_eq!(commands(&files, &renamed), ["a1", "b1"]);
+    assert!(warnings(&renamed).contains("leaves rows out: row 3 of l.csv has no partner in s.csv"));
+}
+
+#[test]
+fn controls_are_labelled_sample_by_sample_or_refused() {
+    let sheet = ["s.csv:sample,control,use\na,c,TRUE\nb,c,yes\ne,d,true\nc,,no\nd,,"];
+    let tasks = |inputs: &str| {
+        format!("{{name='w', each={{csv='s.csv'}}, outputs=['{{item.sample}}']}},
+                 {{name='r', each={{csv='s.csv', fill={{all=1}}, where={{use=true}}, by='all'}}, {inputs}, run='{{inputs}}: {{item.control}}'}}")
+    };
+    assert_refused(&sheet, &tasks("inputs=['{item.sample}', '{item.control}']"), "could follow the files of");
+    assert_eq!(
+        commands(&sheet, &tasks("inputs=['{item.sample}'], deps=['{item.control}']")),
+        ["a b e: c c d"]
     );
 }

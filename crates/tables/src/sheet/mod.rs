@@ -40,6 +40,16 @@ pub fn read(bytes: &[u8], name: &str, wanted: &[&str]) -> Result<Sheet, Error> {
     let header = layout.header(wanted).ok_or_else(|| Error::Invalid(format!("{name} is empty")))?;
     let fault = |row: &Record, cause: String| Error::Invalid(format!("row {} of {name} {cause}", row.line));
     let columns = columns(&header.record, wanted).map_err(|cause| fault(&header.record, cause))?;
+    let second_header =
+        |row: &Record, first: usize| fault(row, format!("is a second header, unlike that in row {first}"));
+    if !header.is_in_section {
+        let above = Vec::from_iter(
+            layout.records().take_while(|row| row.offset < header.record.offset).filter(|row| !row.is_note),
+        );
+        if let Some(first) = above.iter().rev().skip(1).find(|row| has_only_names(row, &header.record)) {
+            return Err(second_header(&header.record, first.line));
+        }
+    }
     let mut builder = Builder::new(columns.iter().map(|&at| header.record.cell(at)));
     let mut lines = Vec::new();
     let mut notes = Vec::new();
@@ -50,7 +60,11 @@ pub fn read(bytes: &[u8], name: &str, wanted: &[&str]) -> Result<Sheet, Error> {
         // A spreadsheet puts quotes around a note that has a comma.
         if row.is_note || (columns.len() > 1 && row.cell(0).starts_with('#') && row.filled() == 1) {
             notes.push(row.line);
-        } else if !row.cells().eq(header.record.cells()) {
+        } else if has_only_names(&row, &header.record) || row.cells().eq(header.record.cells()) {
+            if !(0..row.width()).all(|at| row.cell(at).eq_ignore_ascii_case(header.record.cell(at))) {
+                return Err(second_header(&row, header.record.line));
+            }
+        } else {
             check_row(&row, &header.record, columns.len()).map_err(|cause| fault(&row, cause))?;
             if lines.len() == MAX_ROWS {
                 return Err(Error::Invalid(format!("{name} has more rows than the limit of 20 million")));
@@ -74,6 +88,13 @@ fn columns(header: &Record, wanted: &[&str]) -> Result<Vec<usize>, String> {
         }
     }
     Ok((0..header.len()).filter(|&at| !header.cell(at).is_empty()).collect())
+}
+
+/// Whether a row has several of the header's names and nothing else, as where two sheets were pasted together.
+fn has_only_names(row: &Record, header: &Record) -> bool {
+    let mut cells = row.cells().filter(|cell| !cell.is_empty());
+    let is_name = |cell: &str| header.cells().any(|name| name.eq_ignore_ascii_case(cell));
+    cells.clone().all(is_name) && cells.next().is_some_and(|first| cells.any(|other| other != first))
 }
 
 fn check_row(row: &Record, header: &Record, columns: usize) -> Result<(), String> {

@@ -13,7 +13,7 @@ pub struct Record {
     pub offset: usize,
     /// Whether it begins with a `#` that is not in quotes.
     pub is_note: bool,
-    /// Whether it opens a quotation that runs to the end of the text.
+    /// Whether it opens a quotation that takes in other lines, and does not end with its cell.
     pub is_unclosed: bool,
 }
 
@@ -132,10 +132,11 @@ impl Iterator for Records<'_> {
             let ends = self.ends[..cells].to_vec();
             let joined =
                 String::from_utf8_lossy(&self.bytes[..ends.last().copied().unwrap_or(0)]).into_owned();
-            let last_cell = &joined[ends.iter().nth_back(1).copied().unwrap_or(0)..];
-            let is_unclosed = length == rest.len()
-                && last_cell.contains(['\n', '\r'])
-                && input.matches('"').count() % 2 == 1;
+            let starts = std::iter::once(0).chain(ends.iter().copied());
+            let mut cells = starts.zip(&ends).map(|(start, &end)| &joined[start..end]);
+            let is_quoted =
+                |cell: &str| input[..length].contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
+            let is_unclosed = cells.any(|cell| cell.contains(['\n', '\r']) && !is_quoted(cell));
             let record = Record { joined, ends, line: self.line, offset: self.offset, is_note, is_unclosed };
             self.advance(length);
             if !record.is_empty() {

@@ -82,6 +82,12 @@ fn faults_name_their_row() {
         ("sample,Sample\na,b\n", "row 1 of s.csv has two columns called `Sample`"),
         ("sample,read_1\na,\"b\nc,d\n", "row 2 of s.csv opens a quotation"),
         ("sample,read_1,lane\n\"a\n\",b\nExported in March\n", "row 4 of s.csv has one cell"),
+        ("sample,note,k\na,\"5 in,x\nb,\"z\",y\n", "row 2 of s.csv opens a quotation"),
+        (
+            "sample,k\na,x\n\nsample,k,read_1\nc,x,1\n",
+            "row 4 of s.csv is a second header, unlike that in row 1",
+        ),
+        ("sample,k\na,x\nk,sample\nx,b\n", "row 3 of s.csv is a second header"),
         ("\n", "s.csv is empty"),
         ("PK\x03\x04", "s.csv is a workbook"),
     ];

@@ -96,3 +96,33 @@ fn with_keep_going_a_gather_goes_on_without_optional_inputs_whose_tasks_failed()
         assert_eq!(folder.read("all"), expected);
     }
 }
+
+#[test]
+fn the_output_of_a_row_that_is_gone_is_no_input() {
+    let folder = Folder::new(
+        "{ name = 'map', each = { csv = 's.csv' }, outputs = ['o/{item.sample}'], run = 'touch {outputs}' },
+         { name = 'peaks', each = { csv = 's.csv', where = { control = { not = '' } } },
+           inputs = ['o/{item.control}'], outputs = ['p/{item.sample}'], run = 'cp {inputs} {outputs}' }",
+    );
+    folder.write("s.csv", "sample,control\nb,d\nd,\n");
+    folder.run(&[]).exits(0);
+    folder.write("s.csv", "sample,control\nb,d\n");
+    folder.run(&[]).exits(2).says("`control` in row 2 of s.csv leads to `o/d`");
+}
+
+#[test]
+fn a_dry_run_does_not_hold_a_new_row_against_a_sheet_that_is_due() {
+    let folder = Folder::new(
+        "{ name = 'list', inputs = ['source'], outputs = ['l.csv'], run = 'cp source l.csv' },
+         { name = 'w', each = { csv = 'l.csv' }, outputs = ['o/{item.id}.{item.lane}.n'], run = 'touch {outputs}' },
+         { name = 'r', each = { csv = 's.csv' }, inputs = ['o/{item.id}.{item.lane}.n'], outputs = ['r/{item.id}'],
+           run = 'echo {inputs} > {outputs}' }",
+    );
+    for (samples, lanes) in [("id\na\n", "id,lane\na,1\n"), ("id\na\nb\n", "id,lane\na,1\nb,2\n")] {
+        folder.write("s.csv", samples);
+        folder.write("source", lanes);
+        folder.run(&["--dry-run"]).exits(0);
+        folder.run(&[]).exits(0);
+    }
+    assert_eq!(folder.read("r/b"), "o/b.2.n\n");
+}
