@@ -1,7 +1,7 @@
 //! Compiles `preload/` into the shared library that the crate carries inside itself.
 
-use std::path::PathBuf;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
 use std::{env, fs};
 
 const FLAGS: &[&str] = &[
@@ -28,7 +28,6 @@ fn main() {
     for source in ["preload", "src/layout.rs", "src/program.rs"] {
         println!("cargo::rerun-if-changed={source}");
     }
-    let variable = |name: &str| env::var(name).unwrap_or_default();
     let library = PathBuf::from(variable("OUT_DIR")).join("preload.so");
     fs::write(&library, "").expect("OUT_DIR is writable");
     let has_hooks = ["x86_64", "aarch64"].contains(&&*variable("CARGO_CFG_TARGET_ARCH"))
@@ -38,16 +37,11 @@ fn main() {
         return;
     }
 
-    // The wrapper is how `cargo clippy` gets to see this code.
-    let programs = [variable("RUSTC_WORKSPACE_WRAPPER"), variable("RUSTC")];
-    let mut programs = programs.iter().filter(|program| !program.is_empty());
-    let mut rustc = Command::new(programs.next().expect("cargo sets RUSTC"));
-    rustc.args(programs).args(FLAGS).args(["--target", &variable("TARGET")]);
-    rustc.arg("preload/lib.rs").arg("-o").arg(&library);
-    if let Ok(linker) = env::var("RUSTC_LINKER") {
-        rustc.arg(format!("-Clinker={linker}"));
+    // One segment less, with a linker that knows how.
+    let mut output = compile(&library, &["-Clink-arg=-Wl,--no-rosegment"]);
+    if !output.status.success() {
+        output = compile(&library, &["-Clink-arg=-Wl,-z,noseparate-code"]);
     }
-    let output = rustc.output().expect("cargo has named a compiler that runs");
     let messages = String::from_utf8_lossy(&output.stderr);
     if output.status.success() {
         messages.lines().for_each(|line| println!("cargo::warning={line}"));
@@ -58,4 +52,21 @@ fn main() {
     assert!(lacks_linker, "cannot build the preloaded library:\n{messages}");
     println!("cargo::warning=there is no linker for {}, so tracing is left out", variable("TARGET"));
     fs::write(&library, "").expect("OUT_DIR is writable");
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
+
+fn compile(library: &Path, more_flags: &[&str]) -> Output {
+    // The wrapper is how `cargo clippy` gets to see this code.
+    let programs = [variable("RUSTC_WORKSPACE_WRAPPER"), variable("RUSTC")];
+    let mut programs = programs.iter().filter(|program| !program.is_empty());
+    let mut rustc = Command::new(programs.next().expect("cargo sets RUSTC"));
+    rustc.args(programs).args(FLAGS).args(more_flags).args(["--target", &variable("TARGET")]);
+    rustc.arg("preload/lib.rs").arg("-o").arg(library);
+    if let Ok(linker) = env::var("RUSTC_LINKER") {
+        rustc.arg(format!("-Clinker={linker}"));
+    }
+    rustc.output().expect("cargo has named a compiler that runs")
 }

@@ -99,6 +99,25 @@ impl Object {
     }
 }
 
+/// A symbol's name, hashed at compile time: every traced process looks up some dozens.
+pub struct Name {
+    text: &'static [u8],
+    hash: u32,
+}
+
+impl Name {
+    pub const fn new(text: &'static str) -> Self {
+        let text = text.as_bytes();
+        let mut hash = 5381_u32;
+        let mut index = 0;
+        while index < text.len() {
+            hash = hash.wrapping_mul(33).wrapping_add(text[index] as u32);
+            index += 1;
+        }
+        Self { text, hash }
+    }
+}
+
 /// The addresses of an object's tables, or 0 for those that it lacks.
 pub struct Symbols {
     base: usize,
@@ -111,14 +130,13 @@ pub struct Symbols {
 
 impl Symbols {
     /// The address of the default version of a function that the object defines.
-    pub fn find(&self, name: &[u8]) -> Option<usize> {
+    pub fn find(&self, &Name { text: name, hash }: &Name) -> Option<usize> {
         // SAFETY: only words of the hash tables are read, at the places that their own counts give.
         let word = |table: usize, index: usize| unsafe { (table as *const u32).add(index).read() };
         if self.gnu_hash == 0 {
             let count = if self.old_hash == 0 { 0 } else { word(self.old_hash, 1) };
             return (0..count as usize).find_map(|index| self.function(index, name));
         }
-        let hash = name.iter().fold(5381_u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
         let bucket_count = word(self.gnu_hash, 0);
         let first_hashed = word(self.gnu_hash, 1) as usize;
         let buckets = 4 + 2 * word(self.gnu_hash, 2) as usize;
@@ -145,7 +163,10 @@ impl Symbols {
             let is_old =
                 self.versions != 0 && (self.versions as *const u16).add(index).read() & NOT_DEFAULT != 0;
             let is_defined = symbol.section != 0 && symbol.info & 0xf == FUNCTION && !is_old;
-            let is_named = bytes::of((self.names + symbol.name as usize) as *const c_char) == name;
+            let own_name = (self.names + symbol.name as usize) as *const u8;
+            // Each byte is read only if those before it were not NUL.
+            let is_named =
+                name.iter().chain(&[0]).enumerate().all(|(at, &byte)| own_name.add(at).read() == byte);
             (is_defined && is_named).then(|| self.base.wrapping_add(symbol.value))
         }
     }

@@ -4,7 +4,7 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use crate::loaded;
+use crate::loaded::{self, Name};
 
 unsafe extern "C" {
     safe fn __errno_location() -> *mut c_int;
@@ -17,7 +17,7 @@ macro_rules! functions {
         #[allow(non_camel_case_types, reason = "they are the C library's names")]
         #[derive(Clone, Copy)]
         pub enum Function { $($name),* }
-        const NAMES: &[&str] = &[$(stringify!($name)),*];
+        const NAMES: &[Name] = &[$(Name::new(stringify!($name))),*];
     };
 }
 
@@ -31,6 +31,8 @@ functions! {
     execve execvpe fexecve execveat posix_spawn posix_spawnp system popen
 }
 
+// Not among the zeroes, which would then need a mapping of their own.
+#[unsafe(link_section = ".data")]
 static ADDRESSES: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAMES.len()];
 static IS_PYTHON: AtomicBool = AtomicBool::new(false);
 
@@ -39,7 +41,7 @@ pub fn find_all() {
     let mut is_after_ours = false;
     loaded::for_each(&mut |object| {
         let Some(symbols) = object.symbols() else { return };
-        if symbols.find(b"Py_IsInitialized").is_some() {
+        if symbols.find(&const { Name::new("Py_IsInitialized") }).is_some() {
             IS_PYTHON.store(true, Relaxed);
         }
         if !is_after_ours {
@@ -48,7 +50,7 @@ pub fn find_all() {
         }
         for (name, address) in NAMES.iter().zip(&ADDRESSES) {
             if address.load(Relaxed) == 0 {
-                address.store(symbols.find(name.as_bytes()).unwrap_or(0), Relaxed);
+                address.store(symbols.find(name).unwrap_or(0), Relaxed);
             }
         }
     });

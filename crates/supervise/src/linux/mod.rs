@@ -106,12 +106,18 @@ impl Supervisor {
     /// If its program cannot be run.
     pub fn start(&mut self, mut command: Command<'_>) -> Result<Id, Error> {
         let log = command.log.take().map(|file| self.relay.open(file));
-        let (log, pipe) = log.transpose().map_err(Error::io("make a pipe for its output"))?.unzip();
+        let log = log.transpose().map_err(Error::io("make a pipe for its output"))?;
         let kills = self.kills.count_at_start();
         let entry = self.watchdog.claim();
-        let started =
-            program::start(&mut self.spawner, &mut command, pipe.as_ref(), self.watchdog.entry(entry));
-        let leader = started.inspect_err(|_| self.watchdog.release(entry))?;
+        let pipe = log.as_ref().map(|log| &log.input);
+        let leader = match program::start(&mut self.spawner, &mut command, pipe, self.watchdog.entry(entry)) {
+            Ok(leader) => leader,
+            Err(error) => {
+                self.watchdog.release(entry);
+                let _ = log.map(|log| self.relay.close(log));
+                return Err(error);
+            }
+        };
         let running = Running::managed(Family::new(leader, entry), command, log, kills, self.clock.now());
         Ok(self.add(running))
     }
@@ -179,10 +185,10 @@ impl Supervisor {
 
     fn finish(&mut self, id: Id, now: Duration) -> Option<Ended> {
         let running = self.running.remove(&id)?;
-        let peak = running.peak_memory();
         let kills_at_start = running.kills_at_start;
         let is_stopped = running.is_stopped;
-        let mut ended = running.finish(id, now);
+        let mut ended = running.finish(id, now, &self.relay);
+        let peak = ended.peak_memory;
         let is_largest = || self.running.values().all(|other| other.peak_memory() <= peak);
         if !is_stopped && self.kills.explain(&ended.exit, kills_at_start, peak.is_some(), is_largest) {
             ended.exit = Exit::OutOfMemory;

@@ -4,7 +4,7 @@
 //! supervisor's cgroup, so a kill there is laid on one that died of SIGKILL, or else on the largest.
 
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -81,12 +81,12 @@ impl Kills {
     }
 }
 
-fn read_count(mut counter: &File) -> Option<u64> {
-    let mut text = String::with_capacity(256);
-    counter.rewind().ok()?;
-    // Through `take`, which does not first ask for the file's size.
-    counter.take(u64::MAX).read_to_string(&mut text).ok()?;
-    text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+fn read_count(counter: &File) -> Option<u64> {
+    // One read gives a page, and the line is in the first of even the machine's file.
+    let mut text = [0; 4096];
+    let len = counter.read_at(&mut text, 0).ok()?;
+    let mut lines = str::from_utf8(&text[..len]).ok()?.split_inclusive('\n');
+    lines.find_map(|line| line.strip_prefix("oom_kill ")?.strip_suffix('\n')?.parse().ok())
 }
 
 /// Where the count may be: in this process's cgroup, or in the nearest above it that accounts for memory.
@@ -107,8 +107,6 @@ fn cgroup_counters() -> Option<Vec<PathBuf>> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::FileExt;
-
     use super::*;
 
     const KILLED: Exit = Exit::Signal(libc::SIGKILL);

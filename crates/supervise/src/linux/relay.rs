@@ -35,13 +35,16 @@ struct Started {
 
 struct Shared {
     epoll: Epoll,
-    /// The logs whose pipes somebody can still write to.
-    logs: Mutex<FxHashMap<u64, Log>>,
+    /// Those whose pipes somebody can still write to.
+    channels: Mutex<FxHashMap<u64, Arc<Channel>>>,
 }
 
-/// One command's pipe and file.
-#[derive(Clone)]
-pub(super) struct Log(Arc<Channel>);
+/// A running command's log.
+pub(super) struct Log {
+    /// The end of the pipe that the command gets. While it is open here, a silent command never wakes the thread.
+    pub input: File,
+    channel: Arc<Channel>,
+}
 
 struct Channel {
     pipe: PipeReader,
@@ -61,20 +64,29 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Relay {
-    /// Returns the log, and the end of its pipe that the command is to get.
-    pub fn open(&mut self, file: File) -> io::Result<(Log, File)> {
+    pub fn open(&mut self, file: File) -> io::Result<Log> {
         let started = match &mut self.0 {
             Some(started) => started,
             empty => empty.insert(Started::new()?),
         };
-        let (pipe, for_command) = io::pipe()?;
+        let (pipe, input) = io::pipe()?;
         fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let token = pipe.as_raw_fd() as u64;
-        // The thread cannot hear of the pipe before it is listed, since nothing has been written yet.
-        started.shared.epoll.add(&pipe, EpollEvent::new(EpollFlags::EPOLLIN, token))?;
-        let log = Log(Arc::new(Channel { pipe, sink: Mutex::new(Sink { file: Some(file), failure: None }) }));
-        lock(&started.shared.logs).insert(token, log.clone());
-        Ok((log, OwnedFd::from(for_command).into()))
+        let channel = Arc::new(Channel { pipe, sink: Mutex::new(Sink { file: Some(file), failure: None }) });
+        started.shared.watch(&channel)?;
+        Ok(Log { input: OwnedFd::from(input).into(), channel })
+    }
+
+    /// Copies what is left, and tells whether the file holds all that the command printed.
+    pub fn close(&self, Log { input, channel }: Log) -> io::Result<()> {
+        let Some(Started { shared, .. }) = &self.0 else { return Ok(()) };
+        shared.forget(&channel);
+        drop(input);
+        let result = channel.flush();
+        // A daemon still has the pipe.
+        if lock(&channel.sink).file.is_some() {
+            shared.watch(&channel)?;
+        }
+        result
     }
 }
 
@@ -83,7 +95,7 @@ impl Started {
         let (ended, end) = io::pipe()?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&ended, EpollEvent::new(EpollFlags::EPOLLIN, END))?;
-        let shared = Arc::new(Shared { epoll, logs: Mutex::default() });
+        let shared = Arc::new(Shared { epoll, channels: Mutex::default() });
         let for_thread = Arc::clone(&shared);
         // The thread inherits this mask, so that signals interrupt the supervisor's wait and not its own.
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
@@ -97,6 +109,17 @@ impl Started {
 }
 
 impl Shared {
+    fn watch(&self, channel: &Arc<Channel>) -> io::Result<()> {
+        let token = channel.pipe.as_raw_fd() as u64;
+        lock(&self.channels).insert(token, Arc::clone(channel));
+        Ok(self.epoll.add(&channel.pipe, EpollEvent::new(EpollFlags::EPOLLIN, token))?)
+    }
+
+    fn forget(&self, channel: &Channel) {
+        let _ = self.epoll.delete(&channel.pipe);
+        lock(&self.channels).remove(&(channel.pipe.as_raw_fd() as u64));
+    }
+
     fn copy_until_the_end(&self) {
         let mut buffer = vec![0; BUFFER_BYTES];
         let mut events = [EpollEvent::empty(); 64];
@@ -110,22 +133,21 @@ impl Shared {
                 if token == END {
                     return;
                 }
-                let Some(log) = lock(&self.logs).get(&token).cloned() else { continue };
-                if log.copy(&mut buffer) == Some(0) {
-                    let _ = self.epoll.delete(&log.0.pipe);
-                    lock(&self.logs).remove(&token);
+                let Some(channel) = lock(&self.channels).get(&token).cloned() else { continue };
+                if channel.copy(&mut buffer) == Some(0) {
+                    self.forget(&channel);
                 }
             }
         }
     }
 }
 
-impl Log {
+impl Channel {
     /// Copies what one read gives, and returns how much: 0 at the pipe's end, and `None` if it is only empty.
     fn copy(&self, buffer: &mut [u8]) -> Option<usize> {
-        let sink = &mut *lock(&self.0.sink);
+        let sink = &mut *lock(&self.sink);
         let Some(file) = &mut sink.file else { return Some(0) };
-        let len = (&self.0.pipe).read(buffer).ok()?;
+        let len = (&self.pipe).read(buffer).ok()?;
         if len == 0 {
             sink.file = None;
         } else if sink.failure.is_none() {
@@ -135,7 +157,7 @@ impl Log {
     }
 
     /// Copies what is in the pipe, and tells whether the file holds all that was printed.
-    pub fn flush(self) -> io::Result<()> {
+    fn flush(&self) -> io::Result<()> {
         // Mostly there is nothing, so a large buffer is not worth its making.
         if self.copy(&mut [0; 512]).is_some_and(|len| len > 0) {
             let mut buffer = vec![0; BUFFER_BYTES];
@@ -145,16 +167,16 @@ impl Log {
                 }
             }
         }
-        lock(&self.0.sink).failure.take().map_or(Ok(()), Err)
+        lock(&self.sink).failure.take().map_or(Ok(()), Err)
     }
 
     /// Leaves the copying to a process of its own, since a daemon that still has the pipe would die of SIGPIPE.
-    fn hand_over(self) -> io::Result<()> {
-        self.clone().flush()?;
-        let Some(file) = lock(&self.0.sink).file.take() else { return Ok(()) };
-        fcntl(&self.0.pipe, FcntlArg::F_SETFL(OFlag::empty()))?;
+    fn hand_over(&self) -> io::Result<()> {
+        self.flush()?;
+        let Some(file) = lock(&self.sink).file.take() else { return Ok(()) };
+        fcntl(&self.pipe, FcntlArg::F_SETFL(OFlag::empty()))?;
         let mut cat = Command::new("cat");
-        cat.stdin(self.0.pipe.try_clone()?).stdout(file).stderr(Stdio::null());
+        cat.stdin(self.pipe.try_clone()?).stdout(file).stderr(Stdio::null());
         cat.current_dir("/").process_group(0).spawn().map(drop)
     }
 }
@@ -164,8 +186,8 @@ impl Drop for Relay {
         let Some(Started { shared, thread, mut end }) = self.0.take() else { return };
         let _ = end.write(&[0]);
         let _ = thread.join();
-        for (_, log) in lock(&shared.logs).drain() {
-            let _ = log.hand_over();
+        for (_, channel) in lock(&shared.channels).drain() {
+            let _ = channel.hand_over();
         }
     }
 }

@@ -9,7 +9,7 @@ use super::family::Family;
 use super::leftovers::{Leftovers, Verdict};
 use super::memory::Peak;
 use super::processes::Orphans;
-use super::relay::Log;
+use super::relay::{Log, Relay};
 use super::watchdog::Watchdog;
 use crate::error::describe;
 use crate::{Command, Ended, Exit, Id, Stop};
@@ -164,11 +164,11 @@ impl Running {
     }
 
     /// Call it once the family is over.
-    pub fn finish(self, id: Id, now: Duration) -> Ended {
+    pub fn finish(self, id: Id, now: Duration, relay: &Relay) -> Ended {
         let peak_memory = self.peak_memory();
         let status = self.verdict.or(self.family.exit);
         let mut exit = status.unwrap_or_else(|| Exit::Failed("its process was lost".into()));
-        if let Some(Err(cause)) = self.log.map(Log::flush)
+        if let Some(Err(cause)) = self.log.map(|log| relay.close(log))
             && exit == Exit::Code(0)
         {
             exit = Exit::Failed(format!("cannot write its log: {}", describe(&cause)));
