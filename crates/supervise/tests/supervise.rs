@@ -136,6 +136,8 @@ fn what_is_still_at_work_on_an_output_is_waited_for() {
         "seq 3 | tee >( (sleep 2; sort -r) > out) > /dev/null",
         "echo > out; seq 3 | tee >(sleep 2; sort -r > out) > /dev/null",
         "(sleep 2; seq 3 -1 1 > out) &",
+        "timeout 100 sh -c 'echo > begun; sleep 2; seq 3 -1 1' > out & until [ -e begun ]; do :; done",
+        "setsid -f sh -c 'echo > begun; sleep 2; seq 3 -1 1' > out; until [ -e begun ]; do :; done",
         "exec 3> out; (echo 3; sleep 2; echo 2; echo 1) >&3 &",
     ];
     std::thread::scope(|scope| {
@@ -155,6 +157,7 @@ fn a_helper_that_writes_no_output_is_stopped() {
         "echo > out; sleep 500 & echo $! > pid",
         "echo > out; (trap '' TERM; while :; do sleep 0.01; echo x > other; done) & echo $! > pid",
         "echo > out; sleep 500 | cat & echo $! > pid",
+        "echo > out; set -m; sleep 500 & echo $! > pid",
     ];
     std::thread::scope(|scope| {
         for line in lines {

@@ -106,14 +106,21 @@ impl Family {
 
     fn track(&mut self, members: &[pid_t], watchdog: &mut Watchdog) {
         let has_ended = |group: &mut Group| killpg(Pid::from_raw(group.id), None).is_err();
-        self.groups.extract_if(1.., has_ended).for_each(|group| watchdog.release(group.entry));
+        let later = self.groups.len().min(1)..;
+        self.groups.extract_if(later, has_ended).for_each(|group| watchdog.release(group.entry));
         for &pid in members {
             let leads = getpgid(Some(Pid::from_raw(pid))) == Ok(Pid::from_raw(pid));
-            if leads && !self.has_group(pid) {
-                let entry = watchdog.claim();
-                let _ = watchdog.entry(entry).set(pid);
-                self.groups.push(Group { id: pid, entry });
+            if leads {
+                self.add_group(pid, watchdog);
             }
+        }
+    }
+
+    pub fn add_group(&mut self, id: pid_t, watchdog: &mut Watchdog) {
+        if !self.has_group(id) {
+            let entry = watchdog.claim();
+            let _ = watchdog.entry(entry).set(id);
+            self.groups.push(Group { id, entry });
         }
     }
 

@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use libc::pid_t;
+use nix::unistd::{Pid, getpgrp, getsid};
 use procfs::process::{FDPermissions, FDTarget, Process};
+
+use super::processes::{Orphans, with_descendants};
 
 /// How long they may be idle: if one has an output open for writing,
 const WRITER_PATIENCE: Duration = Duration::from_secs(30);
@@ -27,7 +30,7 @@ pub(super) enum Verdict {
 }
 
 pub(super) struct Leftovers {
-    outputs: Vec<PathBuf>,
+    pub outputs: Vec<PathBuf>,
     /// If not, no work is worth waiting for.
     has_succeeded: bool,
     since: Duration,
@@ -158,6 +161,24 @@ impl Activity {
         activity.is_draining = input_pipes.iter().any(|pipe| !written_pipes.contains(pipe));
         activity
     }
+}
+
+/// The groups that a command made too late to be sampled, as `timeout 60 sort > out &` does. They are known by
+/// having the pipe of its log. A daemon is left alone, unless it has an output open for writing.
+pub(super) fn stray_groups(pipe: u64, outputs: &[PathBuf]) -> Vec<pid_t> {
+    let has_pipe = |pid| {
+        let mut files = Process::new(pid).and_then(|process| process.fd()).into_iter().flatten().flatten();
+        files.any(|file| file.fd <= 2 && matches!(file.target, FDTarget::Pipe(inode) if inode == pipe))
+    };
+    let is_daemon = |pid| getsid(Some(Pid::from_raw(pid))) != getsid(None);
+    let is_writer = |pid| !Activity::of(&with_descendants(vec![pid]), outputs).writing.is_empty();
+    let mut groups = Vec::new();
+    for &(pid, group) in Orphans::default().with_groups() {
+        if group != getpgrp().as_raw() && has_pipe(pid) && (!is_daemon(pid) || is_writer(pid)) {
+            groups.push(group);
+        }
+    }
+    groups
 }
 
 fn stamp(path: &Path) -> Option<Stamp> {

@@ -109,12 +109,12 @@ impl Supervisor {
         let log = log.transpose().map_err(Error::io("make a pipe for its output"))?;
         let kills = self.kills.count_at_start();
         let entry = self.watchdog.claim();
-        let pipe = log.as_ref().map(|log| &log.input);
+        let pipe = log.as_ref().and_then(|log| log.input.as_ref());
         let leader = match program::start(&mut self.spawner, &mut command, pipe, self.watchdog.entry(entry)) {
             Ok(leader) => leader,
             Err(error) => {
                 self.watchdog.release(entry);
-                let _ = log.map(|log| self.relay.close(log));
+                log.and_then(|mut log| self.relay.drain(&mut log));
                 return Err(error);
             }
         };
@@ -163,7 +163,7 @@ impl Supervisor {
         let orphans = Orphans::default();
         let mut over = Vec::new();
         for (&id, running) in &mut self.running {
-            if running.family.is_over(&mut self.watchdog) {
+            if running.is_over(&self.relay, &mut self.watchdog) {
                 over.push(id);
             } else if let Some(notice) = running.look(now, &orphans, &mut self.watchdog) {
                 self.notices.push((id, notice));
@@ -187,7 +187,7 @@ impl Supervisor {
         let running = self.running.remove(&id)?;
         let kills_at_start = running.kills_at_start;
         let is_stopped = running.is_stopped;
-        let mut ended = running.finish(id, now, &self.relay);
+        let mut ended = running.finish(id, now);
         let peak = ended.peak_memory;
         let is_largest = || self.running.values().all(|other| other.peak_memory() <= peak);
         if !is_stopped && self.kills.explain(&ended.exit, kills_at_start, peak.is_some(), is_largest) {

@@ -42,7 +42,7 @@ struct Shared {
 /// A running command's log.
 pub(super) struct Log {
     /// The end of the pipe that the command gets. While it is open here, a silent command never wakes the thread.
-    pub input: File,
+    pub input: Option<File>,
     channel: Arc<Channel>,
 }
 
@@ -73,20 +73,26 @@ impl Relay {
         fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let channel = Arc::new(Channel { pipe, sink: Mutex::new(Sink { file: Some(file), failure: None }) });
         started.shared.watch(&channel)?;
-        Ok(Log { input: OwnedFd::from(input).into(), channel })
+        Ok(Log { input: Some(OwnedFd::from(input).into()), channel })
     }
 
-    /// Copies what is left, and tells whether the file holds all that the command printed.
-    pub fn close(&self, Log { input, channel }: Log) -> io::Result<()> {
-        let Some(Started { shared, .. }) = &self.0 else { return Ok(()) };
-        shared.forget(&channel);
-        drop(input);
-        let result = channel.flush();
-        // A daemon still has the pipe.
-        if lock(&channel.sink).file.is_some() {
-            shared.watch(&channel)?;
-        }
-        result
+    /// Copies what is left of an ended command's output. If some process can still write more, it returns the
+    /// pipe's inode, and the thread goes on copying.
+    pub fn drain(&self, log: &mut Log) -> Option<u64> {
+        let shared = &self.0.as_ref()?.shared;
+        shared.forget(&log.channel);
+        log.input = None;
+        log.channel.flush();
+        lock(&log.channel.sink).file.as_ref()?;
+        shared.watch(&log.channel).ok()?;
+        nix::sys::stat::fstat(&log.channel.pipe).ok().map(|status| status.st_ino as _)
+    }
+}
+
+impl Log {
+    /// Why the file does not hold all that was printed.
+    pub fn failure(self) -> Option<io::Error> {
+        lock(&self.channel.sink).failure.take()
     }
 }
 
@@ -156,8 +162,8 @@ impl Channel {
         Some(len)
     }
 
-    /// Copies what is in the pipe, and tells whether the file holds all that was printed.
-    fn flush(&self) -> io::Result<()> {
+    /// Copies what is in the pipe.
+    fn flush(&self) {
         // Mostly there is nothing, so a large buffer is not worth its making.
         if self.copy(&mut [0; 512]).is_some_and(|len| len > 0) {
             let mut buffer = vec![0; BUFFER_BYTES];
@@ -167,12 +173,11 @@ impl Channel {
                 }
             }
         }
-        lock(&self.sink).failure.take().map_or(Ok(()), Err)
     }
 
     /// Leaves the copying to a process of its own, since a daemon that still has the pipe would die of SIGPIPE.
     fn hand_over(&self) -> io::Result<()> {
-        self.flush()?;
+        self.flush();
         let Some(file) = lock(&self.sink).file.take() else { return Ok(()) };
         fcntl(&self.pipe, FcntlArg::F_SETFL(OFlag::empty()))?;
         let mut cat = Command::new("cat");

@@ -6,7 +6,7 @@ use std::time::Duration;
 use read_tracer::Trace;
 
 use super::family::Family;
-use super::leftovers::{Leftovers, Verdict};
+use super::leftovers::{Leftovers, Verdict, stray_groups};
 use super::memory::Peak;
 use super::processes::Orphans;
 use super::relay::{Log, Relay};
@@ -99,18 +99,37 @@ impl Running {
         })
     }
 
+    /// Collects the processes that have ended, and tells whether that was all.
+    pub fn is_over(&mut self, relay: &Relay, watchdog: &mut Watchdog) -> bool {
+        if !self.family.is_over(watchdog) {
+            return false;
+        }
+        let Some(pipe) = self.log.as_mut().and_then(|log| relay.drain(log)) else { return true };
+        let strays = match &self.stage {
+            Stage::Working(outputs) => stray_groups(pipe, outputs),
+            Stage::Lingering { leftovers, .. } => stray_groups(pipe, &leftovers.outputs),
+            Stage::Unmanaged | Stage::Stopping { .. } => stray_groups(pipe, &[]),
+        };
+        for &group in &strays {
+            self.family.add_group(group, watchdog);
+        }
+        if let Stage::Stopping { kill_at } = &mut self.stage {
+            *kill_at = Duration::ZERO;
+        }
+        strays.is_empty()
+    }
+
     /// Does what is due, and returns what the user should hear.
     pub fn look(&mut self, now: Duration, orphans: &Orphans, watchdog: &mut Watchdog) -> Option<String> {
         if now >= self.next_sample {
             self.sample(now, orphans, watchdog);
         }
         match &mut self.stage {
-            Stage::Stopping { kill_at } => {
-                if now >= *kill_at {
-                    *kill_at = now + LEFTOVER_GRACE;
-                    self.family.stop(Stop::Kill, orphans, watchdog);
-                }
+            Stage::Stopping { kill_at } if now >= *kill_at => {
+                *kill_at = now + LEFTOVER_GRACE;
+                self.family.stop(Stop::Kill, orphans, watchdog);
             }
+            Stage::Stopping { .. } => {}
             _ if now >= self.deadline => {
                 self.verdict = Some(Exit::TimedOut);
                 self.stop(Stop::Ask, now, orphans, watchdog);
@@ -164,11 +183,11 @@ impl Running {
     }
 
     /// Call it once the family is over.
-    pub fn finish(self, id: Id, now: Duration, relay: &Relay) -> Ended {
+    pub fn finish(self, id: Id, now: Duration) -> Ended {
         let peak_memory = self.peak_memory();
         let status = self.verdict.or(self.family.exit);
         let mut exit = status.unwrap_or_else(|| Exit::Failed("its process was lost".into()));
-        if let Some(Err(cause)) = self.log.map(|log| relay.close(log))
+        if let Some(cause) = self.log.and_then(Log::failure)
             && exit == Exit::Code(0)
         {
             exit = Exit::Failed(format!("cannot write its log: {}", describe(&cause)));
