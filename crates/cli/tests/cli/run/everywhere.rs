@@ -89,6 +89,23 @@ pub fn check(run: impl Fn(&Folder, &[&str]) -> Ran) {
     folder.write("setting", "bad\n");
     assert_eq!(run(&folder, &["strict"]).exits(1).task("strict")["exit_code"], 1);
     assert_eq!(folder.read("strict"), "good\n");
+
+    check_supervision(run);
+}
+
+/// What no line names is traced, a late writer is waited for, and `/dev/stderr` erases nothing.
+fn check_supervision(run: impl Fn(&Folder, &[&str]) -> Ran) {
+    let line =
+        "echo first; echo second > /dev/stderr; sh script | tee >( (sleep 1.5; sort) > sorted) > /dev/null";
+    let folder = Folder::new(&format!("{{ name = 't', outputs = ['sorted'], run = '{line}' }}"));
+    folder.write("script", "cd data; cat unlisted");
+    for (unlisted, sorted) in [("b\na\n", "a\nb\n"), ("d\nc\n", "c\nd\n")] {
+        folder.write("data/unlisted", unlisted);
+        let ran = run(&folder, &[]).exits(0);
+        assert_eq!(folder.read("sorted"), sorted);
+        assert_eq!(folder.read(ran.task("t")["log"].as_str().unwrap()), "first\nsecond\n");
+    }
+    assert_eq!(run(&folder, &[]).exits(0).with("succeeded"), "");
 }
 
 #[test]
