@@ -6,7 +6,7 @@ use core::ffi::{c_char, c_int, c_void};
 use crate::environment::{self, Environment};
 use crate::inspect::Program;
 use crate::layout::{VARIABLE, kind};
-use crate::program::Sight;
+use crate::program::{Sight, hands_work_over};
 use crate::sys::CURRENT_FOLDER as HERE;
 use crate::{bytes, log, next, note, settings};
 
@@ -25,7 +25,7 @@ fn start_traced(program: Program, own: Environment, start: impl Fn(Environment) 
     // Another tracer, inside this one, takes over what it starts.
     let given = own.get(VARIABLE);
     let is_lost = given.is_some_and(|value| value != settings.value()) || !settings.is_reachable();
-    if sight.is_some_and(|sight| is_lost || sight != Sight::Seen) {
+    if sight.is_some_and(|sight| is_lost || sight != Sight::Seen || hands_work_over(program.name())) {
         note_unseen(program.name());
     }
     // After `vfork` this is the parent's memory, and the parent is in a folder of its own.

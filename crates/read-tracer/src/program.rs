@@ -33,6 +33,12 @@ const MACHINE: usize = 62;
 #[cfg(not(target_arch = "x86_64"))]
 const MACHINE: usize = 183;
 
+/// Whether the program with this name or path has a server start its commands, where no trace can follow.
+pub fn hands_work_over(program: &[u8]) -> bool {
+    const NAMES: [&[u8]; 7] = [b"bsub", b"qsub", b"rsh", b"sbatch", b"srun", b"ssh", b"systemd-run"];
+    program.rsplit(|&byte| byte == b'/').next().is_some_and(|name| NAMES.contains(&name))
+}
+
 /// Judges a file by its mode and its first bytes.
 pub fn classify(mode: u32, head: &[u8]) -> Class<'_> {
     const SETS_IDS: u32 = 0o6000;

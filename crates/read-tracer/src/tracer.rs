@@ -14,7 +14,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use crate::layout::{FIRST_RECORD, PRELOAD, SANITIZER, VARIABLE};
-use crate::program::{Class, DEFAULT_PATH, HEAD_BYTES, MOST_INTERPRETERS, Sight, classify};
+use crate::program::{Class, DEFAULT_PATH, HEAD_BYTES, MOST_INTERPRETERS, Sight, classify, hands_work_over};
 use crate::records::Log;
 use crate::roots::Roots;
 use crate::tally::Tally;
@@ -135,7 +135,8 @@ impl Trace {
             let mut candidates = std::env::split_paths(&folders).map(|folder| cwd.join(folder).join(program));
             candidates.find_map(|path| inspect(path, &cwd, &mut files))
         };
-        self.program = Program { name: program.into(), files, is_seen: sight == Some(Sight::Seen) };
+        let is_seen = sight == Some(Sight::Seen) && !hands_work_over(program.as_bytes());
+        self.program = Program { name: program.into(), files, is_seen };
         if sight == Some(Sight::Closed) {
             return Vec::new();
         }

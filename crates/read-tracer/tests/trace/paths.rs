@@ -106,3 +106,10 @@ fn a_process_that_outlives_its_trace_is_not_disturbed_and_reaches_no_other() {
     daemon.join().unwrap();
     assert_eq!(next.finish(), Accesses::default());
 }
+
+#[test]
+fn a_launcher_whose_work_is_done_elsewhere_is_unseen() {
+    let scene = Scene::new("echo '#!/bin/sh' > srun; chmod +x srun");
+    assert_eq!(scene.run("PATH=. srun; true").seen.unseen, [Path::new("./srun")]);
+    assert!(!scene.trace(Command::new(scene.root.join("srun"))).seen.is_complete());
+}
