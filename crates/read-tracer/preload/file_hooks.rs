@@ -6,7 +6,7 @@ use core::arch::naked_asm;
 use core::ffi::{c_char, c_int, c_uint, c_void};
 
 use crate::bytes::of;
-use crate::layout::kind::{LISTED, READ, RETOUCHED, UPDATED, WRITTEN};
+use crate::layout::kind::{LISTED, READ, RESOLVED, RETOUCHED, UPDATED, WRITTEN};
 use crate::next::{self, Function, Outcome};
 use crate::note::{self, flags_of_mode};
 use crate::sys::{CURRENT_FOLDER as HERE, Status};
@@ -104,8 +104,27 @@ hooks! {
         => note::path(LISTED, HERE, of(path));
     [__xstat64] (version: c_int, path: Text, status: Opaque) -> c_int => note::status_taken(of(path));
 
-    [chdir] (path: Text) -> c_int => note::forget_current_folder();
+    [readlink] (path: Text, text: Opaque, len: usize) -> isize => note::path(RESOLVED, HERE, of(path));
+    [readlinkat] (at: c_int, path: Text, text: Opaque, len: usize) -> isize => note::path(RESOLVED, at, of(path));
+    [realpath] (path: Text, real: Opaque) -> Opaque => note::path(RESOLVED, HERE, of(path));
+    [__realpath_chk] (path: Text, real: Opaque, len: usize) -> Opaque => note::path(RESOLVED, HERE, of(path));
+    [canonicalize_file_name] (path: Text) -> Opaque => note::path(RESOLVED, HERE, of(path));
+
     [fchdir] (folder: c_int) -> c_int => note::forget_current_folder();
+}
+
+/// The kernel names the new folder with its links resolved.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn chdir(path: Text) -> c_int {
+    // SAFETY: the caller has kept the contract, and the path is read only once the kernel has found it.
+    unsafe {
+        if !path.is_null() && Status::of(HERE, path).is_ok() {
+            note::path(RESOLVED, HERE, of(path));
+        }
+        let result = next!(chdir(path => Text) -> c_int);
+        note::forget_current_folder();
+        result
+    }
 }
 
 fn retouched(folder: c_int, path: &[u8]) {

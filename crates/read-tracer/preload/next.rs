@@ -27,6 +27,7 @@ functions! {
     mkstemp mkstemp64 mkostemp mkostemp64 mkstemps mkstemps64 mkostemps mkostemps64 mkdtemp
     mkdir mkdirat rename renameat renameat2 link linkat symlink symlinkat
     chmod fchmodat chown lchown fchownat utime utimes utimensat
+    readlink readlinkat realpath __realpath_chk canonicalize_file_name
     opendir fdopendir scandir scandir64 chdir fchdir stat stat64 __xstat64 dlopen
     execve execvpe fexecve execveat posix_spawn posix_spawnp system popen
 }
@@ -87,6 +88,10 @@ pub trait Outcome: Copy + PartialEq {
 }
 
 impl Outcome for c_int {
+    const FAILURE: Self = -1;
+}
+
+impl Outcome for isize {
     const FAILURE: Self = -1;
 }
 

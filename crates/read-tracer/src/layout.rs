@@ -47,6 +47,8 @@ pub mod kind {
     pub const MOVED: u8 = 9;
     pub const MISSED: u8 = 10;
     pub const RETOUCHED: u8 = 11;
+    /// The process has learned where the path leads, and may go on to use that.
+    pub const RESOLVED: u8 = 12;
 }
 
 /// The word with which a record begins.

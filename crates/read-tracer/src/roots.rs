@@ -104,6 +104,12 @@ impl<'a> Speller<'a> {
         target.and_then(|target| self.roots.respell(&target)).unwrap_or(real)
     }
 
+    /// The spelling of where a path leads.
+    pub fn target(&self, path: &[u8]) -> Option<Vec<u8>> {
+        let real = resolved(path)?;
+        Some(self.roots.respell(&real).unwrap_or(real))
+    }
+
     /// The parent of a link is that of its target, so the file system is asked what each `..` leads to.
     fn without_parents(&mut self, path: Vec<u8>) -> Vec<u8> {
         if !path.windows(3).any(|part| part == b"/..") {

@@ -19,6 +19,7 @@ struct Uses {
     missed: bool,
     listed: bool,
     searched: bool,
+    resolved: bool,
 }
 
 pub(crate) struct Tally<'a> {
@@ -62,6 +63,7 @@ impl<'a> Tally<'a> {
                     kind::UPDATED => uses.updated = true,
                     kind::RETOUCHED => uses.retouched = true,
                     kind::MISSED => uses.missed = true,
+                    kind::RESOLVED => uses.resolved = true,
                     kind::LISTED => uses.listed = true,
                     kind::SEARCHED => uses.searched = true,
                     _ => {}
@@ -89,7 +91,34 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub fn finish(self) -> Accesses {
+    /// A command that resolves `data/x` and then opens `/scratch/x` has read `data/x`, and depends on the link.
+    fn add_reads_behind_links(&mut self) {
+        let mut behind = Vec::new();
+        for (link, uses) in &self.paths {
+            if !uses.resolved || !self.roots.contain(link) {
+                continue;
+            }
+            let Some(target) = self.speller.target(link).filter(|target| target != link) else { continue };
+            let inside = self.paths.range([&target[..], b"/"].concat()..);
+            for (path, uses) in self.paths.get_key_value(&target).into_iter().chain(inside) {
+                let Some(rest) = below(&target, path) else { break };
+                if uses.read || uses.listed || uses.searched {
+                    behind.push(([link, rest].concat(), *uses));
+                }
+            }
+        }
+        for (path, found) in behind {
+            let uses = self.paths.entry(path).or_default();
+            uses.read |= found.read;
+            uses.written |= found.written;
+            uses.updated |= found.updated;
+            uses.listed |= found.listed;
+            uses.searched |= found.searched;
+        }
+    }
+
+    pub fn finish(mut self) -> Accesses {
+        self.add_reads_behind_links();
         let path_of = |bytes: Vec<u8>| PathBuf::from(OsString::from_vec(bytes));
         let mut accesses =
             Accesses { unseen: self.unseen.into_iter().map(path_of).collect(), ..Accesses::default() };

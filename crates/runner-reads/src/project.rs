@@ -129,12 +129,12 @@ impl Project {
         }
         let mut absent = Vec::new();
         for module in modules {
-            let paths = [module.with_extension("py"), module.join("__init__.py")];
             let is_read =
                 |path: &PathBuf| sources.binary_search_by_key(&path.as_os_str(), |it| it.as_os_str()).is_ok();
-            if !paths.iter().any(is_read) {
-                absent.extend(paths.into_iter().filter(|path| !path.exists()));
-            }
+            // Python prefers a package to a file of the same name.
+            let candidates = [module.join("__init__.py"), module.with_extension("py")];
+            let preferred = candidates.into_iter().take_while(|path| !is_read(path));
+            absent.extend(preferred.filter(|path| !path.exists()));
         }
         sort(&mut absent);
         absent
@@ -221,6 +221,9 @@ mod tests {
             ..Accesses::default()
         };
         let absent = Project::of(folder.path()).absent_modules(&accesses);
-        assert_eq!(absent, paths(&folder, "json.py json/__init__.py pkg/local.py pkg/local/__init__.py"));
+        assert_eq!(
+            absent,
+            paths(&folder, "helper/__init__.py json.py json/__init__.py pkg/local.py pkg/local/__init__.py")
+        );
     }
 }

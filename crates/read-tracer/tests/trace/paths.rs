@@ -113,3 +113,14 @@ fn a_launcher_whose_work_is_done_elsewhere_is_unseen() {
     assert_eq!(scene.run("PATH=. srun; true").seen.unseen, [Path::new("./srun")]);
     assert!(!scene.trace(Command::new(scene.root.join("srun"))).seen.is_complete());
 }
+
+#[test]
+fn a_read_behind_a_link_that_was_resolved_or_entered_is_a_read_through_it() {
+    let scene = Scene::new(
+        "mkdir v1 ../scratch; touch v1/d ../scratch/{a,b}; ln -s v1 current; ln -s ../scratch data",
+    );
+    assert_eq!(scene.run("cat $(readlink -f current/d)").read(), "current/d v1/d");
+    assert_eq!(scene.run("cd data; cat a").read(), "data/a");
+    compile(&scene, "../program", "", r#"int main() { return open(realpath("data/b", 0), 0) < 0; }"#);
+    assert_eq!(scene.run("../program; cat ../scratch/a").read(), "data/b");
+}
