@@ -67,7 +67,7 @@ impl Settings {
         let mut number = || str::from_utf8(fields.next()?).ok()?.parse().ok();
         let skipped = number()?;
         let log_identity = [number()?, number()?];
-        Some(Self { entry, library, skipped, log_identity, log_path: fields.last()? })
+        Some(Self { entry, library, skipped, log_identity, log_path: fields.next_back()? })
     }
 
     pub fn value(&self) -> &[u8] {

@@ -206,7 +206,7 @@ impl Backend for Cluster {
             resources,
             holds_core: assignment.needs.cores > 0,
             priority: -assignment.planned_start,
-            order,
+            order: Box::new(order),
         };
         match self.bridge.send(&request) {
             Ok(()) => {

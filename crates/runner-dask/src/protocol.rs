@@ -43,7 +43,7 @@ pub(crate) enum BridgeRequest<'a> {
         /// If not, it gives its thread back to the worker once it has begun.
         holds_core: bool,
         priority: f64,
-        order: Order,
+        order: Box<Order>,
     },
     /// Asks for a [`Reply::CardMemory`].
     ReadCards {},
@@ -66,7 +66,7 @@ pub(crate) enum How {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum WorkerRequest {
-    Start { id: AssignmentId, order: Order },
+    Start { id: AssignmentId, order: Box<Order> },
     Stop { id: AssignmentId, how: How },
 }
 

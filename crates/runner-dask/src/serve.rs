@@ -23,7 +23,7 @@ pub fn serve() -> Result<(), Error> {
     say(GREETING)?;
     loop {
         match requests.try_recv() {
-            Ok(WorkerRequest::Start { id, order }) => server.start(id, order)?,
+            Ok(WorkerRequest::Start { id, order }) => server.start(id, *order)?,
             Ok(WorkerRequest::Stop { id, how }) => server.stop(id, how),
             Err(TryRecvError::Empty) => server.wait()?,
             Err(TryRecvError::Disconnected) => return Ok(()),

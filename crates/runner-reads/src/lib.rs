@@ -9,5 +9,4 @@ mod python;
 pub use ignore::Ignore;
 pub use mentions::Mentions;
 pub use project::Project;
-pub use python::is_importable;
 pub use read_tracer::Accesses;

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use read_tracer::Accesses;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::python::{self, Imports};
 
@@ -24,6 +25,8 @@ pub struct Project {
     module_folders: FxHashMap<PathBuf, bool>,
     /// By source.
     imports: FxHashMap<PathBuf, Imports>,
+    /// The cached modules that were deleted as stale.
+    discarded: FxHashSet<PathBuf>,
 }
 
 impl Project {
@@ -40,6 +43,7 @@ impl Project {
             caches: FxHashMap::default(),
             module_folders: FxHashMap::default(),
             imports: FxHashMap::default(),
+            discarded: FxHashSet::default(),
         }
     }
 
@@ -93,6 +97,35 @@ impl Project {
         accesses.listed.extend(only_listed);
         sort(&mut accesses.listed);
         accesses
+    }
+
+    /// Python keeps a source's time in whole seconds, so it misses an edit in the second in which it cached the
+    /// module. This deletes such modules, and tells whether a command has used one and so must run again.
+    /// `began` is the file system's time at its start, in nanoseconds.
+    pub fn discard_stale_modules(&mut self, unsifted: &Accesses, began: u64) -> bool {
+        let modified = |path: &Path| path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
+        let mut has_used_one = false;
+        for cached in unsifted.read.iter().filter(|path| python::is_cached_module(path)) {
+            let Some(source) = python::source_of(cached) else { continue };
+            let is_read =
+                unsifted.read.binary_search_by_key(&source.as_os_str(), |it| it.as_os_str()).is_ok();
+            if is_read || self.is_cached_file(&source) {
+                continue;
+            }
+            let compiled = modified(cached);
+            // A command that ran beside the one that found it out.
+            has_used_one |=
+                self.discarded.contains(cached) && compiled.is_none_or(|at| at > Duration::from_nanos(began));
+            if let Some((compiled, edited)) = compiled.zip(modified(&source))
+                && compiled < edited
+                && compiled.as_secs() == edited.as_secs()
+                && std::fs::remove_file(cached).is_ok()
+            {
+                self.discarded.insert(cached.clone());
+                has_used_one = true;
+            }
+        }
+        has_used_one
     }
 
     /// `if isdir(folder): listdir(folder)` looks like an import to the tracer.
@@ -160,70 +193,4 @@ fn sort(paths: &mut Vec<PathBuf>) {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::fs;
-
-    use tempfile::TempDir;
-
-    use super::*;
-
-    fn tree(files: &str) -> TempDir {
-        let folder = TempDir::new().unwrap();
-        for path in paths(&folder, files) {
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, "").unwrap();
-        }
-        folder
-    }
-
-    fn paths(folder: &TempDir, names: &str) -> Vec<PathBuf> {
-        names.split_whitespace().map(|name| folder.path().join(name).components().collect()).collect()
-    }
-
-    #[test]
-    fn the_project_is_the_work_tree_unless_a_cache_lies_between() {
-        let folder = tree("repo/.git repo/flows/a/p.toml repo/target/CACHEDIR.TAG repo/target/trial/p.toml");
-        let project = |top| Project::of(&folder.path().join(top));
-        assert_eq!(project("repo/flows/a").roots(), paths(&folder, "repo"));
-        let mut inside = project("repo/target/trial");
-        assert_eq!(inside.roots(), paths(&folder, "repo/target/trial"));
-        assert!(!inside.is_cache(&folder.path().join("repo/target/trial/p.toml")));
-    }
-
-    #[test]
-    fn caches_and_environments_are_dropped_and_a_cached_module_stands_for_its_source() {
-        let folder =
-            tree("env/pyvenv.cfg conda/conda-meta/history target/CACHEDIR.TAG src/util.py data/a.csv");
-        let read = ".git/HEAD .hetsched/logs/a conda/lib/x.py env/lib/__pycache__/y.cpython-312.pyc main.py
-            src/__pycache__/made.cpython-312.pyc src/__pycache__/util.cpython-312.opt-1.pyc target/tool";
-        let mut project = Project::of(folder.path());
-        let sifted = project.sift(Accesses {
-            read: paths(&folder, read),
-            written: paths(&folder, "src/made.py"),
-            listed: paths(&folder, "env src/__pycache__"),
-            searched: paths(&folder, ". data env/lib src"),
-            ..Accesses::default()
-        });
-        assert_eq!(sifted.read, paths(&folder, "main.py src/util.py"));
-        assert_eq!(sifted.listed, paths(&folder, "data"));
-        assert_eq!(sifted.searched, paths(&folder, ". src"));
-        assert!(project.is_cache(&folder.path().join("env")));
-    }
-
-    #[test]
-    fn only_modules_that_are_asked_for_could_matter() {
-        let folder = tree("helper.py pkg/__init__.py");
-        fs::write(folder.path().join("main.py"), "import helper, pkg, json").unwrap();
-        fs::write(folder.path().join("pkg/__init__.py"), "try: from .local import *").unwrap();
-        let accesses = Accesses {
-            read: paths(&folder, "helper.py main.py pkg/__init__.py"),
-            searched: paths(&folder, ". pkg"),
-            ..Accesses::default()
-        };
-        let absent = Project::of(folder.path()).absent_modules(&accesses);
-        assert_eq!(
-            absent,
-            paths(&folder, "helper/__init__.py json.py json/__init__.py pkg/local.py pkg/local/__init__.py")
-        );
-    }
-}
+mod tests;

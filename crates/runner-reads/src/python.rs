@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 /// Whether Python could import what has this name.
-pub fn is_importable(name: &str, is_folder: bool) -> bool {
+fn is_importable(name: &str, is_folder: bool) -> bool {
     if is_folder {
         return is_identifier(name) && name != "__pycache__";
     }
