@@ -1,5 +1,6 @@
 //! `hetsched run`, on real commands in temporary folders.
 
+mod caching;
 mod dask;
 mod day_two;
 mod describing;

@@ -72,7 +72,7 @@ impl Started {
     }
 
     /// The standard output of a command that must succeed.
-    fn output(mut self) -> String {
+    pub(super) fn output(mut self) -> String {
         eventually("hetsched to end", || self.child.try_wait().unwrap().is_some());
         let output = fs::read_to_string(&self.printed[0]).unwrap();
         self.wait().exits(0);

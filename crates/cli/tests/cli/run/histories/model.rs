@@ -11,7 +11,16 @@ pub type Tree = BTreeMap<String, String>;
 /// How many files a split makes at most.
 const SHARDS: usize = 3;
 
-#[derive(Clone, Debug)]
+/// Files that never change. The scripts read what no task lists or names.
+pub const FIXED: [(&str, &str); 5] = [
+    ("p.lib", ""),
+    ("lib/main.sh", "cd lib; cat $(cat which)\n"),
+    ("lib/all.sh", "cat extra/*.txt\n"),
+    ("lib/show.sh", "cat s$1.txt\n"),
+    ("lib/peek.sh", "cat s$1.txt || true\n"),
+];
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
     /// A task for each of these items, all reading one file.
     List(BTreeSet<String>),
@@ -21,19 +30,48 @@ pub enum Kind {
     Split,
     /// One file from all of a folder's, which it names in one of several ways.
     Gather(usize),
+    Copy,
+    /// A copy by way of a checkpoint, which it trusts if that is there.
+    Keep,
     Link,
     /// Puts a source of its own in capitals.
     InPlace,
+    /// Moves the files of a folder of its own into its output.
+    Consume,
+}
+
+/// What a command reads besides its inputs, and adds to its output.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unlisted {
+    Nothing,
+    Named,
+    Variable,
+    /// One of two files, which a third chooses.
+    Module,
+    Folder,
+    /// The output of this stage.
+    Output(usize),
+    /// The same, but it succeeds if that is missing.
+    OptionalOutput(usize),
 }
 
 #[derive(Clone, Debug)]
 pub struct Stage {
+    /// Its output is `sID.txt`, or lies in `sID/`.
+    pub id: usize,
     pub kind: Kind,
     /// A file, or a folder of `.txt` files.
     pub input: String,
-    /// Goes into its command and its outputs.
-    pub tag: u32,
+    pub unlisted: Unlisted,
+    /// The file's value of its parameter, which goes into its outputs.
+    pub value: u32,
+    /// The value from `--set`.
+    pub set: Option<u32>,
     pub is_temp: bool,
+    /// Whether its output has a line `nLABEL=NUMBER`, with another number each time.
+    pub is_noisy: bool,
+    /// Whether its folder is the user's link.
+    pub is_elsewhere: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -41,127 +79,235 @@ pub struct Model {
     pub stages: Vec<Stage>,
     /// The user's files.
     pub sources: Tree,
+    /// The source that the link `one.txt` leads to.
+    pub current: &'static str,
+    pub variable: u32,
+    /// What the tasks' names begin with.
+    pub prefix: char,
 }
 
 pub fn lines(random: &mut Rng) -> String {
     (0..random.usize(1..4)).map(|_| format!("{}\n", random.char('a'..='e'))).collect()
 }
 
+impl Stage {
+    pub fn makes_folder(&self) -> bool {
+        matches!(self.kind, Kind::List(_) | Kind::Each | Kind::Split)
+    }
+
+    /// Its file or folder.
+    pub fn output(&self) -> String {
+        if self.makes_folder() { format!("s{}", self.id) } else { format!("s{}.txt", self.id) }
+    }
+
+    pub fn needs(&self, other: &Stage) -> bool {
+        let unlisted = [Unlisted::Output(other.id), Unlisted::OptionalOutput(other.id)];
+        (self.id != other.id && self.input == other.output()) || unlisted.contains(&self.unlisted)
+    }
+
+    fn random(id: usize, earlier: &[Stage], random: &mut Rng) -> Self {
+        let mut pick = |source: &str, is_folder: bool| {
+            let made = earlier.iter().filter(|stage| stage.makes_folder() == is_folder).map(Stage::output);
+            let from = Vec::from_iter([source.to_owned()].into_iter().chain(made));
+            // The latest are the likeliest, which makes chains.
+            from[random.usize(..from.len()).max(random.usize(..from.len()))].clone()
+        };
+        let file = pick("one.txt", false);
+        let folder = pick("src", true);
+        let (kind, input) = match random.u32(0..16) {
+            0 | 1 => (Kind::List(["x", "y"].map(String::from).into()), file),
+            2..=4 => (Kind::Each, folder),
+            5 | 6 => (Kind::Split, file),
+            7..=9 => (Kind::Gather(random.usize(0..4)), folder),
+            10 | 11 => (Kind::Copy, file),
+            12 => (Kind::Keep, file),
+            13 => (Kind::Link, file),
+            14 => (Kind::InPlace, format!("s{id}.txt")),
+            _ => (Kind::Consume, format!("inbox{id}")),
+        };
+        let is_plain = !matches!(kind, Kind::Link | Kind::InPlace | Kind::Consume);
+        let lasting =
+            earlier.iter().filter(|it| !it.makes_folder() && !it.is_temp && it.kind != Kind::InPlace);
+        let other = random.choice(Vec::from_iter(lasting.map(|stage| stage.id)));
+        let unlisted = match (random.u32(0..12), other) {
+            _ if !is_plain => Unlisted::Nothing,
+            (0, _) => Unlisted::Named,
+            (1, _) => Unlisted::Variable,
+            (2 | 3, _) => Unlisted::Module,
+            (4, _) => Unlisted::Folder,
+            (5, Some(other)) => Unlisted::Output(other),
+            (6, Some(other)) => Unlisted::OptionalOutput(other),
+            _ => Unlisted::Nothing,
+        };
+        let is_temp = is_plain && random.u32(0..4) == 0;
+        let is_noisy = is_plain && random.u32(0..4) == 0;
+        let mut stage =
+            Self { id, kind, input, unlisted, value: 0, set: None, is_temp, is_noisy, is_elsewhere: false };
+        stage.is_elsewhere = stage.makes_folder() && random.u32(0..6) == 0;
+        stage
+    }
+
+    /// Its entry in the file. Each command passes a gate before it reads its inputs, and one after.
+    fn toml(&self, prefix: char) -> String {
+        let Self { id, input, .. } = self;
+        let gates = |middle: &str| format!(". ../../gate {id} before; {middle}; . ../../gate {id} after");
+        let head = |label: &str, noise: &str| {
+            let noise = if self.is_noisy { format!("; echo n{id}{noise}=$$") } else { String::new() };
+            format!("echo t{id}_{{params.p{id}}}{label}{noise}")
+        };
+        let unlisted = match self.unlisted {
+            Unlisted::Nothing => ":".into(),
+            Unlisted::Named => "cat lib/a.txt".into(),
+            Unlisted::Variable => "echo v$FLAVOUR".into(),
+            Unlisted::Module => "sh lib/main.sh".into(),
+            Unlisted::Folder => "sh lib/all.sh".into(),
+            Unlisted::Output(other) => format!("sh lib/show.sh {other}"),
+            Unlisted::OptionalOutput(other) => format!("sh lib/peek.sh {other}"),
+        };
+        let append = |label: &str, body: &str| {
+            format!("{{ {}; {}; }} >> {{outputs}}", head(label, label), gates(&format!("{body}; {unlisted}")))
+        };
+        let mut keys = String::new();
+        let mut inputs = input.clone();
+        let mut output = self.output();
+        let run = match &self.kind {
+            Kind::List(items) => {
+                keys = format!("each = {:?}\n", Vec::from_iter(items));
+                output += "/{item}.txt";
+                append("{item}", "cat {inputs}")
+            }
+            Kind::Each => {
+                keys = format!("each = '{input}/*.txt'\n");
+                inputs = "p.lib".into();
+                output += "/{stem}.txt";
+                append("{stem}", "cat {item}")
+            }
+            Kind::Split => {
+                output += "/";
+                let shards = format!("$(sed /^n/d {{inputs}} | sort -u | sed -n 1,{SHARDS}p)");
+                let write = format!("{{ {}; {unlisted}; }} >> s{id}/$line.txt", head("$line", ""));
+                gates(&format!("for line in {shards}; do {write}; done"))
+            }
+            Kind::Gather(way) => {
+                let pattern = format!("{input}/*.txt");
+                let ways = [&*pattern, input, &format!("src/../{pattern}"), &format!("here/{pattern}")];
+                inputs = ways[*way].into();
+                append("", &format!("cat {pattern}"))
+            }
+            Kind::Copy => append("", "cat {inputs}"),
+            Kind::Keep => {
+                keys = format!("keep = 'k{id}'\n");
+                append("", &format!("[ -s k{id} ] || cat {{inputs}} > k{id}; cat k{id}"))
+            }
+            Kind::Link => gates(&format!(": {{params.p{id}}}; ln -s {{inputs}} {{outputs}}")),
+            Kind::InPlace => {
+                inputs = format!("./{input}");
+                let rest = gates(&format!("sed -i y/de/DE/ {input}"));
+                format!(": {{params.p{id}}}; sed -i y/abc/ABC/ {input}; {rest}")
+            }
+            Kind::Consume => {
+                inputs += "/*.txt";
+                append("", "for file in {inputs}; do cat $file; rm $file; done")
+            }
+        };
+        if self.is_temp {
+            writeln!(keys, "temp = '{output}'").unwrap();
+        }
+        format!(
+            "[[tasks]]\nname = '{prefix}{id}'\n{keys}inputs = '{inputs}'\noutputs = '{output}'\nrun = '{run}'\n"
+        )
+    }
+}
+
 impl Model {
     pub fn random(random: &mut Rng) -> Self {
-        let mut sources =
-            Tree::from(["one.txt", "src/a.txt", "src/b.txt"].map(|path| (path.into(), lines(random))));
-        let (mut files, mut folders, mut stages) =
-            (vec!["one.txt".to_owned()], vec!["src".to_owned()], Vec::new());
-        for at in 0..random.usize(2..6) {
-            // The latest are the likeliest, which makes chains.
-            let mut pick =
-                |from: &[String]| from[random.usize(..from.len()).max(random.usize(..from.len()))].clone();
-            let (file, folder) = (pick(&files), pick(&folders));
-            let (kind, input) = match random.u32(0..10) {
-                0 => (Kind::List(["x", "y"].map(String::from).into()), file),
-                1 | 2 => (Kind::Each, folder),
-                3 | 4 => (Kind::Split, file),
-                5..=7 => (Kind::Gather(random.usize(0..4)), folder),
-                8 => (Kind::Link, file),
-                _ => (Kind::InPlace, format!("s{at}.txt")),
-            };
-            let makes_folder = matches!(kind, Kind::List(_) | Kind::Each | Kind::Split);
-            if makes_folder {
-                folders.push(format!("s{at}"))
-            } else {
-                files.push(format!("s{at}.txt"))
+        let paths =
+            ["pool/x.txt", "pool/y.txt", "src/a.txt", "src/b.txt", "lib/a.txt", "lib/b.txt", "extra/a.txt"];
+        let mut sources = Tree::from(paths.map(|path| (path.into(), lines(random))));
+        sources.insert("lib/which".into(), "a.txt".into());
+        let mut stages = Vec::new();
+        for id in 0..random.usize(2..6) {
+            let stage = Stage::random(id, &stages, random);
+            if stage.kind == Kind::InPlace {
+                sources.insert(stage.input.clone(), lines(random));
             }
-            sources.extend(matches!(kind, Kind::InPlace).then(|| (input.clone(), lines(random))));
-            stages.push(Stage { kind, input, tag: 0, is_temp: makes_folder && random.u32(0..3) == 0 });
+            stages.push(stage);
         }
-        Self { stages, sources }
+        Self { stages, sources, current: "pool/x.txt", variable: 0, prefix: 's' }
     }
 
-    /// Halfway through, each command fails or kills the run if a file beside the folder says so.
+    pub fn has(&self, kind: &Kind) -> bool {
+        self.stages.iter().any(|stage| stage.kind == *kind)
+    }
+
     pub fn toml(&self) -> String {
-        let mut text = String::from("defaults = { env = { LC_ALL = 'C' } }\n");
-        for (at, Stage { kind, input, tag, is_temp }) in self.stages.iter().enumerate() {
-            let trouble = format!(
-                "[ ! -e ../fail{at} ] || exit 1; [ ! -e ../kill{at} ] || {{ kill -9 $PPID; sleep 60; }}"
-            );
-            let begin = |label: &str| format!("echo t{tag}{label} >> {{outputs}}; {trouble}");
-            let (each, inputs, output, run) = match kind {
-                Kind::List(items) => {
-                    let run = format!("{}; cat {{inputs}} >> {{outputs}}", begin("{item}"));
-                    (
-                        format!("each = {:?}", Vec::from_iter(items)),
-                        input.clone(),
-                        format!("s{at}/{{item}}.txt"),
-                        run,
-                    )
-                }
-                Kind::Each => {
-                    let run = format!("{}; cat {{item}} >> {{outputs}}", begin(""));
-                    (format!("each = '{input}/*.txt'"), "p.lib".into(), format!("s{at}/{{stem}}.txt"), run)
-                }
-                Kind::Split => {
-                    let write = format!("echo t{tag}$line >> s{at}/$line.txt; {trouble}");
-                    let run =
-                        format!("for line in $(sort -u {{inputs}} | sed -n 1,{SHARDS}p); do {write}; done");
-                    (String::new(), input.clone(), format!("s{at}/"), run)
-                }
-                Kind::Gather(way) => {
-                    let pattern = format!("{input}/*.txt");
-                    let ways = [
-                        pattern.clone(),
-                        input.clone(),
-                        format!("src/../{pattern}"),
-                        format!("here/{pattern}"),
-                    ];
-                    let run = format!("{}; cat {pattern} >> {{outputs}}", begin(""));
-                    (String::new(), ways[*way].clone(), format!("s{at}.txt"), run)
-                }
-                Kind::Link => {
-                    let run = format!(": {tag}; ln -s {{inputs}} {{outputs}}; {trouble}");
-                    (String::new(), input.clone(), format!("s{at}.txt"), run)
-                }
-                Kind::InPlace => {
-                    let run =
-                        format!(": {tag}; sed -i y/abc/ABC/ {input}; {trouble}; sed -i y/de/DE/ {input}");
-                    (String::new(), format!("./{input}"), input.clone(), run)
-                }
-            };
-            let temp = if *is_temp { format!("temp = '{output}'") } else { String::new() };
-            let keys = format!("name = 's{at}'\n{each}\ninputs = '{inputs}'\noutputs = '{output}'\n{temp}");
-            writeln!(text, "[[tasks]]\n{keys}\nrun = '{run}'").unwrap();
-        }
-        text
+        let values = self.stages.iter().map(|stage| format!("p{} = {}", stage.id, stage.value));
+        let values = Vec::from_iter(values).join(", ");
+        let tasks = String::from_iter(self.stages.iter().map(|stage| stage.toml(self.prefix)));
+        format!("params = {{ {values} }}\ndefaults = {{ env = {{ LC_ALL = 'C' }} }}\n{tasks}")
     }
 
-    /// The sources and outputs after a first run, with `None` for those that are temporary.
+    /// The sources and outputs after a first run with no file in any inbox, with `None` for those that are
+    /// temporary. Noisy lines end at their `=`.
     pub fn expected(&self) -> BTreeMap<String, Option<String>> {
-        let (mut tree, mut temps) = (self.sources.clone(), BTreeSet::new());
-        for (at, Stage { kind, input, tag, is_temp }) in self.stages.iter().enumerate() {
-            let folder = format!("{input}/");
-            let files = tree.iter().filter_map(|(path, text)| Some((path.strip_prefix(&folder)?, text)));
-            let made: Vec<(String, String)> = match kind {
-                Kind::List(items) => items
-                    .iter()
-                    .map(|item| (format!("s{at}/{item}.txt"), format!("t{tag}{item}\n{}", tree[input])))
-                    .collect(),
-                Kind::Each => {
-                    files.map(|(name, text)| (format!("s{at}/{name}"), format!("t{tag}\n{text}"))).collect()
-                }
-                Kind::Split => (BTreeSet::from_iter(tree[input].lines()).into_iter().take(SHARDS))
-                    .map(|line| (format!("s{at}/{line}.txt"), format!("t{tag}{line}\n")))
-                    .collect(),
-                Kind::Gather(_) => {
-                    vec![(format!("s{at}.txt"), files.fold(format!("t{tag}\n"), |all, it| all + it.1))]
-                }
-                Kind::Link => vec![(format!("s{at}.txt"), tree[input].clone())],
-                Kind::InPlace => vec![(input.clone(), tree[input].to_uppercase())],
-            };
-            temps.extend(made.iter().filter(|_| *is_temp).map(|(path, _)| path.clone()));
+        let mut tree = self.sources.clone();
+        tree.insert("one.txt".into(), tree[self.current].clone());
+        let mut temps = BTreeSet::new();
+        for stage in &self.stages {
+            let made = self.made_by(stage, &tree);
+            if stage.is_temp {
+                temps.extend(made.keys().cloned());
+            }
+            if stage.kind == Kind::Link {
+                temps.remove(&stage.input);
+            }
             tree.extend(made);
         }
         tree.into_iter()
             .map(|(path, text)| (path.clone(), (!temps.contains(&path)).then_some(text)))
             .collect()
+    }
+
+    fn made_by(&self, stage: &Stage, tree: &Tree) -> Tree {
+        let Stage { id, input, .. } = stage;
+        let files_in = |folder: &str| {
+            let folder = format!("{folder}/");
+            tree.iter().filter_map(move |(path, text)| Some((path.strip_prefix(&folder)?, &**text)))
+        };
+        let joined = |folder: &str| String::from_iter(files_in(folder).map(|(_, text)| text));
+        let unlisted = match stage.unlisted {
+            Unlisted::Nothing => String::new(),
+            Unlisted::Named => tree["lib/a.txt"].clone(),
+            Unlisted::Variable => format!("v{}\n", self.variable),
+            Unlisted::Module => tree[&format!("lib/{}", tree["lib/which"])].clone(),
+            Unlisted::Folder => joined("extra"),
+            Unlisted::Output(other) | Unlisted::OptionalOutput(other) => {
+                tree[&format!("s{other}.txt")].clone()
+            }
+        };
+        let text = |label: &str, noise: &str, body: &str| {
+            let noise = if stage.is_noisy { format!("n{id}{noise}=\n") } else { String::new() };
+            format!("t{id}_{}{label}\n{noise}{body}{unlisted}", stage.set.unwrap_or(stage.value))
+        };
+        let in_folder = |name: &str, text: String| (format!("s{id}/{name}.txt"), text);
+        let one_file = |text: String| Tree::from([(stage.output(), text)]);
+        match &stage.kind {
+            Kind::List(items) => {
+                items.iter().map(|item| in_folder(item, text(item, item, &tree[input]))).collect()
+            }
+            Kind::Each => {
+                let stems = files_in(input).map(|(name, body)| (name.trim_end_matches(".txt"), body));
+                stems.map(|(stem, body)| in_folder(stem, text(stem, stem, body))).collect()
+            }
+            Kind::Split => {
+                let shards = BTreeSet::from_iter(tree[input].lines().filter(|line| !line.starts_with('n')));
+                shards.into_iter().take(SHARDS).map(|line| in_folder(line, text(line, "", ""))).collect()
+            }
+            Kind::Gather(_) => one_file(text("", "", &joined(input))),
+            Kind::Copy | Kind::Keep => one_file(text("", "", &tree[input])),
+            Kind::Link => one_file(tree[input].clone()),
+            Kind::InPlace => one_file(tree[input].to_uppercase()),
+            Kind::Consume => one_file(text("", "", "")),
+        }
     }
 }
