@@ -38,6 +38,19 @@ def test_a_run_makes_its_files_and_the_next_skips_them():
     assert squares().run("square-2", force=True)["square-2"].status == "succeeded"
 
 
+def test_an_earlier_result_is_restored_here_and_in_a_folder_that_shares_the_cache():
+    def run(folder, word):
+        pipeline = hetsched.Pipeline(f"{folder}/p.toml", params={"word": ""})
+        pipeline.task("say", "echo {params.word} > {outputs}", outputs=["out"])
+        return pipeline.run(set={"word": word}, cache=Path("shared"), cache_size="1MB")["say"]
+
+    assert [run("first", word).status for word in ("a", "b")] == ["succeeded"] * 2
+    back = run("first", "a")
+    assert (back.status, back.attempts) == ("restored", 0) and "`word`" in back.reason
+    assert run("second", "b").status == "restored"
+    assert [Path(folder, "out").read_text() for folder in ("first", "second")] == ["a\n", "b\n"]
+
+
 def test_parameters_and_grids_read_as_python_prints_them():
     pipeline = hetsched.Pipeline(params={"tag": "a b"})
     pipeline.task(

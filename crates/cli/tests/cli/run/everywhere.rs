@@ -50,6 +50,11 @@ outputs = ["model"]
 run = "echo step >> checkpoint; echo half >> model; test $HETSCHED_ATTEMPT = 2"
 
 [[tasks]]
+name = "import"
+outputs = ["imported"]
+run = "sh main.sh > imported"
+
+[[tasks]]
 name = "strict"
 inputs = ["setting"]
 outputs = ["strict"]
@@ -64,6 +69,8 @@ pub fn check(run: impl Fn(&Folder, &[&str]) -> Ran) {
     {
         folder.write(file, text);
     }
+    folder.write("main.sh", "cat module");
+    folder.write("module", "first\n");
     run(&folder, &[]).exits(0);
     assert_eq!(folder.read("joined"), "A\nB\none\n");
     assert!(!folder.path("upper/a").exists(), "temporary outputs are deleted");
@@ -80,6 +87,17 @@ pub fn check(run: impl Fn(&Folder, &[&str]) -> Ran) {
         "upper-a upper-b join wrapped"
     );
     assert_eq!(folder.read("joined"), "A\nB\ntwo\n");
+
+    let back = run(&folder, &[]).exits(0);
+    assert_eq!(back.did(), ["", "join wrapped"]);
+    assert_eq!(back.task("join")["reason"], "`word` was two, and is one");
+    assert_eq!(folder.read("joined"), "A\nB\none\n");
+
+    // Nothing lists or names this file.
+    folder.write("module", "second\n");
+    let traced = run(&folder, &[]).exits(0);
+    assert_eq!([traced.with("succeeded"), folder.read("imported")], ["import", "second\n"]);
+    assert_eq!(traced.task("import")["reason"], "`module` changed");
 
     folder.write("source", "a c");
     assert_eq!(run(&folder, &["join"]).exits(0).with("succeeded"), "split upper-a upper-c join");

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::{Folder, Started};
+use super::{Folder, Ran, Started};
 
 /// A copy of an example's own files, without anything that a run in the checkout has made.
 fn example(name: &str, files: &[&str]) -> Folder {
@@ -18,14 +18,19 @@ fn example(name: &str, files: &[&str]) -> Folder {
     folder
 }
 
-/// The names of the tasks that a run runs. `HETSCHED_TEST_PYTHON`'s folder comes first on its `PATH`.
+/// The names of the tasks that a run runs.
 fn ran(folder: &Folder, args: &[&str]) -> String {
+    run(folder, args).with("succeeded")
+}
+
+/// `HETSCHED_TEST_PYTHON`'s folder comes first on its `PATH`.
+fn run(folder: &Folder, args: &[&str]) -> Ran {
     let mut command = folder.command("run", args);
     if let Some(python) = std::env::var_os("HETSCHED_TEST_PYTHON") {
         let programs = Path::new(&python).parent().unwrap().display();
         command.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));
     }
-    Started::new(&mut command).wait().exits(0).with("succeeded")
+    Started::new(&mut command).wait().exits(0)
 }
 
 fn replace(folder: &Folder, file: &str, old: &str, new: &str) {
@@ -81,14 +86,14 @@ fn variants_are_found_and_a_change_runs_only_what_it_affects() {
 
     assert_eq!(ran(&folder, &["--set", "quality=100000"]), "table");
     assert_eq!(folder.read("variants.tsv").lines().count(), 1);
-    assert_eq!(ran(&folder, &[]), "table");
+    assert_eq!(run(&folder, &[]).did(), ["", "table"]);
     replace(&folder, "tabulate.sh", "chromosome", "contig");
     assert_eq!(ran(&folder, &[]), "table");
 
     // The calls need their temporary inputs again. No read maps as surely as this.
     assert_eq!(ran(&folder, &["--set", "mapq=61"]), format!("{bams} call-control call-treated table"));
     assert_eq!(folder.read("variants.tsv").lines().count(), 1);
-    assert_eq!(ran(&folder, &[]), format!("{bams} call-control call-treated table"));
+    assert_eq!(run(&folder, &[]).did(), ["", "call-control call-treated table"]);
     // These calls come out the same, so the table stays.
     assert_eq!(ran(&folder, &["--set", "mapq=21"]), format!("{bams} call-control call-treated"));
     replace(&folder, "config.yaml", "mapq: 20", "mapq: 21");
@@ -132,4 +137,37 @@ fn a_sweep_retrains_only_when_other_settings_win() {
     replace(&folder, "p.toml", "C = [0.1, 10]", "C = [0.1, 10, 1e-3]");
     assert_eq!(ran(&folder, &[]), trials(["1e-3-0.01", "1e-3-1"]));
     assert_eq!(folder.read("ranking.txt").lines().count(), 6);
+}
+
+#[test]
+#[ignore = "needs Python with scikit-learn"]
+fn a_sweep_goes_back_to_an_earlier_parameter_and_serves_a_second_checkout_without_running() {
+    let checkout = || {
+        let folder = example("sweep", &["make_data.py", "model.py"]);
+        replace(&folder, "p.toml", "C = [0.1, 10], gamma = [0.01, 1]", "C = [10], gamma = [1]");
+        folder
+    };
+    let results = |folder: &Folder| {
+        ["data.npz", "scores/10-1-3.txt", "ranking.txt", "model.pickle"]
+            .map(|path| fs::read(folder.path(path)).unwrap())
+    };
+    let shared = tempfile::tempdir().unwrap();
+    let sharing = ["--cache", shared.path().to_str().unwrap()];
+    let all = "data score-10-1-1 score-10-1-2 score-10-1-3 mean-10-1 pick retrain";
+
+    let first = checkout();
+    assert_eq!(run(&first, &sharing).did(), [all, ""]);
+    let first_results = results(&first);
+    assert_eq!(run(&first, &["--set", "samples=200"]).did(), [all, ""]);
+    assert!(results(&first) != first_results);
+    assert_eq!(run(&first, &[]).did(), ["", all]);
+    assert!(results(&first) == first_results);
+
+    let second = checkout();
+    assert_eq!(run(&second, &sharing).did(), ["", all]);
+    assert!(results(&second) == first_results);
+
+    // No task lists the script.
+    replace(&second, "model.py", "import pickle", "import pickle  # edited");
+    assert_eq!(ran(&second, &sharing), "score-10-1-1 score-10-1-2 score-10-1-3 retrain");
 }

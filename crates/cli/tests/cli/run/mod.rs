@@ -83,7 +83,7 @@ impl Folder {
     fn command(&self, subcommand: &str, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hetsched"));
         command.arg(subcommand).arg(self.path("p.toml")).arg("--json").args(args);
-        command.current_dir("/").env("CUDA_VISIBLE_DEVICES", "");
+        command.current_dir("/").env("CUDA_VISIBLE_DEVICES", "").env_remove("HETSCHED_CACHE");
         command
     }
 
