@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod clean;
 mod emulate;
 mod engine;
 mod error;
@@ -16,12 +17,13 @@ mod sites;
 mod source;
 
 pub use backend::Bind;
+pub use clean::{CleanOptions, clean};
 pub use emulate::emulate;
 pub use engine::{Engine, Planner, Policy, Summary};
 pub use error::Error;
 pub use events::{Attempt, Cause, Event, Failure};
 pub use gpu::{GpuHistory, StoredProfiles};
-pub use inspect::{CleanOptions, Description, Inspection, Log, Standing, TaskStatus, TypeHistory, clean};
+pub use inspect::{Description, Inspection, Log, Standing, TaskStatus, TypeHistory};
 pub use ledger::state::StateLoader;
 pub use ledger::state::record::Measurement;
 pub use ledger::state::runs::PastRun;

@@ -8,7 +8,7 @@ use taskgraph::{Machine, Placement, Plan, Problem, Span, Status, TaskId, Trace};
 
 use crate::error::Error;
 use crate::events::Attempt;
-use rerun::Reason;
+use rerun::{Reason, SetAside};
 
 /// How a run went.
 #[derive(Debug)]
@@ -34,6 +34,8 @@ pub struct Outcome {
     pub replans: usize,
     /// For a dry run on Slurm: what would be submitted if all tasks were ready at once.
     pub sbatch_lines: Vec<String>,
+    /// The files that were set aside, or would be.
+    pub set_aside: Vec<SetAside>,
     /// If one was asked for.
     pub picture: Option<Picture>,
 }
@@ -107,6 +109,7 @@ impl Outcome {
             informed: true,
             replans: 0,
             sbatch_lines: Vec::new(),
+            set_aside: Vec::new(),
             picture: None,
         }
     }

@@ -46,7 +46,7 @@ fn print_runs(out: &mut impl Write, runs: &[PastRun]) -> Result<()> {
     writeln!(
         out,
         "{}",
-        style("began                       took  ended        succeeded  failed  up to date").dim()
+        style("began                       took  ended        succeeded  failed  up to date  restored").dim()
     )?;
     // Only a parameter that has had several values tells runs apart.
     let varies = |name: &String| runs.iter().any(|run| run.params.get(name) != last.params.get(name));
@@ -62,9 +62,11 @@ fn print_runs(out: &mut impl Write, runs: &[PastRun]) -> Result<()> {
         let params =
             run.params.iter().filter(|(name, _)| varies(name)).map(|(name, value)| format!("{name}={value}"));
         let asked = label(&Vec::from_iter(run.targets.iter().cloned().chain(params)).join(" "), 80);
-        let (PastRun { succeeded, failed, up_to_date, .. }, took) = (run, seconds(run.seconds));
-        let line =
-            format!("{began}  {took:>10}  {ending:11} {succeeded:>10} {failed:>7} {up_to_date:>11}  {asked}");
+        let PastRun { succeeded, failed, up_to_date, restored, .. } = run;
+        let took = seconds(run.seconds);
+        let line = format!(
+            "{began}  {took:>10}  {ending:11} {succeeded:>10} {failed:>7} {up_to_date:>11} {restored:>9}  {asked}"
+        );
         writeln!(out, "{}", line.trim_end())?;
     }
     writeln!(out)

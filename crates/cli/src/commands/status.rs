@@ -1,74 +1,125 @@
 //! `hetsched status`.
 
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use console::style;
-use runner::{Standing, TaskStatus};
+use runner::{Inspection, Listing, Standing, TaskStatus};
 use serde::Serialize;
 
 use crate::exit::Outcome;
-use crate::pipeline;
 use crate::terminal::{self, count, label, padded, widest};
+use crate::{cache, pipeline};
+
+const WORDS: [&str; 5] = ["up to date", "running", "restorable", "due", "failed"];
+/// Enough of a hash to compare two by eye.
+const HASH_DIGITS: usize = 16;
 
 /// Say of each task whether it is up to date, due, running or failed, and why; also during a run
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     pipeline: pipeline::Args,
-    /// Only these tasks and what they need
+    /// Only these tasks and what they need; for one that is a single task, list what it was made from
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
+    #[command(flatten)]
+    cache: cache::Args,
 }
 
 #[derive(Serialize)]
-struct Task<'a> {
-    name: &'a str,
+struct Task {
+    name: String,
     status: Standing,
+    /// Whether a run would take its outputs from the cache.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    restorable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     log: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    manifest: Option<Listing>,
 }
 
-const WORDS: [(Standing, &str); 4] = [
-    (Standing::UpToDate, "up to date"),
-    (Standing::Running, "running"),
-    (Standing::Due, "due"),
-    (Standing::Failed, "failed"),
-];
+impl Task {
+    fn new(status: TaskStatus) -> Self {
+        Self {
+            name: status.name,
+            status: status.standing,
+            restorable: status.would_restore,
+            reason: status.reason.map(|reason| reason.to_string()),
+            log: status.log.map(|log| log.display().to_string()),
+            manifest: None,
+        }
+    }
+
+    fn word(&self) -> &'static str {
+        match self.status {
+            Standing::UpToDate => "up to date",
+            Standing::Running => "running",
+            Standing::Due if self.restorable => "restorable",
+            Standing::Due => "due",
+            Standing::Failed => "failed",
+        }
+    }
+}
 
 pub fn main(args: Args, json: bool) -> Outcome {
-    let mut inspection = args.pipeline.inspect()?;
+    let (file, stored) = args.pipeline.read()?;
+    let overrides = args.pipeline.overrides.overrides();
+    let mut inspection = Inspection::with_cache(file, stored, &overrides, &args.cache.settings()?)
+        .with_context(|| args.pipeline.name())?;
     let statuses = inspection.status(&args.targets).with_context(|| args.pipeline.name())?;
     pipeline::print_warnings(&mut inspection);
-    let tasks = statuses.iter().map(|TaskStatus { name, standing, reason, log, .. }| Task {
-        name,
-        status: *standing,
-        reason: reason.as_ref().map(ToString::to_string),
-        log: log.as_ref().map(|log| log.display().to_string()),
-    });
+    let mut tasks = Vec::from_iter(statuses.into_iter().map(Task::new));
+    for (name, manifest) in args.targets.iter().filter_map(|target| inspection.manifest(target)) {
+        if let Some(task) = tasks.iter_mut().find(|task| task.name == name) {
+            task.manifest = Some(manifest);
+        }
+    }
     if json {
-        terminal::print_json(&serde_json::json!({ "version": 1, "tasks": Vec::from_iter(tasks) }))?;
-        return Ok(ExitCode::SUCCESS);
+        terminal::print_json(&serde_json::json!({ "version": 1, "tasks": tasks }))?;
+    } else {
+        print(&tasks)?;
     }
-    let (mut out, width) =
-        (BufWriter::new(std::io::stdout().lock()), widest(statuses.iter().map(|it| &*it.name), 60));
-    for Task { name, status, reason, log } in tasks {
-        let word = WORDS.iter().find(|(standing, _)| *standing == status).map_or("", |(_, word)| word);
-        let word = if status == Standing::Failed { style(word).red() } else { style(word) };
-        let why = label(
-            &Vec::from_iter(reason.into_iter().chain(log.map(|log| format!("log: {log}")))).join("; "),
-            400,
-        );
-        writeln!(out, "{}", format!("{}  {word:10}  {why}", padded(name, width)).trim_end())?;
-    }
-    let counts =
-        WORDS.map(|(standing, word)| (statuses.iter().filter(|it| it.standing == standing).count(), word));
-    let counts: Vec<_> =
-        counts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}")).collect();
-    writeln!(out, "{}: {}", count(statuses.len(), "task"), counts.join(", "))?;
-    out.flush()?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn print(tasks: &[Task]) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let width = widest(tasks.iter().map(|task| &*task.name), 60);
+    for task in tasks {
+        let word =
+            if task.status == Standing::Failed { style(task.word()).red() } else { style(task.word()) };
+        let log = task.log.as_ref().map(|log| format!("log: {log}"));
+        let why = label(&Vec::from_iter(task.reason.clone().into_iter().chain(log)).join("; "), 400);
+        writeln!(out, "{}", format!("{}  {word:10}  {why}", padded(&task.name, width)).trim_end())?;
+        if let Some(manifest) = &task.manifest {
+            print_manifest(&mut out, manifest)?;
+        }
+    }
+    let counts = WORDS.map(|word| (tasks.iter().filter(|task| task.word() == word).count(), word));
+    let counts = counts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}"));
+    writeln!(out, "{}: {}", count(tasks.len(), "task"), Vec::from_iter(counts).join(", "))?;
+    out.flush()
+}
+
+fn print_manifest(out: &mut impl Write, manifest: &Listing) -> io::Result<()> {
+    writeln!(out, "  the manifest of its last success, {:.HASH_DIGITS$}:", manifest.digest)?;
+    for entry in &manifest.entries {
+        let hash = entry.hash.as_deref().unwrap_or_default();
+        let mode = if entry.executable { " (executable)" } else { "" };
+        writeln!(
+            out,
+            "  {:8}  {hash:HASH_DIGITS$.HASH_DIGITS$}  {}{mode}",
+            entry.kind,
+            label(&entry.name, 400)
+        )?;
+    }
+    if !manifest.complete {
+        writeln!(out, "  it is incomplete: not every process was traced, so it may have read other files")?;
+    }
+    Ok(())
 }

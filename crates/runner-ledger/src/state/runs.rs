@@ -23,7 +23,7 @@ pub enum Ending {
     Interrupted,
 }
 
-/// A run that started at least one task, and was not killed.
+/// A run that started or restored at least one task, and was not killed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PastRun {
     /// The version of this line.
@@ -40,6 +40,9 @@ pub struct PastRun {
     pub failed: usize,
     /// How many were up to date.
     pub up_to_date: usize,
+    /// How many were restored from the cache.
+    #[serde(default)]
+    pub restored: usize,
     /// The targets that it was given.
     pub targets: Vec<String>,
     /// The values that its parameters had.

@@ -50,13 +50,14 @@ pub(super) fn outcome(
     };
     let tasks = order.into_iter().map(result).collect();
     let is_complete = options.dry_run || work.is_complete();
-    let has_run = summary.is_some() && !options.dry_run;
+    let was_planned = summary.is_some();
     let mut outcome = match summary {
         Some(summary) => summary.into_outcome(tasks, is_complete),
         None => Outcome::new(tasks, if is_complete { Ending::Succeeded } else { Ending::Failed }),
     };
     outcome.picture = picture;
-    if has_run {
+    outcome.set_aside = work.set_aside().into();
+    if !options.dry_run && (was_planned || outcome.having(Status::Restored) > 0) {
         // The results stand without their line in the list of runs.
         let _ = runs::append(&work.stored().layout.runs, &past_run(&work, options, &outcome));
     }
@@ -74,6 +75,7 @@ fn past_run(work: &PipelineRun, options: &Options<'_>, outcome: &Outcome) -> Pas
         succeeded: outcome.having(Status::Succeeded),
         failed: outcome.having(Status::Failed),
         up_to_date: outcome.having(Status::UpToDate),
+        restored: outcome.having(Status::Restored),
         targets: options.selection.targets.clone(),
         params: work.workflow().pipeline.params.leaves().into_iter().collect(),
     }

@@ -23,6 +23,8 @@ struct Output<'a> {
     replans: usize,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     sbatch: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    set_aside: &'a [runner::SetAside],
     tasks: Vec<Task<'a>>,
 }
 
@@ -95,6 +97,7 @@ fn print_json(outcome: &Outcome, is_dry_run: bool, gathers: &Gathers) -> Result<
         predicted_makespan: outcome.predicted_makespan,
         replans: outcome.replans,
         sbatch: &outcome.sbatch_lines,
+        set_aside: &outcome.set_aside,
         tasks: outcome
             .tasks
             .iter()

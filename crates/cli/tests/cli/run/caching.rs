@@ -55,7 +55,8 @@ fn going_back_runs_nothing_and_every_view_says_so() {
     assert_eq!(["model", "scores/a", "scores/b"].map(|path| folder.read(path)), ["1\ndata\n"; 3]);
     assert!(folder.read("report.html").contains("2 tasks restored from the cache"));
     assert_eq!(printed(&folder, &["run", "p.toml", "--set", "rate=2"]), "2 tasks: 2 restored\n");
-    assert_eq!(folder.call("history", &[]).json["types"][0]["runs"], 2);
+    let history = folder.call("history", &[]).json;
+    assert_eq!([&history["types"][0]["runs"], &history["runs"][3]["restored"]], [2, 2]);
 }
 
 #[test]
@@ -162,7 +163,7 @@ fn status_lists_the_manifest_of_a_task_that_it_is_given() {
     assert!(!printed(&folder, &["status", "p.toml"]).contains("main.sh"));
     let listed = printed(&folder, &["status", "p.toml", "t"]);
     // BLAKE3 of no bytes begins like this.
-    for text in ["sh main.sh data > o", "af1349b9", "module"] {
+    for text in ["main.sh", "af1349b9", "module"] {
         assert!(listed.contains(text), "no `{text}` in {listed}");
     }
     assert!(folder.call("status", &["t"]).task("t")["manifest"].to_string().contains("module"));

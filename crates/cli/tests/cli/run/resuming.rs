@@ -117,8 +117,8 @@ fn half_an_output_is_not_trusted_after_a_failure_or_a_kill() {
         }
         folder.write("trouble", trouble);
         let started = folder.start(&[]);
-        folder.await_line("o");
         if trouble != "exit 1" {
+            folder.await_line("o");
             started.signal(Signal::SIGKILL);
         }
         started.wait();

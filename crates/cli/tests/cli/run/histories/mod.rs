@@ -2,7 +2,7 @@
 //!
 //! After each command, every text that the user wrote or that cannot be made again is still in some file outside
 //! the caches. After each run that is checked, the outputs are those of a first run, and a second run does nothing.
-//! `HETSCHED_HISTORIES=1000..5000` tries other seeds, and more. A history that fails is shrunk, and its folder kept.
+//! `HETSCHED_HISTORIES=1000..5000` tries other seeds, and more. Failures are shrunk, and their folders kept.
 
 mod edits;
 mod model;
@@ -20,7 +20,9 @@ use super::*;
 
 const SEEDS: Range<u64> = 0..200;
 const ROUNDS: usize = 3;
-const MOST_FAILURES: usize = 4;
+const MOST_FAILURES: usize = 20;
+/// Shrinking plays a history dozens of times.
+const SHRUNK_PER_KIND: usize = 2;
 
 #[derive(Clone, Copy)]
 enum Action {
@@ -73,6 +75,12 @@ struct History {
 struct Failure {
     cause: String,
     world: World,
+}
+
+impl Failure {
+    fn kind(&self) -> &str {
+        self.cause.split(':').next().unwrap()
+    }
 }
 
 impl History {
@@ -152,10 +160,9 @@ impl History {
 
     /// A failure of the same kind, in a history from which as much as can be is taken away.
     fn shrink(mut self, mut failure: Failure) -> Failure {
-        let kind = |failure: &Failure| failure.cause.split(':').next().map(String::from);
         let mut next = 0;
         while let Some(simpler) = self.simpler().into_iter().nth(next) {
-            match simpler.play().filter(|found| kind(found) == kind(&failure)) {
+            match simpler.play().filter(|found| found.kind() == failure.kind()) {
                 Some(found) => {
                     self = simpler;
                     failure = found;
@@ -176,22 +183,25 @@ fn seeds() -> Range<u64> {
 #[test]
 fn whatever_happened_before_nothing_is_lost_and_a_run_leaves_what_a_first_run_would() {
     let seeds = Mutex::new(seeds());
-    let failed = Mutex::new(Vec::new());
+    let failed = Mutex::new(Vec::<(u64, String)>::new());
     let next_seed = || seeds.lock().unwrap().next();
     let try_seeds = || {
         while let Some(seed) = next_seed() {
             let history = History::random(seed);
             let Some(failure) = history.play() else { continue };
-            let Failure { cause, world } = history.shrink(failure);
-            let text = format!("{}\n{}", world.story.join("\n"), world.model.toml());
-            eprintln!("==== seed {seed}, kept in {}: {cause}\n{text}", world.outer.0.keep().display());
             let mut failed = failed.lock().unwrap();
-            failed.push(seed);
+            let alike = failed.iter().filter(|(_, kind)| kind == failure.kind()).count();
+            failed.push((seed, failure.kind().to_owned()));
             if failed.len() >= MOST_FAILURES {
                 *seeds.lock().unwrap() = 0..0;
             }
+            drop(failed);
+            let Failure { cause, world } =
+                if alike < SHRUNK_PER_KIND { history.shrink(failure) } else { failure };
+            let text = format!("{}\n{}", world.story.join("\n"), world.model.toml());
+            eprintln!("==== seed {seed}, kept in {}: {cause}\n{text}", world.outer.0.keep().display());
         }
     };
     std::thread::scope(|scope| (0..cpus().clamp(2, 8)).for_each(|_| _ = scope.spawn(try_seeds)));
-    assert_eq!(failed.into_inner().unwrap(), [0; 0], "these seeds failed");
+    assert_eq!(failed.into_inner().unwrap(), [], "these seeds failed");
 }
