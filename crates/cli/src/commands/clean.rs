@@ -10,7 +10,7 @@ use crate::exit::Outcome;
 use crate::pipeline;
 use crate::terminal::{self, count, label, warn};
 
-/// Remove the outputs that tasks made and nobody changed, and the leftovers of tasks that are gone
+/// Remove the outputs that can be made again, and set the others aside
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
