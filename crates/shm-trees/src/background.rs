@@ -152,19 +152,26 @@ impl Background {
         let is_long = size_of_val(&*data) >= WORTH_A_WAKE_UP;
         let outcome = Arc::new(Mutex::new(None));
         let for_job = outcome.clone();
+        let mut state = lock(&self.shared.state);
+        state.started += 1;
+        let number = state.started;
+        self.memory.control(self.rank).announce_start(number);
         let job = move |Channel { endpoint, routes }: &mut Channel| {
             let ended = catch_unwind(AssertUnwindSafe(|| {
                 let op = Kernel::new(op);
-                endpoint
-                    .call(call, |at| algorithms::allreduce(at, routes, None, cast_slice_mut(&mut data), &op))
+                endpoint.call(call, |at| {
+                    // Until its caller waits, a rank that starts late holds nobody up.
+                    let timeout = std::mem::replace(&mut at.timeout, Duration::MAX);
+                    let started = at.wait_for_starts(number);
+                    at.timeout = timeout;
+                    started?;
+                    algorithms::allreduce(at, routes, None, cast_slice_mut(&mut data), &op)
+                })
             }));
             let fault = |Broken| Fault::of(&endpoint.memory).expect("a broken group has a fault");
             *lock(&for_job) = Some(ended.map(|result| result.map(|()| data).map_err(fault)));
         };
-        let mut state = lock(&self.shared.state);
         state.jobs.push_back(Box::new(job));
-        state.started += 1;
-        let number = state.started;
         let must_wake = std::mem::take(&mut state.is_helper_parked) || is_long;
         drop(state);
         if must_wake {

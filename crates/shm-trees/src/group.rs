@@ -7,6 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use crate::background::{Background, Pending};
 use crate::op::Kernel;
 use crate::parts::Parts;
+use crate::protocol::layout::Memory;
 use crate::protocol::{Broken, Endpoint, Fault, Incoming, Kind, Mailbox, Outgoing, Signature};
 use crate::routes::Routes;
 use crate::segment::Segment;
@@ -384,6 +385,7 @@ impl Group {
     /// rank. A thread carries it on, and [`wait`](Self::wait) gives `data` back with the same bits as that call.
     ///
     /// Every rank starts the same ones in the same order. Any number may be pending, with any calls between.
+    /// A rank that drops its group before one has ended has left that call, which fails it for the others.
     ///
     /// ```
     /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
@@ -413,7 +415,7 @@ impl Group {
             }
         };
         let pending = background.start(call, data, op);
-        self.endpoint.announce_start(pending.number);
+        self.endpoint.memory.control(self.rank()).announce_start(pending.number);
         Ok(pending)
     }
 

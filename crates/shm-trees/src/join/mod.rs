@@ -12,7 +12,7 @@ use topo::{LocalRank, Topology};
 
 use self::rendezvous::Seat;
 use crate::protocol::layout::{BLOCKS, MAX_RANKS, Memory};
-use crate::protocol::{Kind, Signature};
+use crate::protocol::{Fault, Kind, Signature};
 use crate::routes::{Routes, TreeSettings};
 use crate::tree::{check_rank, check_shape};
 use crate::{Error, Group, Level, Location, Shape, algorithms, sys};
@@ -162,5 +162,19 @@ pub(crate) fn split(whole: &mut Group, part: u64) -> Result<Group, Error> {
     let builder = whole.settings.clone().location(whole.locations()[whole.rank()]);
     // Waiting in the whole group, where every rank is known already, finds one that dies before it has entered.
     let entered = || whole.call(call, |at, routes| algorithms::barrier(at, routes, 0));
-    builder.form(&format!("part.{random:016x}"), seat, entered).map_err(|error| whole.abort(error))
+    builder.form(&format!("part.{random:016x}"), seat, entered).map_err(|error| {
+        let fault = match error {
+            // The error is the whole group's already.
+            _ if whole.endpoint.check().is_err() => return whole.endpoint.memory.error(),
+            Error::Died { rank } => Fault::Died { rank: members[rank] },
+            Error::Left { rank } => Fault::Left { rank: members[rank] },
+            Error::Aborted { rank } => Fault::Aborted { rank: members[rank] },
+            Error::Timeout { rank, after } => {
+                Fault::Timeout { rank: members[rank], millis: after.as_millis() as u64 }
+            }
+            _ => return whole.abort(error),
+        };
+        whole.endpoint.raise(fault);
+        whole.endpoint.memory.error()
+    })
 }

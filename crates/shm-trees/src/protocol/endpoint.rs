@@ -134,13 +134,6 @@ impl<M: Memory> Endpoint<M> {
         Step { note: Some(note), ..self.step(keeps_off_the_note) }
     }
 
-    /// Tells the others that this rank has started so many allreduces in the background.
-    pub(crate) fn announce_start(&self, count: u64) {
-        let control = self.memory.control(self.rank);
-        control.started.store(count, Release);
-        control.wakeups.notify();
-    }
-
     /// Waits until every other rank has started so many.
     pub(crate) fn wait_for_starts(&self, count: u64) -> Result<(), Broken> {
         for peer in self.peers() {

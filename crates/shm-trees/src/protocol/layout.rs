@@ -77,6 +77,14 @@ pub(crate) struct Control {
     pub(crate) claimed: [AtomicU64; SLOTS],
 }
 
+impl Control {
+    /// Tells the others that this rank has started so many allreduces in the background.
+    pub(crate) fn announce_start(&self, count: u64) {
+        self.started.store(count, Release);
+        self.wakeups.notify();
+    }
+}
+
 /// Read only to diagnose a long wait, so that writing it costs no cache miss.
 #[repr(C)]
 pub(crate) struct Status {

@@ -8,6 +8,7 @@ pub(super) mod primitives;
 use mail::{receive_from_each_other, reuse_a_cell};
 use memory::{Model, Rank};
 
+use super::layout::Memory;
 use super::sync::Edge;
 use super::{Broken, Fault, Kind, Signature};
 use crate::op::Kernel;
@@ -174,7 +175,7 @@ fn uneven_parts_are_gathered_in_rounds_and_other_counts_are_noticed() {
 #[test]
 fn a_rank_that_sleeps_for_a_start_is_woken() {
     let body = |rank: &mut Rank| {
-        rank.at.announce_start(1);
+        rank.at.memory.control(rank.at.rank).announce_start(1);
         rank.at.wait_for_starts(1).unwrap();
     };
     Model::sleeping(2, 3).check(body, drop);

@@ -1,10 +1,12 @@
 //! Allreduces that are started, and waited for later.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Barrier;
+use std::time::Duration;
 
 use shm_trees::{Error, Max, Sum};
 
-use super::support::{Copies, group, linger, wait_until};
+use super::support::{Copies, group, linger, threads, wait_until};
 
 #[test]
 fn many_may_be_pending_among_other_calls_and_give_the_bits_of_the_plain_call() {
@@ -98,5 +100,18 @@ fn a_panicking_operation_panics_in_wait_and_fails_the_others() {
         let pending = group.start_allreduce(vec![1], op).unwrap();
         assert_eq!(catch_unwind(AssertUnwindSafe(|| group.wait(pending))).is_err(), rank == 1);
         assert!(matches!(group.barrier(), Err(Error::Aborted { rank: 1, .. })));
+    });
+}
+
+#[test]
+fn the_timeout_does_not_run_while_nobody_waits() {
+    const TIMEOUT: Duration = Duration::from_secs(2);
+    let started = Barrier::new(2);
+    threads(2, |rank, builder| {
+        let mut group = builder.timeout(TIMEOUT).join("test", rank, 2).unwrap();
+        std::thread::sleep(TIMEOUT.mul_f64(1.25 * rank as f64));
+        let pending = group.start_allreduce(vec![1], Sum).unwrap();
+        started.wait();
+        assert_eq!(group.wait(pending).unwrap(), [2]);
     });
 }

@@ -76,3 +76,21 @@ fn thirty_two_ranks_with_parts_and_a_started_allreduce_fit_in_64_mib() {
     let process = Process::start(&mut copies.command(&["unshare", "-rm", "sh", "-c", mount, "sh"], 0));
     assert!((0..32).all(|_| process.hear() == "96"));
 }
+
+#[test]
+fn a_rank_that_dies_at_any_moment_of_a_split_is_named_by_its_number_in_the_whole() {
+    let name = "splitting::a_rank_that_dies_at_any_moment_of_a_split_is_named_by_its_number_in_the_whole";
+    let copies = Copies::new(name, |rank, builder| {
+        let mut whole = builder.join("test", rank, 3).unwrap();
+        say("joined");
+        say(std::iter::repeat_with(|| whole.split(rank.min(1))).find_map(Result::err).unwrap());
+        linger();
+    });
+    for round in 0..8 {
+        let mut ranks = Vec::from([0, 1, 2].map(|rank| copies.start(rank)));
+        ranks.iter().for_each(|rank| assert_eq!(rank.hear(), "joined"));
+        std::thread::sleep(std::time::Duration::from_millis(3 * round));
+        ranks.remove(2).kill();
+        ranks.iter().for_each(|rank| assert_eq!(rank.hear(), "rank 2 died"));
+    }
+}
