@@ -12,7 +12,7 @@ pub enum Supervisor {}
 
 /// Ends a wait from another thread. There is none on this system.
 #[derive(Clone, Debug)]
-pub enum Waker {}
+pub struct Waker(());
 
 #[allow(missing_docs, reason = "they are documented for Linux")]
 impl Supervisor {
