@@ -45,7 +45,7 @@ fn ran(task: TaskIndex, began: f64, result: TaskResult) -> Ended {
     Ended {
         peak_memory: result.peak_memory,
         ran: Some(start..end),
-        accesses: result.accesses,
+        accesses: result.accesses.map(|accesses| *accesses),
         ..Ended::new(task, exit)
     }
 }

@@ -116,7 +116,7 @@ pub(crate) struct TaskResult {
     pub ended_at: Option<f64>,
     pub peak_memory: Option<f64>,
     #[serde(default)]
-    pub accesses: Option<Accesses>,
+    pub accesses: Option<Box<Accesses>>,
     /// See [`Submission::doubts_failures`].
     #[serde(default)]
     pub is_doubted: bool,

@@ -16,6 +16,21 @@ struct Tally {
     seconds: f64,
 }
 
+/// What each type has shown so far.
+pub(super) struct Estimates {
+    tallies: FxHashMap<String, Tally>,
+    /// For a type of which none has ended, how long the oldest has run.
+    ages: FxHashMap<String, f64>,
+}
+
+impl Estimates {
+    /// By its own figure, if it has one.
+    pub fn seconds(&self, task: &Summary) -> Option<f64> {
+        let mean = || self.tallies.get(&task.task_type).map(|tally| tally.seconds / tally.tasks);
+        task.expected_seconds.or_else(mean).or_else(|| self.ages.get(&task.task_type).copied())
+    }
+}
+
 /// Each task has its urgency.
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
@@ -55,12 +70,8 @@ impl Backlog {
         tally.seconds += seconds;
     }
 
-    /// Gives a task's expected seconds, by its own figure or else by what its type has shown so far.
     /// `running` are the pool's running tasks with their ages.
-    pub(super) fn estimator<'a>(
-        &self,
-        running: impl Iterator<Item = (&'a Summary, f64)>,
-    ) -> Box<dyn Fn(&Summary) -> Option<f64>> {
+    pub(super) fn estimates<'a>(&self, running: impl Iterator<Item = (&'a Summary, f64)>) -> Estimates {
         let mut tallies = self.tallies.clone();
         let mut ages = FxHashMap::<String, f64>::default();
         for (task, age) in running {
@@ -71,10 +82,7 @@ impl Backlog {
                 *oldest = oldest.max(age);
             }
         }
-        Box::new(move |task| {
-            let mean = || tallies.get(&task.task_type).map(|tally| tally.seconds / tally.tasks);
-            task.expected_seconds.or_else(mean).or_else(|| ages.get(&task.task_type).copied())
-        })
+        Estimates { tallies, ages }
     }
 
     /// Shows the jobs as many tasks as fill `room`, the most urgent first. `size` gives a task's share of a job.

@@ -17,7 +17,7 @@ mod update;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use self::backlog::Backlog;
+use self::backlog::{Backlog, Estimates};
 pub(crate) use self::draft::Draft;
 use self::jobs::Jobs;
 use self::rebuffs::Rebuffs;
@@ -141,8 +141,8 @@ impl Pool {
         });
     }
 
-    fn estimator(&self, now: f64) -> Box<dyn Fn(&Summary) -> Option<f64>> {
-        self.backlog.estimator(self.jobs.running().map(|(task, began)| (task, (now - began).max(0.0))))
+    fn estimates(&self, now: f64) -> Estimates {
+        self.backlog.estimates(self.jobs.running().map(|(task, began)| (task, (now - began).max(0.0))))
     }
 
     /// The jobs to add, so that each will have about `pack` seconds of work.
@@ -156,13 +156,13 @@ impl Pool {
             let jobs = self.backlog.tasks().count().saturating_sub(takers.len());
             return (jobs > 0).then_some(Shortage { jobs, window: 0.0, urgency });
         }
-        let estimate = self.estimator(now);
+        let estimates = self.estimates(now);
         let mut load = Load::default();
         for task in self.backlog.tasks() {
-            load.add(estimate(task));
+            load.add(estimates.seconds(task));
         }
         for current in takers.iter().filter_map(|job| job.current.as_ref()) {
-            load.add(Some(estimate(&current.task).unwrap_or(0.0).max(now - current.began)));
+            load.add(Some(estimates.seconds(&current.task).unwrap_or(0.0).max(now - current.began)));
         }
         let jobs = load.jobs(pack).saturating_sub(takers.len());
         // While some are pending anyway, a few more can wait until they make an array.
@@ -175,10 +175,11 @@ impl Pool {
         if !self.backlog.has_held() {
             return Ok(());
         }
-        let estimate = self.estimator(now);
+        let estimates = self.estimates(now);
         // A job that is not packed takes one task, whatever its length.
-        let size =
-            |task: &Summary| if self.request.is_packed { estimate(task).unwrap_or(0.0) / pack } else { 1.0 };
+        let size = |task: &Summary| {
+            if self.request.is_packed { estimates.seconds(task).unwrap_or(0.0) / pack } else { 1.0 }
+        };
         self.backlog.release(&self.folder, self.jobs.takers(now).count() as f64, size)
     }
 
