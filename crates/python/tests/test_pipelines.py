@@ -285,7 +285,9 @@ def test_tables_are_joined_and_a_settings_file_chooses_the_steps():
     )
     read = "{item.sample}{item.lane}"
     mates = ["{item.mates}"]
-    pipeline.task("read", "touch {outputs}", each={"items": "lanes"}, inputs=mates, optional=mates, outputs=[read])
+    pipeline.task(
+        "read", "touch {outputs}", each={"items": "lanes"}, inputs=mates, optional=mates, outputs=[read]
+    )
     pipeline.task(
         "pool-{item.soil}",
         "echo {inputs} {params.rate} {params.ks} > {outputs}",
@@ -294,7 +296,9 @@ def test_tables_are_joined_and_a_settings_file_chooses_the_steps():
         outputs=["{item.soil}"],
     )
     pipeline.task("plot", "false", when={"params.plot": True})
-    assert pipeline.run(dry_run=True, gathers=True)["pool-wet"].gathers == [{"template": read, "values": ["a1", "a2"]}]
+    assert pipeline.run(dry_run=True, gathers=True)["pool-wet"].gathers == [
+        {"template": read, "values": ["a1", "a2"]}
+    ]
     assert "plot" not in pipeline.run()
     assert Path("wet").read_text() == "a1 a2 1e-5 0 1\n"
     with pytest.raises(hetsched.InputError, match="did you mean `optional`"):
