@@ -169,7 +169,7 @@ class Pipeline:
 
 def _as_written(keys: Mapping[str, Any]) -> dict[str, Any]:
     """A copy in plain values, so that generators are read once and later changes to a list do not count."""
-    written = {}
+    written: dict[str, Any] = {}
     for key, value in keys.items():
         if key == "defaults" and isinstance(value, Mapping):
             written[key] = _as_written(value)
