@@ -23,4 +23,13 @@ pub enum Error {
     Invalid(String),
 }
 
+impl From<outputs::Error> for Error {
+    fn from(error: outputs::Error) -> Self {
+        match error {
+            outputs::Error::Ledger(error) => Self::Ledger(error),
+            outputs::Error::Invalid(text) => Self::Invalid(text),
+        }
+    }
+}
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

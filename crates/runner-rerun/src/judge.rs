@@ -6,11 +6,11 @@ use taskgraph::TaskIndex;
 use workflow::{Edge, Output};
 
 use crate::Reason;
-use crate::manifest::{Leniency, Look, difference, recipe_difference};
-use crate::outputs::files_of_success;
 use crate::states::{State, States};
 use crate::targets::Targets;
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::{Leniency, Look, difference, recipe_difference};
+use outputs::files_of_success;
 
 /// What the judge finds.
 #[derive(Clone, Debug, PartialEq, Eq)]

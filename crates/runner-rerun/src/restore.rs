@@ -13,12 +13,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
 
 use crate::judge::follows_reruns;
-use crate::manifest::{Hashes, Leniency, Look, outputs_read, reads_difference};
-use crate::outputs::{
+use manifest::Workspace;
+use manifest::{
+    Hashes, Leniency, Look, leaves_needed_file, newly_needed_files, outputs_read, reads_difference,
+    written_by,
+};
+use outputs::{
     Clearing, Disposal, Evidence, Transaction, Written, commit, files_of_success, prepare,
     preview_preparation, roll_back,
 };
-use crate::workspace::Workspace;
 
 /// Changes with the encoding of a manifest or of a key.
 const VERSION: &str = "hetsched result 1";
@@ -48,7 +51,10 @@ pub(crate) fn entry(
     success: &Success,
     seconds: f32,
 ) -> Option<cache::Entry> {
-    if !uses_cache(space, task) || success.disturbed_by.is_some() {
+    if !uses_cache(space, task)
+        || success.disturbed_by.is_some()
+        || leaves_needed_file(space, &success.manifest)
+    {
         return None;
     }
     let mut outputs = Vec::new();
@@ -60,6 +66,17 @@ pub(crate) fn entry(
             outputs.push(cache::Output { path, content: content(files, file)? });
         }
     }
+    entry_with(space, task, look, success, seconds, outputs)
+}
+
+fn entry_with(
+    space: &mut Workspace,
+    task: TaskIndex,
+    look: &Look,
+    success: &Success,
+    seconds: f32,
+    outputs: Vec<cache::Output>,
+) -> Option<cache::Entry> {
     let reads = &success.manifest.reads;
     let list = |digest| space.lists.get(&space.stored, digest).map(|list| (*digest, list.bytes().clone()));
     let lists = reads.lists().chain(&reads.written).map(list).collect::<Option<_>>()?;
@@ -72,6 +89,25 @@ pub(crate) fn entry(
         seconds,
         files: outputs,
     })
+}
+
+/// A result is about to be recorded with this manifest. If it shows that another task's result is more than its
+/// outputs, an entry without files takes the place of that task's, so that no checkout restores it.
+pub(crate) fn withdraw_partial_results(space: &mut Workspace, disposal: &Disposal, manifest: &Manifest) {
+    let needed = newly_needed_files(space, manifest);
+    if needed.is_empty() {
+        return;
+    }
+    for task in space.workflow.tasks() {
+        if let Some(success) = space.success(task)
+            && uses_cache(space, task)
+            && !written_by(space, &success.manifest).is_disjoint(&needed)
+            && let Ok(look) = Look::take(space, task)
+            && let Some(entry) = entry_with(space, task, &look, &success, 0.0, Vec::new())
+        {
+            disposal.cache.record(entry);
+        }
+    }
 }
 
 fn content(files: &Files, file: FileId) -> Option<Content> {
@@ -109,7 +145,7 @@ pub(crate) fn look_up(
     let required = workflow.outputs(task).iter().zip(&outputs).filter(|(output, _)| output.is_required());
     candidates.retain(|candidate| {
         let paths = FxHashSet::from_iter(candidate.entry().files.iter().map(|file| file.path.as_str()));
-        required.clone().all(|(_, path)| paths.contains(path))
+        !paths.is_empty() && required.clone().all(|(_, path)| paths.contains(path))
     });
     if candidates.is_empty() {
         return Vec::new();
@@ -168,7 +204,9 @@ impl Match {
         serial: Option<u64>,
         is_needed: impl Fn(FileId) -> bool,
     ) -> Option<Restored> {
-        if reads_difference(space, task, look, &self.manifest, Leniency::None).is_some() {
+        if leaves_needed_file(space, &self.manifest)
+            || reads_difference(space, task, look, &self.manifest, Leniency::None).is_some()
+        {
             return None;
         }
         let plan = self.plan(space, disposal, look, is_needed)?;

@@ -6,10 +6,10 @@ use taskgraph::TaskIndex;
 use workflow::Workflow;
 
 use crate::judge::{Judge, Verdict};
-use crate::manifest::{Inputs, Look, has_sources};
-use crate::outputs::{Destination, Disposal, Facts, Occasion, destination, files_of_success, is_tasks};
 use crate::states::State;
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::{Inputs, Look, has_sources};
+use outputs::{Destination, Disposal, Facts, Occasion, destination, files_of_success, is_tasks};
 
 const MOST_CALL_BACKS: u32 = 100;
 

@@ -10,8 +10,8 @@ use workflow::Member;
 
 use super::reading::Reading;
 use super::{Attempt, Deferred, Trace};
-use crate::manifest::{Group, Look, MANY_FILES, Part, Traced, side_files, written_by};
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::{Group, Look, MANY_FILES, Part, Traced, side_files, written_by};
 
 /// A file's times may be this many nanoseconds behind the clock.
 pub(super) const CLOCK_STEP: u64 = 12_000_000;

@@ -7,8 +7,8 @@ use ledger::state::record::Success;
 use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
 
-use crate::manifest::Group;
-use crate::workspace::Workspace;
+use manifest::Group;
+use manifest::Workspace;
 
 #[derive(Debug, Default)]
 pub(crate) struct Deferred {

@@ -26,9 +26,9 @@ pub(crate) use self::deferred::Deferred;
 pub use self::receipt::TakenUp;
 pub(crate) use self::receipt::{receipt, take_up};
 pub(crate) use self::trace::Trace;
-use crate::manifest::{Hashes, Leniency, Look, Traced, difference, listed_leftovers, written_by};
-use crate::outputs::{Clearing, Disposal, Transaction, evict, files_of_success, prepare};
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::{Hashes, Leniency, Look, Traced, difference, listed_leftovers, written_by};
+use outputs::{Clearing, Disposal, Transaction, evict, files_of_success, prepare};
 
 /// An attempt whose way is clear.
 #[derive(Debug)]
@@ -64,7 +64,7 @@ pub enum Finding {
     Nothing,
     /// It did not leave this output.
     OutputMissing(String),
-    /// It read another task's output before that was done. It counts as not run, and waits for that task.
+    /// It read another task's output before that was there, or a stale Python module. It counts as not run.
     Raced,
 }
 
@@ -242,7 +242,7 @@ pub(crate) fn is_resuming(space: &mut Workspace, task: TaskIndex, look: &Look) -
 /// Warns of a task's patterns that match nothing.
 pub(crate) fn warn_of_inputs(workflow: &mut Workflow, task: TaskIndex, look: &Look) {
     for (at, part) in look.inputs.parts.iter().enumerate() {
-        if let crate::manifest::Part::Group(group) = part
+        if let manifest::Part::Group(group) = part
             && group.is_vain
             && !workflow.inputs_of(task)[at].is_optional
         {

@@ -9,8 +9,8 @@ use taskgraph::TaskIndex;
 use workflow::Member;
 
 use super::{Aftermath, Deferred, Trace};
-use crate::manifest::{MANY_FILES, Traced, side_files};
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::{MANY_FILES, Traced, side_files};
 
 /// Nothing is known of a traced file from before the attempt, so its times must tell whether it has changed.
 pub(super) struct Reading<'a> {

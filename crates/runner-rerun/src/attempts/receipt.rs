@@ -7,10 +7,10 @@ use taskgraph::TaskIndex;
 use workflow::Member;
 
 use super::{Attempt, Begun, begun, request_hashes};
-use crate::manifest::{Look, side_files};
 use crate::migrate_journal::digest_by_time;
-use crate::outputs::PortableTransaction;
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::{Look, side_files};
+use outputs::PortableTransaction;
 
 /// An attempt that an earlier run began.
 #[derive(Debug)]

@@ -8,8 +8,8 @@ use rustc_hash::FxHashSet;
 use taskgraph::TaskIndex;
 
 use super::aftermath::CLOCK_STEP;
-use crate::manifest::Traced;
-use crate::workspace::Workspace;
+use manifest::Traced;
+use manifest::Workspace;
 
 /// The default is that of an attempt which was not traced.
 #[derive(Debug, Default)]

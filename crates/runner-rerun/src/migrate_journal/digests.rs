@@ -10,7 +10,7 @@ use taskgraph::TaskIndex;
 use workflow::{InputFiles, Member, Role};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64, xxh3_64_with_seed};
 
-use crate::workspace::Workspace;
+use manifest::Workspace;
 
 /// A larger file went by its size and time alone.
 const LARGEST_HASHED: u64 = 1 << 30;

@@ -13,8 +13,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::second::is_cut_short;
 use crate::Reason;
-use crate::outputs::adopt;
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use outputs::adopt;
 
 /// A summary of some files. A folder counts as the files below it.
 #[derive(Clone, Copy, Debug, Default)]

@@ -15,10 +15,10 @@ use taskgraph::TaskIndex;
 use self::digests::Digests;
 use crate::Reason;
 use crate::judge::count_followed;
-use crate::manifest::{Hashes, Look, Traced};
-use crate::outputs::{Disposal, files_of_success};
 use crate::restore;
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::{Hashes, Look, Traced};
+use outputs::{Disposal, files_of_success};
 
 /// What is worked out once for many tasks, while no command changes their files.
 #[derive(Debug, Default)]
@@ -89,7 +89,8 @@ impl Migration {
         let hashes = Hashes::of(space.hashes(task));
         success.manifest = look.manifest(space, task, &Traced::default(), &FxHashSet::default(), hashes);
         let success = space.note_success(task, success);
-        if hashes == Hashes::Await && !is_stale {
+        // Nothing says what it read unasked, so a task that is traced from now on must not get this result back.
+        if hashes == Hashes::Await && !is_stale && !space.workflow.spec(task).is_traced() {
             let key = space.workflow[task].key;
             let seconds = self.digests.seconds(space, key);
             if let Some(entry) = restore::entry(space, task, &look, &success, seconds) {

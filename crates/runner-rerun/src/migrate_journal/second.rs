@@ -7,8 +7,8 @@ use workflow::Output;
 
 use super::digests::Digests;
 use crate::Reason;
-use crate::outputs::files_of_success;
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use outputs::files_of_success;
 
 /// Records the outputs of a success that still holds.
 pub(super) fn migrate(

@@ -8,11 +8,11 @@ use super::PipelineRun;
 use super::decide::{decide, is_sure_to_run};
 use crate::Reason;
 use crate::error::Result;
-use crate::manifest::outputs_read;
 use crate::migrate_journal::Migration;
 use crate::states::{State, States};
 use crate::temps::{makers_needed, note_reader_reopened};
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::{Traced, folders_listed, outputs_read};
 
 impl Progress for States {
     fn is_done(&self, task: TaskIndex) -> bool {
@@ -71,6 +71,11 @@ pub(super) fn recorded_outputs_read(space: &mut Workspace, task: TaskIndex) -> V
     let mut outputs = Vec::new();
     for digest in reads.named.iter().chain(traced) {
         outputs.extend(outputs_read(space, digest).iter());
+        for &folder in folders_listed(space, digest).iter() {
+            if !space.ignores_path(task, space.workflow.files.text(folder)) {
+                outputs.extend(Traced::outputs_in(space, task, folder));
+            }
+        }
     }
     outputs.retain(|&output| !space.ignores_path(task, space.workflow.files.name(output)));
     outputs

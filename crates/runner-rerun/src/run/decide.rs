@@ -11,11 +11,11 @@ use super::results::{outputs_signature, settle_anew};
 use crate::Reason;
 use crate::attempts::{is_resuming, leftovers, warn_of_inputs};
 use crate::judge::{Verdict, count_followed, follows_reruns};
-use crate::manifest::{Hashes, Look, Traced, written_by};
 use crate::migrate_journal::Migration;
-use crate::outputs::{Clearing, adopt, preview_eviction, preview_preparation};
 use crate::restore::{self, uses_cache};
 use crate::states::State;
+use manifest::{Hashes, Look, Traced, written_by};
+use outputs::{Clearing, adopt, preview_eviction, preview_preparation};
 
 /// Moves a ready task on. It waits again if it turns out to read the outputs of tasks that are not done.
 pub(super) fn decide(run: &mut PipelineRun, task: TaskIndex) {

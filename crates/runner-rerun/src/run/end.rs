@@ -8,9 +8,10 @@ use super::PipelineRun;
 use super::advance::learn_edges;
 use super::results::{Hashing, outputs_signature, release_held};
 use crate::attempts::{Attempt, End, Finding, Setback, Trace, missing_output, review};
-use crate::manifest::{Hashes, Inputs, Part};
-use crate::outputs::{Evidence, commit, mark_leftovers, note_files_beside, roll_back};
 use crate::states::State;
+use crate::temps::makers_needed;
+use manifest::{Hashes, Inputs, Part};
+use outputs::{Evidence, commit, mark_leftovers, note_files_beside, roll_back};
 
 /// After a longer attempt, looking at all that it read costs next to nothing.
 const QUICK_SECONDS: f64 = 10.0;
@@ -22,9 +23,18 @@ pub(super) fn examine(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, has_
     let missing = if has_ended_well { missing_output(&run.space.workflow, task) } else { None };
     let attempt = &run.running[&task];
     let began = attempt.moment;
+    let is_stale = end.accesses.is_some_and(|it| run.space.project.discard_stale_modules(it, attempt.began));
     let trace = Trace::new(&mut run.space, end.accesses, attempt.began);
     let outputs = trace.outputs(&mut run.space, task);
-    let writers = learn_edges(run, task, &outputs);
+    let known_temps = run.space.workflow.temp_inputs.get(&task).map(Vec::len);
+    let mut writers = learn_edges(run, task, &outputs);
+    if !trace.listed.is_empty() {
+        // What a listing gathers depends on whom the task follows.
+        let outputs = trace.outputs(&mut run.space, task);
+        writers.extend(learn_edges(run, task, &outputs));
+    }
+    let lacked_temp = run.space.workflow.temp_inputs.get(&task).map(Vec::len) != known_temps
+        && !makers_needed(&mut run.space, task).is_empty();
     let has_written_since = |writer: &TaskIndex| {
         let state = run.states.of(*writer);
         let has_written = matches!(state, State::Succeeded | State::Restored | State::Failed);
@@ -32,8 +42,10 @@ pub(super) fn examine(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, has_
     };
     let is_early = writers.iter().any(|&writer| !run.states.of(writer).is_done());
     // A result that was made before the writer began stands if the writer leaves the same bytes.
-    let has_raced =
-        writers.iter().any(has_written_since) || (is_early && (!has_ended_well || missing.is_some()));
+    let has_raced = is_stale
+        || lacked_temp
+        || writers.iter().any(has_written_since)
+        || (is_early && (!has_ended_well || missing.is_some()));
     if let Some(attempt) = run.running.get_mut(&task) {
         attempt.trace = Some(trace);
         attempt.is_early = is_early;

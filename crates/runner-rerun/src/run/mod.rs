@@ -19,13 +19,13 @@ use crate::Reason;
 use crate::attempts::{self, Attempt, Begun, Deferred, End, Finding, Setback, Start, TakenUp};
 use crate::error::{Error, Result};
 use crate::judge::Judge;
-use crate::manifest::{Listing, listing};
 use crate::migrate_journal::Migration;
-use crate::outputs::{self, Cleaned, Disposal, SetAside};
 use crate::states::{State, States};
 use crate::targets::{Selection, Targets};
 use crate::temps::Temps;
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::{Listing, listing};
+use outputs::{Cleaned, Disposal, SetAside};
 
 /// How a pipeline is opened.
 #[derive(Clone, Copy, Debug)]
@@ -84,7 +84,7 @@ impl PipelineRun {
         let mut adopted = FxHashSet::default();
         if stored.is_writable() {
             adopted = adopt(&stored)?;
-            outputs::recover(&mut stored, &mut files, &mut disposal, &adopted)?;
+            outputs::recover(&mut stored, &mut files, &mut disposal, &adopted).map_err(Error::from)?;
         }
         let file = name.map(|name| files.path(&name));
         let origin = Origin { pipeline: stored.layout.pipeline, file, began: stored.began };
@@ -94,7 +94,7 @@ impl PipelineRun {
             let text = format!("{journal} is damaged; tasks recorded before the damage are due again");
             workflow.warnings.add("damaged files", text);
         }
-        let mut space = Workspace::new(workflow, stored)?;
+        let mut space = Workspace::new(workflow, stored).map_err(Error::Workflow)?;
         Migration::all(&mut space, &disposal, 0);
         advance::learn_recorded_edges(&mut space, 0);
         Ok(Self {
@@ -404,7 +404,7 @@ impl PipelineRun {
     /// # Errors
     /// A target is unknown, or a file cannot be moved or deleted.
     pub fn clean(&mut self, targets: &[String]) -> Result<Cleaned> {
-        outputs::clean(&mut self.space, &mut self.disposal, targets)
+        Ok(outputs::clean(&mut self.space, &mut self.disposal, targets)?)
     }
 
     /// Tidies up, stores what is left to store, and lets other runs in. Unless it `is_interrupted`, this waits for

@@ -12,10 +12,10 @@ use super::PipelineRun;
 use super::advance::reopen;
 use crate::attempts::Aftermath;
 use crate::judge::count_followed;
-use crate::manifest::Hashes;
-use crate::outputs::{Written, files_of_success};
 use crate::restore;
 use crate::states::{State, States};
+use manifest::Hashes;
+use outputs::{Written, files_of_success};
 
 /// A success that is recorded once its files' hashes are there. Its cores are free meanwhile.
 #[derive(Debug)]
@@ -66,6 +66,7 @@ fn record(run: &mut PipelineRun, hashing: Hashing) {
         disturbed_by: aftermath.disturbed_by.map(|path| space.workflow.files.text(path).into()),
         manifest,
     };
+    restore::withdraw_partial_results(space, &run.disposal, &success.manifest);
     let success = space.note_success(task, success);
     let entry = restore::entry(space, task, look, &success, hashing.seconds as f32);
     if aftermath.is_deferred && success.disturbed_by.is_none() {

@@ -162,3 +162,49 @@ fn what_went_into_a_file_that_a_task_left_and_builds_on_still_counts() {
         assert_eq!([folder.reruns(&format!("`{path}` changed")), folder.read("o")], ["t", whole]);
     }
 }
+
+#[test]
+fn a_task_whose_unlisted_file_another_reads_is_not_restored_without_it() {
+    let tasks = "{name='a', inputs=['in'], outputs=['model'], run='cat in > model; cat in > vocab'},
+                 {name='b', inputs=['model'], outputs=['o'], run='cat model vocab > o'}";
+    let shared = Folder::new("");
+    let cache = shared.path("cache");
+    let args = ["--cache", cache.to_str().unwrap()];
+    for texts in [&["1", "2", "1"][..], &["1"]] {
+        let folder = Folder::new(tasks);
+        for text in texts {
+            folder.write("in", text);
+            folder.run(&args).exits(0);
+            assert_eq!(folder.read("o"), text.repeat(2));
+        }
+    }
+}
+
+#[test]
+fn a_task_that_lists_the_folder_it_writes_to_gathers_items_that_come_and_go() {
+    let folder = Folder::new(
+        "{name='c-{stem}', each='in/*', outputs=['r/{stem}.res'], run='cat {item} > {outputs}'},
+         {name='g', inputs=['r/a.res'], outputs=['r/sum'], run='cat r/*.res > r/sum; ls > /dev/null'}",
+    );
+    folder.write("in/a", "1");
+    folder.reruns("it has not run before");
+    folder.write("in/c", "3");
+    assert_eq!([folder.reruns("`r/c.res` is new"), folder.read("r/sum")], ["c-c g", "13"]);
+    folder.write("run2.log", "");
+    folder.is_settled();
+    folder.write("in/a", "2");
+    folder.remove("in/c");
+    folder.reruns("set aside `r/c.res`");
+    assert_eq!(folder.read("r/sum"), "2");
+}
+
+#[test]
+fn a_temporary_file_comes_back_for_a_reader_that_nobody_listed() {
+    let folder = Folder::new(
+        "{name='a', outputs=['t'], temp='t', run='echo t > t'}, {name='b', inputs=['t'], outputs=['b'], run='cp t b'},
+         {name='c', after='b', outputs=['c'], run='sh c.sh > c'}",
+    );
+    folder.write("c.sh", "cat t");
+    folder.reruns("");
+    assert_eq!((&*folder.read("c"), folder.path("t").exists()), ("t\n", false));
+}

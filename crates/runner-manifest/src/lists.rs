@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use ledger::files::{Digest, FileId, Freshness, Moment};
+use ledger::files::{Digest, FileId, Freshness, Moment, PathId};
 use ledger::state::StoredState;
 use ledger::state::manifest::{Content, Fact, List, Manifest};
 use ledger::state::record::Record;
@@ -16,30 +16,41 @@ use crate::workspace::Workspace;
 /// Decoding a shorter list takes no longer than finding it decoded.
 const WORTH_KEEPING: usize = 4;
 
+/// The lists that this run has met, and what it has found out about them.
 #[derive(Debug, Default)]
-pub(crate) struct Lists {
+pub struct Lists {
     /// Those that this run has made, or has found in the cache.
     new: FxHashMap<Digest, List>,
     decoded: FxHashMap<Digest, Arc<[Fact]>>,
     /// How the disk differs from each.
-    pub(super) findings: FxHashMap<(Digest, bool), Arc<Findings>>,
+    pub(crate) findings: FxHashMap<(Digest, bool), Arc<Findings>>,
     /// The files that findings rest on which are kept for the whole run.
-    pub(super) trusted: FxHashSet<FileId>,
+    pub(crate) trusted: FxHashSet<FileId>,
     /// The declared outputs among each one's files.
     outputs: FxHashMap<Digest, Arc<[FileId]>>,
+    /// The folders that each one says were listed.
+    listed: FxHashMap<Digest, Arc<[PathId]>>,
+    /// The side files that a task has read and does not write itself, once that has been asked.
+    needed: Option<FxHashSet<FileId>>,
+    /// The side files among each one's files, and how many side files there were then.
+    side_read: FxHashMap<Digest, (usize, Arc<[FileId]>)>,
     /// Those whose files all existed a moment ago.
     whole: FxHashMap<Digest, Freshness>,
     /// What any task has written besides its outputs.
-    side_files: Option<FxHashSet<FileId>>,
+    side_files: FxHashSet<FileId>,
+    /// Whether those of earlier runs have been added.
+    has_all_side_files: bool,
 }
 
 impl Lists {
+    /// Makes a list known, and gives its digest.
     pub fn add(&mut self, list: List) -> Digest {
         let digest = list.digest();
         self.new.entry(digest).or_insert(list);
         digest
     }
 
+    /// A list of this run, or of the journal.
     pub fn get<'a>(&'a self, stored: &'a StoredState, digest: &Digest) -> Option<&'a List> {
         self.new.get(digest).or_else(|| stored.history.list(digest))
     }
@@ -78,23 +89,22 @@ impl Lists {
         if written.iter().any(|file| self.trusted.contains(file)) {
             self.forget_findings();
         }
-        if let Some(side_files) = &mut self.side_files {
-            side_files.extend(written);
-        }
+        self.side_files.extend(written);
     }
 
+    /// Has each list compared with the disk again when it is next needed.
     pub fn forget_findings(&mut self) {
         self.findings.clear();
         self.trusted.clear();
         self.whole.clear();
     }
 
-    pub(super) fn key(digest: &Digest, hashes: Hashes) -> (Digest, bool) {
+    pub(crate) fn key(digest: &Digest, hashes: Hashes) -> (Digest, bool) {
         (*digest, hashes == Hashes::Await)
     }
 }
 
-pub(super) fn of_written(space: &mut Workspace, written: &FxHashSet<FileId>) -> Option<Digest> {
+pub(crate) fn of_written(space: &mut Workspace, written: &FxHashSet<FileId>) -> Option<Digest> {
     if written.is_empty() {
         return None;
     }
@@ -115,22 +125,85 @@ fn files_of(space: &mut Workspace, digest: &Digest) -> Vec<FileId> {
 }
 
 /// The files that a task wrote besides its outputs.
-pub(crate) fn written_by(space: &mut Workspace, manifest: &Manifest) -> FxHashSet<FileId> {
+pub fn written_by(space: &mut Workspace, manifest: &Manifest) -> FxHashSet<FileId> {
     manifest.reads.written.iter().flat_map(|digest| files_of(space, digest)).collect()
 }
 
 /// The files that any task has written besides its outputs.
-pub(crate) fn side_files(space: &mut Workspace) -> &FxHashSet<FileId> {
-    if space.lists.side_files.is_none() {
+pub fn side_files(space: &mut Workspace) -> &FxHashSet<FileId> {
+    if !std::mem::replace(&mut space.lists.has_all_side_files, true) {
         let successes = space.stored.history.successes();
         let lists = FxHashSet::from_iter(successes.filter_map(|success| success.manifest.reads.written));
-        space.lists.side_files = Some(lists.iter().flat_map(|digest| files_of(space, digest)).collect());
+        for digest in lists {
+            let files = files_of(space, &digest);
+            space.lists.side_files.extend(files);
+        }
     }
-    space.lists.side_files.get_or_insert_default()
+    &space.lists.side_files
+}
+
+/// The folders that a list of reads has as listed.
+pub fn folders_listed(space: &mut Workspace, digest: &Digest) -> Arc<[PathId]> {
+    if let Some(folders) = space.lists.listed.get(digest) {
+        return folders.clone();
+    }
+    let facts = space.lists.facts(&space.stored, digest).unwrap_or_default();
+    let listed = facts.iter().filter(|fact| fact.content == Content::Listed);
+    let folders = listed.map(|fact| space.workflow.files.path(&fact.name)).collect();
+    space.lists.listed.entry(*digest).or_insert(folders).clone()
+}
+
+fn side_files_among(space: &mut Workspace, facts: &[Fact]) -> Vec<FileId> {
+    let read = facts.iter().filter(|it| matches!(it.content, Content::Bytes { .. } | Content::Attributes(_)));
+    let mut files = Vec::from_iter(read.map(|fact| space.workflow.files.find(&fact.name)));
+    let side_files = side_files(space);
+    files.retain(|file| side_files.contains(file));
+    files
+}
+
+/// The files that a result was made from and that other tasks write besides their outputs.
+fn side_files_read(space: &mut Workspace, manifest: &Manifest) -> Vec<FileId> {
+    let count = side_files(space).len();
+    if count == 0 {
+        return Vec::new();
+    }
+    let mut read = side_files_among(space, &manifest.inputs);
+    for digest in manifest.lists() {
+        if space.lists.side_read.get(digest).is_none_or(|(then, _)| count > 2 * then) {
+            let facts = space.lists.facts(&space.stored, digest).unwrap_or_default();
+            let files = side_files_among(space, &facts);
+            space.lists.side_read.insert(*digest, (count, files.into()));
+        }
+        read.extend(space.lists.side_read[digest].1.iter());
+    }
+    let own = written_by(space, manifest);
+    read.retain(|file| !own.contains(file));
+    read
+}
+
+fn needed_side_files(space: &mut Workspace) -> &mut FxHashSet<FileId> {
+    if space.lists.needed.is_none() {
+        let successes = Vec::from_iter(space.stored.history.successes().cloned());
+        let needed = successes.iter().flat_map(|success| side_files_read(space, &success.manifest)).collect();
+        space.lists.needed = Some(needed);
+    }
+    space.lists.needed.get_or_insert_default()
+}
+
+/// Whether a task wrote a file besides its outputs that another reads. The cache could not bring that back.
+pub fn leaves_needed_file(space: &mut Workspace, manifest: &Manifest) -> bool {
+    let written = written_by(space, manifest);
+    !written.is_empty() && !needed_side_files(space).is_disjoint(&written)
+}
+
+/// Takes in a manifest that is about to be recorded. Gives the side files that it is the first to have read.
+pub fn newly_needed_files(space: &mut Workspace, manifest: &Manifest) -> FxHashSet<FileId> {
+    let read = side_files_read(space, manifest);
+    read.into_iter().filter(|&file| needed_side_files(space).insert(file)).collect()
 }
 
 /// The declared outputs that a list of reads holds, or holds files of.
-pub(crate) fn outputs_read(space: &mut Workspace, digest: &Digest) -> Arc<[FileId]> {
+pub fn outputs_read(space: &mut Workspace, digest: &Digest) -> Arc<[FileId]> {
     if let Some(outputs) = space.lists.outputs.get(digest) {
         return outputs.clone();
     }
@@ -147,7 +220,7 @@ pub(crate) fn outputs_read(space: &mut Workspace, digest: &Digest) -> Arc<[FileI
 }
 
 /// Whether every file that a result was made from still exists, or is a temporary file that can be made again.
-pub(crate) fn has_sources(space: &mut Workspace, manifest: &Manifest) -> bool {
+pub fn has_sources(space: &mut Workspace, manifest: &Manifest) -> bool {
     let mut absent = Vec::new();
     let mut is_whole = note_absent(space, manifest, &mut absent);
     let mut makers = FxHashSet::default();

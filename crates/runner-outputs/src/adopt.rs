@@ -6,14 +6,14 @@ use taskgraph::TaskIndex;
 use super::commit::record;
 use super::ownership::{is_anothers, is_edited_in_place, is_tasks, is_users_input};
 use super::{Written, files_of_success, survey};
-use crate::Reason;
-use crate::workspace::Workspace;
+use manifest::Reason;
+use manifest::Workspace;
 
 /// Records the outputs that are there as those of the success `serial`.
 ///
 /// # Errors
 /// One is missing. Nothing has been recorded.
-pub(crate) fn adopt(space: &mut Workspace, task: TaskIndex, serial: u64) -> Result<Written, Reason> {
+pub fn adopt(space: &mut Workspace, task: TaskIndex, serial: u64) -> Result<Written, Reason> {
     let workflow = &mut space.workflow;
     let mut records = Vec::new();
     for output in workflow.outputs(task).to_vec() {

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 /// Settles the claims of every attempt that was not seen to end, whichever pipeline it belongs to.
 /// Those of this pipeline's `adopted` tasks may yet be.
-pub(crate) fn recover(
+pub fn recover(
     stored: &mut StoredState,
     files: &mut Files,
     disposal: &mut Disposal,

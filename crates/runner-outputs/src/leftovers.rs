@@ -12,7 +12,7 @@ fn why(workflow: &Workflow, reader: TaskIndex) -> String {
 }
 
 /// Takes away the files that a task would read though a first run would not have them.
-pub(crate) fn evict(
+pub fn evict(
     workflow: &mut Workflow,
     disposal: &mut Disposal,
     reader: TaskIndex,
@@ -36,7 +36,7 @@ pub(crate) fn evict(
 }
 
 /// Tells the user what [`evict`] would do.
-pub(crate) fn preview_eviction(
+pub fn preview_eviction(
     workflow: &mut Workflow,
     disposal: &mut Disposal,
     reader: TaskIndex,
@@ -50,7 +50,7 @@ pub(crate) fn preview_eviction(
 }
 
 /// Notes in the ledger which of this pipeline's files are leftovers, for the folder's other pipelines.
-pub(crate) fn mark_leftovers(workflow: &mut Workflow, pipeline: u64) {
+pub fn mark_leftovers(workflow: &mut Workflow, pipeline: u64) {
     for file in workflow.files.all() {
         let Some(&made) = workflow.files.made(file).filter(|made| made.maker.pipeline == pipeline) else {
             continue;
@@ -63,7 +63,7 @@ pub(crate) fn mark_leftovers(workflow: &mut Workflow, pipeline: u64) {
 }
 
 /// Notes the files that appeared in a task's folders `since` this run began, so that the next does not take them for strays.
-pub(crate) fn note_files_beside(workflow: &mut Workflow, task: TaskIndex, since: u64) {
+pub fn note_files_beside(workflow: &mut Workflow, task: TaskIndex, since: u64) {
     for at in 0..workflow.outputs(task).len() {
         let output = workflow.outputs(task)[at].path;
         let root = workflow.files.file(output);

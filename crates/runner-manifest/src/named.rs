@@ -19,18 +19,19 @@ const FEW_INPUTS: usize = 8;
 
 /// Words that name no file are never stored, since one may be a secret.
 #[derive(Debug, Default)]
-pub(crate) struct Named {
+pub struct Named {
     /// The words that are regular files, but for its stated inputs and outputs.
     pub files: Vec<Member>,
     /// The words that name nothing.
     pub absent: Vec<PathId>,
     /// What the shell would write.
     pub written: Vec<FileId>,
+    /// The variables that count, with the hashes of their values.
     pub variables: Vec<Fact>,
 }
 
 impl Named {
-    pub(super) fn take(space: &mut Workspace, task: TaskIndex, recipe: &Recipe, inputs: &Inputs) -> Self {
+    pub(crate) fn take(space: &mut Workspace, task: TaskIndex, recipe: &Recipe, inputs: &Inputs) -> Self {
         let mentions = mentions(recipe);
         let mut named = Self::default();
         let path_of = |space: &mut Workspace, word: &str| match &recipe.cwd {
@@ -96,7 +97,7 @@ impl Named {
         self.files.iter().copied().filter(counts).collect()
     }
 
-    pub(super) fn list(
+    pub(crate) fn list(
         &self,
         space: &mut Workspace,
         task: TaskIndex,
@@ -127,7 +128,7 @@ fn mentions(recipe: &Recipe) -> Mentions {
 
 /// Whether a command is bare words, each of them an input, an output or no file at all. Most commands of a very
 /// large pipeline are, and this spares reading them as a shell would.
-pub(super) fn plainly_names_nothing(
+pub(crate) fn plainly_names_nothing(
     space: &mut Workspace,
     task: TaskIndex,
     recipe: &Recipe,

@@ -10,24 +10,31 @@ use ledger::state::record::{Entry, Last, Record, Success};
 use reads::{Ignore, Project};
 use rustc_hash::FxHashMap;
 use taskgraph::TaskIndex;
-use workflow::Workflow;
+use workflow::{Error, Workflow};
 
-use crate::error::{Error, Result};
-use crate::manifest::{Groups, Lists, values};
+use crate::{Groups, Lists, values};
 
+/// A pipeline's tasks with their stored state.
 #[derive(Debug)]
-pub(crate) struct Workspace {
+pub struct Workspace {
+    /// The tasks and their files.
     pub workflow: Workflow,
+    /// The journal and the ledger.
     pub stored: StoredState,
+    /// Where traced reads count.
     pub project: Project,
+    /// The lists that manifests share.
     pub lists: Lists,
+    /// The folders and patterns that tasks share.
     pub groups: Groups,
     /// By the position of an entry in the file, for those that ignore anything.
     ignores: FxHashMap<usize, Ignore>,
 }
 
 impl Workspace {
-    pub fn new(workflow: Workflow, stored: StoredState) -> Result<Self> {
+    /// # Errors
+    /// An entry's `ignore` is wrong.
+    pub fn new(workflow: Workflow, stored: StoredState) -> Result<Self, Error> {
         let mut ignores = FxHashMap::default();
         for (position, spec) in workflow.pipeline.tasks.iter().enumerate() {
             if !spec.extras().ignore.is_empty() {
@@ -39,6 +46,7 @@ impl Workspace {
         Ok(Self { workflow, stored, project, lists: Lists::default(), groups: Groups::default(), ignores })
     }
 
+    /// Where a task stands between runs, if it has ever started.
     pub fn entry(&self, task: TaskIndex) -> Option<Entry> {
         self.stored.history.entry(self.workflow[task].key)
     }
@@ -102,6 +110,7 @@ impl Workspace {
         )
     }
 
+    /// Whether a task has `keep` outputs.
     pub fn has_kept(&self, task: TaskIndex) -> bool {
         self.workflow.outputs(task).iter().any(|output| output.is_kept)
     }
@@ -111,10 +120,12 @@ impl Workspace {
         self.workflow.spec(task).checks_content() && self.stored.is_writable()
     }
 
+    /// What a task's `ignore` leaves out, if anything.
     pub fn ignore(&self, task: TaskIndex) -> Option<&Ignore> {
         self.ignores.get(&self.workflow.position(task))
     }
 
+    /// Whether a task's `ignore` has a path.
     pub fn ignores_path(&self, task: TaskIndex, path: &str) -> bool {
         self.ignore(task).is_some_and(|ignore| ignore.has_path(path))
     }
@@ -124,6 +135,7 @@ impl Workspace {
         self.project.is_cached_file(&self.workflow.folder().join(self.workflow.files.text(path)))
     }
 
+    /// Whether there is an edge from `before` to a task.
     pub fn follows(&self, task: TaskIndex, before: TaskIndex) -> bool {
         self.workflow[task].before.binary_search_by_key(&before, |edge| edge.from).is_ok()
     }

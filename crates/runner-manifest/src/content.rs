@@ -6,7 +6,7 @@ use workflow::Member;
 
 /// Whether files are known by their bytes or by their attributes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Hashes {
+pub enum Hashes {
     /// By their bytes, however long it takes to read them.
     Await,
     /// By their attributes.
@@ -14,6 +14,7 @@ pub(crate) enum Hashes {
 }
 
 impl Hashes {
+    /// What a task's `check` calls for.
     pub fn of(by_content: bool) -> Self {
         if by_content { Self::Await } else { Self::Spare }
     }
@@ -29,12 +30,12 @@ fn known_hash(files: &mut Files, member: Member) -> Option<Digest> {
 }
 
 /// A file's hash. This waits for it.
-pub(super) fn hash(files: &mut Files, member: Member) -> Option<Digest> {
+pub(crate) fn hash(files: &mut Files, member: Member) -> Option<Digest> {
     known_hash(files, member).or_else(|| files.hash(member.file?, member.stat))
 }
 
 /// Has the large ones read on threads.
-pub(super) fn request_hashes(files: &mut Files, members: &[Member]) {
+pub(crate) fn request_hashes(files: &mut Files, members: &[Member]) {
     for member in members.iter().filter(|member| member.stat.size >= ledger::files::SMALL) {
         if let Some(file) = member.file
             && !files.is_absent_temp(file)
@@ -48,7 +49,7 @@ fn attributes(stat: Stat) -> Content {
     Content::Attributes(stat.signature().to_le_bytes())
 }
 
-pub(super) fn fact(files: &mut Files, member: Member, hashes: Hashes) -> Fact {
+pub(crate) fn fact(files: &mut Files, member: Member, hashes: Hashes) -> Fact {
     let stat = member.stat;
     let content = if !stat.can_be_hashed() {
         Content::Name
@@ -62,7 +63,7 @@ pub(super) fn fact(files: &mut Files, member: Member, hashes: Hashes) -> Fact {
     Fact { name: files.text(member.path).into(), content }
 }
 
-pub(super) fn facts(files: &mut Files, members: &[Member], hashes: Hashes) -> Vec<Fact> {
+pub(crate) fn facts(files: &mut Files, members: &[Member], hashes: Hashes) -> Vec<Fact> {
     if hashes == Hashes::Await {
         request_hashes(files, members);
     }
@@ -70,7 +71,7 @@ pub(super) fn facts(files: &mut Files, members: &[Member], hashes: Hashes) -> Ve
 }
 
 /// Whether a file is as it was recorded. It is compared as it was then, so a change of `check` reruns nothing.
-pub(super) fn matches(files: &mut Files, recorded: Content, member: Member, hashes: Hashes) -> bool {
+pub(crate) fn matches(files: &mut Files, recorded: Content, member: Member, hashes: Hashes) -> bool {
     let stat = member.stat;
     match recorded {
         Content::Bytes { size, hash: recorded, is_executable } => {

@@ -28,7 +28,7 @@ impl Texts {
 }
 
 /// A task's recipe, and its digest.
-pub(super) fn of(workflow: &mut Workflow, task: TaskIndex) -> Result<(Recipe, Digest), String> {
+pub(crate) fn of(workflow: &mut Workflow, task: TaskIndex) -> Result<(Recipe, Digest), String> {
     let mut recipe = workflow.commands().recipe(task)?;
     let mut texts = Texts(Vec::with_capacity(256));
     texts.add(VERSION);
@@ -56,7 +56,7 @@ pub(super) fn of(workflow: &mut Workflow, task: TaskIndex) -> Result<(Recipe, Di
 }
 
 /// The values in a task's recipe that have names: parameters, fields, settings, and its own variables.
-pub(crate) fn values(workflow: &mut Workflow, task: TaskIndex) -> Values {
+pub fn values(workflow: &mut Workflow, task: TaskIndex) -> Values {
     let mut values = workflow.commands().values_used(task);
     values.extend(workflow.keys_read(task));
     if !workflow.spec(task).env.is_empty()

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ledger::files::{Digest, Files, Moment, PathId};
+use ledger::files::{Digest, Files, Moment, PathId, split};
 use ledger::state::manifest::{Content, Fact, Manifest};
 use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
@@ -16,14 +16,14 @@ use crate::Reason;
 use crate::workspace::Workspace;
 
 /// A list with this many of the user's files is compared with the disk once in a run.
-pub(crate) const MANY_FILES: usize = 64;
+pub const MANY_FILES: usize = 64;
 /// A longer value is not shown.
 const LONGEST_VALUE: usize = 60;
 const SECRET_NAMES: [&str; 7] = ["token", "secret", "passw", "credential", "apikey", "_key", "auth"];
 
 /// Which differences count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Leniency {
+pub enum Leniency {
     /// All of them.
     None,
     /// All but a file that was not stated coming or going. It may be what a failed attempt lacked.
@@ -32,7 +32,7 @@ pub(crate) enum Leniency {
 
 /// How the disk differs from a list of traced reads, whichever task has it.
 #[derive(Debug, Default)]
-pub(super) struct Findings {
+pub(crate) struct Findings {
     /// When that was so; `None` if it holds for the run.
     at: Option<Moment>,
     changes: Vec<(PathId, Reason)>,
@@ -41,7 +41,7 @@ pub(super) struct Findings {
 }
 
 /// The first difference between a recorded manifest and today's.
-pub(crate) fn difference(
+pub fn difference(
     space: &mut Workspace,
     task: TaskIndex,
     look: &Look,
@@ -57,12 +57,7 @@ pub(crate) fn difference(
 }
 
 /// What has made a recipe another.
-pub(crate) fn recipe_difference(
-    space: &mut Workspace,
-    task: TaskIndex,
-    look: &Look,
-    recorded: &Manifest,
-) -> Reason {
+pub fn recipe_difference(space: &mut Workspace, task: TaskIndex, look: &Look, recorded: &Manifest) -> Reason {
     let today = recipe::values(&mut space.workflow, task);
     let earlier = if today.is_empty() { None } else { space.stored.values(&recorded.recipe) };
     for (name, was) in earlier.into_iter().flatten() {
@@ -209,7 +204,7 @@ fn members_difference(
 }
 
 /// The first difference in what a task reads without saying so.
-pub(crate) fn reads_difference(
+pub fn reads_difference(
     space: &mut Workspace,
     task: TaskIndex,
     look: &Look,
@@ -280,6 +275,11 @@ fn findings(space: &mut Workspace, digest: &Digest, hashes: Hashes) -> Option<Ar
     files.stat_all(spelt);
     let named = facts.iter().zip(&paths).filter(|(fact, _)| fact.content != Content::Listed);
     let known = FxHashSet::from_iter(named.map(|(_, &path)| path));
+    let listed = facts.iter().filter(|fact| fact.content == Content::Listed);
+    let listed = FxHashSet::from_iter(listed.map(|fact| &*fact.name));
+    let reads_logs =
+        facts.iter().any(|fact| matches!(fact.content, Content::Bytes { .. }) && is_top_log(&fact.name));
+    let is_idle_log = |name: &str| !reads_logs && is_top_log(name);
     let mut findings = Findings::default();
     let mut targets = Vec::new();
     for (fact, &path) in facts.iter().zip(&paths) {
@@ -289,8 +289,14 @@ fn findings(space: &mut Workspace, digest: &Digest, hashes: Hashes) -> Option<Ar
             );
         }
         targets.push(space.workflow.files.follow(path, &mut Vec::new()));
-        findings.changes.extend(change(space, fact, path, hashes).map(|reason| (path, reason)));
+        if fact.content != Content::Name || !is_idle_log(&fact.name) {
+            let is_listed = listed.contains(split(&fact.name).0);
+            findings
+                .changes
+                .extend(change(space, fact, path, is_listed, hashes).map(|reason| (path, reason)));
+        }
     }
+    findings.new.retain(|&path| !is_idle_log(space.workflow.files.text(path)));
     let files = &space.workflow.files;
     if facts.len() < MANY_FILES || targets.iter().any(|&file| files.covering(file).is_some()) {
         findings.at = Some(now);
@@ -302,7 +308,19 @@ fn findings(space: &mut Workspace, digest: &Digest, hashes: Hashes) -> Option<Ar
     Some(findings)
 }
 
-fn change(space: &mut Workspace, fact: &Fact, path: PathId, hashes: Hashes) -> Option<Reason> {
+/// Whether a file is named like the logs that runs and batch jobs leave beside the pipeline.
+fn is_top_log(path: &str) -> bool {
+    !path.contains('/') && [".log", ".out", ".err"].iter().any(|ending| path.ends_with(ending))
+}
+
+/// `is_listed` tells whether the task has listed the file's folder.
+fn change(
+    space: &mut Workspace,
+    fact: &Fact,
+    path: PathId,
+    is_listed: bool,
+    hashes: Hashes,
+) -> Option<Reason> {
     let name = || fact.name.to_string();
     let spelt = space.workflow.files.file(path);
     let is_leftover = space.workflow.disk().is_leftover(spelt);
@@ -310,6 +328,9 @@ fn change(space: &mut Workspace, fact: &Fact, path: PathId, hashes: Hashes) -> O
     if fact.content == Content::Name {
         let is_there = files.stat_or_temp(spelt).is_some() || files.holds_outputs(spelt);
         return (!is_there || is_leftover).then(|| Reason::FileGone(name()));
+    }
+    if is_leftover && is_listed && fact.content != Content::Absent {
+        return Some(Reason::FileGone(name()));
     }
     let file = files.follow(path, &mut Vec::new());
     match (fact.content, files.stat_or_temp(file)) {

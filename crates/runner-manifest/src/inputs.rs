@@ -15,11 +15,14 @@ use crate::workspace::Workspace;
 /// Fewer files are not worth sharing between tasks.
 const WORTH_SHARING: usize = 16;
 
+/// What a task states that it reads.
 #[derive(Debug, Default)]
-pub(crate) struct Inputs {
+pub struct Inputs {
+    /// In the order that it states them.
     pub parts: Vec<Part>,
     /// The links on the way to the files that are named one by one.
     pub links: Vec<Member>,
+    /// Their size.
     pub bytes: u64,
     /// The first input that must exist and does not.
     pub missing: Option<PathId>,
@@ -27,18 +30,23 @@ pub(crate) struct Inputs {
 
 /// One entry of `inputs` or `deps`.
 #[derive(Clone, Debug)]
-pub(crate) enum Part {
+pub enum Part {
     /// It is the task's own output, or a file of which only some keys count.
     Name(PathId),
+    /// It does not exist, or is optional and left out.
     Absent(PathId),
+    /// It is a file.
     File(Member),
+    /// It is a folder or a pattern.
     Group(Arc<Group>),
 }
 
 /// The files of a folder or a pattern that are inputs to a task.
 #[derive(Debug)]
-pub(crate) struct Group {
+pub struct Group {
+    /// The folder or the pattern.
     pub name: Box<str>,
+    /// Its files.
     pub members: Vec<Member>,
     /// The matches of a pattern that are folders.
     pub folders: Vec<Box<str>>,
@@ -68,7 +76,7 @@ type GroupKey = (usize, Option<usize>, Vec<FileId>, bool);
 
 /// The groups that tasks share.
 #[derive(Debug, Default)]
-pub(crate) struct Groups {
+pub struct Groups {
     /// A view's address is its own for as long as a `Weak` to it lives.
     known: FxHashMap<GroupKey, (Weak<View>, Arc<Group>)>,
     /// How many were left when those of old views were last dropped.
@@ -76,6 +84,7 @@ pub(crate) struct Groups {
 }
 
 impl Group {
+    /// Whether a file is a member.
     pub fn holds(&self, file: FileId) -> bool {
         let index = self.memos.index.get_or_init(|| self.members.iter().filter_map(|it| it.file).collect());
         index.contains(&file)
@@ -94,6 +103,7 @@ impl Group {
         }
     }
 
+    /// Its members as a manifest has them. This waits for their hashes.
     pub fn list(&self, files: &mut Files, hashes: Hashes) -> &List {
         self.memos.lists[usize::from(hashes == Hashes::Await)].get_or_init(|| {
             let mut facts = content::facts(files, &self.members, hashes);
@@ -107,6 +117,7 @@ impl Group {
         self.memos.readers.fetch_add(1, Ordering::Relaxed)
     }
 
+    /// Whether its list by content has been made.
     pub fn is_hashed(&self) -> bool {
         self.memos.lists[1].get().is_some()
     }
@@ -184,6 +195,7 @@ impl Inputs {
         Ok(Part::File(Member { path, file: Some(file), stat }))
     }
 
+    /// Its folders and patterns.
     pub fn groups(&self) -> impl Iterator<Item = &Arc<Group>> {
         self.parts.iter().filter_map(|part| match part {
             Part::Group(group) => Some(group),
@@ -212,6 +224,7 @@ impl Inputs {
         move |file| files.contains(&file) || groups.iter().any(|group| group.holds(file))
     }
 
+    /// The inputs as a manifest has them.
     pub fn facts(&self, space: &mut Workspace, hashes: Hashes) -> Vec<Fact> {
         let files = &mut space.workflow.files;
         if hashes == Hashes::Await {
@@ -248,6 +261,7 @@ impl Inputs {
         read.filter(|&file| files.is_absent_temp(file)).collect()
     }
 
+    /// The files in its folders and patterns that a first run would not have met.
     pub fn leftovers(&self) -> Vec<FileId> {
         let groups = self.groups().filter(|group| !group.is_item);
         groups.flat_map(|group| group.leftovers.iter().copied()).collect()

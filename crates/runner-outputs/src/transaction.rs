@@ -8,22 +8,22 @@ use super::Found;
 
 /// A task's outputs between [`prepare`](super::prepare) and the end of its attempt.
 #[derive(Debug, Default)]
-pub(crate) struct Transaction {
+pub struct Transaction {
     /// The outputs that were looked at. Of any other, nothing is known.
-    pub(super) looked_at: FxHashSet<FileId>,
+    pub(crate) looked_at: FxHashSet<FileId>,
     /// What stayed in place.
-    pub(super) stayed: FxHashMap<FileId, Observed>,
+    pub(crate) stayed: FxHashMap<FileId, Observed>,
     /// The outputs that the task edits in place.
-    pub(super) edited: FxHashSet<FileId>,
-    pub(super) moved: Vec<Moved>,
-    pub(super) copies: Vec<Copied>,
+    pub(crate) edited: FxHashSet<FileId>,
+    pub(crate) moved: Vec<Moved>,
+    pub(crate) copies: Vec<Copied>,
     /// A file that was born before this is not the attempt's own work.
-    pub(super) since: u64,
+    pub(crate) since: u64,
 }
 
 /// An old output, or a part of one, that is out of the way for now.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Moved {
+pub(crate) struct Moved {
     pub path: String,
     pub aside: String,
     /// It and all that is in it.
@@ -33,7 +33,7 @@ pub(super) struct Moved {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct OldEntry {
+pub(crate) struct OldEntry {
     /// What follows the part's path in its own; empty, or with a `/` first.
     pub below: String,
     /// A folder's has its mode too.
@@ -47,7 +47,7 @@ pub(super) struct OldEntry {
 
 /// A copy of a file that the task edits in place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Copied {
+pub(crate) struct Copied {
     pub path: String,
     pub aside: String,
 }
@@ -63,7 +63,7 @@ impl Transaction {
         self.moved.iter().flat_map(|moved| &moved.contents).map(|old| old.stat.size).sum()
     }
 
-    pub(super) fn is_untouched(&self, found: Found) -> bool {
+    pub(crate) fn is_untouched(&self, found: Found) -> bool {
         self.stayed.get(&found.file).is_some_and(|before| {
             before.stat.is_like(found.seen.stat)
                 && (found.seen.stat.kind != Kind::File || before.changed == found.seen.changed)
@@ -71,14 +71,14 @@ impl Transaction {
     }
 
     /// Whether a file came into being during the attempt, and was not just moved here.
-    pub(super) fn is_new(&self, found: Found) -> bool {
+    pub(crate) fn is_new(&self, found: Found) -> bool {
         !self.stayed.contains_key(&found.file) && (found.seen.born == 0 || found.seen.born >= self.since)
     }
 }
 
 /// A [`Transaction`] with names in place of ids, for an attempt that outlives its run.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct PortableTransaction {
+pub struct PortableTransaction {
     looked_at: Vec<String>,
     stayed: Vec<(String, Observed)>,
     edited: Vec<String>,
@@ -89,6 +89,7 @@ pub(crate) struct PortableTransaction {
 }
 
 impl PortableTransaction {
+    /// The transaction with the names of its files.
     pub fn of(transaction: &Transaction, files: &Files) -> Self {
         let name = |file: &FileId| files.name(*file).to_owned();
         Self {
@@ -101,6 +102,7 @@ impl PortableTransaction {
         }
     }
 
+    /// The transaction again, for another run's table of files.
     pub fn restore(self, files: &mut Files) -> Transaction {
         Transaction {
             looked_at: self.looked_at.iter().map(|name| files.find(name)).collect(),

@@ -31,11 +31,14 @@ pub struct SetAside {
     pub place: String,
 }
 
+/// The places that a run moves files to, and what it has moved there.
 #[derive(Debug)]
-pub(crate) struct Disposal {
+pub struct Disposal {
+    /// The local cache, and perhaps a shared one.
     pub cache: Cache,
     /// What the user should hear.
     pub warnings: Warnings,
+    /// What has been set aside, or would be.
     pub set_aside: Vec<SetAside>,
     /// The name of this run's folder.
     run: String,
@@ -55,6 +58,7 @@ fn delete(location: &Path, is_folder: bool) -> io::Result<()> {
 }
 
 impl Disposal {
+    /// Reads and writes nothing.
     pub fn new(stored: &StoredState, files: &Files, settings: &cache::Settings) -> Self {
         let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_nanos(stored.began));
         Self {

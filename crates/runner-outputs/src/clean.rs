@@ -5,8 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Destination, Disposal, Facts, Occasion, SetAside, destination, is_tasks};
 use crate::error::{Error, Result};
-use crate::manifest::has_sources;
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::has_sources;
 
 /// What `clean` did, or would do. Paths are relative to the pipeline's folder where they lie in it.
 #[derive(Debug, Default, serde::Serialize)]
@@ -31,7 +31,7 @@ enum Step {
 }
 
 /// Takes away the outputs of the targets, or with none those of every task that this pipeline has had.
-pub(crate) fn clean(space: &mut Workspace, disposal: &mut Disposal, targets: &[String]) -> Result<Cleaned> {
+pub fn clean(space: &mut Workspace, disposal: &mut Disposal, targets: &[String]) -> Result<Cleaned> {
     let mut tasks = FxHashSet::default();
     for target in targets {
         let found = space.workflow.target(target).map_err(Error::Invalid)?;

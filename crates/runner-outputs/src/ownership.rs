@@ -8,19 +8,19 @@ use workflow::Workflow;
 use super::Found;
 
 /// Whether a task is known to have made this very file.
-pub(crate) fn is_tasks(files: &mut Files, file: FileId, stat: Stat) -> bool {
+pub fn is_tasks(files: &mut Files, file: FileId, stat: Stat) -> bool {
     files.made(file).is_some_and(|made| made.origin == Origin::Created) && files.is_as_made(file, stat)
 }
 
 /// The same, or the file appeared while a task's command ran.
-pub(super) fn may_be_tasks(files: &mut Files, file: FileId, stat: Stat) -> bool {
+pub(crate) fn may_be_tasks(files: &mut Files, file: FileId, stat: Stat) -> bool {
     let origin = files.made(file).map(|made| made.origin);
     matches!(origin, Some(Origin::Created | Origin::Appeared | Origin::Partial))
         && files.is_as_made(file, stat)
 }
 
 /// The files and folders at and below an output that have such a record, each folder before its contents.
-pub(crate) fn files_of_success(files: &Files, output: FileId, is_own: impl Fn(&Made) -> bool) -> Vec<FileId> {
+pub fn files_of_success(files: &Files, output: FileId, is_own: impl Fn(&Made) -> bool) -> Vec<FileId> {
     let mut below = files.downwards(output);
     below.retain(|&file| {
         files.made(file).is_some_and(&is_own) && files.covering(file).is_none_or(|(root, _)| root == output)
@@ -29,7 +29,7 @@ pub(crate) fn files_of_success(files: &Files, output: FileId, is_own: impl Fn(&M
 }
 
 /// Whether an output is the task's own input or item, or the pipeline file.
-pub(crate) fn is_edited_in_place(workflow: &mut Workflow, task: TaskIndex, output: FileId) -> bool {
+pub fn is_edited_in_place(workflow: &mut Workflow, task: TaskIndex, output: FileId) -> bool {
     let name = split(workflow.files.name(output)).1;
     // Most items are no paths at all, and need not be looked for on disk.
     let item = workflow.item(task).filter(|item| item.label().contains(name) || item.path().is_some());
@@ -44,7 +44,7 @@ pub(crate) fn is_edited_in_place(workflow: &mut Workflow, task: TaskIndex, outpu
 }
 
 /// Whether a file is one that the task reads through a folder, a pattern or a field, and that no task made.
-pub(super) fn is_users_input(workflow: &mut Workflow, task: TaskIndex, found: Found) -> bool {
+pub(crate) fn is_users_input(workflow: &mut Workflow, task: TaskIndex, found: Found) -> bool {
     let is_field = workflow
         .item(task)
         .is_some_and(|item| item.cells().any(|cell| cell == workflow.files.text(found.path)));
@@ -55,7 +55,7 @@ pub(super) fn is_users_input(workflow: &mut Workflow, task: TaskIndex, found: Fo
 }
 
 /// Whether a file in a task's folder is the output of another pipeline, or of a task whose item is not known yet.
-pub(super) fn is_anothers(workflow: &Workflow, task: TaskIndex, file: FileId) -> bool {
+pub(crate) fn is_anothers(workflow: &Workflow, task: TaskIndex, file: FileId) -> bool {
     let Some(made) = workflow.files.made(file) else { return false };
     let own = workflow.maker(task);
     let is_awaited = |stand_in| key(workflow.task_type(stand_in)) == made.maker.task_type;

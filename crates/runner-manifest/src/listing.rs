@@ -32,7 +32,8 @@ pub struct ListingEntry {
     pub executable: bool,
 }
 
-pub(crate) fn listing(space: &mut Workspace, task: TaskIndex) -> Option<Listing> {
+/// What a task's last success was made from, if it has had one.
+pub fn listing(space: &mut Workspace, task: TaskIndex) -> Option<Listing> {
     let success = space.success(task)?;
     let manifest = &success.manifest;
     let mut entries = Vec::new();

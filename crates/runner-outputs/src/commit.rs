@@ -10,12 +10,12 @@ use workflow::{Output, Workflow};
 use super::ownership::{is_anothers, is_users_input};
 use super::transaction::{Moved, OldEntry};
 use super::{Destination, Disposal, Facts, Found, Occasion, Transaction, destination, survey};
-use crate::manifest::has_sources;
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::has_sources;
 
 /// What is known of how the outputs came to be.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Evidence<'a> {
+pub struct Evidence<'a> {
     /// The files that the command was seen to write.
     pub proven: Option<&'a FxHashSet<FileId>>,
     /// Whether an input has gone during the attempt, so that an output may hold its only copy.
@@ -28,18 +28,21 @@ pub(crate) struct Evidence<'a> {
 
 /// What a success left.
 #[derive(Debug, Default)]
-pub(crate) struct Written {
+pub struct Written {
+    /// How many files.
     pub files: u32,
+    /// Their size.
     pub bytes: u64,
     /// Those whose hashes are not there yet.
     pub being_hashed: Vec<FileId>,
+    /// The links among them.
     pub links: Vec<PathId>,
     /// A file of the result that someone has changed since the command ended.
     pub edited_since: Option<PathId>,
 }
 
 /// Records what a successful attempt wrote, and lets go of the old outputs.
-pub(crate) fn commit(
+pub fn commit(
     space: &mut Workspace,
     disposal: &mut Disposal,
     task: TaskIndex,
@@ -270,7 +273,7 @@ fn put_source_back(files: &Files, file: FileId, from: &std::path::Path) -> bool 
 }
 
 /// Makes `records` all that is on record of a task's outputs, and has those hashed that have no hash.
-pub(super) fn record(
+pub(crate) fn record(
     space: &mut Workspace,
     task: TaskIndex,
     serial: u64,

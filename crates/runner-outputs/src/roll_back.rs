@@ -9,10 +9,10 @@ use super::ownership::is_users_input;
 use super::survey::parts;
 use super::transaction::Moved;
 use super::{Destination, Disposal, Facts, Found, Occasion, Transaction, destination, survey};
-use crate::workspace::Workspace;
+use manifest::Workspace;
 
 /// Gives a file that the attempt has half edited in place, if there is one that could not be put back.
-pub(crate) fn roll_back(
+pub fn roll_back(
     space: &mut Workspace,
     disposal: &mut Disposal,
     task: TaskIndex,

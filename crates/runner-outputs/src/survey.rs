@@ -6,15 +6,18 @@ use walkdir::WalkDir;
 
 /// A file or folder that is, or lies in, an output.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Found {
+pub struct Found {
+    /// As the task spells it.
     pub path: PathId,
+    /// Where that leads.
     pub file: FileId,
+    /// What is there.
     pub seen: Observed,
 }
 
 /// An output and all that is in it, each folder before its contents. Other declared outputs are
 /// left out, with their contents. No link in it is followed.
-pub(crate) fn survey(files: &mut Files, output: PathId) -> Vec<Found> {
+pub fn survey(files: &mut Files, output: PathId) -> Vec<Found> {
     let root = files.file(output);
     let location = files.location(files.name(root));
     let Some(seen) = Observed::at(&location) else { return Vec::new() };
@@ -44,7 +47,7 @@ pub(crate) fn survey(files: &mut Files, output: PathId) -> Vec<Found> {
 
 /// Divides what was `found` and is not `staying` into the largest parts that can be moved whole. Each begins
 /// with its top. The folders above what stays must be staying too.
-pub(super) fn parts(files: &Files, found: &[Found], staying: &FxHashSet<FileId>) -> Vec<Vec<Found>> {
+pub(crate) fn parts(files: &Files, found: &[Found], staying: &FxHashSet<FileId>) -> Vec<Vec<Found>> {
     let mut parts: Vec<Vec<Found>> = Vec::new();
     let mut part_of = FxHashMap::<FileId, usize>::default();
     for &entry in found.iter().filter(|entry| !staying.contains(&entry.file)) {

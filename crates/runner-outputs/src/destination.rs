@@ -2,7 +2,7 @@
 
 /// Why a file must get out of the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Occasion {
+pub enum Occasion {
     /// It is a temporary file whose readers are done, or `clean` was asked to remove it.
     Unwanted,
     /// Its task has written the same path again.
@@ -15,15 +15,16 @@ pub(crate) enum Occasion {
 
 /// What is known of a file.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Facts {
+pub struct Facts {
     /// The task made it, and its bytes are as the task left them.
     pub is_tasks: bool,
     /// Every file that it was made from still exists, or is a temporary file that can be made again.
     pub has_sources: bool,
 }
 
+/// Where a file goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Destination {
+pub enum Destination {
     /// It is deleted.
     Nowhere,
     /// It is deleted once the cache is over its size.
@@ -32,7 +33,8 @@ pub(crate) enum Destination {
     SetAside,
 }
 
-pub(crate) fn destination(occasion: Occasion, facts: Facts) -> Destination {
+/// Decides where a file goes.
+pub fn destination(occasion: Occasion, facts: Facts) -> Destination {
     if !facts.is_tasks || !facts.has_sources {
         return Destination::SetAside;
     }

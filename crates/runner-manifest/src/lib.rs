@@ -1,4 +1,5 @@
-//! Working out a task's manifest, and how it differs from a recorded one.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
 
 mod compare;
 mod content;
@@ -6,8 +7,10 @@ mod inputs;
 mod listing;
 mod lists;
 mod named;
+mod reason;
 mod recipe;
 mod traced;
+mod workspace;
 
 use std::path::{Path, PathBuf};
 
@@ -16,22 +19,29 @@ use ledger::state::manifest::{Manifest, Reads};
 use rustc_hash::FxHashSet;
 use taskgraph::TaskIndex;
 
-pub(crate) use self::compare::{Leniency, MANY_FILES, difference, reads_difference, recipe_difference};
-pub(crate) use self::content::Hashes;
-pub(crate) use self::inputs::{Group, Groups, Inputs, Part};
-pub(crate) use self::listing::listing;
+pub use self::compare::{Leniency, MANY_FILES, difference, reads_difference, recipe_difference};
+pub use self::content::Hashes;
+pub use self::inputs::{Group, Groups, Inputs, Part};
+pub use self::listing::listing;
 pub use self::listing::{Listing, ListingEntry};
-pub(crate) use self::lists::{Lists, has_sources, outputs_read, side_files, written_by};
-pub(crate) use self::named::Named;
-pub(crate) use self::recipe::values;
-pub(crate) use self::traced::{Traced, listed_leftovers};
-use crate::workspace::Workspace;
+pub use self::lists::{
+    Lists, folders_listed, has_sources, leaves_needed_file, newly_needed_files, outputs_read, side_files,
+    written_by,
+};
+pub use self::named::Named;
+pub use self::reason::Reason;
+pub use self::recipe::values;
+pub use self::traced::{Traced, listed_leftovers};
+pub use self::workspace::Workspace;
 
 /// All of a task's manifest that can be known before it runs, as the disk is at one time. No file has been read.
 #[derive(Debug, Default)]
-pub(crate) struct Look {
+pub struct Look {
+    /// The digest of its recipe.
     pub recipe: Digest,
+    /// Its `inputs`, `deps` and item.
     pub inputs: Inputs,
+    /// What its command names besides.
     pub named: Named,
 }
 

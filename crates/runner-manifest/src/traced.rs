@@ -14,12 +14,14 @@ use crate::workspace::Workspace;
 
 /// What a task was seen to read, but for what it states, names or writes.
 #[derive(Debug, Default)]
-pub(crate) struct Traced {
+pub struct Traced {
+    /// The files that it read.
     pub files: Vec<Member>,
     /// Files that it tried to read, and did not find.
     pub missed: Vec<PathId>,
     /// Each folder that it listed, and the paths in it that matter.
     folders: Vec<(PathId, Vec<PathId>)>,
+    /// Whether all its processes were traced.
     pub is_complete: bool,
 }
 
@@ -87,15 +89,23 @@ impl Traced {
         let files = &mut space.workflow.files;
         let folder = files.follow(folder, &mut Vec::new());
         let mut outputs = Vec::from_iter(files.covering(folder).map(|(output, _)| output));
-        if is_of_results(space, task, folder) {
-            let files = &space.workflow.files;
-            outputs.extend(files.children(folder).filter(|&file| files.declared(file).is_some()));
-        }
+        let is_of_results = is_of_results(space, task, folder);
+        let workflow = &space.workflow;
+        let children = workflow.files.children(folder);
+        let declared = children.filter_map(|file| Some((file, workflow.files.declared(file)?.writer)));
+        let declared = Vec::from_iter(declared).into_iter();
+        // Elsewhere, it is taken to gather all of an entry whose outputs there it has read.
+        let followed = declared.clone().filter(|&(_, writer)| space.follows(task, writer));
+        let mut entries = FxHashSet::from_iter(followed.map(|(_, writer)| workflow.position(writer)));
+        entries.remove(&workflow.position(task));
+        let gathered =
+            declared.filter(|&(_, writer)| is_of_results || entries.contains(&workflow.position(writer)));
+        outputs.extend(gathered.map(|(file, _)| file));
         outputs
     }
 
     /// One list for each of the project's top folders: tasks that read their own data still share their modules.
-    pub(super) fn lists(&self, space: &mut Workspace, hashes: Hashes) -> Vec<Digest> {
+    pub(crate) fn lists(&self, space: &mut Workspace, hashes: Hashes) -> Vec<Digest> {
         let files = &mut space.workflow.files;
         let mut facts = content::facts(files, &self.files, hashes);
         let read = FxHashSet::from_iter(self.files.iter().map(|member| member.path));
@@ -120,7 +130,7 @@ impl Traced {
 }
 
 /// The paths in a folder, with the outputs that will be there.
-pub(super) fn entries(files: &mut Files, folder: PathId) -> Vec<PathId> {
+pub(crate) fn entries(files: &mut Files, folder: PathId) -> Vec<PathId> {
     let text = files.text(folder).to_owned();
     let file = files.follow(folder, &mut Vec::new());
     let names = files.contents(file).unwrap_or_default().names;
@@ -140,7 +150,7 @@ fn is_of_results(space: &mut Workspace, task: TaskIndex, folder: FileId) -> bool
 }
 
 /// Whether it could matter to a task that a folder which it lists holds this path.
-pub(super) fn counts_in_listing(space: &mut Workspace, task: TaskIndex, path: PathId) -> bool {
+pub(crate) fn counts_in_listing(space: &mut Workspace, task: TaskIndex, path: PathId) -> bool {
     let file = space.workflow.files.file(path);
     let files = &space.workflow.files;
     let name = split(files.text(path)).1;
@@ -152,7 +162,8 @@ pub(super) fn counts_in_listing(space: &mut Workspace, task: TaskIndex, path: Pa
     }
     let files = &space.workflow.files;
     let is_made = files.made(file).is_some_and(|made| made.origin != Origin::Edited);
-    let is_result = is_made || files.declared(file).is_some() || files.holds_outputs(file);
+    // A declared output that has come this far is a predecessor's.
+    let is_result = files.declared(file).is_none() && (is_made || files.holds_outputs(file));
     if is_result && !is_of_results(space, task, folder) {
         return false;
     }
@@ -160,8 +171,8 @@ pub(super) fn counts_in_listing(space: &mut Workspace, task: TaskIndex, path: Pa
     !side_files(space).contains(&file) && !space.project.is_cache(&absolute)
 }
 
-/// The leftovers in the folders of results that a task listed the last time.
-pub(crate) fn listed_leftovers(space: &mut Workspace, task: TaskIndex, manifest: &Manifest) -> Vec<FileId> {
+/// The leftovers that a task would find in the folders that it listed the last time.
+pub fn listed_leftovers(space: &mut Workspace, task: TaskIndex, manifest: &Manifest) -> Vec<FileId> {
     let mut leftovers = Vec::new();
     for digest in &manifest.reads.traced {
         let facts = space.lists.facts(&space.stored, digest).unwrap_or_default();
@@ -172,6 +183,11 @@ pub(crate) fn listed_leftovers(space: &mut Workspace, task: TaskIndex, manifest:
                 let disk = space.workflow.disk();
                 let below = disk.files.children(folder).filter(|&file| disk.is_leftover(file));
                 leftovers.extend(below.flat_map(|file| disk.files.downwards(file)));
+            } else {
+                let inside = facts
+                    .iter()
+                    .filter(|it| it.content != Content::Listed && split(&it.name).0 == &*fact.name);
+                leftovers.extend(inside.map(|it| space.workflow.files.find(&it.name)));
             }
         }
     }

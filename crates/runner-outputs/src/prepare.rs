@@ -12,8 +12,8 @@ use super::ownership::{is_anothers, is_edited_in_place, is_users_input};
 use super::survey::parts;
 use super::transaction::{Copied, Moved, OldEntry};
 use super::{Destination, Disposal, Facts, Found, Occasion, Transaction, destination, evict, survey};
-use crate::manifest::has_sources;
-use crate::workspace::Workspace;
+use manifest::Workspace;
+use manifest::has_sources;
 
 /// Copying more before each attempt would hold up the run.
 const MOST_COPIED_BYTES: u64 = 256 << 20;
@@ -21,7 +21,7 @@ const MOST_COPIED_FILES: usize = 1000;
 
 /// What is to stay where it is, besides what is not the task's.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Clearing<'a> {
+pub struct Clearing<'a> {
     /// Whether the task's `keep` files belong to today's manifest.
     pub is_resuming: bool,
     /// For a restore: the files that have the right bytes already.
@@ -30,7 +30,7 @@ pub(crate) struct Clearing<'a> {
 
 /// Clears the way for an attempt. What is done is noted in `transaction` as it goes, so that it can be rolled
 /// back if a later step fails.
-pub(crate) fn prepare(
+pub fn prepare(
     space: &mut Workspace,
     disposal: &mut Disposal,
     task: TaskIndex,
@@ -73,7 +73,7 @@ pub(crate) fn prepare(
 }
 
 /// Tells the user of the old outputs that an attempt is sure to set aside.
-pub(crate) fn preview_preparation(
+pub fn preview_preparation(
     space: &mut Workspace,
     disposal: &mut Disposal,
     task: TaskIndex,
