@@ -93,7 +93,8 @@ fn a_wide_task_starts_when_the_last_core_comes_free() {
 
 /// The last two tasks end only if both run at once. The first two leave a worker about to rest.
 fn rendezvous(executor: &Executor) {
-    let (ping, pong) = (Notify::new(), Notify::new());
+    let ping = Notify::new();
+    let pong = Notify::new();
     let mut graph = Graph::new();
     let roots = [graph.add(|| ()).id(), graph.add(|| ()).id()];
     for (mine, theirs) in [(&ping, &pong), (&pong, &ping)] {
@@ -138,7 +139,8 @@ fn a_failed_run_waits_for_running_tasks_and_leaves_the_pool_usable() {
 #[test]
 fn a_cancelled_run_ends() {
     model(1, |executor| {
-        let (token, count) = (CancelToken::new(), Plain::default());
+        let token = CancelToken::new();
+        let count = Plain::default();
         let mut graph = Graph::new();
         let cancelling = graph.add(|| token.cancel()).id();
         graph.add(|| count.add(1));
@@ -161,7 +163,9 @@ fn a_task_that_waits_for_its_graph_is_woken_when_another_worker_ends_it() {
 fn two_runs_at_once_get_a_worker_each() {
     model(1, |executor| {
         let signals = Arc::new([Notify::new(), Notify::new()]);
-        let (mut first, mut second, theirs) = (Graph::new(), Graph::new(), signals.clone());
+        let mut first = Graph::new();
+        let mut second = Graph::new();
+        let theirs = signals.clone();
         first.add(move || meet(&theirs[0], &theirs[1]));
         second.add(|| meet(&signals[1], &signals[0]));
         let mut future = std::pin::pin!(executor.submit(first));
@@ -176,7 +180,8 @@ fn two_runs_at_once_get_a_worker_each() {
 #[test]
 fn memory_that_one_task_gives_back_reaches_the_task_that_waits_for_it() {
     model(1, |executor| {
-        let (count, mut graph) = (Plain::default(), Graph::new());
+        let count = Plain::default();
+        let mut graph = Graph::new();
         (0..2).for_each(|_| _ = graph.add(|| count.add(1)).memory(60));
         executor.run(graph).unwrap();
         assert_eq!(count.get(), 2);
@@ -186,7 +191,9 @@ fn memory_that_one_task_gives_back_reaches_the_task_that_waits_for_it() {
 #[test]
 fn a_waiting_parent_and_an_idle_worker_give_a_wide_child_its_cores() {
     model(1, |executor| {
-        let (count, mut inner, mut outer) = (Plain::default(), Graph::new(), Graph::new());
+        let count = Plain::default();
+        let mut inner = Graph::new();
+        let mut outer = Graph::new();
         inner.add(|| count.add(1)).cores(2);
         outer.add_graph(inner);
         executor.run(outer).unwrap();

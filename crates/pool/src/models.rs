@@ -26,7 +26,9 @@ fn model(test: fn(&Pool)) {
 #[test]
 fn an_idle_worker_takes_the_other_half_of_a_join_and_its_maker_sees_the_result() {
     model(|pool| {
-        let (ping, pong, count) = (Notify::new(), Notify::new(), Plain::default());
+        let ping = Notify::new();
+        let pong = Notify::new();
+        let count = Plain::default();
         pool.join(
             || meet(&ping, &pong),
             || {

@@ -171,7 +171,8 @@ impl Tasks<'_> {
     pub fn whereabouts(&self, handle: HandleId, gpus: &Gpus) -> (bool, Vec<bool>) {
         let (mut is_home, mut on_gpu) = (true, vec![false; gpus.mailboxes.len()]);
         if let Some(first) = Buffers::segments(self, handle).first() {
-            let (location, feeders) = (first.location(), lock(&first.buffer.feeders));
+            let location = first.location();
+            let feeders = lock(&first.buffer.feeders);
             is_home = location.source.is_none();
             let is_current = first.version_on_gpus.load(Relaxed) == first.version.load(Relaxed);
             for (on_gpu, feeder) in on_gpu.iter_mut().zip(gpus.mailboxes.iter()) {

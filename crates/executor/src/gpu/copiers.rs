@@ -38,10 +38,14 @@ pub struct Copiers {
 impl Copiers {
     /// They run on the CPUs `near` the GPU, and wake its feeder after each copy.
     pub fn start(near: &CpuSet, feeder: &Arc<Mailbox>) -> std::io::Result<Self> {
-        let ((orders, queue), (report, finished)) = (mpsc::channel::<(u64, HostCopy)>(), mpsc::channel());
+        let (orders, queue) = mpsc::channel::<(u64, HostCopy)>();
+        let (report, finished) = mpsc::channel();
         let queue = Arc::new(Mutex::new(queue));
         let start = |_| {
-            let (queue, report, near, feeder) = (queue.clone(), report.clone(), near.clone(), feeder.clone());
+            let queue = queue.clone();
+            let report = report.clone();
+            let near = near.clone();
+            let feeder = feeder.clone();
             std::thread::Builder::new().name("hetsched-copy".into()).spawn(move || {
                 _ = affinity::bind(&near);
                 while let Ok((number, copy)) = { lock(&queue).recv() } {

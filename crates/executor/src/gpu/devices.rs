@@ -165,8 +165,10 @@ impl Candidate {
         topology: &Topology,
         pinned: bool,
     ) -> std::io::Result<Self> {
-        let (near, limit) = (cpus_near(device.pci(), topology), options.memory);
-        let ((report, opened), (start, started)) = (mpsc::channel(), mpsc::channel());
+        let near = cpus_near(device.pci(), topology);
+        let limit = options.memory;
+        let (report, opened) = mpsc::channel();
+        let (start, started) = mpsc::channel();
         let mailbox = Arc::<Mailbox>::default();
         let own = mailbox.clone();
         let thread =

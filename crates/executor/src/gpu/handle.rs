@@ -163,7 +163,8 @@ impl Gpu<'_> {
             return Ok(value.clone());
         }
         let references = &self.state.per_stream_references[self.stream];
-        let (known, before) = (references.get(), Arc::strong_count(self.stream()));
+        let known = references.get();
+        let before = Arc::strong_count(self.stream());
         let value = Rc::new(create(self.stream().clone())?);
         if self.state.capture.get().is_some() {
             // Whatever sets it up was captured, and has not run.

@@ -37,7 +37,8 @@ fn file(device: &CudaDevice) -> Option<PathBuf> {
 
 fn parse(text: &[u8]) -> Option<Link> {
     let stored: Value = serde_json::from_slice(text).ok()?;
-    let (bandwidth, latency) = (stored["bandwidth"].as_f64()?, stored["latency"].as_f64()?);
+    let bandwidth = stored["bandwidth"].as_f64()?;
+    let latency = stored["latency"].as_f64()?;
     let usable = stored["version"] == VERSION && bandwidth >= 1.0 && (0.0..1.0).contains(&latency);
     usable.then(|| Link::new(bandwidth).with_latency(latency))
 }
@@ -69,7 +70,8 @@ fn measure(stream: &Arc<CudaStream>, bytes: usize) -> Result<Link, DriverError> 
         }
         Ok(best)
     };
-    let (latency, whole) = (one_way(1)?, one_way(bytes)?);
+    let latency = one_way(1)?;
+    let whole = one_way(bytes)?;
     // The probe's memory returns to the device only when the stream reaches its release.
     stream.synchronize()?;
     Ok(Link::new(bytes as f64 / (whole - latency).max(whole / 2.0)).with_latency(latency))

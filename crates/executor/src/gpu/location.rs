@@ -76,8 +76,8 @@ impl Buffer {
             version_on_gpus: u64::MAX.into(),
             location: Mutex::default(),
         };
-        let (id, segments) =
-            (BufferId(NEXT_ID.fetch_add(1, Relaxed)), cuts.windows(2).map(segment).collect());
+        let id = BufferId(NEXT_ID.fetch_add(1, Relaxed));
+        let segments = cuts.windows(2).map(segment).collect();
         let region = Region { ptr: whole.ptr.wrapping_add(shape.start), bytes: shape.bytes(), ..whole };
         Self { id, region, shape, is_pinned, segments, feeders: Mutex::default() }
     }

@@ -170,7 +170,8 @@ impl Program {
                 && {
                     let fits = tasks.bytes_on_gpu(group.iter().copied()) as f64 <= room;
                     if !fits {
-                        let (first, count) = (tasks.name(group[0]), group.len());
+                        let first = tasks.name(group[0]);
+                        let count = group.len();
                         tracing::warn!(
                             "the {count} GPU tasks from `{first}` on are launched one by one: their data does not fit the GPU at once"
                         );
@@ -268,7 +269,8 @@ impl Program {
         }
         for index in 0..self.segment_plans.len() {
             let segment_plan = &self.segment_plans[index];
-            let (residence, starts_on_cpu) = (segment_plan.residence, segment_plan.starts_on_cpu);
+            let residence = segment_plan.residence;
+            let starts_on_cpu = segment_plan.starts_on_cpu;
             let only_user = segment_plan
                 .last_needs
                 .first_key_value()
@@ -280,8 +282,9 @@ impl Program {
                 }
                 (Residence::Host | Residence::Resident, Some((writer, need)), _) => {
                     let wanted = &mut self.launch(writer).needs[need].wanted;
-                    (wanted.is_last, wanted.at_end, wanted.by_next_run) =
-                        (true, residence == Residence::Host, starts_on_cpu);
+                    wanted.is_last = true;
+                    wanted.at_end = residence == Residence::Host;
+                    wanted.by_next_run = starts_on_cpu;
                 }
                 _ => {}
             }
@@ -300,7 +303,8 @@ impl Program {
             }
             _ => Available::AfterAllPredecessors,
         };
-        let (segment, reads) = (segment_plan.segment.clone(), needs_value.then_some(segment_plan.writes));
+        let segment = segment_plan.segment.clone();
+        let reads = needs_value.then_some(segment_plan.writes);
         let needs = &mut self.launch(at).needs;
         needs.push(SegmentUse {
             segment,
@@ -333,9 +337,11 @@ impl Program {
         let segment_plan = &mut self.segment_plans[segment_plan];
         segment_plan.starts_on_cpu |=
             need.is_none() && segment_plan.writes == 0 && segment_plan.residence != Residence::Scratch;
-        (segment_plan.is_read, segment_plan.ends_on_gpu) = (!writes, need.is_some());
+        segment_plan.is_read = !writes;
+        segment_plan.ends_on_gpu = need.is_some();
         if writes {
-            (segment_plan.writes, segment_plan.writer) = (segment_plan.writes + 1, need);
+            segment_plan.writes = segment_plan.writes + 1;
+            segment_plan.writer = need;
             segment_plan.last_needs.clear();
         }
         if let Some((at, need)) = need {
@@ -369,7 +375,8 @@ impl Program {
                             residence: known[&buffer.id],
                             next_use: *next_use,
                         });
-                        (*next_use, *place) = (id, buffers.len() - 1);
+                        *next_use = id;
+                        *place = buffers.len() - 1;
                     }
                     need.buffer = *place;
                 }

@@ -109,12 +109,14 @@ impl Stretch<'_, '_> {
     }
 
     fn log(&self, why: &str) {
-        let (first, count) = (self.tasks.name(self.members[0].task), self.members.len());
+        let first = self.tasks.name(self.members[0].task);
+        let count = self.members.len();
         tracing::warn!("the {count} GPU tasks from `{first}` on are launched one by one: {why}");
     }
 
     fn call_bodies(&mut self, events: &mut FxHashMap<usize, CudaEvent>) -> Result<(), Stopped> {
-        let (streams, members) = (&self.store.streams, self.members);
+        let streams = &self.store.streams;
+        let members = self.members;
         let mark = |events: &mut FxHashMap<_, _>, place, stream| {
             let event = match events.entry(place) {
                 Entry::Occupied(entry) => entry.into_mut(),
@@ -171,7 +173,8 @@ impl Stretch<'_, '_> {
         if self.bodies.streams_with_user_memory(self.store).contains(&true) {
             return Err("a body keeps GPU memory of its own, which could be freed under a replay".into());
         }
-        let (context, origin) = (self.store.streams.context(), self.store.streams.get(ORIGIN).cu_stream());
+        let context = self.store.streams.context();
+        let origin = self.store.streams.get(ORIGIN).cu_stream();
         let during = |action| move |error| Fault::during(action)(error).to_string();
         // SAFETY: the stream is alive, and the capture ends below.
         unsafe {
@@ -222,7 +225,8 @@ impl Captured {
         const ALLOCATE: u32 = NodeType::CU_GRAPH_NODE_TYPE_MEM_ALLOC as u32;
         const FREE: u32 = NodeType::CU_GRAPH_NODE_TYPE_MEM_FREE as u32;
 
-        let (mut count, mut allocations) = (0, 0);
+        let mut count = 0;
+        let mut allocations = 0;
         // SAFETY: the graph is alive. Given no array, the call writes only the count.
         unsafe { sys::cuGraphGetNodes(self.0, std::ptr::null_mut(), &mut count) }.result()?;
         let mut nodes = vec![std::ptr::null_mut(); count];

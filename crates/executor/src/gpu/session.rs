@@ -136,8 +136,9 @@ impl Session {
             RunMode::Alone | RunMode::Submitted => Downloads::Ordinary,
             RunMode::InLoop { tested, .. } => Downloads::InLoop(Buffers::segments(tasks, tested)),
         };
-        let (id, program, mailboxes) =
-            (RunId(NEXT_ID.fetch_add(1, Relaxed)), program.clone(), gpus.mailboxes.clone());
+        let id = RunId(NEXT_ID.fetch_add(1, Relaxed));
+        let program = program.clone();
+        let mailboxes = gpus.mailboxes.clone();
         Ok(Some(Self { id, program, downloads, mailboxes, loans: Mutex::default() }))
     }
 
@@ -151,7 +152,9 @@ impl Session {
         let lent = unsafe { std::mem::transmute::<&Run<'_, '_>, &'static Run<'static, 'static>>(run) };
         let (loan, loans) = mpsc::channel();
         *lock(&self.loans) = Some(loans);
-        let (id, program, downloads) = (self.id, &self.program, &self.downloads);
+        let id = self.id;
+        let program = &self.program;
+        let downloads = &self.downloads;
         self.tell_all(|| {
             Message::Begin(LentRun {
                 id,
@@ -184,7 +187,8 @@ impl Session {
             _ = loans.recv();
         }
         for segment_plan in &self.program.segment_plans {
-            let (segment, mut location) = (&segment_plan.segment, segment_plan.segment.location());
+            let segment = &segment_plan.segment;
+            let mut location = segment_plan.segment.location();
             let planned = segment.version.load(Relaxed) + u64::from(segment_plan.writes);
             // After a stop, the host may have any version, or half of one. So it gets a number that no copy has.
             let version = location

@@ -119,7 +119,8 @@ impl Streams {
 
     /// The earliest event that covers `mark`, which must not be done, and the tick that it stands for.
     pub fn event_for(&mut self, mark: Mark) -> Result<&(u64, Arc<CudaEvent>), Fault> {
-        let (timeline, stream) = (&mut self.timelines[mark.stream], &self.pooled[mark.stream]);
+        let timeline = &mut self.timelines[mark.stream];
+        let stream = &self.pooled[mark.stream];
         if timeline.recorded() < mark.tick {
             let event = self.spare.pop().map_or_else(|| stream.context().new_event(None).map(Arc::new), Ok);
             let event = event.map_err(Fault::during("create an event"))?;
@@ -154,8 +155,8 @@ impl Streams {
     }
 
     pub fn wait_for_event(&self, stream: usize, event: &CudaEvent) -> Result<(), Fault> {
-        let (stream, flags) =
-            (self.pooled[stream].cu_stream(), sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT);
+        let stream = self.pooled[stream].cu_stream();
+        let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
         // SAFETY: both are alive. The stream names its context, so none need be current.
         unsafe { result::stream::wait_event(stream, event.cu_event(), flags) }
             .map_err(Fault::during("make a stream wait for an event"))
@@ -176,7 +177,8 @@ impl Streams {
             while let Some(&(tick, ref event)) = timeline.events.front()
                 && event.try_is_complete().map_err(Fault::during("finish the work queued on its GPU"))?
             {
-                (timeline.done, moved) = (tick, true);
+                timeline.done = tick;
+                moved = true;
                 // Another GPU may have yet to wait for an event, which must then not be recorded again.
                 let finished = timeline.events.pop_front().map(|(_, event)| event);
                 self.spare.extend(finished.filter(|event| Arc::strong_count(event) == 1));

@@ -53,7 +53,8 @@ pub fn lay_out(schedule: &Schedule, tasks: &[TaskId]) -> Vec<Member> {
         for &earlier in before.iter().rev() {
             let other = members[earlier].stream;
             if other != stream && awaited[stream][other] < Some(earlier) {
-                (awaited[stream][other], members[earlier].is_awaited) = (Some(earlier), true);
+                awaited[stream][other] = Some(earlier);
+                members[earlier].is_awaited = true;
                 waits.push(earlier);
             }
         }

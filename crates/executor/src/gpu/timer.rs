@@ -69,7 +69,9 @@ pub fn shares<'a>(spans: impl Iterator<Item = &'a Range<Instant>>) -> Vec<f64> {
     let mut edges: Vec<_> = edges.collect();
     edges.sort_unstable();
     let mut shares = vec![0.0; edges.len() / 2];
-    let (mut running, mut served, mut previous) = (0, 0.0, None);
+    let mut running = 0;
+    let mut served = 0.0;
+    let mut previous = None;
     for (time, ends, index) in edges {
         if let Some(previous) = previous.replace(time).filter(|_| running > 0) {
             served += (time - previous).as_secs_f64() / f64::from(running);

@@ -199,8 +199,8 @@ impl<P> Transfers<P> {
 
     fn copy_on_host(&mut self, piece: Piece, streams: &mut Streams) -> Result<(), Fault> {
         let route = self.route(&piece);
-        let (host, staging) =
-            (route.host.wrapping_add(piece.offset), piece.staging.as_ref().expect("it is staged").address);
+        let host = route.host.wrapping_add(piece.offset);
+        let staging = piece.staging.as_ref().expect("it is staged").address;
         let (from, to) = if route.direction == Direction::Up { (host, staging) } else { (staging, host) };
         let copy = HostCopy { from, to, bytes: piece.bytes };
         if piece.bytes <= SMALL {
@@ -224,9 +224,12 @@ impl<P> Transfers<P> {
     }
 
     fn queue(&mut self, piece: Piece, streams: &mut Streams) -> Result<(), Fault> {
-        let (route, number, bytes) = (self.route(&piece), piece.transfer, piece.bytes);
+        let route = self.route(&piece);
+        let number = piece.transfer;
+        let bytes = piece.bytes;
         let host = piece.staging.as_ref().map_or(route.host, |buffer| buffer.address).cast();
-        let (device, stream) = (route.device + piece.offset as u64, streams.get(route.stream).cu_stream());
+        let device = route.device + piece.offset as u64;
+        let stream = streams.get(route.stream).cu_stream();
         let mark = streams.advance(route.stream);
         self.on_streams.push((mark, piece));
         streams.bind()?;
@@ -254,7 +257,8 @@ impl<P> Transfers<P> {
     fn arrive(&mut self, piece: Piece) {
         let transfer = self.transfer(piece.transfer);
         transfer.arrived += piece.bytes;
-        let (direction, is_whole) = (transfer.route.direction, transfer.arrived == transfer.route.bytes);
+        let direction = transfer.route.direction;
+        let is_whole = transfer.arrived == transfer.route.bytes;
         piece.staging.into_iter().for_each(|buffer| self.pools[direction as usize].put(buffer));
         self.ended.extend(is_whole.then_some(piece.transfer));
     }

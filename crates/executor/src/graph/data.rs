@@ -143,7 +143,8 @@ impl<'env> Graph<'env> {
 
     /// Moves an array into the graph. Tasks see a slice.
     pub fn buffer<T: Send + Sync + 'env>(&mut self, values: Vec<T>) -> Data<[T]> {
-        let (bytes, values) = (size_of_val(values.as_slice()), ErasedVec::new(values));
+        let bytes = size_of_val(values.as_slice());
+        let values = ErasedVec::new(values);
         self.register(values.slice(), bytes, Value::Owned(values))
     }
 

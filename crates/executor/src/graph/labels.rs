@@ -26,7 +26,8 @@ impl Labels {
 
     pub fn of_name(&mut self, name: &str) -> u32 {
         self.by_name.get(name).copied().unwrap_or_else(|| {
-            let (label, name) = (self.names.len() as u32, Arc::<str>::from(name));
+            let label = self.names.len() as u32;
+            let name = Arc::<str>::from(name);
             self.names.push(name.clone());
             self.by_name.insert(name, label);
             label

@@ -164,7 +164,8 @@ impl<'env> Graph<'env> {
         F: for<'a> FnOnce(View<'a, A>) -> Result<(), BoxError> + Send + 'env,
     {
         self.close_reductions_of(&access);
-        let (task, spent) = (TaskId::new(self.len()), self.spent.get_or_insert_default().clone());
+        let task = TaskId::new(self.len());
+        let spent = self.spent.get_or_insert_default().clone();
         let mut body = Some(body);
         let body = self.store_lending(access.clone(), move |view| {
             spent.get_or_init(|| task);
@@ -266,9 +267,10 @@ impl<'env> Graph<'env> {
 
     #[cold]
     fn reject_edge(&mut self, last: usize) {
-        self.reject(match last < self.len() {
-            true => format!("a graph holds at most {MAX_EDGES} edges"),
-            false => format!("an edge names task #{last}, which this graph has not issued"),
+        self.reject(if last < self.len() {
+            format!("a graph holds at most {MAX_EDGES} edges")
+        } else {
+            format!("an edge names task #{last}, which this graph has not issued")
         });
     }
 

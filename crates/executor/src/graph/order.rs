@@ -46,7 +46,8 @@ impl Users {
     /// Those whom a new user must follow, from the latest back. The readers already follow the writer.
     fn conflicting(&self, writes: bool) -> impl Iterator<Item = TaskId> {
         let readers = if writes { &self.readers[..] } else { &[] };
-        readers.iter().rev().copied().chain(self.writer.filter(|_| readers.is_empty()))
+        let writer = if readers.is_empty() { self.writer } else { None };
+        readers.iter().rev().copied().chain(writer)
     }
 }
 
@@ -65,7 +66,8 @@ impl Graph<'_> {
         if key.graph != self.id {
             return Err("uses a data handle from another graph");
         }
-        let (handle, writes) = (key.index, mode.writes());
+        let handle = key.index;
+        let writes = mode.writes();
         if self.is_taken(handle) {
             return Err(TAKEN);
         }

@@ -138,10 +138,12 @@ impl<'env> Graph<'env> {
         merge: impl Fn(&mut T, P) + Send + Sync + 'env,
     ) -> PerWorker<P> {
         self.assert_present(target);
-        let (PerWorker(partials), merge) = (self.per_worker(identity), Arc::new(merge));
+        let PerWorker(partials) = self.per_worker(identity);
+        let merge = Arc::new(merge);
         let task_type = format!("reduction at {}", std::panic::Location::caller());
         let add_merge = Arc::new(move |graph: &mut Self| {
-            let (merge, access) = (merge.clone(), (target.write(), partials.write()));
+            let merge = merge.clone();
+            let access = (target.write(), partials.write());
             let body = graph.store_lending(access, move |(target, partials)| {
                 partials.drain().for_each(|partial| merge(target, partial));
                 Ok(())

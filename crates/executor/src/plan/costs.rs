@@ -160,7 +160,8 @@ impl Costs {
             return if (own - learned).abs() <= NOISE.min(learned) + 0.05 * learned { learned } else { own };
         }
         // Declared costs keep their proportions within a type, at the measured scale.
-        let (declared, mean) = (declared(tasks, task)[side], self.types[task_type].declared[side]);
+        let declared = declared(tasks, task)[side];
+        let mean = self.types[task_type].declared[side];
         or(learned * (declared / mean), or(learned, declared))
     }
 

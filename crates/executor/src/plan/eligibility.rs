@@ -43,7 +43,8 @@ impl Eligibility {
     }
 
     pub fn can_run(&self, tasks: &Tasks<'_>, layout: &Layout, task: TaskId, device: usize) -> bool {
-        let (settings, offer) = (tasks.settings(task), &layout.devices()[device]);
+        let settings = tasks.settings(task);
+        let offer = &layout.devices()[device];
         if !self.allowed[row(tasks, task) * self.devices + device] {
             false
         } else if device < layout.hosts() {
@@ -69,7 +70,7 @@ impl Eligibility {
     /// A device of the kind on which the task's closure runs.
     #[inline]
     pub fn host_for(&self, tasks: &Tasks<'_>, task: TaskId) -> Option<usize> {
-        self.first_host[row(tasks, task)].filter(|_| tasks.has_cpu_body(task))
+        if tasks.has_cpu_body(task) { self.first_host[row(tasks, task)] } else { None }
     }
 
     fn why_nowhere(&self, tasks: &Tasks<'_>, layout: &Layout, task: TaskId) -> String {

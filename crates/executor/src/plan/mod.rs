@@ -86,7 +86,8 @@ impl Plan {
     fn place(&mut self, tasks: &Tasks<'_>, layout: &Layout, chosen: impl Fn(TaskId) -> Option<usize>) {
         self.schedule.place(layout.hosts(), layout.strict, |task| {
             let mut able = self.eligibility.devices_for(tasks, layout, task);
-            let (first, second) = (able.next().unwrap_or(0), able.next());
+            let first = able.next().unwrap_or(0);
+            let second = able.next();
             (chosen(task).unwrap_or(first), second.is_some_and(|device| device < layout.hosts()))
         });
         self.uses_gpus = self.schedule.all().any(|position| self.schedule.gpu_at(position).is_some());

@@ -150,7 +150,8 @@ impl Schedule {
                 next_in_turn: Position::NONE,
             }
         });
-        (self.placements, self.hosts) = (placements.collect(), hosts);
+        self.placements = placements.collect();
+        self.hosts = hosts;
 
         // The GPU back end orders its own tasks, with events.
         let mut waits = Table::filled(self.len(), 0);
@@ -187,9 +188,10 @@ impl Schedule {
             }
         }
         self.waits = waits;
-        match order.len() == tasks.len() {
-            true => Ok(order),
-            false => Err(cycle(tasks, |task| self.waits[self.position(task)] > 0)),
+        if order.len() == tasks.len() {
+            Ok(order)
+        } else {
+            Err(cycle(tasks, |task| self.waits[self.position(task)] > 0))
         }
     }
 }
@@ -200,7 +202,8 @@ fn cycle(tasks: &Tasks<'_>, is_waiting: impl Fn(TaskId) -> bool) -> Error {
     let mut task = TaskId::new(0);
     let mut blocker = Table::filled(tasks.len(), task);
     for &(from, to) in tasks.edges.iter().filter(|&&(from, _)| is_waiting(from)) {
-        (blocker[to], task) = (from, from);
+        blocker[to] = from;
+        task = from;
     }
     // Every waiting task has a waiting blocker, so a long enough walk ends on a cycle.
     (0..tasks.len()).for_each(|_| task = blocker[task]);

@@ -115,7 +115,8 @@ impl RunHistory {
 
     /// Takes in a run's measurements, and decides whether the next is timed in full or planned anew.
     fn learn(&mut self, tasks: &Tasks<'_>, runtime: &Runtime, sampling: Sampling, took: Duration) {
-        let (layout, survey) = (runtime.layout(), sampling == Sampling::ALL);
+        let layout = runtime.layout();
+        let survey = sampling == Sampling::ALL;
         self.runs = self.runs.checked_add(1).unwrap_or(1);
         let measurements = self.records.drain(sampling);
         let Some(Compiled { plan, is_stale, .. }) = self.compiled.get_mut() else {
@@ -140,7 +141,7 @@ impl RunHistory {
         let change = took.abs_diff(usual);
         let jumped =
             change > usual.min(took) / 2 && change.as_secs_f64() > COARSE + SURVEY_COST * tasks.len() as f64;
-        if let Some(model) = model.filter(|_| survey) {
+        if survey && let Some(model) = model {
             plan.update_costs(tasks, layout, &model);
             drop(model);
             let outgrown = !plan.by_heft && plan.wants_heft(tasks, layout);

@@ -56,21 +56,21 @@ impl Inline {
         {
             return None;
         }
-        let (model, device) = (runtime.model(), &layout.devices()[0]);
+        let model = runtime.model();
+        let device = &layout.devices()[0];
         let estimates: Vec<_> = (0..tasks.types.len() as u32)
             .map(|label| model.estimate(tasks.types.name(label), device.kind()))
             .collect();
         drop(model);
-        let (seconds, sampling) = match tasks.len() < LARGE {
-            true => (
-                tasks.type_of.iter().map(|&label| estimates[label as usize]).sum::<Option<f64>>()?,
-                Sampling::ALL,
-            ),
-            false => (
-                estimates.into_iter().flatten().fold(0.0, f64::max) * tasks.len() as f64,
-                Sampling::sparse(tasks.len(), 0),
-            ),
-        };
+        let seconds;
+        let sampling;
+        if tasks.len() < LARGE {
+            seconds = tasks.type_of.iter().map(|&label| estimates[label as usize]).sum::<Option<f64>>()?;
+            sampling = Sampling::ALL;
+        } else {
+            seconds = estimates.into_iter().flatten().fold(0.0, f64::max) * tasks.len() as f64;
+            sampling = Sampling::sparse(tasks.len(), 0);
+        }
         (!worth_sharing(seconds / device.speed(), tasks.len())).then_some(Self { sampling })
     }
 }
@@ -131,9 +131,11 @@ impl Run<'_, '_> {
     ///
     /// As for [`Run::start`].
     pub(super) unsafe fn run_inline(&self, here: &Here<'_>, Inline { sampling }: Inline) {
-        let (count, fences) = (self.tasks.len(), here.pool.watcher.fences);
-        let (started, is_wanted, started_seen) =
-            (AtomicUsize::new(0), AtomicBool::new(false), AtomicUsize::new(0));
+        let count = self.tasks.len();
+        let fences = here.pool.watcher.fences;
+        let started = AtomicUsize::new(0);
+        let is_wanted = AtomicBool::new(false);
+        let started_seen = AtomicUsize::new(0);
         // The margin of two keeps a graph near the limit from changing sides in every run.
         let is_slow = |time: Duration, done| worth_sharing(time.as_secs_f64() / 2.0, done);
         let take_over = || {
@@ -157,7 +159,8 @@ impl Run<'_, '_> {
             fences.light();
             !is_wanted.load(Relaxed)
         };
-        let (mut done, mut clock_read) = (0, self.began);
+        let mut done = 0;
+        let mut clock_read = self.began;
         here.serving(&self.listing, |here| {
             let context = self.context(here);
             here.pool.watcher.watch(&take_over, || {

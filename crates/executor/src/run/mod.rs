@@ -88,7 +88,8 @@ impl<'a, 'env> Run<'a, 'env> {
         here: &Here<'a>,
         waiter: Waiter<'a>,
     ) -> Result<Self, Error> {
-        let (runtime, tracing) = (request.runtime, graph.tracing);
+        let runtime = request.runtime;
+        let tracing = graph.tracing;
         let (tasks, history) = RunHistory::of(graph, runtime)?;
         let layout = runtime.layout();
         let shared = SharedLocks::take(&tasks.shared)?;
@@ -174,9 +175,10 @@ impl<'a, 'env> Run<'a, 'env> {
     pub unsafe fn start(&self, worker: Option<usize>) {
         // SAFETY: passed on to the caller.
         unsafe {
-            match self.compiled().plan.eligibility.uniform {
-                true => self.start_uniform(worker, 0),
-                false => self.start_placed(worker),
+            if self.compiled().plan.eligibility.uniform {
+                self.start_uniform(worker, 0)
+            } else {
+                self.start_placed(worker)
             }
         }
     }
@@ -212,10 +214,10 @@ impl<'a, 'env> Run<'a, 'env> {
             inline: self.caller_ran_tasks.load(Relaxed),
             planned: self.planned,
         };
-        let sampling = self
-            .inline
-            .filter(|_| !self.is_listed.load(Relaxed))
-            .map_or(self.sampling, |inline| inline.sampling);
+        let sampling = match self.inline {
+            Some(inline) if !self.is_listed.load(Relaxed) => inline.sampling,
+            _ => self.sampling,
+        };
         FinishedRun { outcome: self.failures.outcome(&self.listing.stop).map(|()| summary), sampling }
     }
 
@@ -330,9 +332,10 @@ impl TaskSource for Run<'_, '_> {
 
     fn has_work(&self, worker: usize) -> bool {
         let Compiled { plan, queues, .. } = self.compiled();
-        match plan.eligibility.uniform {
-            true => queues.have_work(queues.all(), worker),
-            false => self.has_placed_work(worker),
+        if plan.eligibility.uniform {
+            queues.have_work(queues.all(), worker)
+        } else {
+            self.has_placed_work(worker)
         }
     }
 
@@ -341,9 +344,10 @@ impl TaskSource for Run<'_, '_> {
     }
 
     fn work(&self, here: &Here<'_>, options: VisitOptions<'_>) {
-        match self.compiled().plan.eligibility.uniform {
-            true => self.work_uniform(here, options),
-            false => self.work_placed(here, options),
+        if self.compiled().plan.eligibility.uniform {
+            self.work_uniform(here, options)
+        } else {
+            self.work_placed(here, options)
         }
     }
 

@@ -88,14 +88,18 @@ impl Run<'_, '_> {
         from: Option<usize>,
     ) -> usize {
         let placement = plan.schedule.placements[position];
-        let (planned, hosts) = (placement.device as usize, self.layout.hosts());
+        let planned = placement.device as usize;
+        let hosts = self.layout.hosts();
         if planned < hosts && !self.grantees.is_empty() && !self.can_run(plan, position, planned) {
             return (0..hosts)
                 .find(|&device| self.can_run(plan, position, device))
                 .expect("`check_room` found one");
         }
-        let may_stay = |&from: &usize| from != planned && self.can_run(plan, position, from);
-        from.filter(|_| placement.is_movable && !plan.by_heft).filter(may_stay).unwrap_or(planned)
+        let may_move = placement.is_movable && !plan.by_heft;
+        match from {
+            Some(from) if may_move && from != planned && self.can_run(plan, position, from) => from,
+            _ => planned,
+        }
     }
 
     /// Queues a ready task on a device, and wakes no worker. Different senders use different queues.
@@ -148,14 +152,18 @@ impl Run<'_, '_> {
         thief: usize,
         take: impl Fn(&mut ReadySet, Position),
     ) -> Option<Position> {
-        let (Compiled { plan, queues, .. }, layout) = (self.compiled(), self.layout);
+        let Compiled { plan, queues, .. } = self.compiled();
+        let layout = self.layout;
         let is_busy = |&victim: &usize| {
             victim != thief
                 && !layout.workers_of[victim]
                     .clone()
                     .any(|worker| self.request.runtime.pool.sleepers.is_idle(worker))
         };
-        let victims = (0..layout.hosts()).filter(|_| plan.has_movable_tasks).filter(is_busy);
+        if !plan.has_movable_tasks {
+            return None;
+        }
+        let victims = (0..layout.hosts()).filter(is_busy);
         let queues = victims.flat_map(|victim| {
             layout.workers_of[victim].clone().map(move |worker| (victim, &queues[worker]))
         });
@@ -177,15 +185,16 @@ impl Run<'_, '_> {
     }
 
     pub(super) fn work_placed(&self, here: &Here<'_>, options: VisitOptions<'_>) {
-        let (compiled, worker) =
-            (self.compiled(), here.worker_index().expect("only workers run placed tasks"));
+        let compiled = self.compiled();
+        let worker = here.worker_index().expect("only workers run placed tasks");
         let device = self.layout.device_of[worker];
         let (first, grant) = options.admitted.unzip();
         let context = self.context(here);
         let may_interest_thieves = compiled.plan.has_movable_tasks;
         let mut work =
             Placed { run: self, compiled, here, worker, device, context, grant, may_interest_thieves };
-        let (peers, mean) = (self.layout.workers_of[device].clone(), compiled.mean_nanoseconds());
+        let peers = self.layout.workers_of[device].clone();
+        let mean = compiled.mean_nanoseconds();
         Visit {
             here,
             listing: &self.listing,
@@ -219,7 +228,8 @@ struct Placed<'a, 'env> {
 
 impl Placed<'_, '_> {
     fn send_and_wake(&self, position: Position, device: usize) {
-        let (run, pool) = (self.run, self.here.pool);
+        let run = self.run;
+        let pool = self.here.pool;
         run.send(position, device, self.worker);
         if let Some(workers) = run.layout.workers_of.get(device)
             && pool.sleepers.anyone_idle()
@@ -236,10 +246,14 @@ impl Placed<'_, '_> {
     ///
     /// As for [`Run::execute`].
     unsafe fn execute_holding(&self, task: TaskId, grant: &Grant) -> Result<Option<Duration>, ()> {
-        let (run, cores) = (self.run, grant.lenders().count() + 1);
+        let run = self.run;
+        let cores = grant.lenders().count() + 1;
         let wide: Option<CpuSet> = (cores > 1)
             .then(|| grant.lenders().chain([self.worker]).flat_map(|held| &run.layout.cpus[held]).collect());
-        let widened = wide.as_ref().filter(|_| run.layout.pinned).map(affinity::bind_scoped).transpose();
+        let widened = match &wide {
+            Some(cpus) if run.layout.pinned => affinity::bind_scoped(cpus).map(Some),
+            _ => Ok(None),
+        };
         let _widened = widened.map_err(|error| run.fail(task, Cause::Error(error.into())))?;
         let cpus = wide.as_ref().unwrap_or(self.context.cpus);
         let grantee = Grantee { grant, name: &|| run.tasks.name(task) };
@@ -253,7 +267,9 @@ impl Placed<'_, '_> {
 
 impl TaskRunner for Placed<'_, '_> {
     fn run(&mut self, position: Position, released: &mut Released<'_>) -> Next {
-        let (run, compiled, pool) = (self.run, self.compiled, self.here.pool);
+        let run = self.run;
+        let compiled = self.compiled;
+        let pool = self.here.pool;
         let schedule = &compiled.plan.schedule;
         let task = schedule.task(position);
         let demand = demand(run.tasks, task);

@@ -100,7 +100,8 @@ impl Records {
         if let Some(spans) = &self.spans {
             let [start, end] = [time.start, time.end].map(|instant| (instant - began).as_secs_f64());
             let mut span = Span::new(task, DeviceId::new(device), start, end);
-            (span.status, span.worker) = (status, worker.map(|worker| worker as u32));
+            span.status = status;
+            span.worker = worker.map(|worker| worker as u32);
             *spans[task.index()].lock().unwrap_or_else(PoisonError::into_inner) = span;
         }
         took

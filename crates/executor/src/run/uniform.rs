@@ -16,8 +16,10 @@ impl Run<'_, '_> {
     ///
     /// As for [`Run::start`].
     pub(super) unsafe fn start_uniform(&self, worker: Option<usize>, taken: usize) {
-        let (compiled, pool) = (self.compiled(), &self.request.runtime.pool);
-        let (schedule, queues) = (&compiled.plan.schedule, &compiled.queues);
+        let compiled = self.compiled();
+        let pool = &self.request.runtime.pool;
+        let schedule = &compiled.plan.schedule;
+        let queues = &compiled.queues;
         let first = worker.unwrap_or_else(|| {
             let nearest = self.nearest_worker();
             let mut idle = pool.sleepers.free_from(nearest);
@@ -54,7 +56,8 @@ impl Run<'_, '_> {
 
     pub(super) fn work_uniform(&self, here: &Here<'_>, options: VisitOptions<'_>) {
         let compiled = self.compiled();
-        let (queues, mean) = (&compiled.queues, compiled.mean_nanoseconds());
+        let queues = &compiled.queues;
+        let mean = compiled.mean_nanoseconds();
         let mut work = Uniform { run: self, compiled, context: self.context(here), ran_any: false };
         Visit { here, listing: &self.listing, queues, peers: queues.all(), mean, awaited: options.awaited }
             .run(&mut work, None);
@@ -76,7 +79,8 @@ struct Uniform<'a, 'env> {
 impl TaskRunner for Uniform<'_, '_> {
     #[inline(always)]
     fn run(&mut self, position: Position, released: &mut Released<'_>) -> Next {
-        let (run, schedule) = (self.run, &self.compiled.plan.schedule);
+        let run = self.run;
+        let schedule = &self.compiled.plan.schedule;
         self.ran_any = true;
         if position.to_index() + 4 < schedule.len() {
             // The next positions are likely to run here too, and may lie anywhere in memory.

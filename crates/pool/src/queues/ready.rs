@@ -109,7 +109,8 @@ mod tests {
     fn behaves_like_an_ordered_set() {
         let mut rng = fastrand::Rng::with_seed(1);
         for size in [1, 64, 65, 4096, 20_000] {
-            let (mut ours, mut oracle) = (ReadySet::new(size as usize), BTreeSet::new());
+            let mut ours = ReadySet::new(size as usize);
+            let mut oracle = BTreeSet::new();
             for _ in 0..2000 {
                 let position = Position(rng.u32(..size));
                 if rng.u8(..5) < 2 {

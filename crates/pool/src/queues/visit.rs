@@ -93,11 +93,13 @@ impl Visit<'_> {
     /// Runs `first`, and then queued tasks, until there are none or the thread is needed elsewhere.
     #[inline]
     pub fn run(&self, runner: &mut impl TaskRunner, first: Option<Position>) {
-        let (own, stop) = (self.own(), &self.listing.stop);
+        let own = self.own();
+        let stop = &self.listing.stop;
         let mut released =
             Released { queue: own, most_urgent: Position::NONE, others: Default::default(), count: 0 };
         let device = self.here.worker.map(|worker| self.here.pool.layout.device_of[worker.index]);
-        let (mut since_look, mut looks) = (0, LookState::default());
+        let mut since_look = 0;
+        let mut looks = LookState::default();
         own.working.store(true, Relaxed);
         let mut next = first;
         while let Some(position) = next.or_else(|| self.find_or_linger(runner))
@@ -227,7 +229,8 @@ impl Visit<'_> {
     #[inline(never)]
     fn find_or_linger(&self, runner: &mut impl TaskRunner) -> Option<Position> {
         self.find(runner).or_else(|| {
-            let (pool, worker) = (self.here.pool, self.here.worker?.index);
+            let pool = self.here.pool;
+            let worker = self.here.worker?.index;
             self.own().working.store(false, Relaxed);
             let more_may_come = || {
                 self.queues.all().any(|index| self.queues[index].working.load(Relaxed))

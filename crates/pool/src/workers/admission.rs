@@ -123,7 +123,8 @@ impl Shared {
         position: Position,
         demand: Demand,
     ) -> Option<Grant> {
-        let (admission, device) = (&self.admission, self.layout.device_of[worker]);
+        let admission = &self.admission;
+        let device = self.layout.device_of[worker];
         if demand.extra_cores > 0 {
             self.keeps_to_cores.store(true, Relaxed);
         }
@@ -344,8 +345,8 @@ impl Shared {
         let parent = |claim: &&'a Claim| claim.source.listing().parent;
         let mut stuck: Vec<_> = claims.iter().filter(|claim| parent(claim).keeps_resources).collect();
         loop {
-            let (grantees, before) =
-                (Frame::grantees_waiting_for(stuck.iter().map(parent).collect()), stuck.len());
+            let grantees = Frame::grantees_waiting_for(stuck.iter().map(parent).collect());
+            let before = stuck.len();
             stuck.retain(|claim| !claim.first().1.fits_beside(&grantees, &self.layout, claim.device));
             let &last = stuck.last()?;
             if stuck.len() == before {

@@ -89,7 +89,8 @@ impl Sleepers {
     /// The idle workers, from `first` upwards and around. Close numbers have close CPUs.
     pub(super) fn idle_from(&self, first: usize) -> impl Iterator<Item = (usize, Reach)> {
         let first = first % self.workers.len();
-        let (words, from_first) = (self.idle.len(), u64::MAX << (first % 64));
+        let words = self.idle.len();
+        let from_first = u64::MAX << (first % 64);
         (0..=words).flat_map(move |step| {
             let word = (first / 64 + step) % words;
             let mask = match step {

@@ -109,7 +109,8 @@ impl RunOnGpu {
 
     /// Returns the launch's expected seconds.
     fn issue(&mut self, card: &mut CardState, program: &Program, id: LaunchId) -> Result<f32, Fault> {
-        let (launch, run) = (self.launch(program, id), self.lent.run);
+        let launch = self.launch(program, id);
+        let run = self.lent.run;
         let cost = match launch.stretch {
             Some(_) => LONG,
             None => {
@@ -132,7 +133,9 @@ impl RunOnGpu {
         let mut timing = (is_wanted || run.records.is_tracing())
             .then(|| card.timer.start(card.store.streams.get(stream)))
             .flatten();
-        let (tasks, store, bodies) = (run.tasks, &card.store, &mut card.bodies);
+        let tasks = run.tasks;
+        let store = &card.store;
+        let bodies = &mut card.bodies;
         let outcome = match &launch.stretch {
             None => bodies
                 .call(launch.tasks[0], stream, tasks, program, store)
@@ -156,7 +159,8 @@ impl RunOnGpu {
             .transpose();
         card.store.commit(launch, mark, end.as_ref().ok().and_then(Option::as_ref));
         card.store.unreserve(launch);
-        (self.progress[id].state, self.progress[id].mark) = (LaunchState::Issued, mark);
+        self.progress[id].state = LaunchState::Issued;
+        self.progress[id].mark = mark;
         self.backlog += cost;
         self.in_flight[stream].push_back(IssuedLaunch {
             launch: id,
@@ -241,7 +245,8 @@ impl RunOnGpu {
             return Ok(());
         }
         for id in self.progress.indices().skip(self.first_unissued.to_index()).take(LOOK_AHEAD) {
-            let (launch, progress) = (self.launch(program, id), &self.progress[id]);
+            let launch = self.launch(program, id);
+            let progress = &self.progress[id];
             let reached = match progress.state {
                 LaunchState::WaitingForCpus => Available::FromTheStart,
                 LaunchState::Ready if progress.unissued > 0 => Available::AfterCpuPredecessors,

@@ -47,7 +47,8 @@ pub struct Feeder {
 
 impl Feeder {
     pub fn new(index: usize, mailboxes: Mailboxes, context: &'static SharedContext, store: Store) -> Self {
-        let (bodies, timer) = (BodyState::new(index, context), Timer::default());
+        let bodies = BodyState::new(index, context);
+        let timer = Timer::default();
         let card = CardState {
             index,
             mailboxes,
@@ -63,7 +64,9 @@ impl Feeder {
 
     pub fn serve(mut self) {
         let mailbox = self.card.mailboxes[self.card.index].clone();
-        let (mut inbox, mut patience, mut last_progress) = (Vec::new(), UNTIL_WOKEN, Instant::now());
+        let mut inbox = Vec::new();
+        let mut patience = UNTIL_WOKEN;
+        let mut last_progress = Instant::now();
         loop {
             mailbox.collect(&mut inbox, patience);
             let mut moved = !inbox.is_empty();

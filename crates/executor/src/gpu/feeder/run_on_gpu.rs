@@ -161,7 +161,8 @@ impl RunOnGpu {
     }
 
     fn make_ready(&mut self, id: LaunchId) {
-        (self.progress[id].state, self.owed) = (LaunchState::Ready, self.owed + 1);
+        self.progress[id].state = LaunchState::Ready;
+        self.owed = self.owed + 1;
         self.unblock(id);
     }
 
@@ -227,8 +228,9 @@ impl RunOnGpu {
     }
 
     fn complete(&mut self, id: LaunchId) {
-        (self.progress[id].state, self.owed, self.completed) =
-            (LaunchState::Completed, self.owed - 1, self.completed + 1);
+        self.progress[id].state = LaunchState::Completed;
+        self.owed = self.owed - 1;
+        self.completed = self.completed + 1;
     }
 
     fn release_hold(&mut self) {

@@ -98,8 +98,8 @@ impl Store {
     /// Starts to download all of a buffer that is only here.
     fn send_all_home(&mut self, buffer: BufferId) -> Result<(), Fault> {
         let replica = &self.replicas[&buffer];
-        let (to, is_released) =
-            (replica.user.map_or(Destination::Spill, |run| Destination::Run(run, None)), replica.is_released);
+        let to = replica.user.map_or(Destination::Spill, |run| Destination::Run(run, None));
+        let is_released = replica.is_released;
         for segment in SegmentRef::all(&replica.buffer) {
             match is_released {
                 true => self.discard(&segment),
@@ -123,7 +123,8 @@ impl Store {
 
     pub fn release(&mut self, buffer: BufferId) {
         if let Some(replica) = self.replicas.get_mut(&buffer) {
-            (replica.is_released, replica.is_resident) = (true, false);
+            replica.is_released = true;
+            replica.is_resident = false;
             self.released.push(buffer);
         }
         self.remove_released();

@@ -114,8 +114,9 @@ impl Store {
         for (index, launch) in launches.iter().enumerate().rev() {
             for used in &launch.buffers {
                 if let Some(replica) = self.replicas.get_mut(&used.buffer.id) {
-                    (replica.user, replica.next_use, replica.last_run) =
-                        (Some(run), LaunchId(index as u32), self.runs);
+                    replica.user = Some(run);
+                    replica.next_use = LaunchId(index as u32);
+                    replica.last_run = self.runs;
                     replica.is_resident = used.residence == Residence::Resident;
                 }
             }
@@ -127,7 +128,8 @@ impl Store {
     pub fn end_run(&mut self, run: RunId) {
         self.transfers_of.retain(|&(other, _)| other != run);
         for replica in self.replicas.values_mut().filter(|replica| replica.user == Some(run)) {
-            (replica.user, replica.next_use) = (None, NEVER);
+            replica.user = None;
+            replica.next_use = NEVER;
         }
         self.victims.clear();
         self.runs += 1;
@@ -162,7 +164,8 @@ impl Store {
         self.waiting_launches -= 1;
         for used in &launch.buffers {
             let replica = self.replica(used.buffer.id);
-            (replica.reservations, replica.next_use) = (replica.reservations - 1, used.next_use);
+            replica.reservations = replica.reservations - 1;
+            replica.next_use = used.next_use;
         }
     }
 
@@ -209,7 +212,8 @@ impl Store {
             let copy = &mut replica.segments[need.segment.index];
             copy.uses.add(mark);
             if let Some(version) = need.writes.map(|offset| version(need, offset)) {
-                (copy.version, copy.written) = (Some(version), mark);
+                copy.version = Some(version);
+                copy.written = mark;
                 let written = end.filter(|_| need.wanted.by_other_gpu).cloned();
                 let mut location = need.segment.location();
                 location.source = Some(ValueSource {
@@ -218,7 +222,8 @@ impl Store {
                     block: replica.block.clone(),
                     written,
                 });
-                (location.spill, location.is_busy) = (None, false);
+                location.spill = None;
+                location.is_busy = false;
             }
         }
     }
@@ -252,7 +257,8 @@ impl Store {
                 .map(|segment| segment.location())
                 .filter(|location| location.is_on(&self.mailbox))
             {
-                (location.source, location.is_lost) = (None, true);
+                location.source = None;
+                location.is_lost = true;
             }
         }
     }

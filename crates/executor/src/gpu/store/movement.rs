@@ -46,13 +46,14 @@ impl Store {
     /// Starts to bring in the version that a need reads, which exists. Its buffer has a block.
     pub fn request(&mut self, run: RunId, need: &SegmentUse) -> Result<(), Fault> {
         let Some(wanted) = need.reads.map(|offset| version(need, offset)) else { return Ok(()) };
-        let (segment, copy) = (&need.segment, *self.copy(&need.segment));
+        let segment = &need.segment;
+        let copy = *self.copy(&need.segment);
         if copy.version == Some(wanted) || copy.is_filling {
             return Ok(());
         }
         let location = segment.location();
-        let (source, spill) =
-            (location.source.clone().filter(|source| source.version == wanted), location.spill.clone());
+        let source = location.source.clone().filter(|source| source.version == wanted);
+        let spill = location.spill.clone();
         drop(location);
         copy.uses.marks().try_for_each(|mark| self.streams.wait(UP, mark))?;
         self.copy(segment).version = None;
@@ -110,19 +111,19 @@ impl Store {
     ) -> Result<(), Fault> {
         source.written.iter().try_for_each(|event| self.streams.wait_for_event(UP, event))?;
         self.streams.bind()?;
-        let (own, stream) = (self.streams.context().cu_ctx(), self.streams.get(UP).cu_stream());
-        let (peer, from, version) = (
-            source.block.context.cu_ctx(),
-            source.block.address + segment.bytes.start as u64,
-            source.version,
-        );
+        let own = self.streams.context().cu_ctx();
+        let stream = self.streams.get(UP).cu_stream();
+        let peer = source.block.context.cu_ctx();
+        let from = source.block.address + segment.bytes.start as u64;
+        let version = source.version;
         let mark = self.streams.advance(UP);
         self.peer_copies.push_back((mark, source));
         // SAFETY: both blocks have the segment's bytes, and the peer's is kept until the mark is done.
         unsafe { result::memcpy_peer_async(own, device, peer, from, segment.bytes.len(), stream) }
             .map_err(Fault::during("copy data from another GPU"))?;
         let copy = self.copy(segment);
-        (copy.version, copy.written) = (Some(version), mark);
+        copy.version = Some(version);
+        copy.written = mark;
         copy.uses.add(mark);
         self.streams.event_for(mark).map(drop)
     }
@@ -217,7 +218,9 @@ fn note(
                 (replicas.get_mut(&segment.buffer.id), kind)
             {
                 let copy = &mut replica.segments[segment.index];
-                (copy.version, copy.is_filling, copy.written) = (Some(version), false, mark);
+                copy.version = Some(version);
+                copy.is_filling = false;
+                copy.written = mark;
                 copy.uses.add(mark);
                 replica.transfers -= 1;
             }
@@ -248,7 +251,8 @@ fn note(
             let mut location = segment.location();
             location.is_busy = false;
             if has_arrived {
-                (location.source, location.spill) = (None, spill.map(Arc::new));
+                location.source = None;
+                location.spill = spill.map(Arc::new);
             }
         }
     }
