@@ -19,6 +19,9 @@ pub enum Error {
     /// The graph cannot run, here or at all. No task has started.
     Graph(String),
 
+    /// A [`Shared`](crate::Shared) buffer is in use elsewhere, and one of its users needs it alone. No task has started.
+    InUse,
+
     /// The executor's settings do not fit this machine, or the system refused them.
     Setup(BoxError),
 }
@@ -52,6 +55,7 @@ impl fmt::Display for Error {
             }
             Self::Cancelled => f.write_str("the run was cancelled"),
             Self::Graph(problem) => f.write_str(problem),
+            Self::InUse => f.write_str("a shared buffer is in use elsewhere, and whoever writes it or uses it on a GPU needs it alone"),
             Self::Setup(problem) => write!(f, "cannot set up the executor: {problem}"),
         }
     }
@@ -62,7 +66,7 @@ impl std::error::Error for Error {
         match self {
             Self::Failed(failures) => Some(failures.first()?),
             Self::Setup(problem) => Some(&**problem),
-            Self::Cancelled | Self::Graph(_) => None,
+            Self::Cancelled | Self::Graph(_) | Self::InUse => None,
         }
     }
 }

@@ -62,7 +62,8 @@ impl Executor {
     /// - [`Error::Failed`] if tasks returned errors or panicked. No task starts after that, and those
     ///   that are running are waited for. The executor and the graph can be used again.
     /// - [`Error::Graph`] if the graph has a cycle, misuses a handle, or has a task that fits no device
-    ///   or needs what the calling task holds, or if a [`Shared`](crate::Shared) buffer is in use.
+    ///   or needs what the calling task holds.
+    /// - [`Error::InUse`] if a [`Shared`](crate::Shared) buffer is in use.
     /// - [`Error::Cancelled`] if a task calls this, and that task's own run is cancelled or fails.
     pub fn run<'env>(&self, mut graph: impl BorrowMut<Graph<'env>>) -> Result<Summary, Error> {
         self.request(RunMode::Alone).run(graph.borrow_mut())

@@ -15,6 +15,7 @@ use crate::{CancelToken, Pool};
 struct Delivery<T> {
     output: Option<std::thread::Result<T>>,
     waker: Option<Waker>,
+    has_ended: bool,
 }
 
 /// Work in progress, as a future that works under any async runtime.
@@ -27,9 +28,12 @@ pub struct Submitted<T> {
 }
 
 impl<T> Submitted<T> {
-    /// Cancels the work. The future still yields its output, once the closures that had started have ended.
+    /// Cancels the work, unless it has ended. The future still yields its output, once the closures that had started have ended.
     pub fn cancel(&self) {
-        self.token.cancel();
+        // What the work has left behind, such as a clone of its pool, may still have the token.
+        if !lock(&self.delivery).has_ended {
+            self.token.cancel();
+        }
     }
 }
 
@@ -67,7 +71,7 @@ pub struct Promise<T>(Arc<Mutex<Delivery<T>>>);
 impl<T> Promise<T> {
     /// Both ends. The future cancels the token.
     pub fn new(token: CancelToken) -> (Self, Submitted<T>) {
-        let delivery = Arc::new(Mutex::new(Delivery { output: None, waker: None }));
+        let delivery = Arc::new(Mutex::new(Delivery { output: None, waker: None, has_ended: false }));
         (Self(delivery.clone()), Submitted { delivery, token })
     }
 
@@ -77,6 +81,7 @@ impl<T> Promise<T> {
         std::mem::forget(catch_unwind(AssertUnwindSafe(move || {
             let mut delivery = lock(&self.0);
             delivery.output = Some(output);
+            delivery.has_ended = true;
             let waker = delivery.waker.take();
             drop(delivery);
             if let Some(waker) = waker {

@@ -20,7 +20,7 @@ const EXCLUSIVE: usize = usize::MAX;
 /// Clones are the same buffer.
 ///
 /// A run that writes it, or has a GPU body that uses it, needs it alone. Others may use it together.
-/// Nobody waits for it: a call that finds it in use returns an error.
+/// Nobody waits for it: a call that finds it in use returns [`Error::InUse`].
 ///
 /// ```
 /// use executor::{Executor, Graph, Shared};
@@ -62,12 +62,7 @@ impl SharedBuffer {
             _ if is_exclusive || users == EXCLUSIVE => None,
             readers => Some(readers + 1),
         };
-        match self.users.fetch_update(Acquire, Relaxed, more) {
-            Ok(_) => Ok(()),
-            Err(_) => Err(Error::Graph(
-                "a shared buffer is in use elsewhere, and whoever writes it or uses it on a GPU needs it alone".into(),
-            )),
-        }
+        self.users.fetch_update(Acquire, Relaxed, more).map(drop).map_err(|_| Error::InUse)
     }
 
     fn unlock(&self, is_exclusive: bool) {
@@ -87,8 +82,8 @@ impl<T: Send + Sync + 'static> Shared<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::Graph`] if a run or a call of [`write`](Self::write) needs the buffer alone just now, or
-    /// if the GPU that had it has failed.
+    /// [`Error::InUse`] if a run or a call of [`write`](Self::write) needs the buffer alone just now, and
+    /// [`Error::Graph`] if the GPU that had it has failed.
     pub fn read<R>(&self, body: impl FnOnce(&[T]) -> R) -> Result<R, Error> {
         // SAFETY: the lock keeps writers away.
         self.locked(false, || body(unsafe { self.buffer.values.slice().as_ref() }))

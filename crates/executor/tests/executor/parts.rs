@@ -141,7 +141,7 @@ fn readers_use_a_shared_buffer_together_and_a_writer_is_refused_beside_them() {
         assert!(shared.write(|_| ()).is_err());
         executor.run(&mut writing)
     });
-    assert!(outcome.unwrap().unwrap_err().to_string().starts_with("a shared buffer is in use elsewhere"));
+    assert!(matches!(outcome, Ok(Err(executor::Error::InUse))));
     assert!(shared.write(|_| executor.run(&mut reading)).unwrap().is_err());
     executor.run(&mut writing).unwrap();
     assert_eq!(shared.read(|values| values[0]).unwrap(), 8);

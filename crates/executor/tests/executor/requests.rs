@@ -176,6 +176,40 @@ fn tasks_may_call_rayon_whose_jobs_call_the_executor() {
     });
 }
 
+fn run_wide(executor: &Executor) {
+    let mut graph = Graph::new();
+    graph.add_with(WithContext, |context| assert_eq!(context.cores(), 2)).cores(2);
+    executor.run(graph).unwrap();
+}
+
+#[test]
+fn a_wide_task_gets_the_cores_of_workers_that_wait_for_it_through_other_threads() {
+    within_deadline(|| {
+        let executor = workers(2);
+        let arrived = AtomicUsize::new(0);
+        let item = |_| {
+            meet(&arrived, 2);
+            rayon_pool(1).install(|| run_wide(&executor));
+        };
+        executor.for_each(0..2, item).unwrap();
+    });
+}
+
+#[test]
+fn a_wide_task_gets_the_core_of_a_worker_that_waits_for_its_parents_lock() {
+    within_deadline(|| {
+        let executor = workers(2);
+        let arrived = AtomicUsize::new(0);
+        let lock = std::sync::Mutex::new(());
+        let item = |_| {
+            meet(&arrived, 2);
+            let _held = lock.lock().unwrap();
+            run_wide(&executor);
+        };
+        executor.for_each(0..2, item).unwrap();
+    });
+}
+
 #[test]
 fn a_wide_task_that_waits_for_an_idle_stream_does_not_hold_up_other_requests() {
     within_deadline(|| {

@@ -51,6 +51,8 @@ struct State {
     free_memory: Vec<u64>,
     /// By worker.
     cores: Vec<Core>,
+    /// By device: how many tasks with several cores are running.
+    wide_tasks: Vec<usize>,
 }
 
 /// Written under the lock, and read by every worker of a device without it.
@@ -82,6 +84,7 @@ impl Admission {
                 claims: Vec::new(),
                 free_memory,
                 cores: vec![Core::InUse; layout.workers()],
+                wide_tasks: vec![0; layout.hosts()],
             }),
             cores_returned: Condvar::new(),
             flags: (0..layout.hosts()).map(|_| CachePadded::default()).collect(),
@@ -163,9 +166,10 @@ impl Shared {
         let has_claims = admission.has_claims(grant.device);
         if has_claims || !grant.lenders.is_empty() {
             let mut state = lock(&admission.state);
-            for lender in grant.lenders() {
-                state.cores[lender] = Core::InUse;
-                self.turns[lender].release(LENT);
+            state.wide_tasks[grant.device] -= usize::from(grant.is_wide());
+            for lender in grant.lenders.iter().filter(|lender| lender.is_resting) {
+                state.cores[lender.worker] = Core::InUse;
+                self.turns[lender.worker].release(LENT);
             }
             self.review(state);
         }
@@ -213,6 +217,7 @@ impl Shared {
         let mut claim = state.claims.remove(index);
         let Reverse((position, demand)) = claim.tasks.pop()?;
         state.free_memory[device] -= demand.memory;
+        state.wide_tasks[device] += usize::from(!lenders.is_empty());
         let source = if claim.tasks.is_empty() {
             claim.source
         } else {
@@ -281,32 +286,39 @@ impl Shared {
         })
     }
 
-    /// The other workers that offer their cores, have no stand-in running, and could as well run the task themselves.
+    /// The other workers that offer their cores, have no stand-in running, and could as well run the task
+    /// themselves. Then come those that have long been blocked, if they may be waiting for this very task.
     fn lenders(&self, state: &State, worker: usize, claim: &Claim) -> impl Iterator<Item = Lender> {
-        let offered =
-            self.layout.workers_of[claim.device].clone().filter_map(|other| match state.cores[other] {
-                Core::Offered(lender) => Some(lender),
-                Core::InUse | Core::Lent => None,
-            });
-        offered.filter(move |lender| {
-            lender.worker != worker
-                && lender.seeker().may_lend_to(claim.source.listing())
-                && self.turns[lender.worker].holder().is_none()
-        })
+        let listing = claim.source.listing();
+        let others = self.layout.workers_of[claim.device].clone().filter(move |&other| other != worker);
+        let offered = others.clone().filter_map(|other| match state.cores[other] {
+            Core::Offered(lender) => Some(lender),
+            Core::InUse | Core::Lent => None,
+        });
+        let resting = offered.filter(|lender| {
+            lender.seeker().may_lend_to(listing) && self.turns[lender.worker].holder().is_none()
+        });
+        // A wide task's own thread is often blocked while others use its cores.
+        let may_be_awaited =
+            state.wide_tasks[claim.device] == 0 && (listing.is_nested() || listing.request().threads() == 0);
+        let blocked = others.filter(move |&other| {
+            may_be_awaited && matches!(state.cores[other], Core::InUse) && self.has_long_been_blocked(other)
+        });
+        resting.chain(blocked.map(Lender::blocked))
     }
 
     /// The further cores for a claim's first task, unless a stand-in has just taken one.
     fn borrow_cores(&self, state: &mut State, worker: usize, claim: usize) -> Option<Vec<Lender>> {
         let claim = &state.claims[claim];
         let wanted = claim.first().1.extra_cores as usize;
-        let taken =
-            self.lenders(state, worker, claim).filter(|lender| self.turns[lender.worker].try_take(LENT));
-        let lenders: Vec<_> = taken.take(wanted).collect();
+        let take = |lender: &Lender| !lender.is_resting || self.turns[lender.worker].try_take(LENT);
+        let lenders: Vec<_> = self.lenders(state, worker, claim).filter(take).take(wanted).collect();
+        let resting = lenders.iter().filter(|lender| lender.is_resting);
         if lenders.len() < wanted {
-            lenders.iter().for_each(|lender| self.turns[lender.worker].release(LENT));
+            resting.for_each(|lender| self.turns[lender.worker].release(LENT));
             return None;
         }
-        lenders.iter().for_each(|lender| state.cores[lender.worker] = Core::Lent);
+        resting.for_each(|lender| state.cores[lender.worker] = Core::Lent);
         Some(lenders)
     }
 
@@ -331,6 +343,12 @@ impl Shared {
                 .drained_for
                 .store(wide.map_or(0, |claim| ptr::from_ref(claim.source.listing()).addr()), Relaxed);
             let was_draining = flags.draining.swap(wide.is_some(), Relaxed);
+            // A drain needs the watcher, even if there is only one request.
+            match (was_draining, wide.is_some()) {
+                (false, true) => self.note_new_request(false),
+                (true, false) => self.note_ended_request(),
+                _ => {}
+            }
             flags.has_claims.store(state.claims.iter().any(|claim| claim.device == device), Relaxed);
             if was_draining || !candidates.is_empty() {
                 self.sleepers.wake_all(self.layout.workers_of[device].clone());

@@ -51,6 +51,8 @@ pub(super) struct Lender {
     pub worker: usize,
     frame: NonNull<Frame<'static>>,
     reach: Reach,
+    /// Otherwise it is blocked in a closure, has offered nothing, and knows nothing of the loan.
+    pub is_resting: bool,
 }
 
 // SAFETY: frames are `Sync`.
@@ -60,7 +62,11 @@ unsafe impl Sync for Lender {}
 
 impl Lender {
     pub fn new(Seeker { worker, frame, reach, .. }: Seeker<'_>) -> Self {
-        Self { worker, frame: NonNull::from(frame).cast(), reach }
+        Self { worker, frame: NonNull::from(frame).cast(), reach, is_resting: true }
+    }
+
+    pub fn blocked(worker: usize) -> Self {
+        Self { worker, frame: Frame::ROOT.into(), reach: Reach::Anything, is_resting: false }
     }
 
     pub fn seeker(&self) -> Seeker<'_> {

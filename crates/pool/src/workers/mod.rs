@@ -79,7 +79,7 @@ pub struct Shared {
     turns: Box<[CachePadded<Turns>]>,
     shards: Box<[CachePadded<Shard>]>,
     injected: CachePadded<Injected>,
-    /// How many requests are in progress, with those that stand-ins are at work for counted again.
+    /// How many requests are in progress, plus the stand-ins at work and the devices that are draining.
     requests: CachePadded<AtomicUsize>,
     closing: AtomicBool,
     /// For the threads that are started later.

@@ -13,6 +13,8 @@ use super::worker::ThreadState;
 pub(super) const BUSY_TICKS: u32 = 25;
 /// ...and after about half a second of that with hardly any use of its CPU, it may be waiting for the pool itself.
 pub(super) const BLOCKED_TICKS: u32 = 650;
+/// After about two seconds of that, its core may go to a task with several cores.
+const LONG_BLOCKED_TICKS: u32 = 4 * BLOCKED_TICKS;
 /// For how long, about 0.3 s, a task that waits for cores first holds up other requests.
 const DRAIN_TICKS: u32 = 400;
 /// How often work that was cancelled while it waited is cleared away.
@@ -101,8 +103,8 @@ fn ask_again(thread: &ThreadState) {
         let used = thread.thread.get().map(|(_, clock)| clock.used_since_last_asked());
         if used.is_some_and(|used| used > TICK * BUSY_TICKS / 10) {
             next = BUSY_TICKS + 1;
-        } else if ticks > BLOCKED_TICKS {
-            next = BLOCKED_TICKS + 1;
+        } else if ticks > LONG_BLOCKED_TICKS {
+            next = LONG_BLOCKED_TICKS + 1;
         }
     }
     // It fails if the thread has just answered.
@@ -120,6 +122,17 @@ impl Shared {
                 _ => {}
             }
         }
+    }
+
+    /// Whether a worker's own thread is stuck in a closure, and nothing else uses its CPU.
+    pub(super) fn has_long_been_blocked(&self, worker: usize) -> bool {
+        let is_stuck = |thread: &ThreadState| {
+            thread.is_engaged() && thread.unanswered.load(Relaxed) >= LONG_BLOCKED_TICKS
+        };
+        self.roster.get(worker, 0).is_some_and(is_stuck)
+            && self.layout.is_of_default_kind(worker)
+            && !self.sleepers.is_idle(worker)
+            && matches!(self.turns[worker].holder(), None | Some(0))
     }
 
     /// Calls a stand-in for requests with no thread, if the worker's running thread is stuck in a closure.

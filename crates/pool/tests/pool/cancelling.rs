@@ -62,6 +62,14 @@ fn a_cancelled_future_still_yields_and_a_dropped_one_frees_its_closure() {
 }
 
 #[test]
+fn a_future_that_has_ended_cancels_nothing_that_its_closure_left_behind() {
+    within_deadline(|| {
+        let kept = block_on(workers(1).spawn(Pool::clone));
+        assert_eq!(kept.collect(0..3, |item| item).unwrap(), [0, 1, 2]);
+    });
+}
+
+#[test]
 fn a_future_outlives_its_pool_and_passes_on_a_panic() {
     within_deadline(|| {
         let sum = workers(2).spawn(|pool| pool.reduce(0..10, || 0, |item| item, |a, b| a + b));
