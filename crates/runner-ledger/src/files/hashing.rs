@@ -74,7 +74,7 @@ impl Clock {
 
     /// How many nanoseconds it is until a write would change a file's times.
     fn time_to_settle(self, stat: Stat) -> u64 {
-        let step = if stat.time.is_multiple_of(SECOND) && stat.changed % (SECOND / 100) == 0 {
+        let step = if stat.time.is_multiple_of(SECOND) && stat.changed.is_multiple_of(SECOND / 100) {
             COARSE_STEP
         } else {
             FINE_STEP
