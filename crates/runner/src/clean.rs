@@ -1,5 +1,7 @@
 //! Taking away what tasks made.
 
+use std::path::{Path, PathBuf};
+
 use ledger::state::{Access, StateLoader};
 use pipeline::{Overrides, Pipeline};
 use rerun::{Cleaned, Setup};
@@ -38,4 +40,14 @@ pub fn clean(
     work.end(false, false)?;
     work.take_warnings(true).iter().for_each(|text| warn(text));
     Ok(cleaned?)
+}
+
+/// The files in `set-aside/` that a run moved there for a while: the next run beside this pipeline brings them back.
+///
+/// # Errors
+/// The stored state cannot be read.
+pub fn awaited_files(pipeline_file: &Path) -> Result<Vec<PathBuf>> {
+    let (stored, files) = StateLoader::of(pipeline_file).open(Access::Read)?;
+    let claims = stored.open_claims().into_iter().flat_map(|(_, claims)| claims);
+    Ok(claims.filter_map(|claim| claim.aside).map(|place| files.top().join(place)).collect())
 }

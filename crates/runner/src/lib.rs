@@ -17,7 +17,7 @@ mod sites;
 mod source;
 
 pub use backend::Bind;
-pub use clean::{CleanOptions, clean};
+pub use clean::{CleanOptions, awaited_files, clean};
 pub use emulate::emulate;
 pub use engine::{Engine, Planner, Policy, Summary};
 pub use error::Error;

@@ -89,8 +89,10 @@ pub fn main(args: Args, json: bool) -> Outcome {
     let _lock = if needs_lock { lock(&state)? } else { None };
 
     let mut runs = set_aside::batches(&state);
+    let awaited = runner::awaited_files(&state.with_file_name(crate::pipeline::DEFAULT_FILE))?;
+    runs.iter_mut().for_each(|batch| batch.note_awaited(&awaited));
     if args.set_aside {
-        for batch in runs.iter_mut().filter(|batch| batch.age >= args.age()) {
+        for batch in runs.iter_mut().filter(|batch| batch.age >= args.age() && !batch.awaited) {
             batch.delete(args.dry_run)?;
         }
     }
@@ -175,6 +177,12 @@ impl Args {
                 batch.first.join(", ")
             );
             writeln!(out, "  {}", label(&line, 400))?;
+            if batch.awaited {
+                writeln!(
+                    out,
+                    "    this stays until a run has dealt with the old outputs of unfinished tasks in it"
+                )?;
+            }
         }
         if !self.cache && !self.set_aside && self.shared.is_none() {
             writeln!(

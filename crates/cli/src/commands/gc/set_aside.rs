@@ -28,6 +28,8 @@ pub struct Batch {
     pub bytes: u64,
     /// The paths that its first few files had.
     pub first: Vec<String>,
+    /// Whether it holds old outputs that a run is to bring back.
+    pub awaited: bool,
     pub deleted: bool,
 }
 
@@ -81,6 +83,7 @@ impl Batch {
             files: 0,
             bytes: 0,
             first: Vec::new(),
+            awaited: false,
             deleted: false,
             folder,
         };
@@ -93,6 +96,11 @@ impl Batch {
             }
         }
         batch
+    }
+
+    pub fn note_awaited(&mut self, files: &[PathBuf]) {
+        let name = self.folder.file_name();
+        self.awaited = files.iter().any(|file| file.iter().any(|part| Some(part) == name));
     }
 
     pub fn delete(&mut self, dry_run: bool) -> Result<()> {

@@ -144,6 +144,25 @@ fn gc_shows_and_deletes_only_what_it_is_asked_to() {
 }
 
 #[test]
+fn gc_spares_the_old_outputs_of_a_run_that_was_killed() {
+    let folder = Folder::new(
+        "{name='t', inputs=['in'], outputs=['o'], run='cat in > o; . ./then'}, {name='other', run='true'}",
+    );
+    folder.write("in", "old\n");
+    folder.write("then", "");
+    folder.run(&[]).exits(0);
+    folder.write("in", "new\n");
+    folder.write("then", "echo > began; sleep 100");
+    let started = folder.start(&[]);
+    folder.await_line("began");
+    drop(started);
+    eventually("the lock", || folder.call("gc", &["--set-aside"]).code == Some(0));
+    assert_eq!(folder.call("gc", &[]).json["set_aside"]["runs"][0]["awaited"], true);
+    folder.run(&["other"]).exits(0);
+    assert_eq!(folder.read("o"), "old\n");
+}
+
+#[test]
 fn a_run_mentions_gc_once_much_is_set_aside() {
     let folder = project();
     assert!(!folder.run(&[]).exits(0).stderr.contains("gc"));
