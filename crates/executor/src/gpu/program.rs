@@ -340,7 +340,7 @@ impl Program {
         segment_plan.is_read = !writes;
         segment_plan.ends_on_gpu = need.is_some();
         if writes {
-            segment_plan.writes = segment_plan.writes + 1;
+            segment_plan.writes += 1;
             segment_plan.writer = need;
             segment_plan.last_needs.clear();
         }

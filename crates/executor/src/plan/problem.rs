@@ -67,7 +67,7 @@ fn copies_at_the_ends(tasks: &Tasks<'_>, layout: &Layout, gpus: &Gpus) -> Table<
     for used in &tasks.uses {
         let usage = &mut usages[used.handle()];
         usage.needs_first_value |= usage.users == 0 && used.needs_value();
-        usage.users = usage.users + 1;
+        usage.users += 1;
         usage.is_written = usage.is_written || used.writes();
     }
     let shares = |handle: HandleId| {

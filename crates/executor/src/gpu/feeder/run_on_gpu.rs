@@ -162,7 +162,7 @@ impl RunOnGpu {
 
     fn make_ready(&mut self, id: LaunchId) {
         self.progress[id].state = LaunchState::Ready;
-        self.owed = self.owed + 1;
+        self.owed += 1;
         self.unblock(id);
     }
 
@@ -229,8 +229,8 @@ impl RunOnGpu {
 
     fn complete(&mut self, id: LaunchId) {
         self.progress[id].state = LaunchState::Completed;
-        self.owed = self.owed - 1;
-        self.completed = self.completed + 1;
+        self.owed -= 1;
+        self.completed += 1;
     }
 
     fn release_hold(&mut self) {

@@ -164,7 +164,7 @@ impl Store {
         self.waiting_launches -= 1;
         for used in &launch.buffers {
             let replica = self.replica(used.buffer.id);
-            replica.reservations = replica.reservations - 1;
+            replica.reservations -= 1;
             replica.next_use = used.next_use;
         }
     }
