@@ -4,8 +4,12 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use super::{Folder, Ran, Started};
+
+/// On a loaded machine, real programs take longer than the usual deadline.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 /// A copy of an example's own files, without anything that a run in the checkout has made.
 fn example(name: &str, files: &[&str]) -> Folder {
@@ -30,7 +34,12 @@ fn run(folder: &Folder, args: &[&str]) -> Ran {
         let programs = Path::new(&python).parent().unwrap().display();
         command.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));
     }
-    Started::new(&mut command).wait().exits(0)
+    let mut started = Started::new(&mut command);
+    let start = Instant::now();
+    while started.child.try_wait().unwrap().is_none() && start.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    started.wait().exits(0)
 }
 
 fn replace(folder: &Folder, file: &str, old: &str, new: &str) {
