@@ -24,6 +24,9 @@ const MOST_FAILURES: usize = 20;
 /// Shrinking plays a history dozens of times.
 const SHRUNK_PER_KIND: usize = 2;
 
+/// Takes a feature from a stage.
+type Removal = fn(&mut Stage);
+
 #[derive(Clone, Copy)]
 enum Action {
     /// One that gives no cause to set a file aside.
@@ -142,7 +145,7 @@ impl History {
             if stages.len() > 1 && !stages.iter().any(|other| other.needs(stage)) {
                 add(&|history| _ = history.model.stages.remove(at));
             }
-            let features: [(bool, fn(&mut Stage)); 4] = [
+            let features: [(bool, Removal); 4] = [
                 (stage.is_temp, |stage| stage.is_temp = false),
                 (stage.is_noisy, |stage| stage.is_noisy = false),
                 (stage.is_elsewhere, |stage| stage.is_elsewhere = false),

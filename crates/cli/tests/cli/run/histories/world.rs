@@ -195,7 +195,7 @@ impl World {
             format!("set aside for no reason: {set_aside:?}"),
         )?;
         let again = self.call("run", &[])?;
-        let is_idle = again.code == Some(0) && again.with("succeeded") + &again.with("restored") == "";
+        let is_idle = again.code == Some(0) && again.did() == ["", ""];
         ensure(is_idle, "a second run did something")?;
         self.is_settled = true;
         self.had_trouble = false;
