@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use bench_support::workspace::{cargo, output, run, target};
+use bench_support::workspace::{cargo, output, release_binary, run, target};
 use serde_json::Value;
 
 const LIMIT: u64 = 60 << 20;
 
 const BUILD: &str = "build --release --message-format=json-render-diagnostics --features hetsched-executor/cuda \
-    -p hetsched-cli -p hetsched-test-driver -p hetsched-stream-pool -p hetsched-executor -p bench-gpu -p bench-executor -p bench-collectives";
+    -p hetsched-test-driver -p hetsched-stream-pool -p hetsched-executor -p bench-gpu -p bench-executor -p bench-collectives";
 
 /// Each program's kind of target, its name to Cargo, and its place in the bundle.
-const PROGRAMS: [(&str, &str, &str); 11] = [
+const PROGRAMS: [(&str, &str, &str); 10] = [
     ("test", "documented", "tests/driver"),
     ("test", "nvml", "tests/nvml"),
     ("test", "pool", "tests/stream-pool"),
@@ -22,7 +22,6 @@ const PROGRAMS: [(&str, &str, &str); 11] = [
     ("example", "saxpy", "saxpy"),
     ("example", "cholesky_gpu", "cholesky"),
     ("example", "jacobi_gpu", "jacobi"),
-    ("bin", "hetsched", "hetsched"),
     ("bin", "bench-gpu", "bench-gpu"),
     ("bin", "bench-executor", "bench-executor"),
     ("bin", "bench-collectives", "bench-collectives"),
@@ -78,7 +77,9 @@ fn add_programs(folder: &Path) -> Result<Vec<PathBuf>> {
     let messages: Vec<Value> =
         output(&mut build)?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
 
-    let mut copies = Vec::new();
+    // Built alone, it has the features that users get.
+    let mut copies = vec![folder.join("hetsched")];
+    fs::copy(release_binary()?, &copies[0])?;
     for (kind, name, place) in PROGRAMS {
         let built = messages.iter().filter(|m| m["target"]["name"] == name && m["target"]["kind"][0] == kind);
         let program = built.filter_map(|message| message["executable"].as_str()).next_back();
