@@ -173,7 +173,7 @@ mod tests {
         assert!(all.to_vec() == writers.map(|(_, written)| written).concat());
         let in_memory =
             all.pieces.iter().map(|piece| if let Piece::Memory(bytes, _) = piece { bytes.len() } else { 0 });
-        assert!((1..=BUDGET).contains(&in_memory.sum()));
+        assert!((1..=BUDGET).contains(&in_memory.sum::<usize>()));
         drop(all);
         assert_eq!(spool.free_memory.load(Relaxed), BUDGET);
         assert!(locked(&spool.file).0.upgrade().is_none());
