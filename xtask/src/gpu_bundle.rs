@@ -45,7 +45,7 @@ pub fn main(args: Args) -> Result<()> {
         .with_context(|| format!("cannot create {}", folder.display()))?;
     fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("gpu-bundle.sh"), folder.join("run"))?;
     let mut binaries = add_programs(&folder)?;
-    run(Command::new(folder.join("bench-executor")).arg("--bundle").arg(&folder))?;
+    run(Command::new(target().join("release/bench-executor")).arg("--bundle").arg(&folder))?;
     for peer in fs::read_dir(folder.join("executor-peers"))? {
         binaries.push(peer?.path());
     }
@@ -60,7 +60,8 @@ pub fn main(args: Args) -> Result<()> {
     #[cfg(target_os = "linux")]
     if args.check {
         let mut quick = Command::new(folder.join("run"));
-        let _driver = test_driver::Setup::new().with_cublas().install(quick.arg("--quick"));
+        let cards = test_driver::Nvml::new(1, 64);
+        cards.install(quick.arg("--quick"));
         run(&mut quick)?;
     }
     println!("{} ({size}): copy it to a machine with a GPU, and start `run` in it", folder.display());
