@@ -15,7 +15,7 @@ pub fn time_left(start: f64, due: f64, now: f64) -> f64 {
 /// What is left of a run.
 #[derive(Debug)]
 pub struct Rest {
-    /// The open tasks, and after them a task of no length for each [`Sender`] whose data is on its way.
+    /// The open tasks, and after them a task of no length for each ended task whose data is on its way.
     /// Without those, a plan would move their readers away from the data as if that were free.
     pub problem: Problem,
     /// The running tasks, and the senders.

@@ -1,4 +1,4 @@
-//! One pipeline file's log of what has started and succeeded: a header, and then [frames](super::frames).
+//! One pipeline file's log of what has started and succeeded: a header, and then frames (see `frames.rs`).
 //!
 //! A task's start is written before its command starts, and its success after its outputs were seen. So wherever
 //! the log is cut off, a task that counts as done is done. A damaged record with whole ones after it may have been

@@ -1,6 +1,6 @@
 //! A folder's log of who wrote each file, of hashes, and of the outputs that attempts are working on.
 //!
-//! All the folder's pipeline files share it. Its records are [frames](super::frames). A damaged one is passed
+//! All the folder's pipeline files share it. Its records are frames (see `frames.rs`). A damaged one is passed
 //! over, which is safe: a file without a record counts as the user's, and its task as due.
 
 use std::path::Path;
