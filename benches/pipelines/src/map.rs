@@ -45,13 +45,14 @@ impl Suite {
         let mut lines = BufWriter::new(File::create(folder.join(ITEMS))?);
         (1..=LINES).try_for_each(|number| writeln!(lines, "{number}"))?;
         lines.flush()?;
+        // First, since a child's peak begins at this process's, which checking the blocks raises.
+        if wanted("map/memory") {
+            self.map_memory(&folder)?;
+        }
         if let Some(parallel) = parallel
             && wanted("map/pipe")
         {
             self.blocks(parallel, &folder)?;
-        }
-        if wanted("map/memory") {
-            self.map_memory(&folder)?;
         }
         Ok(())
     }
