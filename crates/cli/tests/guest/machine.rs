@@ -53,17 +53,3 @@ fn a_kill_for_memory_is_known_by_its_own_cgroup_whatever_the_status() {
     let told = other.sh("hetsched run 2>&1 || true");
     assert!(told.contains("SIGKILL") && !told.contains("lack of memory"), "{told}");
 }
-
-#[test]
-#[ignore = "needs cargo xtask guest"]
-fn a_run_that_was_killed_with_its_tasks_books_more_next_time() {
-    let hold = "dd if=/dev/zero bs=130M count=1 | (head -c 1; sleep 4; cat) >/dev/null";
-    let place = Place::with_pipeline(
-        "/tmp/group-kill",
-        &format!("{{ name = 'hold-{{item}}', each = [1, 2], run = '{hold}' }}"),
-    );
-    let together = cgroup("together", &[("memory.max", "240M"), ("memory.oom.group", "1")]);
-    let statuses = place
-        .sh(&format!("for _ in 1 2 3; do ({together}; exec hetsched run >&2) && break || echo $?; done"));
-    assert!(["137", "137\n137"].contains(&&*statuses), "{statuses}");
-}

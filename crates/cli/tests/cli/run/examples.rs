@@ -48,6 +48,22 @@ fn replace(folder: &Folder, file: &str, old: &str, new: &str) {
     folder.write(file, &text.replace(old, new));
 }
 
+fn variants() -> Folder {
+    example(
+        "variants",
+        &["config.yaml", "samples.csv", "lanes.csv", "make-data.sh", "trim.sh", "tabulate.sh"],
+    )
+}
+
+/// Has `run` see the variant-calling example through, and then find it up to date.
+pub fn check_variants(run: impl Fn(&Folder) -> Ran) {
+    let folder = variants();
+    make_reads(&folder);
+    run(&folder).exits(0);
+    assert_the_table_has_just_what_was_planted(&folder, &["control", "treated"]);
+    assert_eq!(run(&folder).exits(0).with("succeeded"), "");
+}
+
 fn make_reads(folder: &Folder) {
     assert!(Command::new("bash").arg(folder.path("make-data.sh")).status().unwrap().success());
 }
@@ -77,8 +93,7 @@ fn assert_the_table_has_just_what_was_planted(folder: &Folder, conditions: &[&st
 #[test]
 #[ignore = "needs bwa, samtools and bcftools"]
 fn variants_are_found_and_a_change_runs_only_what_it_affects() {
-    let files = ["config.yaml", "samples.csv", "lanes.csv", "make-data.sh", "trim.sh", "tabulate.sh"];
-    let folder = example("variants", &files);
+    let folder = variants();
     let add_row = |sample: &str, condition: &str| {
         folder.write("samples.csv", &format!("{}{sample},{condition}\n", folder.read("samples.csv")));
         folder.write(

@@ -307,3 +307,10 @@ fn commands_without_a_core_outnumber_a_workers_threads() {
     );
     folder.run(&cluster.args(&[])).exits(0);
 }
+
+#[test]
+#[ignore = "needs Python with distributed, and bwa, samtools and bcftools"]
+fn the_variant_calling_example_works_on_a_cluster() {
+    let cluster = Cluster::start();
+    super::examples::check_variants(|folder| folder.run(&cluster.args(&[])));
+}

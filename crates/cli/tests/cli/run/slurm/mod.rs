@@ -216,3 +216,10 @@ fn every_feature_works_under_slurm() {
     let cluster = Cluster::start();
     super::everywhere::check(|folder, args| cluster.run(folder, args).wait());
 }
+
+#[test]
+#[ignore = "needs Slurm and root, and bwa, samtools and bcftools"]
+fn the_variant_calling_example_works_under_slurm() {
+    let cluster = Cluster::start();
+    super::examples::check_variants(|folder| cluster.run(folder, &[]).wait());
+}
