@@ -13,7 +13,7 @@ const USERLAND: &str = "busybox-static bash coreutils grep sed mawk util-linux m
     e2fsprogs dosfstools libgcc-s1";
 /// The guest's files live in its RAM, so these are left out.
 const UNUSED: &str = "usr/share/doc usr/share/locale usr/share/man usr/share/perl* usr/lib/python3* boot \
-    lib/modules/*/kernel/sound lib/modules/*/kernel/drivers/[!bv]* lib/modules/*/kernel/net/[!cs]*";
+    lib/modules/*/kernel/sound lib/modules/*/kernel/drivers/[!bv]* lib/modules/*/kernel/net/[!cds]*";
 
 pub struct Image {
     folder: PathBuf,
