@@ -1,6 +1,6 @@
 //! The judge of plans. It shares no code with any planner.
 
-use crate::{DeviceId, Plan, Problem};
+use crate::{DeviceId, Plan, Problem, TaskId};
 
 /// Rounding allowed in times, relative to the makespan, and in sums of memory.
 pub(crate) const TOLERANCE: f64 = 1e-9;
@@ -40,12 +40,36 @@ pub enum Violation {
     #[error("`{device}` has {memory} bytes, but the plan uses {used} at {time}")]
     #[non_exhaustive]
     TooMuchMemory { device: String, memory: f64, used: f64, time: f64 },
+    #[error("task `{task}` is given {cores} cores, and can have {}", counts(*min, *max))]
+    #[non_exhaustive]
+    WrongCores { task: String, cores: u32, min: u32, max: u32 },
+    #[error("`{resource}` has {units} units, but the plan uses {used} at {time}")]
+    #[non_exhaustive]
+    TooManyUnits { resource: String, units: u32, used: u64, time: f64 },
     #[error("the makespan is given as {stated}, but the last task ends at {actual}")]
     #[non_exhaustive]
     WrongMakespan { stated: f64, actual: f64 },
     #[error("the lower bound {lower_bound} is above the makespan {makespan}")]
     #[non_exhaustive]
     WrongBound { lower_bound: f64, makespan: f64 },
+}
+
+fn counts(min: u32, max: u32) -> String {
+    if min == max { min.to_string() } else { format!("{min} to {max}") }
+}
+
+/// Whether a task can have so many cores on a device. If it cannot run there at all, that is the fault.
+pub(crate) fn check_cores(
+    problem: &Problem,
+    task: TaskId,
+    on: DeviceId,
+    cores: u32,
+) -> Result<(), Violation> {
+    let (min, max) = problem.core_range(task, on).into_inner();
+    if (min..=max).contains(&cores) || problem.cost(task, on).is_none() {
+        return Ok(());
+    }
+    Err(Violation::WrongCores { task: problem.task_name(task).into(), cores, min, max })
 }
 
 /// A change, at some time, in what a device holds.
@@ -64,7 +88,7 @@ impl Plan {
         self.violations(problem).into_iter().next().map_or(Ok(()), Err)
     }
 
-    /// Everything that is wrong with the plan: at most one fault a task and two a device.
+    /// Everything that is wrong with the plan: at most one fault a task or named limit, and two a device.
     pub fn violations(&self, problem: &Problem) -> Vec<Violation> {
         if self.placements().len() != problem.task_count() {
             return vec![Violation::TaskCount {
@@ -91,6 +115,7 @@ impl Plan {
             }
         }
         self.overbooked(problem, slack, &mut found);
+        self.over_limits(problem, slack, &mut found);
         if self.lower_bound() > self.makespan() + slack {
             found.push(Violation::WrongBound { lower_bound: self.lower_bound(), makespan: self.makespan() });
         }
@@ -106,7 +131,10 @@ impl Plan {
                     device: format!("#{}", at.device.index()),
                 });
             }
-            let Some(cost) = problem.cost(id, at.device) else {
+            if let Some(Err(fault)) = at.cores().map(|cores| check_cores(problem, id, at.device, cores)) {
+                return Some(fault);
+            }
+            let Some(cost) = at.cost(problem, id) else {
                 return Some(Violation::CannotRun {
                     task: task(),
                     device: problem.machine()[at.device].name().into(),
@@ -119,12 +147,37 @@ impl Plan {
         faults.collect()
     }
 
+    fn over_limits(&self, problem: &Problem, slack: f64, found: &mut Vec<Violation>) {
+        let mut changes: Vec<Vec<(f64, i64)>> = problem.resources().map(|_| Vec::new()).collect();
+        for task in problem.tasks() {
+            let (start, end) = (self[task].start, self[task].end - slack);
+            for &(resource, held) in problem.holdings(task).iter().filter(|_| end > start) {
+                changes[resource.index()].extend([(start, i64::from(held)), (end, -i64::from(held))]);
+            }
+        }
+        for (resource, mut changes) in problem.resources().zip(changes) {
+            changes.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+            let (mut held, mut most) = (0, (0, 0.0));
+            for (time, change) in changes {
+                held += change;
+                if held > most.0 {
+                    most = (held, time);
+                }
+            }
+            let units = problem.resource_units(resource);
+            if most.0 > units.into() {
+                let resource = problem.resource_name(resource).into();
+                found.push(Violation::TooManyUnits { resource, units, used: most.0 as u64, time: most.1 });
+            }
+        }
+    }
+
     fn overbooked(&self, problem: &Problem, slack: f64, found: &mut Vec<Violation>) {
         let mut changes: Vec<Vec<Change>> = problem.devices().map(|_| Vec::new()).collect();
         let mut resident = vec![0.0; problem.device_count()];
         for task in problem.tasks() {
             let at = self[task];
-            let needs = problem.needs(task, at.device);
+            let needs = at.needs(problem, task);
             resident[at.device.index()] += needs.resident;
             let mut hold = |device: DeviceId, cores: u32, memory: f64| {
                 let (cores, end) = (i64::from(cores), at.end - slack);

@@ -27,6 +27,22 @@ pub enum Error {
     #[error("{place} names `{name}`, and no device is called that")]
     #[non_exhaustive]
     UnknownDevice { name: String, place: String },
+    /// A task holds a resource that the graph lacks.
+    #[error("task `{task}` holds `{name}`, and no resource is called that")]
+    #[non_exhaustive]
+    UnknownResource { task: String, name: String },
+    /// A task holds more of a resource than there is.
+    #[error("task `{task}` holds {held} units of `{name}`, which has {units}")]
+    #[non_exhaustive]
+    TooFewUnits { task: String, name: String, held: u32, units: u32 },
+    /// A range of cores is empty, or starts at 0.
+    #[error("task `{task}` asks for {min} to {max} cores; a range starts at 1 or more, and cannot fall")]
+    #[non_exhaustive]
+    CoreRange { task: String, min: u32, max: u32 },
+    /// A share is more than the whole.
+    #[error("{place} is {value}, and cannot be above 1")]
+    #[non_exhaustive]
+    AboveOne { place: String, value: f64 },
     /// A device is its own host, or linked to itself.
     #[error("device `{name}` is {relation} itself")]
     #[non_exhaustive]
@@ -39,7 +55,7 @@ pub enum Error {
     #[error("{place} is {value}, and must be a finite number")]
     #[non_exhaustive]
     NotFinite { place: String, value: f64 },
-    /// A speed, bandwidth or core count is zero.
+    /// A speed, a bandwidth or a device's core count is zero.
     #[error("{place} is 0, and must be above zero")]
     #[non_exhaustive]
     Zero { place: String },

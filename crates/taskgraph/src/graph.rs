@@ -79,6 +79,14 @@ impl Graph {
         self.edges.push(Edge { from, to, bytes });
     }
 
+    /// Adds a named limit with so many units for tasks to [hold](TaskBuilder::holds), or changes its units.
+    pub fn resource(&mut self, name: &str, units: u32) -> &mut Self {
+        let position = self.tasks.resources.intern(name) as usize;
+        self.tasks.units.resize(self.tasks.resources.len(), 0);
+        self.tasks.units[position] = units;
+        self
+    }
+
     /// Gives every task this plain cost, for want of real ones. See [`Plan::on_assumed_costs`](crate::Plan::on_assumed_costs).
     pub fn assume_costs(&mut self, seconds: f64) {
         for task in 0..self.task_count() {
@@ -201,7 +209,7 @@ impl TaskBuilder<'_> {
             .fold(self, |task, label| task.set_on(Field::AllowedOn, label.as_ref(), 0.0))
     }
 
-    /// Sets the cores it holds on a device of kind `cpu`.
+    /// Sets the cores it holds on a device of kind `cpu`. A task that only waits may hold none.
     pub fn cores(&mut self, cores: u32) -> &mut Self {
         self.cores_on(CPU, cores)
     }
@@ -209,6 +217,29 @@ impl TaskBuilder<'_> {
     /// Sets the cores it holds on a device of this kind.
     pub fn cores_on(&mut self, kind: &str, cores: u32) -> &mut Self {
         self.set_on(Field::CoresOn, kind, cores.into())
+    }
+
+    /// Lets the plan choose its cores on a device of kind `cpu`. Its costs there are then its times on one core.
+    ///
+    /// A `max` above the device's cores, such as `u32::MAX`, means all of them.
+    pub fn cores_between(&mut self, min: u32, max: u32) -> &mut Self {
+        self.cores(min).set_on(Field::MostCoresOn, CPU, max.into())
+    }
+
+    /// Sets the share of its time, from 0 (the default) to 1, that more cores [of a range](Self::cores_between)
+    /// do not shorten.
+    pub fn serial(&mut self, share: f64) -> &mut Self {
+        self.set(Field::Serial, 0, share)
+    }
+
+    /// Sets the bytes it holds for each of its cores on a device of kind `cpu`, beside its [memory](Self::memory).
+    pub fn memory_per_core(&mut self, bytes: f64) -> &mut Self {
+        self.set(Field::MemoryPerCore, 0, bytes)
+    }
+
+    /// Sets the units of a [named limit](Graph::resource) that it holds while it runs, on any device.
+    pub fn holds(&mut self, resource: &str, units: u32) -> &mut Self {
+        self.set_on(Field::Holds, resource, units.into())
     }
 
     /// Makes it hold every core of its device, however many, on devices of this kind.

@@ -37,6 +37,11 @@ id! {
 }
 
 id! {
+    /// A named limit's position in its graph.
+    ResourceId
+}
+
+id! {
     /// A task's position in a table that only grows, such as a running pipeline's. Each [`Problem`](crate::Problem)
     /// that is made from part of the table gives the task another [`TaskId`], but this never changes.
     TaskIndex

@@ -2,7 +2,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::check::TOLERANCE;
+use crate::check::{TOLERANCE, check_cores};
 use crate::version::Version1;
 use crate::{Placement, Plan, Problem, Violation};
 
@@ -25,18 +25,20 @@ struct Entry<'a> {
     device: Cow<'a, str>,
     start: f64,
     end: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cores: Option<u32>,
 }
 
 impl Plan {
     /// The form that is stored, with the problem's names.
     pub fn named<'a>(&'a self, problem: &'a Problem) -> NamedPlan<'a> {
-        let tasks =
-            problem.tasks().zip(self.placements()).map(|(task, &Placement { device, start, end })| Entry {
-                name: problem.task_name(task).into(),
-                device: problem.machine()[device].name().into(),
-                start,
-                end,
-            });
+        let tasks = problem.tasks().zip(self.placements()).map(|(task, at)| Entry {
+            name: problem.task_name(task).into(),
+            device: problem.machine()[at.device].name().into(),
+            start: at.start,
+            end: at.end,
+            cores: Some(at.needs(problem, task).cores),
+        });
         NamedPlan {
             version: Version1,
             algorithm: self.algorithm().into(),
@@ -51,7 +53,7 @@ impl NamedPlan<'_> {
     /// Looks the names up in a problem. [`Plan::validate`] then judges the times.
     ///
     /// # Errors
-    /// If it does not list each task once, on a known device, or misstates its own makespan.
+    /// If it does not list each task once, on a known device and with cores that it can have, or misstates its own makespan.
     pub fn resolve(&self, problem: &Problem) -> Result<Plan, Violation> {
         let mut placements = vec![None; problem.task_count()];
         for entry in &self.tasks {
@@ -60,7 +62,14 @@ impl NamedPlan<'_> {
             let device = problem
                 .device_id(&entry.device)
                 .ok_or_else(|| Violation::UnknownDevice { task: task(), device: entry.device.to_string() })?;
-            if placements[id.index()].replace(Placement::new(device, entry.start, entry.end)).is_some() {
+            let mut placement = Placement::new(device, entry.start, entry.end);
+            if let Some(cores) = entry.cores {
+                check_cores(problem, id, device, cores)?;
+                if cores != problem.needs(id, device).cores {
+                    placement = placement.with_cores(cores);
+                }
+            }
+            if placements[id.index()].replace(placement).is_some() {
                 return Err(Violation::RepeatedTask { task: task() });
             }
         }

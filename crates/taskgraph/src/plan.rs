@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::check::TOLERANCE;
-use crate::{DeviceId, Problem, TaskId};
+use crate::{DeviceId, Needs, Problem, TaskId};
 
 /// Where and when one task runs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,13 +13,57 @@ pub struct Placement {
     pub start: f64,
     /// Seconds from the start of the run.
     pub end: f64,
+    /// Not an `Option`, which would make every plan a third larger.
+    #[serde(default = "unchosen", skip_serializing_if = "is_unchosen")]
+    cores: u32,
+}
+
+const UNCHOSEN: u32 = u32::MAX;
+
+fn unchosen() -> u32 {
+    UNCHOSEN
+}
+
+fn is_unchosen(cores: &u32) -> bool {
+    *cores == UNCHOSEN
 }
 
 impl Placement {
     /// A placement from its parts.
     #[inline]
     pub const fn new(device: DeviceId, start: f64, end: f64) -> Self {
-        Self { device, start, end }
+        Self { device, start, end, cores: UNCHOSEN }
+    }
+
+    /// Chooses the cores of a task that has a range of them.
+    #[inline]
+    #[must_use]
+    pub const fn with_cores(self, cores: u32) -> Self {
+        Self { cores, ..self }
+    }
+
+    /// The cores that were chosen. If none were, the task has its fewest; [`Plan::needs`] tells either way.
+    #[inline]
+    pub const fn cores(&self) -> Option<u32> {
+        if self.cores == UNCHOSEN { None } else { Some(self.cores) }
+    }
+
+    /// What a task holds here.
+    #[inline]
+    pub fn needs(&self, problem: &Problem, task: TaskId) -> Needs {
+        match self.cores() {
+            Some(cores) => problem.needs_with(task, self.device, cores),
+            None => problem.needs(task, self.device),
+        }
+    }
+
+    /// Seconds that a task takes on this device with these cores; `None` if it cannot run there.
+    #[inline]
+    pub fn cost(&self, problem: &Problem, task: TaskId) -> Option<f64> {
+        match self.cores() {
+            Some(cores) => problem.cost_with(task, self.device, cores),
+            None => problem.cost(task, self.device),
+        }
     }
 }
 
@@ -84,6 +128,12 @@ impl Plan {
     /// The placements, in task order.
     pub fn placements(&self) -> &[Placement] {
         &self.placements
+    }
+
+    /// What a task holds on its device, with the cores that the plan gives it.
+    #[inline]
+    pub fn needs(&self, problem: &Problem, task: TaskId) -> Needs {
+        self[task].needs(problem, task)
     }
 
     /// The tasks in the order they start. Each follows its predecessors, even those that take no time.

@@ -1,8 +1,12 @@
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
+
 use crate::dependencies::Dependencies;
 use crate::network::Network;
+use crate::resources::Holdings;
 use crate::settings::Descriptions;
 use crate::table::Table;
-use crate::{DeviceId, Error, Graph, Link, Machine, Needs, TaskId, limits};
+use crate::{DeviceId, Error, Graph, Link, Machine, Needs, Plan, ResourceId, Scaling, TaskId, limits};
 
 /// A graph on a machine, checked once: it has no cycle, no NaN, no dangling name, and no task
 /// that fits nowhere.
@@ -15,7 +19,9 @@ pub struct Problem {
     pub(crate) tasks: Descriptions,
     dependencies: Dependencies,
     pub(crate) table: Table,
+    holdings: Holdings,
     twins: Vec<DeviceId>,
+    chooses_cores: bool,
 }
 
 impl Problem {
@@ -35,7 +41,10 @@ impl Problem {
         if table.most_work() + transfers > 1e290 || !bytes.is_finite() || slowest.bandwidth() < 1e-290 {
             return Err(Error::Overflow);
         }
-        Ok(Self { twins: table.twins(&network), machine, network, tasks, dependencies, table })
+        let (holdings, twins) = (Holdings::new(&tasks)?, table.twins(&network));
+        let mut scalings = (0..tasks.names.len()).filter_map(|task| table.scaling(TaskId::new(task)));
+        let chooses_cores = scalings.any(|scaling| scaling.min < scaling.max);
+        Ok(Self { machine, network, tasks, dependencies, table, holdings, twins, chooses_cores })
     }
 
     /// A copy of the graph, to change or to put on another machine. Ids stay the same.
@@ -52,6 +61,37 @@ impl Problem {
         let mut graph = self.to_graph();
         graph.tasks.copy_device(device, self.machine[device].name(), name);
         graph
+    }
+
+    /// The problem with each range of cores narrowed to the count that a plan gives it. Ids stay the same.
+    ///
+    /// A count that its device cannot give is changed to the nearest that it can.
+    ///
+    /// # Panics
+    /// If the plan is for another problem.
+    pub fn as_planned(&self, plan: &Plan) -> Cow<'_, Self> {
+        if !self.chooses_cores {
+            return Cow::Borrowed(self);
+        }
+        let mut graph = self.to_graph();
+        for task in self.tasks() {
+            let Some(scaling) = self.scaling(task) else { continue };
+            let at = plan[task];
+            let mut cores = scaling.min;
+            if self.table.scaling_on(task, at.device).is_some() && self.cost(task, at.device).is_some() {
+                cores = at.cores().unwrap_or(cores).clamp(cores, *self.core_range(task, at.device).end());
+            }
+            graph.edit(task).cores_between(cores, cores);
+        }
+        Cow::Owned(Self::new(graph, self.machine.clone()).expect("each task still fits where it did"))
+    }
+
+    /// An easier problem, for bounds: each task with a range is as quick as on its most cores, and holds its fewest.
+    #[doc(hidden)]
+    pub fn relaxed(&self) -> Self {
+        let mut relaxed = Self { chooses_cores: false, ..self.clone() };
+        relaxed.table.relax(&self.machine);
+        relaxed
     }
 
     /// The machine.
@@ -148,7 +188,7 @@ impl Problem {
         &self.dependencies.order
     }
 
-    /// Seconds that a task takes on a device; `None` if it has no cost there or does not fit.
+    /// Seconds that a task takes on a device with its fewest cores; `None` if it has no cost there or does not fit.
     #[inline]
     pub fn cost(&self, task: TaskId, device: DeviceId) -> Option<f64> {
         Some(self.table.cost(task, device)).filter(|&cost| cost < f64::INFINITY)
@@ -160,10 +200,68 @@ impl Problem {
         self.devices().zip(self.table.costs(task)).filter(|&(_, cost)| cost < f64::INFINITY)
     }
 
-    /// What a task holds when it runs on a device.
+    /// What a task holds when it runs on a device with its fewest cores.
     #[inline]
     pub fn needs(&self, task: TaskId, device: DeviceId) -> Needs {
         self.table.needs(task, device)
+    }
+
+    /// Whether any task leaves its number of cores to the plan.
+    #[inline]
+    pub fn chooses_cores(&self) -> bool {
+        self.chooses_cores
+    }
+
+    /// How a task uses cores on a CPU, if it has a range of them.
+    #[inline]
+    pub fn scaling(&self, task: TaskId) -> Option<Scaling> {
+        self.table.scaling(task).copied()
+    }
+
+    /// The cores that a plan may give a task on a device that can run it. Without a range there is one count.
+    #[inline]
+    pub fn core_range(&self, task: TaskId, device: DeviceId) -> RangeInclusive<u32> {
+        let Needs { cores, resident, .. } = self.needs(task, device);
+        match self.table.scaling_on(task, device) {
+            Some(scaling) => scaling.range_on(&self.machine[device], resident),
+            None => cores..=cores,
+        }
+    }
+
+    /// As [`Self::cost`], with so many cores if the task has a range there. They need not be within it.
+    #[inline]
+    pub fn cost_with(&self, task: TaskId, device: DeviceId, cores: u32) -> Option<f64> {
+        Some(self.table.cost_with(task, device, cores)).filter(|&cost| cost < f64::INFINITY)
+    }
+
+    /// As [`Self::needs`], with so many cores if the task has a range there. They need not be within it.
+    #[inline]
+    pub fn needs_with(&self, task: TaskId, device: DeviceId, cores: u32) -> Needs {
+        let needs = self.needs(task, device);
+        self.table.scaling_on(task, device).map_or(needs, |scaling| scaling.resize(needs, cores))
+    }
+
+    /// Every named limit, in the order they were added.
+    #[inline]
+    pub fn resources(&self) -> impl ExactSizeIterator<Item = ResourceId> + Clone + use<> {
+        (0..self.tasks.units.len() as u32).map(ResourceId)
+    }
+
+    /// A named limit's name.
+    pub fn resource_name(&self, resource: ResourceId) -> &str {
+        self.tasks.resources.get(resource.0)
+    }
+
+    /// How many units a named limit has.
+    #[inline]
+    pub fn resource_units(&self, resource: ResourceId) -> u32 {
+        self.tasks.units[resource.index()]
+    }
+
+    /// The named limits that a task holds while it runs, by rising id, each with its units: at least 1.
+    #[inline]
+    pub fn holdings(&self, task: TaskId) -> &[(ResourceId, u32)] {
+        self.holdings.of(task)
     }
 
     /// The device that feeds this one.

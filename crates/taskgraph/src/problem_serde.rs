@@ -10,6 +10,8 @@ use crate::machine::CPU;
 use crate::{DeviceId, Graph, Machine, Problem, TaskId};
 
 const HOST: &str = "host";
+const MIN: &str = "min";
+const MAX: &str = "max";
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
@@ -28,9 +30,15 @@ struct Task<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     cores: Option<PerKind<'a, u32>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    serial: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     memory: Option<PerKind<'a, f64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    memory_per_core: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     resident: Option<f64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    resources: BTreeMap<Cow<'a, str>, u32>,
     #[serde(default, skip_serializing)]
     after: Vec<String>,
 }
@@ -48,6 +56,8 @@ struct Edge<'a> {
 struct File<M, T, E> {
     #[serde(flatten)]
     machine: M,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    resources: BTreeMap<String, u32>,
     tasks: T,
     #[serde(default)]
     edges: E,
@@ -72,10 +82,20 @@ impl Problem {
         self.tasks().map(move |task| self.entry(task, &kinds))
     }
 
+    /// The `resources` of a problem file.
+    #[doc(hidden)]
+    pub fn resource_entries(&self) -> BTreeMap<String, u32> {
+        self.resources().map(|id| (self.resource_name(id).into(), self.resource_units(id))).collect()
+    }
+
     fn entry<'a>(&'a self, task: TaskId, kinds: &BTreeMap<&'a str, Vec<DeviceId>>) -> Task<'a> {
         let (mut cores, mut memory, mut resident) = (BTreeMap::new(), BTreeMap::new(), 0.0);
+        let scaling = self.scaling(task);
         for (device, _) in self.costs(task) {
-            let (needs, kind) = (self.needs(task, device), self.machine()[device].kind());
+            let (mut needs, kind) = (self.needs(task, device), self.machine()[device].kind());
+            if let Some(scaling) = self.table.scaling_on(task, device) {
+                (needs.cores, needs.memory) = (1, scaling.memory);
+            }
             resident = needs.resident;
             // A file has one count a kind; the least is right for a task that takes whole devices.
             let least = cores.entry(Cow::from(kind)).or_insert(needs.cores);
@@ -85,6 +105,11 @@ impl Problem {
             memory.extend((needs.host_memory > 0.0).then_some((HOST.into(), needs.host_memory)));
         }
         cores.retain(|key, cores| *cores != 1 || key == HOST);
+        if let Some(scaling) = scaling {
+            cores.insert(MIN.into(), scaling.min);
+            cores.extend((scaling.max < u32::MAX).then_some((MAX.into(), scaling.max)));
+        }
+        let holdings = self.holdings(task).iter();
         let plain_cores = cores.get(CPU).copied().filter(|_| cores.len() == 1);
         let plain_memory = same(kinds.keys().map(|&kind| memory.get(kind).copied()));
         let plain_memory = plain_memory.filter(|_| !memory.contains_key(HOST));
@@ -94,6 +119,9 @@ impl Problem {
             cost: Some(self.cost_entry(task, kinds)),
             cores: (!cores.is_empty()).then(|| plain_cores.map_or(PerKind::Table(cores), PerKind::Plain)),
             memory: (!memory.is_empty()).then(|| plain_memory.map_or(PerKind::Table(memory), PerKind::Plain)),
+            serial: scaling.map(|scaling| scaling.serial).filter(|&share| share > 0.0),
+            memory_per_core: scaling.map(|scaling| scaling.memory_per_core).filter(|&bytes| bytes > 0.0),
+            resources: holdings.map(|&(id, units)| (self.resource_name(id).into(), units)).collect(),
             resident: (resident > 0.0).then_some(resident),
             after: Vec::new(),
         }
@@ -110,7 +138,7 @@ impl Problem {
             match same(devices.iter().copied().map(undivided)) {
                 Some(cost) if self.device_id(kind).is_none() => table.extend([(kind.into(), cost)]),
                 _ => table.extend(devices.iter().filter_map(|&device| {
-                    Some((self.machine()[device].name().into(), self.cost(task, device)?))
+                    Some((self.machine()[device].name().into(), self.cost_with(task, device, 1)?))
                 })),
             }
         }
@@ -128,7 +156,8 @@ impl Serialize for Problem {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let name = |task| self.task_name(task).into();
         let edges = self.edges().map(|(from, to, bytes)| Edge { from: name(from), to: name(to), bytes });
-        File { machine: self.machine(), tasks: Streamed(self.task_entries()), edges: Streamed(edges) }
+        let (machine, resources) = (self.machine(), self.resource_entries());
+        File { machine, resources, tasks: Streamed(self.task_entries()), edges: Streamed(edges) }
             .serialize(serializer)
     }
 }
@@ -137,6 +166,9 @@ impl<'de> Deserialize<'de> for Problem {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let file = File::<Machine, Vec<Task<'_>>, Vec<Edge<'_>>>::deserialize(deserializer)?;
         let mut graph = Graph::new();
+        for (name, &units) in &file.resources {
+            graph.resource(name, units);
+        }
         file.tasks.iter().for_each(|task| task.add_to(&mut graph));
         file.edges.iter().for_each(|edge| graph.edge(&edge.from, &edge.to, edge.bytes));
         Self::new(graph, file.machine).map_err(D::Error::custom)
@@ -159,9 +191,24 @@ impl Task<'_> {
             Some(PerKind::Plain(cores)) => task.cores(*cores),
             Some(PerKind::Table(cores)) => cores.iter().fold(&mut *task, |task, (key, cores)| match &**key {
                 HOST => task.host_cores(*cores),
+                MIN | MAX => task,
                 kind => task.cores_on(kind, *cores),
             }),
         };
+        if let Some(PerKind::Table(cores)) = &self.cores
+            && (cores.contains_key(MIN) || cores.contains_key(MAX))
+        {
+            task.cores_between(*cores.get(MIN).unwrap_or(&1), *cores.get(MAX).unwrap_or(&u32::MAX));
+        }
+        if let Some(share) = self.serial {
+            task.serial(share);
+        }
+        if let Some(bytes) = self.memory_per_core {
+            task.memory_per_core(bytes);
+        }
+        for (name, &units) in &self.resources {
+            task.holds(name, units);
+        }
         match &self.memory {
             None => &mut *task,
             Some(PerKind::Plain(bytes)) => task.memory(*bytes),

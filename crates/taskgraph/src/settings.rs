@@ -1,4 +1,4 @@
-use crate::error::{amount, positive};
+use crate::error::amount;
 use crate::names::Names;
 use crate::{DeviceId, Error, TaskId};
 
@@ -16,6 +16,12 @@ pub(crate) enum Field {
     Restricted,
     AllowedOn,
     CoresOn,
+    /// Makes the `CoresOn` before it the start of a range.
+    MostCoresOn,
+    Serial,
+    MemoryPerCore,
+    /// The label is a resource's name.
+    Holds,
     Memory,
     MemoryOn,
     Resident,
@@ -37,8 +43,11 @@ pub(crate) struct Setting {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Descriptions {
     pub names: Names,
-    /// Kinds, device names and task types.
+    /// Kinds, task types, and the names of devices and resources.
     pub labels: Names,
+    pub resources: Names,
+    /// How many units each of those has.
+    pub units: Vec<u32>,
     /// Grouped by task once [`Self::seal`] has run.
     pub settings: Vec<Setting>,
     pub costs_are_assumed: bool,
@@ -48,13 +57,25 @@ impl Descriptions {
     /// Checks every number, and groups the settings by task.
     pub fn seal(&mut self) -> Result<(), Error> {
         for setting in &self.settings {
-            let check = if setting.field == Field::CoresOn { positive } else { amount };
-            check(setting.value, || self.place(setting))?;
+            amount(setting.value, || self.place(setting))?;
+            if setting.field == Field::Serial && setting.value > 1.0 {
+                return Err(Error::AboveOne { place: self.place(setting), value: setting.value });
+            }
         }
         if !self.settings.is_sorted_by_key(|setting| setting.task) {
             self.settings.sort_by_key(|setting| setting.task);
         }
         Ok(())
+    }
+
+    /// Every task with its settings, once they are sealed.
+    pub fn by_task(&self) -> impl Iterator<Item = (TaskId, &[Setting])> {
+        let mut rest = self.settings.as_slice();
+        (0..self.names.len()).map(TaskId::new).map(move |task| {
+            let own;
+            (own, rest) = rest.split_at(rest.iter().take_while(|setting| setting.task == task).count());
+            (task, own)
+        })
     }
 
     pub fn of(&self, task: TaskId) -> &[Setting] {
@@ -96,7 +117,8 @@ impl Descriptions {
 
     fn place(&self, setting: &Setting) -> String {
         let key = match setting.field {
-            Field::CoresOn => "core count",
+            Field::Serial => "serial share",
+            Field::MemoryPerCore => "memory per core",
             Field::Memory | Field::MemoryOn => "memory",
             Field::Resident => "resident memory",
             Field::HostMemory => "host memory",
@@ -104,7 +126,7 @@ impl Descriptions {
         };
         let place = format!("the {key} of task `{}`", self.names.get(setting.task.0));
         match setting.field {
-            Field::CostOn | Field::CoresOn | Field::MemoryOn => {
+            Field::CostOn | Field::MemoryOn => {
                 format!("{place} on `{}`", self.labels.get(setting.label))
             }
             Field::CostAt => format!("{place} on device {}", setting.label),

@@ -42,12 +42,24 @@ pub struct Span {
     /// The most bytes it held, where that was measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_memory: Option<f64>,
+    /// The cores that it was given, where it had a range of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cores: Option<u32>,
 }
 
 impl Span {
     /// A task that succeeded. Set the other fields afterwards.
     pub const fn new(task: TaskId, device: DeviceId, start: f64, end: f64) -> Self {
-        Self { task, device, start, end, status: Status::Succeeded, worker: None, peak_memory: None }
+        Self {
+            task,
+            device,
+            start,
+            end,
+            status: Status::Succeeded,
+            worker: None,
+            peak_memory: None,
+            cores: None,
+        }
     }
 
     /// Whether the task started, so that its times mean something.

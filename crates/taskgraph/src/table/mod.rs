@@ -8,7 +8,7 @@ use self::row::Row;
 use crate::names::Names;
 use crate::network::Network;
 use crate::settings::{Descriptions, Field, Setting};
-use crate::{DeviceId, Error, Machine, TaskId};
+use crate::{CPU, DeviceId, Error, Machine, Scaling, TaskId};
 
 /// What a task holds on a given device.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,9 +25,6 @@ pub struct Needs {
     /// Bytes of the device's host, while it runs; 0 where there is no host.
     pub host_memory: f64,
 }
-
-/// The stored core count that stands for a whole device. No task can ask for it.
-const ALL_CORES: u32 = 0;
 
 const ONE_CORE: Needs = Needs { cores: 1, memory: 0.0, resident: 0.0, host_cores: 0, host_memory: 0.0 };
 
@@ -46,6 +43,14 @@ struct Lookup {
     divisor: f64,
     cores: u32,
     has_host: bool,
+    is_cpu: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Kind {
+    /// Its label, if a task mentions it.
+    label: Option<u32>,
+    is_cpu: bool,
 }
 
 /// Devices that differ only in speed share a column, so a thousand like workers cost one number a task.
@@ -59,16 +64,20 @@ struct Column {
     named: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Table {
     devices: Vec<Lookup>,
     columns: Vec<Column>,
-    /// The label of each of the machine's kinds, if a task mentions it.
-    kinds: Vec<Option<u32>>,
-    /// By task and column; infinite where the task cannot run.
+    kinds: Vec<Kind>,
+    /// By task and column, with the fewest cores; infinite where the task cannot run.
     costs: Vec<f64>,
+    /// The same on one core. It is empty unless some task has a range of cores, and so is `scalings`.
+    one_core_costs: Vec<f64>,
+    scalings: Vec<Option<Scaling>>,
     /// By task and kind; empty when every task needs one core and nothing else.
     needs: Vec<Needs>,
+    /// Which of those take a whole device.
+    exclusive: Vec<bool>,
 }
 
 impl Table {
@@ -76,14 +85,16 @@ impl Table {
         let mut table = Self::layout(tasks, machine, network);
         let has_needs = tasks.settings.iter().any(|setting| {
             use Field::*;
-            matches!(setting.field, CoresOn | Memory | MemoryOn | Resident | HostCores | HostMemory)
+            matches!(
+                setting.field,
+                CoresOn | Memory | MemoryOn | MemoryPerCore | Resident | HostCores | HostMemory
+            )
         });
+        let has_ranges = tasks.settings.iter().any(|setting| setting.field == Field::MostCoresOn);
+        let cpu = tasks.labels.find(CPU);
         table.costs.reserve_exact(tasks.names.len() * table.columns.len());
         let mut row = Row::new(tasks.labels.len());
-        let mut rest = tasks.settings.as_slice();
-        for task in (0..tasks.names.len()).map(TaskId::new) {
-            let own;
-            (own, rest) = rest.split_at(rest.iter().take_while(|setting| setting.task == task).count());
+        for (task, own) in tasks.by_task() {
             row.load(own);
             let name = || tasks.names.get(task.0).to_owned();
             if ![0, table.devices.len()].contains(&row.by_position.len()) {
@@ -91,7 +102,19 @@ impl Table {
                 return Err(Error::CostCount { task: name(), costs, devices });
             }
             if has_needs {
-                table.needs.extend(table.kinds.iter().map(|&kind| row.needs(kind)));
+                for (needs, is_exclusive) in table.kinds.iter().map(|&kind| row.needs(kind)) {
+                    table.needs.push(needs);
+                    table.exclusive.push(is_exclusive);
+                }
+            }
+            if has_ranges {
+                let scaling = row.scaling(cpu);
+                if let Some(Scaling { min, max, .. }) = scaling
+                    && !(1..=max).contains(&min)
+                {
+                    return Err(Error::CoreRange { task: name(), min, max });
+                }
+                table.scalings.push(scaling);
             }
             let mut runs = false;
             for column in &table.columns {
@@ -99,7 +122,12 @@ impl Table {
                     shortfall(table.needs(task, column.device), column.device, machine, network).is_none();
                 let cost = row.cost(column, machine[column.device].speed()).filter(|_| fits);
                 runs |= cost.is_some();
-                table.costs.push(cost.unwrap_or(f64::INFINITY));
+                let mut cost = cost.unwrap_or(f64::INFINITY);
+                if has_ranges {
+                    table.one_core_costs.push(cost);
+                    cost *= table.scaling_on(task, column.device).map_or(1.0, |it| it.factor(it.min));
+                }
+                table.costs.push(cost);
             }
             if !runs {
                 let reason = table.why_none_fits(task, own, &row, &tasks.labels, machine, network);
@@ -125,10 +153,12 @@ impl Table {
                 columns.len() as u32 - 1
             });
             let divisor = if named { 1.0 } else { device.speed() };
-            devices.push(Lookup { column, kind, divisor, cores: device.cores(), has_host: host.is_some() });
+            let (cores, has_host, is_cpu) = (device.cores(), host.is_some(), device.kind() == CPU);
+            devices.push(Lookup { column, kind, divisor, cores, has_host, is_cpu });
         }
-        let kinds = (0..kinds.len() as u32).map(|kind| tasks.labels.find(kinds.get(kind))).collect();
-        Self { devices, columns, kinds, costs: Vec::new(), needs: Vec::new() }
+        let kinds = (0..kinds.len() as u32).map(|kind| kinds.get(kind));
+        let kinds = kinds.map(|kind| Kind { label: tasks.labels.find(kind), is_cpu: kind == CPU }).collect();
+        Self { devices, columns, kinds, ..Self::default() }
     }
 
     fn why_none_fits(
@@ -171,7 +201,39 @@ impl Table {
     /// Infinite where the task cannot run.
     #[inline]
     pub fn cost(&self, task: TaskId, device: DeviceId) -> f64 {
-        self.stored(task, device) / self.devices[device.index()].divisor
+        self.costs[self.cell(task, device)] / self.devices[device.index()].divisor
+    }
+
+    /// As [`Self::cost`], with so many cores if the task has a range there.
+    #[inline]
+    pub fn cost_with(&self, task: TaskId, device: DeviceId, cores: u32) -> f64 {
+        let Some(scaling) = self.scaling_on(task, device) else { return self.cost(task, device) };
+        self.one_core_costs[self.cell(task, device)] * scaling.factor(cores)
+            / self.devices[device.index()].divisor
+    }
+
+    #[inline]
+    pub fn scaling(&self, task: TaskId) -> Option<&Scaling> {
+        self.scalings.get(task.index())?.as_ref()
+    }
+
+    #[inline]
+    pub fn scaling_on(&self, task: TaskId, device: DeviceId) -> Option<&Scaling> {
+        self.scaling(task).filter(|_| self.devices[device.index()].is_cpu)
+    }
+
+    /// Gives each task with a range the time of its most cores, and leaves it its fewest.
+    pub fn relax(&mut self, machine: &Machine) {
+        for task in (0..self.scalings.len()).map(TaskId::new) {
+            for &Column { device, .. } in &self.columns {
+                if let Some(scaling) = self.scaling_on(task, device) {
+                    let most = *scaling.range_on(&machine[device], self.needs(task, device).resident).end();
+                    let (cell, factor) = (self.cell(task, device), scaling.factor(most));
+                    self.costs[cell] = self.one_core_costs[cell] * factor;
+                }
+            }
+        }
+        (self.scalings, self.one_core_costs) = (Vec::new(), Vec::new());
     }
 
     #[inline]
@@ -180,15 +242,16 @@ impl Table {
         self.devices.iter().map(|device| row[device.column as usize] / device.divisor)
     }
 
-    /// The cost before division by speed, unless tasks name this device.
+    /// The cost as it was stated, before division by speed, unless tasks name this device.
     pub fn undivided(&self, task: TaskId, device: DeviceId) -> Option<f64> {
         let column = &self.columns[self.devices[device.index()].column as usize];
-        (!column.named).then(|| self.stored(task, device))
+        let stated = if self.one_core_costs.is_empty() { &self.costs } else { &self.one_core_costs };
+        (!column.named).then(|| stated[self.cell(task, device)])
     }
 
     #[inline]
-    fn stored(&self, task: TaskId, device: DeviceId) -> f64 {
-        self.costs[task.index() * self.columns.len() + self.devices[device.index()].column as usize]
+    fn cell(&self, task: TaskId, device: DeviceId) -> usize {
+        task.index() * self.columns.len() + self.devices[device.index()].column as usize
     }
 
     #[inline]
@@ -197,8 +260,9 @@ impl Table {
             return ONE_CORE;
         }
         let lookup = self.devices[device.index()];
-        let mut needs = self.needs[task.index() * self.kinds.len() + lookup.kind as usize];
-        if needs.cores == ALL_CORES {
+        let position = task.index() * self.kinds.len() + lookup.kind as usize;
+        let mut needs = self.needs[position];
+        if self.exclusive[position] {
             needs.cores = lookup.cores;
         }
         if lookup.has_host { needs } else { Needs { host_cores: 0, host_memory: 0.0, ..needs } }

@@ -1,10 +1,13 @@
-use super::{ALL_CORES, Column, Needs, ONE_CORE};
+use super::{Column, Kind, Needs, ONE_CORE};
+use crate::Scaling;
 use crate::settings::{EXCLUSIVE, Field, Setting};
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Labelled {
     cost: Option<f64>,
     cores: Option<u32>,
+    most_cores: Option<u32>,
+    is_exclusive: bool,
     memory: Option<f64>,
     /// The restriction that allowed it, counting from 1.
     allowed_by: u32,
@@ -17,6 +20,8 @@ pub(super) struct Row {
     pub by_position: Vec<f64>,
     cost: Option<f64>,
     needs: Needs,
+    serial: f64,
+    memory_per_core: f64,
     pub restricted: bool,
     restrictions: u32,
 }
@@ -29,6 +34,8 @@ impl Row {
             by_position: Vec::new(),
             cost: None,
             needs: ONE_CORE,
+            serial: 0.0,
+            memory_per_core: 0.0,
             restricted: false,
             restrictions: 0,
         }
@@ -36,6 +43,7 @@ impl Row {
 
     pub fn load(&mut self, settings: &[Setting]) {
         (self.cost, self.needs, self.restricted) = (None, ONE_CORE, false);
+        (self.serial, self.memory_per_core) = (0.0, 0.0);
         self.by_position.clear();
         let mut has_table = false;
         for &Setting { field, label, value, .. } in settings {
@@ -50,14 +58,21 @@ impl Row {
                 }
                 Field::Restricted => (self.restricted, self.restrictions) = (true, self.restrictions + 1),
                 Field::AllowedOn => self.by_label[label].allowed_by = self.restrictions,
-                Field::CoresOn if value == EXCLUSIVE => self.by_label[label].cores = Some(ALL_CORES),
-                Field::CoresOn => self.by_label[label].cores = Some(value as u32),
+                Field::CoresOn => {
+                    let under = &mut self.by_label[label];
+                    under.is_exclusive = value == EXCLUSIVE;
+                    under.cores = (!under.is_exclusive).then_some(value as u32);
+                    under.most_cores = None;
+                }
+                Field::MostCoresOn => self.by_label[label].most_cores = Some(value as u32),
+                Field::Serial => self.serial = value,
+                Field::MemoryPerCore => self.memory_per_core = value,
                 Field::Memory => self.needs.memory = value,
                 Field::MemoryOn => self.by_label[label].memory = Some(value),
                 Field::Resident => self.needs.resident = value,
                 Field::HostCores => self.needs.host_cores = value as u32,
                 Field::HostMemory => self.needs.host_memory = value,
-                Field::Type => {}
+                Field::Type | Field::Holds => {}
             }
         }
         if !has_table {
@@ -77,9 +92,24 @@ impl Row {
         label.map_or_else(Labelled::default, |label| self.by_label[label as usize])
     }
 
-    pub fn needs(&self, kind: Option<u32>) -> Needs {
-        let Labelled { cores, memory, .. } = self.under(kind);
-        Needs { cores: cores.unwrap_or(1), memory: memory.unwrap_or(self.needs.memory), ..self.needs }
+    /// What it holds with its fewest cores, and whether it takes a whole device instead of those.
+    pub fn needs(&self, kind: Kind) -> (Needs, bool) {
+        let Labelled { cores, memory, is_exclusive, .. } = self.under(kind.label);
+        let cores = cores.unwrap_or(1);
+        let per_core = if kind.is_cpu { self.memory_per_core } else { 0.0 };
+        let memory = memory.unwrap_or(self.needs.memory) + per_core * f64::from(cores);
+        (Needs { cores, memory, ..self.needs }, is_exclusive)
+    }
+
+    pub fn scaling(&self, cpu: Option<u32>) -> Option<Scaling> {
+        let Labelled { cores, most_cores, memory, .. } = self.under(cpu);
+        Some(Scaling {
+            min: cores?,
+            max: most_cores?,
+            serial: self.serial,
+            memory: memory.unwrap_or(self.needs.memory),
+            memory_per_core: self.memory_per_core,
+        })
     }
 
     pub fn cost(&self, column: &Column, speed: f64) -> Option<f64> {

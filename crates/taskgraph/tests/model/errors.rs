@@ -48,10 +48,6 @@ fn numbers_must_be_finite_and_not_negative() {
         "the memory of task `a` on `gpu` is NaN, and must be a finite number"
     );
     assert_eq!(
-        task_error(|task| task.cores(0)),
-        "the core count of task `a` on `cpu` is 0, and must be above zero"
-    );
-    assert_eq!(
         task_error(|task| task.costs([1, 2, 3])),
         "task `a` lists 3 costs, and the machine has 2 devices"
     );

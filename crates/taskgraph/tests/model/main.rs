@@ -1,6 +1,7 @@
 //! Problems, the plan checker and stored files, as users meet them.
 
 mod checker;
+mod cores;
 mod costs;
 mod errors;
 #[cfg(feature = "petgraph")]

@@ -102,7 +102,7 @@ impl Room {
     /// How many tasks fit into a plan of this length, and the next length at which more do.
     fn count(&self, makespan: f64) -> (usize, f64) {
         match self.steps().enumerate().find(|&(_, end)| end > makespan) {
-            Some((in_a_row, end)) => (in_a_row * self.by_cores.min(self.by_memory), end),
+            Some((in_a_row, end)) => (in_a_row.saturating_mul(self.by_cores.min(self.by_memory)), end),
             None if self.shortest.len() < MOST_IN_A_ROW => (self.shortest.len(), f64::INFINITY),
             None => (usize::MAX, f64::INFINITY),
         }
@@ -125,7 +125,9 @@ pub(super) fn whole_tasks(problem: &Problem, choices: &Choices<'_>, by_cost: &[T
                 (&mut rooms[device.index()], problem.needs(task, device), &problem.machine()[device]);
             let by_memory =
                 if needs.memory > 0.0 { size.memory() * (1.0 + 1e-8) / needs.memory } else { f64::INFINITY };
-            room.by_cores = room.by_cores.max((size.cores() / needs.cores) as usize);
+            room.by_cores = room
+                .by_cores
+                .max(size.cores().checked_div(needs.cores).map_or(usize::MAX, |count| count as usize));
             room.by_memory = room.by_memory.max(by_memory as usize);
             room.margins.include(choice);
             room.shortest.insert(room.shortest.partition_point(|&cost| cost < choice.cost), choice.cost);
