@@ -25,7 +25,7 @@ const FLAGS: &[&str] = &[
 ];
 
 fn main() {
-    for source in ["preload", "src/layout.rs", "src/program.rs"] {
+    for source in ["preload", "src/append.rs", "src/layout.rs", "src/program.rs"] {
         println!("cargo::rerun-if-changed={source}");
     }
     let library = PathBuf::from(variable("OUT_DIR")).join("preload.so");

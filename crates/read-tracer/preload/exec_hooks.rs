@@ -1,14 +1,16 @@
 //! Hooks for the calls that start programs. They pass tracing on, or record that they could not.
 
 use core::arch::naked_asm;
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{c_char, c_int, c_uint, c_void};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 use crate::environment::{self, Environment};
 use crate::inspect::Program;
-use crate::layout::{VARIABLE, kind};
+use crate::layout::VARIABLE;
 use crate::program::{Sight, hands_work_over};
 use crate::sys::CURRENT_FOLDER as HERE;
-use crate::{bytes, log, next, note, settings};
+use crate::{bytes, library_hooks, next, note, settings};
 
 type Text = *const c_char;
 type Texts = *const Text;
@@ -21,12 +23,13 @@ const LONGEST_ARGUMENT: usize = (128 << 10) - 1;
 /// Calls `start` with the environment that the program should get.
 fn start_traced(program: Program, own: Environment, start: impl Fn(Environment) -> c_int) -> c_int {
     let Some(settings) = settings::get() else { return start(own) };
+    library_hooks::note_opened();
     let sight = program.inspect();
     // Another tracer, inside this one, takes over what it starts.
     let given = own.get(VARIABLE);
     let is_lost = given.is_some_and(|value| value != settings.value()) || !settings.is_reachable();
     if sight.is_some_and(|sight| is_lost || sight != Sight::Seen || hands_work_over(program.name())) {
-        note_unseen(program.name());
+        note::unseen(program.name());
     }
     // After `vfork` this is the parent's memory, and the parent is in a folder of its own.
     note::forget_current_folder();
@@ -37,15 +40,9 @@ fn start_traced(program: Program, own: Environment, start: impl Fn(Environment) 
         // `posix_spawn` returns its error.
         Some(result) if result != E2BIG && (result != -1 || next::errno() != E2BIG) => result,
         _ => {
-            note_unseen(program.name());
+            note::unseen(program.name());
             start(own)
         }
-    }
-}
-
-fn note_unseen(name: &[u8]) {
-    if !log::is_repeat(|| bytes::hash(&[&[kind::UNSEEN], name])) {
-        log::add(kind::UNSEEN, 0, name);
     }
 }
 
@@ -81,6 +78,30 @@ unsafe extern "C" fn execveat(at: c_int, path: Text, args: Texts, own: Environme
     start_traced(if program.name().is_empty() { Program::Open(at) } else { program }, own, start)
 }
 
+/// Whether this process has asked `posix_spawn` to change folders. Where a relative path then leads is not known here.
+static SPAWNS_ELSEWHERE: AtomicBool = AtomicBool::new(false);
+
+hooks! {
+    [posix_spawn_file_actions_addchdir posix_spawn_file_actions_addchdir_np] (actions: Opaque, path: Text) -> c_int
+        => SPAWNS_ELSEWHERE.store(true, Relaxed);
+    [posix_spawn_file_actions_addfchdir posix_spawn_file_actions_addfchdir_np] (actions: Opaque, folder: c_int) -> c_int
+        => SPAWNS_ELSEWHERE.store(true, Relaxed);
+    [posix_spawn_file_actions_addopen] (actions: Opaque, number: c_int, path: Text, flags: c_int, mode: c_uint) -> c_int
+        => opened_for_child(bytes::of(path), flags);
+}
+
+fn may_lead_elsewhere(path: &[u8]) -> bool {
+    SPAWNS_ELSEWHERE.load(Relaxed) && !path.starts_with(b"/")
+}
+
+fn opened_for_child(path: &[u8], flags: c_int) {
+    if may_lead_elsewhere(path) {
+        note::unseen(b"posix_spawn");
+    } else {
+        note::opened(HERE, path, flags);
+    }
+}
+
 macro_rules! spawn_hook {
     ($name:ident, $program:expr) => {
         #[unsafe(no_mangle)]
@@ -97,7 +118,11 @@ macro_rules! spawn_hook {
                 next!($name(id => Opaque, path => Text, actions => Opaque, options => Opaque, args => Texts,
                     given => Environment) -> c_int)
             };
-            start_traced($program(path), own, start)
+            let program: Program = $program(path);
+            if program.name().contains(&b'/') && may_lead_elsewhere(program.name()) {
+                note::unseen(program.name());
+            }
+            start_traced(program, own, start)
         }
     };
 }
@@ -198,6 +223,6 @@ unsafe fn with_traced_line<T>(line: Text, run: impl Fn(Text) -> T) -> T {
     if can_trace && let Some(result) = bytes::with_space(len, run_traced) {
         return result;
     }
-    note_unseen(b"/bin/sh");
+    note::unseen(b"/bin/sh");
     run(line)
 }

@@ -1,40 +1,17 @@
-//! Hooks for the calls that open, make, move and list files.
+//! Hooks for the calls that open, make, move and look at files.
 //!
 //! `open` and `openat` are variadic. On these machines that passes the mode as any other argument.
 
-use core::arch::naked_asm;
 use core::ffi::{c_char, c_int, c_uint, c_void};
 
 use crate::bytes::of;
-use crate::layout::kind::{LISTED, READ, RESOLVED, RETOUCHED, UPDATED, WRITTEN};
-use crate::next::{self, Function, Outcome};
+use crate::layout::kind::{READ, RESOLVED, RETOUCHED, UPDATED, WRITTEN};
+use crate::next::{self, ENOENT, Function, Outcome};
 use crate::note::{self, flags_of_mode};
 use crate::sys::{CURRENT_FOLDER as HERE, Status};
 
 type Text = *const c_char;
 type Opaque = *mut c_void;
-
-const ENOENT: c_int = 2;
-
-/// Defines a hook for each name, which calls the real function and, if that succeeds, evaluates the expression.
-macro_rules! hooks {
-    ($([$($name:ident)+] $args:tt -> $result:ty => $note:expr;)*) => {
-        $($(hooks!(@one $name $args -> $result => $note);)+)*
-    };
-    (@one $name:ident($($arg:ident: $type:ty),*) -> $result:ty => $note:expr) => {
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($arg: $type),*) -> $result {
-            // SAFETY: the caller has kept the real function's contract, and its success shows that paths are strings.
-            unsafe {
-                let result = next!($name($($arg => $type),*) -> $result);
-                if result != Outcome::FAILURE {
-                    $note;
-                }
-                result
-            }
-        }
-    };
-}
 
 /// Defines hooks for calls that open a file, given the folder, path and flags that each stands for.
 macro_rules! open_hooks {
@@ -76,8 +53,6 @@ hooks! {
     [utime utimes] (path: Text, times: Opaque) -> c_int => retouched(HERE, of(path));
     [utimensat] (at: c_int, path: Text, times: Opaque, flags: c_int) -> c_int => retouched(at, of(path));
 
-    [posix_spawn_file_actions_addopen] (actions: Opaque, number: c_int, path: Text, flags: c_int, mode: c_uint) -> c_int
-        => note::opened(HERE, of(path), flags);
     [truncate truncate64] (path: Text, len: i64) -> c_int => note::path(UPDATED, HERE, of(path));
 
     [creat creat64 mkdir] (path: Text, mode: c_uint) -> c_int => note::path(WRITTEN, HERE, of(path));
@@ -99,10 +74,8 @@ hooks! {
     [renameat2] (from_at: c_int, from: Text, to_at: c_int, to: Text, flags: c_uint) -> c_int
         => note::moved((from_at, of(from)), (to_at, of(to)));
 
-    [fdopendir] (folder: c_int) -> Opaque => note::path(LISTED, folder, b".");
-    [scandir scandir64] (path: Text, list: Opaque, filter: Opaque, order: Opaque) -> c_int
-        => note::path(LISTED, HERE, of(path));
-    [__xstat64] (version: c_int, path: Text, status: Opaque) -> c_int => note::status_taken(of(path));
+    [__xstat __xstat64] (version: c_int, path: Text, status: *mut Status) -> c_int
+        => note::status_taken(of(path), &*status);
 
     [readlink] (path: Text, text: Opaque, len: usize) -> isize => note::path(RESOLVED, HERE, of(path));
     [readlinkat] (at: c_int, path: Text, text: Opaque, len: usize) -> isize => note::path(RESOLVED, at, of(path));
@@ -111,6 +84,7 @@ hooks! {
     [canonicalize_file_name] (path: Text) -> Opaque => note::path(RESOLVED, HERE, of(path));
 
     [fchdir] (folder: c_int) -> c_int => note::forget_current_folder();
+    [daemon] (stays: c_int, keeps_streams: c_int) -> c_int => note::forget_current_folder();
 }
 
 /// The kernel names the new folder with its links resolved.
@@ -162,62 +136,8 @@ unsafe fn take_status(function: Function, path: Text, status: *mut Status) -> c_
             address => core::mem::transmute::<usize, Stat>(address)(path, status),
         };
         if result == 0 {
-            note::status_taken(of(path));
+            note::status_taken(of(path), &*status);
         }
         result
-    }
-}
-
-/// Passes on the address that it was called from.
-#[unsafe(no_mangle)]
-#[unsafe(naked)]
-unsafe extern "C" fn opendir(path: Text) -> Opaque {
-    #[cfg(target_arch = "x86_64")]
-    naked_asm!("mov rsi, [rsp]", "jmp {}", sym opendir_from);
-    #[cfg(target_arch = "aarch64")]
-    naked_asm!("mov x1, x30", "b {}", sym opendir_from);
-}
-
-unsafe extern "C" fn opendir_from(path: Text, caller: usize) -> Opaque {
-    // SAFETY: as in `hooks`.
-    unsafe {
-        let folder = next!(opendir(path => Text) -> Opaque);
-        if !folder.is_null() {
-            note::listed(of(path), caller);
-        }
-        folder
-    }
-}
-
-/// `dlopen` searches the run path of whoever called it, so this hook jumps to it and leaves no frame.
-#[unsafe(no_mangle)]
-#[unsafe(naked)]
-unsafe extern "C" fn dlopen(path: Text, flags: c_int) -> Opaque {
-    #[cfg(target_arch = "x86_64")]
-    naked_asm!(
-        "push rdi", "push rsi", "push rax", "call {}", "pop rcx", "pop rsi", "pop rdi", "jmp rax",
-        sym before_dlopen
-    );
-    #[cfg(target_arch = "aarch64")]
-    naked_asm!(
-        "stp x29, x30, [sp, -32]!", "stp x0, x1, [sp, 16]", "bl {}", "mov x16, x0",
-        "ldp x0, x1, [sp, 16]", "ldp x29, x30, [sp], 32", "br x16",
-        sym before_dlopen
-    );
-}
-
-/// Returns the address to jump to.
-unsafe extern "C" fn before_dlopen(path: Text) -> usize {
-    extern "C" fn load_nothing() -> Opaque {
-        Outcome::FAILURE
-    }
-    // SAFETY: `dlopen` takes a string or null.
-    let name = unsafe { of(path) };
-    if name.contains(&b'/') && Status::of(HERE, path).is_ok() {
-        note::path(READ, HERE, name);
-    }
-    match next::address(Function::dlopen) {
-        0 => load_nothing as *const () as usize,
-        address => address,
     }
 }

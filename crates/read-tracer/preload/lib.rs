@@ -9,6 +9,8 @@
 #![no_std]
 #![deny(unsafe_op_in_unsafe_fn, clippy::undocumented_unsafe_blocks)]
 
+#[path = "../src/append.rs"]
+mod append;
 #[path = "../src/layout.rs"]
 mod layout;
 #[path = "../src/program.rs"]
@@ -22,14 +24,14 @@ mod environment;
 mod exec_hooks;
 mod file_hooks;
 mod inspect;
+mod library_hooks;
 mod loaded;
 mod log;
 mod note;
+mod role;
 mod settings;
 mod sys;
-
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Relaxed;
+mod walk_hooks;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -37,39 +39,15 @@ static ON_LOAD: extern "C" fn() = on_load;
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
-static ON_EXIT: extern "C" fn() = on_exit;
-
-static LOADED_BY: AtomicUsize = AtomicUsize::new(0);
-static LIBRARIES_NOTED: AtomicUsize = AtomicUsize::new(0);
+static ON_EXIT: extern "C" fn() = library_hooks::note_opened;
 
 extern "C" fn on_load() {
-    next::find_all();
+    next::find_common();
     let Some(settings) = settings::get() else { return };
     environment::hide(settings);
     // Now, since a program may later forbid itself the system call.
     note::current_folder();
-    LOADED_BY.store(sys::process_id(), Relaxed);
-    note_libraries();
-}
-
-extern "C" fn on_exit() {
-    // In a forked child, the loader's lock may belong to a thread that is not there.
-    if LOADED_BY.load(Relaxed) == sys::process_id() {
-        note_libraries();
-    }
-}
-
-/// The loader opens libraries by itself, unseen by the hooks.
-fn note_libraries() {
-    let noted = LIBRARIES_NOTED.load(Relaxed);
-    let mut count = 0;
-    loaded::for_each(&mut |object| {
-        count += 1;
-        if count > noted && object.path().contains(&b'/') {
-            note::path(layout::kind::READ, sys::CURRENT_FOLDER, object.path());
-        }
-    });
-    LIBRARIES_NOTED.store(count, Relaxed);
+    library_hooks::note_loaded();
 }
 
 #[panic_handler]

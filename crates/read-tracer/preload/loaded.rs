@@ -4,6 +4,7 @@
 //! allocates, which deadlocks when the hook was called by an allocator that is starting up.
 
 use core::ffi::{c_char, c_int, c_void};
+use core::iter::successors;
 
 use crate::bytes;
 
@@ -78,7 +79,7 @@ impl Object {
         const DYNAMIC: u32 = 2;
         let dynamic = self.segments().iter().find(|segment| segment.kind == DYNAMIC)?;
         let mut symbols =
-            Symbols { base: self.base, table: 0, names: 0, versions: 0, gnu_hash: 0, old_hash: 0 };
+            Symbols { base: self.base, table: 0, names: 0, versions: 0, needed: 0, gnu_hash: 0, old_hash: 0 };
         let mut entry = self.base.wrapping_add(dynamic.address) as *const [usize; 2];
         loop {
             // SAFETY: the section is loaded, and ends with a tag of 0.
@@ -92,6 +93,7 @@ impl Object {
                 6 => symbols.table = address,
                 0x6fff_fef5 => symbols.gnu_hash = address,
                 0x6fff_fff0 => symbols.versions = address,
+                0x6fff_fffe => symbols.needed = address,
                 _ => {}
             }
             entry = entry.wrapping_add(1);
@@ -124,18 +126,39 @@ pub struct Symbols {
     table: usize,
     names: usize,
     versions: usize,
+    needed: usize,
     gnu_hash: usize,
     old_hash: usize,
 }
 
 impl Symbols {
     /// The address of the default version of a function that the object defines.
-    pub fn find(&self, &Name { text: name, hash }: &Name) -> Option<usize> {
+    pub fn find(&self, name: &Name) -> Option<usize> {
+        self.find_version(name, false)
+    }
+
+    /// That of a version which it keeps for older programs.
+    pub fn find_old(&self, name: &Name) -> Option<usize> {
+        self.find_version(name, true)
+    }
+
+    /// Whether the object uses a symbol with this version from any library.
+    pub fn needs(&self, version: &[u8]) -> bool {
+        // SAFETY: each entry of the table is four words, and says where the next of its list is.
+        let word = |entry: usize, index: usize| unsafe { (entry as *const u32).add(index).read() as usize };
+        let next = |&entry: &usize| (word(entry, 3) != 0).then(|| entry + word(entry, 3));
+        let libraries = successors((self.needed != 0).then_some(self.needed), next);
+        let mut versions = libraries.flat_map(|library| successors(Some(library + word(library, 2)), next));
+        // SAFETY: a version's entry has the offset of a string.
+        versions.any(|entry| unsafe { bytes::of((self.names + word(entry, 2)) as *const c_char) } == version)
+    }
+
+    fn find_version(&self, &Name { text: name, hash }: &Name, wants_old: bool) -> Option<usize> {
         // SAFETY: only words of the hash tables are read, at the places that their own counts give.
         let word = |table: usize, index: usize| unsafe { (table as *const u32).add(index).read() };
         if self.gnu_hash == 0 {
             let count = if self.old_hash == 0 { 0 } else { word(self.old_hash, 1) };
-            return (0..count as usize).find_map(|index| self.function(index, name));
+            return (0..count as usize).find_map(|index| self.function(index, name, wants_old));
         }
         let bucket_count = word(self.gnu_hash, 0);
         let first_hashed = word(self.gnu_hash, 1) as usize;
@@ -145,7 +168,7 @@ impl Symbols {
         while index != 0 {
             let link = word(self.gnu_hash, chains + index.checked_sub(first_hashed)?);
             if link | 1 == hash | 1
-                && let Some(address) = self.function(index, name)
+                && let Some(address) = self.function(index, name, wants_old)
             {
                 return Some(address);
             }
@@ -154,7 +177,7 @@ impl Symbols {
         None
     }
 
-    fn function(&self, index: usize, name: &[u8]) -> Option<usize> {
+    fn function(&self, index: usize, name: &[u8], wants_old: bool) -> Option<usize> {
         const FUNCTION: u8 = 2;
         const NOT_DEFAULT: u16 = 0x8000;
         // SAFETY: the index comes from the object's own hash table, and the name's offset from its symbol.
@@ -162,7 +185,7 @@ impl Symbols {
             let symbol = &*(self.table as *const Symbol).add(index);
             let is_old =
                 self.versions != 0 && (self.versions as *const u16).add(index).read() & NOT_DEFAULT != 0;
-            let is_defined = symbol.section != 0 && symbol.info & 0xf == FUNCTION && !is_old;
+            let is_defined = symbol.section != 0 && symbol.info & 0xf == FUNCTION && is_old == wants_old;
             let own_name = (self.names + symbol.name as usize) as *const u8;
             // Each byte is read only if those before it were not NUL.
             let is_named =

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use crate::layout::{WORD, kind};
 use crate::sys::{self, Status};
-use crate::{bytes, log, next, settings};
+use crate::{bytes, log, next, role, settings};
 
 /// How often the folder has changed in the high half, so that a thread cannot store what it learned before a
 /// change; and in the low half the offset of its record, or 0.
@@ -24,14 +24,23 @@ pub fn path(kind: u8, folder: c_int, path: &[u8]) {
     if settings.skips(path) {
         return;
     }
-    let Some(folder) = record_of(folder, path) else { return };
-    let hash = || {
+    if let Some(folder) = record_of(folder, path) {
+        path_in(kind, folder, path);
+    }
+}
+
+/// Records a path, which is absolute or relative to the folder with this record.
+pub fn path_in(kind: u8, folder: u32, path: &[u8]) {
+    let folder = if path.starts_with(b"/") { 0 } else { folder };
+    log::add_once(kind, folder, path, || {
         let folder = if folder == 0 { None } else { log::bytes_of(folder) };
         bytes::hash(&[&[kind], folder.map_or(&[], |bytes| &bytes[WORD..]), path])
-    };
-    if !log::is_repeat(hash) {
-        log::add(kind, folder, path);
-    }
+    });
+}
+
+/// Records a program, or a call, whose work cannot be seen.
+pub fn unseen(name: &[u8]) {
+    path_in(kind::UNSEEN, 0, name);
 }
 
 pub fn opened(folder: c_int, name: &[u8], flags: c_int) {
@@ -78,14 +87,23 @@ pub fn moved(from: (c_int, &[u8]), to: (c_int, &[u8])) {
     }
 }
 
-pub fn status_taken(name: &[u8]) {
+pub fn status_taken(name: &[u8], status: &Status) {
     if next::is_python() {
         LAST_STATUS.store(bytes::hash(&[name]), Relaxed);
+    } else if status.is_file() && role::is_builder() {
+        path(kind::DATED, sys::CURRENT_FOLDER, name);
     }
 }
 
 pub fn listed(name: &[u8], caller: usize) {
-    let kind = if next::is_python() && is_import(name, caller) { kind::SEARCHED } else { kind::LISTED };
+    let is_python = next::is_python();
+    let kind = if is_python && is_import(name, caller) {
+        kind::SEARCHED
+    } else if role::lists_to_match() || (is_python && caller != LISTDIR.load(Relaxed)) {
+        kind::MATCHED
+    } else {
+        kind::LISTED
+    };
     path(kind, sys::CURRENT_FOLDER, name);
 }
 

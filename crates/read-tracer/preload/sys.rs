@@ -109,8 +109,16 @@ impl Status {
         self.0[machine::MODE_WORD] as u32
     }
 
+    pub fn is_folder(&self) -> bool {
+        self.mode() & 0o170000 == 0o040000
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.mode() & 0o170000 == 0o100000
+    }
+
     pub fn is_executable_file(&self) -> bool {
-        self.mode() & 0o170000 == 0o100000 && self.mode() & 0o111 != 0
+        self.is_file() && self.mode() & 0o111 != 0
     }
 
     pub fn size(&self) -> usize {

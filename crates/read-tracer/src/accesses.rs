@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub struct Accesses {
     /// Opened for reading, run, loaded, linked to or moved away, before the command itself had made it.
+    /// A file whose time `make` or `ninja` has taken counts too.
     /// A Python module that is cached under `PYTHONPYCACHEPREFIX` is given as its source.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub read: Vec<PathBuf>,
@@ -23,16 +24,20 @@ pub struct Accesses {
     /// Given another mode, owner or time by its path, or linked to, and not made by the command.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub retouched: Vec<PathBuf>,
-    /// Not found when it was opened for reading, and not made by the command afterwards.
+    /// Not found when it was opened for reading or listing, and not made by the command afterwards.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub missed: Vec<PathBuf>,
     /// Folders that it listed, and had not made.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub listed: Vec<PathBuf>,
+    /// Those of them that only a shell, `make` or Python's `scandir` listed, as each does to match a pattern.
+    #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
+    pub matched: Vec<PathBuf>,
     /// Folders that were listed only as Python's import system does it: by `listdir`, just after `stat`.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub searched: Vec<PathBuf>,
-    /// Programs that could not be traced, named as they were started, wherever they lie.
+    /// Programs that could not be traced, named as they were started, wherever they lie; or a call
+    /// of the C library's that could not be followed.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub unseen: Vec<PathBuf>,
 }

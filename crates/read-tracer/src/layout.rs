@@ -22,7 +22,7 @@ pub const SYSTEM_FOLDERS: [&str; 8] =
 
 pub const WORD: usize = 8;
 pub const FIRST_RECORD: usize = 2 * WORD;
-pub const FIRST_TIER: usize = 16 << 20;
+pub const FIRST_TIER: usize = if cfg!(loom) { 64 } else { 16 << 20 };
 
 /// The bytes of the table with which a tier begins.
 pub const fn table_bytes(tier: usize) -> usize {
@@ -49,20 +49,31 @@ pub mod kind {
     pub const RETOUCHED: u8 = 11;
     /// The process has learned where the path leads, and may go on to use that.
     pub const RESOLVED: u8 = 12;
+    /// A folder was listed to find the names that fit a pattern.
+    pub const MATCHED: u8 = 13;
+    /// A build tool has taken the file's time.
+    pub const DATED: u8 = 14;
 }
 
 /// The word with which a record begins.
 #[derive(Clone, Copy)]
-#[repr(C)]
 pub struct Head {
     pub len: u16,
     pub kind: u8,
-    pub unused: u8,
     /// The offset of the [`kind::FOLDER`] that its path is relative to, or 0.
     pub folder: u32,
 }
 
 impl Head {
+    #[allow(dead_code, reason = "only the library writes")]
+    pub const fn encode(self) -> u64 {
+        self.len as u64 | (self.kind as u64) << 16 | (self.folder as u64) << 32
+    }
+
+    pub const fn decode(word: u64) -> Self {
+        Self { len: word as u16, kind: (word >> 16) as u8, folder: (word >> 32) as u32 }
+    }
+
     /// The size of its whole record.
     pub const fn record_bytes(self) -> usize {
         WORD + (self.len as usize).next_multiple_of(WORD)

@@ -1,8 +1,12 @@
 #![doc = include_str!("../README.md")]
 
 mod accesses;
+#[cfg(all(test, loom))]
+mod append;
 #[cfg(target_os = "linux")]
 mod layout;
+#[cfg(all(test, loom))]
+mod models;
 #[cfg(target_os = "linux")]
 mod program;
 #[cfg(target_os = "linux")]

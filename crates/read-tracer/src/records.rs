@@ -53,11 +53,9 @@ impl Log {
     }
 
     fn record(&self, offset: usize) -> Option<(Head, &[u8])> {
-        let (&[len_low, len_high, kind, unused, ref folder @ ..], rest) =
-            self.0.get(offset..)?.split_first_chunk::<WORD>()?;
-        let len = u16::from_le_bytes([len_low, len_high]);
-        let head = Head { len, kind, unused, folder: u32::from_le_bytes(*folder) };
-        Some((head, rest.get(..len.into())?))
+        let (word, rest) = self.0.get(offset..)?.split_first_chunk()?;
+        let head = Head::decode(u64::from_le_bytes(*word));
+        Some((head, rest.get(..head.len.into())?))
     }
 
     /// The absolute path of the record at `offset`.

@@ -5,6 +5,7 @@ mod calls;
 mod containers;
 mod paths;
 mod programs;
+mod walks;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -92,7 +93,11 @@ impl Ran {
 fn compile(scene: &Scene, name: &str, flags: &str, source: &str) {
     let headers = [
         "dlfcn.h",
+        "dirent.h",
         "fcntl.h",
+        "fts.h",
+        "ftw.h",
+        "glob.h",
         "pthread.h",
         "signal.h",
         "spawn.h",
@@ -102,6 +107,7 @@ fn compile(scene: &Scene, name: &str, flags: &str, source: &str) {
         "sys/time.h",
         "sys/wait.h",
         "unistd.h",
+        "wordexp.h",
     ];
     let headers = String::from_iter(headers.map(|header| format!("#include <{header}>\n")));
     scene.write("../source.c", &format!("#define _GNU_SOURCE\n{headers}{source}"));

@@ -84,5 +84,6 @@ fn perl_and_make_with_gcc() {
     let ran = scene.write("Makefile", "app: main.o\n\tgcc -o app main.o\n").run("make");
     assert_eq!(ran.read(), "Makefile main.c used.h");
     assert_eq!(ran.written(), "app main.o");
+    assert_eq!(scene.run("make").read(), "Makefile app main.c main.o");
     assert!(ran.seen.is_complete());
 }
