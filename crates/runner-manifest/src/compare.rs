@@ -323,7 +323,7 @@ fn change(
 ) -> Option<Reason> {
     let name = || fact.name.to_string();
     let spelt = space.workflow.files.file(path);
-    let is_leftover = space.workflow.disk().is_leftover(spelt);
+    let is_leftover = space.workflow.disk().leftovers().is_leftover(spelt);
     let files = &mut space.workflow.files;
     if fact.content == Content::Name {
         let is_there = files.stat_or_temp(spelt).is_some() || files.holds_outputs(spelt);

@@ -147,7 +147,9 @@ impl Inputs {
             let is_item = input.role == Role::Item;
             let part = match input.files {
                 InputFiles::Pattern(_) => group(space, task, input.files, false, written)?,
-                InputFiles::Path(path) if space.workflow.disk().is_left_out(input) => Part::Absent(path),
+                InputFiles::Path(path) if space.workflow.disk().inputs(task).is_left_out(input) => {
+                    Part::Absent(path)
+                }
                 InputFiles::Path(path) => inputs.take_path(space, task, path, is_item, written)?,
             };
             match &part {
@@ -181,11 +183,11 @@ impl Inputs {
         if stat.is_some_and(|stat| stat.is_folder()) {
             return group(space, task, InputFiles::Path(path), is_item, written);
         }
-        if disk.is_own(task, named) || disk.is_own(task, file) {
+        if disk.inputs(task).is_own(named) || disk.inputs(task).is_own(file) {
             return Ok(Part::Name(path));
         }
         let Some(stat) = stat else { return Ok(Part::Absent(path)) };
-        if disk.is_read_by_key(task, file) {
+        if disk.inputs(task).is_read_by_key(file) {
             return Ok(Part::Name(path));
         }
         for link in links {
@@ -276,8 +278,8 @@ fn group(
     written: &FxHashSet<FileId>,
 ) -> Result<Part, String> {
     let mut disk = space.workflow.disk();
-    let view =
-        if is_item { disk.view(files, disk.tasks[task].ready_since)? } else { disk.own_view(task, files)? };
+    let ready = disk.tasks[task].ready_since;
+    let view = if is_item { disk.viewer().view(files, ready)? } else { disk.inputs(task).own_view(files)? };
     if view.members.len() < WORTH_SHARING {
         return Ok(Part::Group(Arc::new(new_group(space, task, files, &view, is_item, written))));
     }
@@ -317,7 +319,7 @@ fn new_group(
     for &member in &view.members {
         let is_left_out = member.file.is_some_and(|file| {
             written.contains(&file)
-                || space.workflow.disk().is_read_by_key(task, file)
+                || space.workflow.disk().inputs(task).is_read_by_key(file)
                 || (is_item && !is_source_in_item(space, task, file))
         });
         if !is_left_out

@@ -157,7 +157,10 @@ pub(crate) fn counts_in_listing(space: &mut Workspace, task: TaskIndex, path: Pa
     let folder = files.parent(file).unwrap_or(file);
     let is_editors =
         name.ends_with('~') || (name.starts_with('.') && (folder == Files::TOP || name.ends_with(".swp")));
-    if is_editors || space.workflow.disk().is_leftover(file) || !space.counts_as_read(task, path, file) {
+    if is_editors
+        || space.workflow.disk().leftovers().is_leftover(file)
+        || !space.counts_as_read(task, path, file)
+    {
         return false;
     }
     let files = &space.workflow.files;
@@ -181,7 +184,7 @@ pub fn listed_leftovers(space: &mut Workspace, task: TaskIndex, manifest: &Manif
             let folder = space.workflow.files.follow(path, &mut Vec::new());
             if is_of_results(space, task, folder) {
                 let disk = space.workflow.disk();
-                let below = disk.files.children(folder).filter(|&file| disk.is_leftover(file));
+                let below = disk.files.children(folder).filter(|&file| disk.leftovers().is_leftover(file));
                 leftovers.extend(below.flat_map(|file| disk.files.downwards(file)));
             } else {
                 let inside = facts
@@ -191,6 +194,6 @@ pub fn listed_leftovers(space: &mut Workspace, task: TaskIndex, manifest: &Manif
             }
         }
     }
-    leftovers.retain(|&file| space.workflow.disk().is_leftover(file));
+    leftovers.retain(|&file| space.workflow.disk().leftovers().is_leftover(file));
     leftovers
 }

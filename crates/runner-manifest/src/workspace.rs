@@ -150,7 +150,7 @@ impl Workspace {
     pub fn counts_as_read(&mut self, task: TaskIndex, path: PathId, file: FileId) -> bool {
         self.writer(file).is_none_or(|writer| self.follows(task, writer))
             && !self.ignores_path(task, self.workflow.files.text(path))
-            && !self.workflow.disk().is_read_by_key(task, file)
+            && !self.workflow.disk().inputs(task).is_read_by_key(file)
     }
 
     /// An absolute path of the project as a manifest has it, so that it does not matter where the project lies.

@@ -55,7 +55,8 @@ pub fn mark_leftovers(workflow: &mut Workflow, pipeline: u64) {
         let Some(&made) = workflow.files.made(file).filter(|made| made.maker.pipeline == pipeline) else {
             continue;
         };
-        let is_left_over = workflow.files.declared(file).is_none() && workflow.disk().is_leftover(file);
+        let is_left_over =
+            workflow.files.declared(file).is_none() && workflow.disk().leftovers().is_leftover(file);
         if is_left_over != made.is_left_over {
             workflow.files.update_made(file, Some(Made { is_left_over, ..made }));
         }

@@ -34,8 +34,11 @@ pub fn is_edited_in_place(workflow: &mut Workflow, task: TaskIndex, output: File
     // Most items are no paths at all, and need not be looked for on disk.
     let item = workflow.item(task).filter(|item| item.label().contains(name) || item.path().is_some());
     let item = item.map(|item| item.label().to_owned()).map(|item| workflow.path(&item));
-    let mut named =
-        if workflow[task].reads_own_output { workflow.disk().named_inputs(task) } else { Vec::new() };
+    let mut named = if workflow[task].reads_own_output {
+        workflow.disk().inputs(task).named_inputs()
+    } else {
+        Vec::new()
+    };
     for path in item.into_iter().chain(workflow.own_file()) {
         let target = workflow.files.follow(path, &mut named);
         named.push(target);
@@ -49,7 +52,7 @@ pub(crate) fn is_users_input(workflow: &mut Workflow, task: TaskIndex, found: Fo
         .item(task)
         .is_some_and(|item| item.cells().any(|cell| cell == workflow.files.text(found.path)));
     let is_read = is_field
-        || (workflow[task].reads_own_output && workflow.disk().is_covered_by_inputs(task, found.file));
+        || (workflow[task].reads_own_output && workflow.disk().inputs(task).is_covered_by_inputs(found.file));
     let is_doubtful = workflow.files.made(found.file).is_some_and(|made| made.origin == Origin::Doubtful);
     is_read && !is_doubtful && !may_be_tasks(&mut workflow.files, found.file, found.seen.stat)
 }

@@ -159,7 +159,11 @@ fn parts_to_move(
     if output.is_folder && root.seen.stat.is_folder() {
         staying.insert(root.file);
     }
-    let named = if workflow[task].reads_own_output { workflow.disk().named_inputs(task) } else { Vec::new() };
+    let named = if workflow[task].reads_own_output {
+        workflow.disk().inputs(task).named_inputs()
+    } else {
+        Vec::new()
+    };
     let named = FxHashSet::from_iter(named);
     for &entry in found {
         if entry.seen.stat.kind == Kind::Special

@@ -188,7 +188,7 @@ impl Temps {
         }
         // Only a new look tells that part of a folder is absent.
         if left.is_some_and(Stat::is_folder) {
-            workflow.disk().forget_views();
+            workflow.disk().viewer().forget_views();
         }
     }
 }

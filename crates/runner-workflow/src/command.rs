@@ -177,7 +177,7 @@ impl Commands<'_> {
                 for &input in tasks.inputs_of(task) {
                     if matches!(input.role, Role::Listed(position) if positions.contains(&(position as usize)))
                     {
-                        values.extend(self.disk.paths_of(task, input)?);
+                        values.extend(self.disk.inputs(task).paths_of(input)?);
                     }
                 }
             }
@@ -230,7 +230,7 @@ impl Commands<'_> {
                 let is_optional = is_optional && !self.counts_absent;
                 let input =
                     Input { files: self.disk.input_files(filler, template)?, role: Role::Dep, is_optional };
-                values.extend(self.disk.paths_of(task, input)?.iter().map(|_| value.to_owned()));
+                values.extend(self.disk.inputs(task).paths_of(input)?.iter().map(|_| value.to_owned()));
             }
         }
         Ok(values)

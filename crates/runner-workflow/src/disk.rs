@@ -8,10 +8,12 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
 
 use crate::fill::Filler;
+use crate::inputs::TaskInputs;
+use crate::leftovers::Leftovers;
 use crate::outline::Outline;
 use crate::task::InputFiles;
 use crate::tasks::Tasks;
-use crate::view::View;
+use crate::view::{View, Viewer};
 
 /// The tasks, together with the disk as it was last seen. It changes no file.
 #[derive(Debug)]
@@ -46,6 +48,30 @@ pub(crate) fn fixed_folder(pattern: &str) -> &str {
 }
 
 impl Disk<'_> {
+    fn reborrow(&mut self) -> Disk<'_> {
+        Disk { tasks: self.tasks, files: self.files, views: self.views }
+    }
+
+    /// What folders and patterns hold.
+    pub fn viewer(&mut self) -> Viewer<'_> {
+        Viewer { disk: self.reborrow() }
+    }
+
+    /// What a task's inputs stand for.
+    pub fn inputs(&mut self, task: TaskIndex) -> TaskInputs<'_> {
+        TaskInputs { disk: self.reborrow(), task }
+    }
+
+    /// Which files a first run would not meet.
+    pub fn leftovers(&self) -> Leftovers<'_> {
+        Leftovers { tasks: self.tasks, files: self.files }
+    }
+
+    /// Keeps a task's outputs from those that go on without it, even if an earlier run left them.
+    pub fn leave_out_outputs_of(&mut self, failed: TaskIndex) {
+        self.views.failed.insert(failed);
+    }
+
     /// The id of a path as a user spelt it.
     pub fn path(&mut self, text: &str) -> PathId {
         self.files.path(&normal(text.into(), self.tasks.folder()))
@@ -86,6 +112,20 @@ impl Disk<'_> {
         target
     }
 
+    /// Adds the declared outputs that reading a path reads, and its file if a task that is not known yet may write that.
+    pub fn writers_of(&mut self, path: PathId, outputs: &mut Vec<FileId>) {
+        let file = self.files.follow_as_last_seen(path);
+        if file.shortest_path() == path {
+            outputs.extend(self.files.covering(file).map(|(output, _)| output));
+        } else {
+            self.reach(path, outputs);
+        }
+        let may_be_written = || self.tasks.may_write(&Outline::exact(self.files.name(file))).next().is_some();
+        if !self.tasks.unknown.is_empty() && may_be_written() {
+            outputs.push(file);
+        }
+    }
+
     pub fn is_folder(&mut self, file: FileId) -> bool {
         self.files.stat_or_temp(file).is_some_and(Stat::is_folder)
     }
@@ -124,5 +164,21 @@ impl Disk<'_> {
         let file = self.reach(path, &mut outputs);
         let may_be = || self.tasks.may_write(&Outline::exact(self.files.name(file))).next().is_some();
         !outputs.is_empty() || self.files.holds_outputs(file) || (!self.tasks.unknown.is_empty() && may_be())
+    }
+
+    /// Whether the pipeline reads or writes a file, or reads its folder.
+    pub fn uses(&mut self, file: FileId) -> bool {
+        let own = self.tasks.origin.file.map(|path| self.files.follow(path, &mut Vec::new()));
+        if own == Some(file) || self.files.declared(file).is_some() || self.files.is_named(file) {
+            return true;
+        }
+        let inputs = FxHashSet::from_iter(self.tasks.inputs.iter().map(|input| input.files));
+        let now = self.files.now();
+        self.files.stat(file).is_some()
+            && inputs.into_iter().any(|files| match files {
+                // Everything lies in the pipeline's own folder, its earlier reports too.
+                InputFiles::Path(path) if self.files.file(path) == Files::TOP => false,
+                _ => self.viewer().view(files, now).is_ok_and(|view| view.holds(file)),
+            })
     }
 }

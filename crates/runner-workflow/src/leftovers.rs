@@ -1,11 +1,18 @@
 //! Files that a first run in a fresh folder would not meet.
 
-use ledger::files::{Declared, FileId, Made, Observed, Origin};
+use ledger::files::{Declared, FileId, Files, Made, Observed, Origin};
 
-use crate::Disk;
+use crate::Tasks;
 use crate::outline::Outline;
 
-impl Disk<'_> {
+/// Tells such files from those that belong, by the tasks and the ledger.
+#[derive(Clone, Copy, Debug)]
+pub struct Leftovers<'a> {
+    pub(crate) tasks: &'a Tasks,
+    pub(crate) files: &'a Files,
+}
+
+impl Leftovers<'_> {
     /// Whether a task of this pipeline made a file that none of its tasks makes or names now.
     pub fn is_leftover(&self, file: FileId) -> bool {
         self.is_unclaimed(file)
@@ -34,7 +41,7 @@ impl Disk<'_> {
 
     /// Whether someone put a file into a task's output folder before this run. A command starts
     /// without such files, so its readers must not meet them either.
-    pub fn is_stray(&mut self, file: FileId) -> bool {
+    pub fn is_stray(&self, file: FileId) -> bool {
         if self.files.made(file).is_some() || self.files.is_named(file) {
             return false;
         }

@@ -41,14 +41,16 @@ pub use self::error::Error;
 use self::error::Result;
 use self::expand::Expander;
 use self::gather::Gathers;
+pub use self::inputs::TaskInputs;
 pub use self::items::Item;
 use self::items::{Loader, Sets};
+pub use self::leftovers::Leftovers;
 use self::link::Linker;
 pub use self::link::Progress;
 use self::names::Names;
 pub use self::task::{Edge, Input, InputFiles, Output, Role, Task};
 pub use self::tasks::{Origin, Tasks};
-pub use self::view::{Member, View};
+pub use self::view::{Member, View, Viewer};
 pub use self::warnings::Warnings;
 
 /// The [`Tasks`] of a pipeline, with the files that they name and all that it takes to add more of them.

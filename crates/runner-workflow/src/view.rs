@@ -74,20 +74,26 @@ fn total_bytes(members: &[Member]) -> u64 {
     members.iter().fold(0, |sum, member| sum.saturating_add(member.stat.size))
 }
 
-impl Disk<'_> {
+/// Takes the looks, and keeps them for as long as they serve.
+#[derive(Debug)]
+pub struct Viewer<'a> {
+    pub(crate) disk: Disk<'a>,
+}
+
+impl Viewer<'_> {
     /// A folder or pattern as it is for a task whose last predecessor ended at `ready`.
     pub fn view(&mut self, files: InputFiles, ready: Moment) -> Result<Arc<View>, String> {
         if let Some(view) =
-            self.views.known.get(&files).filter(|view| view.freshness.serves(ready, self.files))
+            self.disk.views.known.get(&files).filter(|view| view.freshness.serves(ready, self.disk.files))
         {
             return Ok(view.clone());
         }
         let start = Instant::now();
         let mut walk = Walk::default();
         let (mut paths, passed) = match files {
-            InputFiles::Path(path) => (vec![self.files.text(path).to_owned()], Vec::new()),
+            InputFiles::Path(path) => (vec![self.disk.files.text(path).to_owned()], Vec::new()),
             InputFiles::Pattern(pattern) => {
-                let found = self.files.matches(&self.views.patterns[pattern as usize], ready)?;
+                let found = self.disk.files.matches(&self.disk.views.patterns[pattern as usize], ready)?;
                 (found.paths, found.passed)
             }
         };
@@ -100,27 +106,28 @@ impl Disk<'_> {
         let Walk { members, mut outputs, leftovers, .. } = walk;
         let mut searched = Vec::new();
         for output in passed {
-            let is_sure =
-                self.files.declared(output).is_some_and(|it| it.is_folder) || self.is_folder(output);
+            let is_sure = self.disk.files.declared(output).is_some_and(|it| it.is_folder)
+                || self.disk.is_folder(output);
             if is_sure {
                 outputs.push(output);
-            } else if self.may_be_folder(output) {
+            } else if self.disk.may_be_folder(output) {
                 searched.push(output);
             }
         }
         outputs.sort_unstable();
         outputs.dedup();
         let mut writers: Vec<_> =
-            outputs.iter().filter_map(|&it| Some(self.files.declared(it)?.writer)).collect();
+            outputs.iter().filter_map(|&it| Some(self.disk.files.declared(it)?.writer)).collect();
         writers.sort_unstable();
         writers.dedup();
         let mut temps = Vec::from_iter(members.iter().filter_map(|it| it.file));
         let mut met = FxHashSet::default();
         temps.retain(|&file| {
-            self.files.is_absent_temp(file) && met.insert(self.files.covering(file).map(|(output, _)| output))
+            self.disk.files.is_absent_temp(file)
+                && met.insert(self.disk.files.covering(file).map(|(output, _)| output))
         });
         let bytes = total_bytes(&members);
-        let freshness = Freshness::since(start, self.files);
+        let freshness = Freshness::since(start, self.disk.files);
         let view = Arc::new(View {
             paths,
             members,
@@ -133,7 +140,7 @@ impl Disk<'_> {
             index: OnceLock::new(),
             freshness,
         });
-        self.views.known.insert(files, view.clone());
+        self.disk.views.known.insert(files, view.clone());
         Ok(view)
     }
 
@@ -142,18 +149,21 @@ impl Disk<'_> {
     pub fn view_for(&mut self, task: TaskIndex, files: InputFiles) -> Result<Arc<View>, String> {
         let is_large_folder =
             |view: &&Arc<View>| matches!(files, InputFiles::Path(_)) && view.members.len() >= LARGE_FOLDER;
-        let ready = match self.views.known.get(&files).filter(is_large_folder) {
-            Some(view) if !self.tasks[task].reads_own_output => {
-                view.writers.iter().map(|&writer| self.tasks[writer].ready_since).max().unwrap_or_default()
-            }
-            _ => self.tasks[task].ready_since,
+        let ready = match self.disk.views.known.get(&files).filter(is_large_folder) {
+            Some(view) if !self.disk.tasks[task].reads_own_output => view
+                .writers
+                .iter()
+                .map(|&writer| self.disk.tasks[writer].ready_since)
+                .max()
+                .unwrap_or_default(),
+            _ => self.disk.tasks[task].ready_since,
         };
         self.view(files, ready)
     }
 
     /// Drops every view, when files have gone that they hold.
     pub fn forget_views(&mut self) {
-        self.views.known.clear();
+        self.disk.views.known.clear();
     }
 
     /// Adds a path and all below it, and tells whether it holds more than leftovers.
@@ -162,34 +172,37 @@ impl Disk<'_> {
         let mut is_there = false;
         let mut paths = vec![top.to_owned()];
         while let Some(text) = paths.pop() {
-            let path = self.files.path(&text);
-            let file = self.files.file(path);
-            if self.is_leftover(file) || self.is_stray(file) {
+            let path = self.disk.files.path(&text);
+            let file = self.disk.files.file(path);
+            if self.disk.leftovers().is_leftover(file) || self.disk.leftovers().is_stray(file) {
                 walk.leftovers.push(file);
-                if !self.is_folder(file) {
+                if !self.disk.is_folder(file) {
                     continue;
                 }
             }
-            let target = self.reach(path, &mut walk.outputs);
-            let stat = self.files.stat_or_temp(target);
-            is_there |= self.files.declared(file).is_some() || stat.is_some_and(|stat| !stat.is_folder());
+            let target = self.disk.reach(path, &mut walk.outputs);
+            let stat = self.disk.files.stat_or_temp(target);
+            is_there |=
+                self.disk.files.declared(file).is_some() || stat.is_some_and(|stat| !stat.is_folder());
             let member = |stat| Member { path, file: Some(target), stat };
-            if !self.files.holds_outputs(target) && !stat.is_some_and(Stat::is_folder) {
+            if !self.disk.files.holds_outputs(target) && !stat.is_some_and(Stat::is_folder) {
                 walk.members.extend(stat.map(member));
             } else if walk.entered.insert(target) {
                 // A folder that a task has made counts even if it is empty.
-                let is_in_output = self.files.covering(target).is_some_and(|(output, _)| output != target);
-                let counts =
-                    is_in_output && !self.files.holds_outputs(target) && walk.leftovers.last() != Some(&file);
+                let is_in_output =
+                    self.disk.files.covering(target).is_some_and(|(output, _)| output != target);
+                let counts = is_in_output
+                    && !self.disk.files.holds_outputs(target)
+                    && walk.leftovers.last() != Some(&file);
                 walk.members.extend(stat.filter(|_| counts).map(member));
                 // What cannot be listed, the command cannot read either.
-                let mut contents = self.files.contents(target).unwrap_or_default();
+                let mut contents = self.disk.files.contents(target).unwrap_or_default();
                 // A folder that is met twice takes its name from the first path, so the order is fixed.
                 contents.names.sort_unstable();
                 paths.extend(contents.names.iter().map(|(name, _)| join(&text, name)));
                 for name in contents.odd {
-                    let stat = Stat::at(&self.files.location(&text).join(&name));
-                    let path = self.files.path(&join(&text, &name.to_string_lossy()));
+                    let stat = Stat::at(&self.disk.files.location(&text).join(&name));
+                    let path = self.disk.files.path(&join(&text, &name.to_string_lossy()));
                     walk.members.extend(stat.map(|stat| Member { path, file: None, stat }));
                 }
             }

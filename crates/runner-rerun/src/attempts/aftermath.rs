@@ -91,7 +91,7 @@ pub(crate) fn review(
     space.lists.note_written(&found.written);
     if found.has_lost_source || found.disturbed_by.is_some() {
         space.lists.forget_findings();
-        space.workflow.disk().forget_views();
+        space.workflow.disk().viewer().forget_views();
     }
     found
 }

@@ -54,7 +54,7 @@ impl Digests {
                     } else if is_folder {
                         item_files = Some(self.of_sources(space, task, path, by_content)?);
                         name ^ of_made_folder(space, file)
-                    } else if disk.is_own(task, named) || disk.is_own(task, file) {
+                    } else if disk.inputs(task).is_own(named) || disk.inputs(task).is_own(file) {
                         name
                     } else if let Some(stat) = disk.files.stat_or_temp(file) {
                         self.of_member(space, Member { path, file: Some(file), stat }, by_content)
@@ -79,7 +79,7 @@ impl Digests {
         if is_shared && let Some(&known) = self.views.get(&(files, by_content)) {
             return Some(known);
         }
-        let view = space.workflow.disk().own_view(task, files).ok()?;
+        let view = space.workflow.disk().inputs(task).own_view(files).ok()?;
         let names = view.paths.iter().map(|path| xxh3_64(path.as_bytes()));
         let members = view.members.iter().map(|&member| self.of_member(space, member, by_content));
         let sum = names.chain(members).fold(0, u64::wrapping_add);
@@ -98,7 +98,8 @@ impl Digests {
         by_content: bool,
     ) -> Option<u64> {
         let mut disk = space.workflow.disk();
-        let view = disk.view(InputFiles::Path(folder), disk.tasks[task].ready_since).ok()?;
+        let ready = disk.tasks[task].ready_since;
+        let view = disk.viewer().view(InputFiles::Path(folder), ready).ok()?;
         let is_source = |file| match disk.files.covering(file) {
             Some((output, _)) => output == file && disk.is_above(output, disk.tasks.position(task)),
             None => disk.files.made(file).is_none(),

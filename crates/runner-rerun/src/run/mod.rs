@@ -249,7 +249,7 @@ impl PipelineRun {
     /// There is such an input.
     pub fn check_inputs(&mut self) -> Result<()> {
         for task in self.open_tasks() {
-            if let Some(path) = self.space.workflow.disk().unmade_input(task) {
+            if let Some(path) = self.space.workflow.disk().inputs(task).unmade_input() {
                 return Err(Error::Task {
                     task: self.space.workflow.name(task).into(),
                     cause: self.space.missing_input(path),

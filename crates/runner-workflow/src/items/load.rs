@@ -202,27 +202,32 @@ impl Loader<'_> {
     pub fn is_no_item(&mut self, path: &str, position: usize, pattern: &str) -> bool {
         let disk = &mut self.disk;
         let file = disk.files.find(path);
-        let made = disk.files.made(file).copied().filter(|made| disk.is_product(made));
+        let made = disk.files.made(file).copied().filter(|made| disk.leftovers().is_product(made));
         let Some((output, declared)) = disk.files.covering(file) else {
             if made.is_some_and(|made| made.stamp.stat.is_folder()) {
-                return disk.is_unclaimed(file) && self.holds_only_products(path);
+                return disk.leftovers().is_unclaimed(file) && self.holds_only_products(path);
             }
             return made.is_some() || self.sets.products.get(&file).is_some_and(|&maker| maker >= position);
         };
         let folder = disk.files.path(fixed_folder(pattern));
         let folder = disk.files.follow(folder, &mut Vec::new());
         if disk.is_above(output, position) || disk.files.upwards(folder).any(|above| above == output) {
-            let is_gone = if disk.is_folder(file) { disk.is_unclaimed(file) } else { disk.is_leftover(file) };
-            return is_gone || disk.is_stray(file);
+            let is_gone = if disk.is_folder(file) {
+                disk.leftovers().is_unclaimed(file)
+            } else {
+                disk.leftovers().is_leftover(file)
+            };
+            return is_gone || disk.leftovers().is_stray(file);
         }
         (output == file || made.is_some()) && !self.edits(declared.writer, output)
     }
 
     fn holds_only_products(&mut self, folder: &str) -> bool {
         let path = self.disk.files.path(folder);
-        let view = self.disk.view(InputFiles::Path(path), self.disk.files.now());
+        let now = self.disk.files.now();
+        let view = self.disk.viewer().view(InputFiles::Path(path), now);
         view.is_ok_and(|view| {
-            view.members.iter().all(|it| it.file.is_some_and(|file| self.disk.is_unclaimed(file)))
+            view.members.iter().all(|it| it.file.is_some_and(|file| self.disk.leftovers().is_unclaimed(file)))
         })
     }
 

@@ -116,7 +116,7 @@ fn group(
             return Ok((None, 0));
         }
     }
-    let view = disk.view(files, Moment::default())?;
+    let view = disk.viewer().view(files, Moment::default())?;
     Ok((view.writers.first().copied(), view.writers.len()))
 }
 

@@ -72,7 +72,7 @@ fn former_writer<'a>(disk: &mut Disk<'a>, path: PathId) -> Option<&'a str> {
         .files
         .made(file)
         .copied()
-        .filter(|made| disk.is_product(made) && made.origin != Origin::Adopted)?;
+        .filter(|made| disk.leftovers().is_product(made) && made.origin != Origin::Adopted)?;
     if disk.is_written(path) {
         return None;
     }
@@ -153,7 +153,7 @@ fn reach(
 ) -> Result<Option<Outline>, String> {
     let has_unknown = !disk.tasks.unknown.is_empty();
     let InputFiles::Path(path) = input.files else {
-        let view = disk.view(input.files, Moment::default())?;
+        let view = disk.viewer().view(input.files, Moment::default())?;
         read.extend(&view.outputs);
         ordered.extend(&view.searched);
         let pattern = has_unknown.then(|| disk.spelling(input.files).0.to_owned());
@@ -163,7 +163,7 @@ fn reach(
     refuse_edit_in_other_output(disk, task, file)?;
     let is_folder = disk.files.holds_outputs(file) || disk.is_folder(file);
     if is_folder && input.role != Role::Item {
-        read.extend(&disk.view(input.files, Moment::default())?.outputs);
+        read.extend(&disk.viewer().view(input.files, Moment::default())?.outputs);
     } else if is_folder {
         let below = disk.files.downwards(file).into_iter();
         ordered.extend(below.filter(|&output| disk.is_above(output, disk.tasks.position(task))));

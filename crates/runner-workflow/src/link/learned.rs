@@ -1,27 +1,11 @@
 //! Edges that no file states: a task has been seen to read another's output, or its command names one.
 
-use ledger::files::{FileId, PathId};
+use ledger::files::FileId;
 use rustc_hash::FxHashSet;
 use taskgraph::TaskIndex;
 
 use crate::outline::Outline;
-use crate::{Disk, Edge, Tasks, Workflow};
-
-impl Disk<'_> {
-    /// Adds the declared outputs that reading a path reads, and its file if a task that is not known yet may write that.
-    pub fn writers_of(&mut self, path: PathId, outputs: &mut Vec<FileId>) {
-        let file = self.files.follow_as_last_seen(path);
-        if file.shortest_path() == path {
-            outputs.extend(self.files.covering(file).map(|(output, _)| output));
-        } else {
-            self.reach(path, outputs);
-        }
-        let may_be_written = || self.tasks.may_write(&Outline::exact(self.files.name(file))).next().is_some();
-        if !self.tasks.unknown.is_empty() && may_be_written() {
-            outputs.push(file);
-        }
-    }
-}
+use crate::{Edge, Tasks, Workflow};
 
 impl Workflow {
     /// Makes a task follow the writers of some files, unless that would close a cycle. Gives those that are new to it.

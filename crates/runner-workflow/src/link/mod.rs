@@ -68,7 +68,7 @@ impl<'a> Linker<'a> {
         edges: &[usize],
     ) -> Result<Vec<TaskIndex>> {
         self.workflow.names.tasks_added();
-        self.workflow.disk().forget_views();
+        self.workflow.disk().viewer().forget_views();
         watchers.retain(|&task| !self.workflow.is_replaced(task));
         watchers.sort_unstable();
         watchers.dedup();
@@ -95,7 +95,7 @@ impl<'a> Linker<'a> {
             }
         }
         // Which files are named decides which are leftovers.
-        self.workflow.disk().forget_views();
+        self.workflow.disk().viewer().forget_views();
         self.workflow.files.stat_all(named);
         for &task in &tasks {
             let edges = waits.remove(&task).unwrap_or_default().into_iter().map(Edge::order).collect();

@@ -42,7 +42,9 @@ fn a_task_knows_the_keys_that_it_reads_by_itself() {
         [("train.depth".into(), "3".into()), ("train.fast".into(), "on".into())]
     );
     let file = workflow.files.find("c.yaml");
-    assert!(workflow.disk().is_read_by_key(a, file) && !workflow.disk().is_read_by_key(b, file));
+    assert!(
+        workflow.disk().inputs(a).is_read_by_key(file) && !workflow.disk().inputs(b).is_read_by_key(file)
+    );
 }
 
 #[test]

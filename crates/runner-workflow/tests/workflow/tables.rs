@@ -139,7 +139,7 @@ fn an_optional_path_with_an_empty_cell_is_left_out() {
     let (mut workflow, folder) = expand(&[PLANTS, LANES], &tasks).unwrap();
     // A path that a cell spells is meant to be there.
     let fern = TaskIndex::new(1);
-    assert!(workflow.disk().unmade_input(fern).is_some());
+    assert!(workflow.disk().inputs(fern).unmade_input().is_some());
     assert!(!workflow.outputs(fern)[0].is_required() && !workflow.always_runs(fern));
     let all = Vec::from_iter(workflow.tasks());
     let mut again = open(workflow.spelled_out(&all).unwrap(), folder.path()).unwrap();
@@ -175,7 +175,7 @@ fn an_optional_file_that_a_cell_names_must_be_there() {
     let tasks = "{name='t', each=[{mates='b.fq'}, {mates='b'}], inputs=['data/{item.mates}'], optional=['data/{item.mates}']}";
     let (mut workflow, _folder) = expand(&[], tasks).unwrap();
     assert_eq!(
-        [0, 1].map(|task| workflow.disk().unmade_input(TaskIndex::new(task)).is_some()),
+        [0, 1].map(|task| workflow.disk().inputs(TaskIndex::new(task)).unmade_input().is_some()),
         [true, false]
     );
 }

@@ -52,7 +52,7 @@ impl Sizes {
         for task in post_order(tasks.iter().copied(), before) {
             let mut total = Some(0.0);
             let is_waiting = work.state(task) == State::Waiting;
-            for (file, size) in work.workflow_mut().disk().input_sizes(task, is_waiting) {
+            for (file, size) in work.workflow_mut().disk().inputs(task).input_sizes(is_waiting) {
                 let workflow = work.workflow();
                 let output = file.and_then(|file| workflow.files.covering(file));
                 let output = output.filter(|(_, declared)| position(declared.writer).is_some());
