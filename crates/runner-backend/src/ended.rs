@@ -64,6 +64,8 @@ pub struct Ended {
     pub exit: Exit,
     /// The most bytes of RAM it held, if that could be measured.
     pub peak_memory: Option<f64>,
+    /// The seconds that its processes spent on CPUs, if that could be measured.
+    pub cpu_seconds: Option<f64>,
     /// When its command really ran, if that was not from its start until now.
     pub ran: Option<Range<Instant>>,
     /// What it read and wrote, if it was to be traced and its machine can.
@@ -73,6 +75,6 @@ pub struct Ended {
 impl Ended {
     /// An assignment with no measurements.
     pub fn new(task: TaskIndex, exit: Exit) -> Self {
-        Self { task, exit, peak_memory: None, ran: None, accesses: None }
+        Self { task, exit, peak_memory: None, cpu_seconds: None, ran: None, accesses: None }
     }
 }

@@ -171,7 +171,8 @@ impl Cluster {
             before(ended, seconds)..ended
         });
         let peak_memory = report.peak_memory.map(|bytes| bytes as f64);
-        self.ended.push(Ended { peak_memory, ran, accesses: report.accesses, ..Ended::new(task, exit) });
+        let Report { cpu_seconds, accesses, .. } = report;
+        self.ended.push(Ended { peak_memory, cpu_seconds, ran, accesses, ..Ended::new(task, exit) });
     }
 
     /// Clocks are matched by the message that came quickest, so jitter does not make spans overlap.

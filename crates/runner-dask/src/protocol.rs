@@ -80,6 +80,7 @@ pub(crate) struct Report {
     /// When it ended, on its worker's own clock. `worker.py` adds this.
     pub at: Option<f64>,
     pub peak_memory: Option<u64>,
+    pub cpu_seconds: Option<f64>,
     pub accesses: Option<Accesses>,
 }
 

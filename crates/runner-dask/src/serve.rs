@@ -65,7 +65,15 @@ impl Server {
             }
             Err(cause) => {
                 let exit = Outcome::Error(cause);
-                report(&Report { id, exit, seconds: None, at: None, peak_memory: None, accesses: None })
+                report(&Report {
+                    id,
+                    exit,
+                    seconds: None,
+                    at: None,
+                    peak_memory: None,
+                    cpu_seconds: None,
+                    accesses: None,
+                })
             }
         }
     }
@@ -80,7 +88,9 @@ impl Server {
     }
 
     fn wait(&mut self) -> Result<(), Error> {
-        for Ended { id, exit, elapsed, peak_memory, accesses, .. } in self.supervisor.wait(Duration::MAX)? {
+        for Ended { id, exit, elapsed, cpu_time, peak_memory, accesses, .. } in
+            self.supervisor.wait(Duration::MAX)?
+        {
             let Some(id) = self.assignments.remove(&id) else { continue };
             let exit = match exit {
                 Exit::Code(code) => Outcome::Code(code),
@@ -94,6 +104,7 @@ impl Server {
                 seconds: Some(elapsed.as_secs_f64()),
                 at: None,
                 peak_memory,
+                cpu_seconds: Some(cpu_time.as_secs_f64()),
                 accesses,
             })?;
         }

@@ -44,6 +44,7 @@ fn ran(task: TaskIndex, began: f64, result: TaskResult) -> Ended {
     let start = end.checked_sub(length).unwrap_or(end);
     Ended {
         peak_memory: result.peak_memory,
+        cpu_seconds: result.cpu_seconds,
         ran: Some(start..end),
         accesses: result.accesses.map(|accesses| *accesses),
         ..Ended::new(task, exit)

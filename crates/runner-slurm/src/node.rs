@@ -173,6 +173,7 @@ impl Job {
             ended_at,
             seconds: ended.elapsed.as_secs_f64(),
             peak_memory: ended.peak_memory.map(|bytes| bytes as f64),
+            cpu_seconds: Some(ended.cpu_time.as_secs_f64()),
             accesses: ended.accesses.map(Box::new),
             is_doubted: has_failed && self.doubts_failures(),
         }))

@@ -116,6 +116,8 @@ pub(crate) struct TaskResult {
     pub ended_at: Option<f64>,
     pub peak_memory: Option<f64>,
     #[serde(default)]
+    pub cpu_seconds: Option<f64>,
+    #[serde(default)]
     pub accesses: Option<Box<Accesses>>,
     /// See [`Submission::doubts_failures`].
     #[serde(default)]
@@ -144,7 +146,15 @@ impl TaskExit {
 impl TaskResult {
     /// One with no measurements.
     pub fn new(exit: TaskExit) -> Self {
-        Self { exit, seconds: 0.0, ended_at: None, peak_memory: None, accesses: None, is_doubted: false }
+        Self {
+            exit,
+            seconds: 0.0,
+            ended_at: None,
+            peak_memory: None,
+            cpu_seconds: None,
+            accesses: None,
+            is_doubted: false,
+        }
     }
 
     /// Whether it may have been killed for the job's memory. Slurm tells only when the job has ended.

@@ -61,6 +61,10 @@ pub struct Attempt {
     pub end: f64,
     /// How it ended. One that a backend gave back before it began has not run.
     pub status: Status,
+    /// The CPU cores that were booked for it. Those of an earlier run's attempt may not be known.
+    pub cores: Option<u32>,
+    /// The seconds that its processes spent on CPUs, where that was measured.
+    pub cpu_seconds: Option<f64>,
     /// The most bytes of RAM it held, where that was measured.
     pub peak_memory: Option<f64>,
     /// What it did on its GPU, if it had one of this machine's.
@@ -78,6 +82,8 @@ impl Attempt {
             start,
             end: start,
             status,
+            cores: None,
+            cpu_seconds: None,
             peak_memory: None,
             gpu: None,
             cards: Vec::new(),

@@ -68,6 +68,8 @@ pub struct Ended {
     pub exit: Exit,
     /// How long it ran, less the time for which the supervisor was suspended.
     pub elapsed: Duration,
+    /// The time that its processes spent on CPUs, in all. Work that it had a daemon do is not seen.
+    pub cpu_time: Duration,
     /// The most bytes of RAM that it held. That of a short, small command cannot be measured.
     pub peak_memory: Option<u64>,
     /// What it read and wrote, if it was traced.

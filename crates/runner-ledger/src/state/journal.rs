@@ -17,7 +17,9 @@ use super::record::{Entry, Last, Measurement, Record, Success};
 use crate::error::{Error, Result};
 use crate::files::Digest;
 
-const VERSION: u64 = 3;
+const VERSION: u64 = 4;
+/// The first version whose records are frames.
+const FRAMED: u64 = 3;
 /// How many measurements of one task on one kind of device count.
 pub const REMEMBERED: usize = 5;
 /// A shorter journal is not worth compacting.
@@ -67,14 +69,14 @@ impl History {
         }
         history.tasks.reserve(bytes.len() / TASK_BYTES / 2);
         // Without its header, it may be of any version.
-        if history.header.version < VERSION {
+        if history.header.version < FRAMED {
             for (position, chunk) in bytes.as_chunks().0.iter().enumerate() {
                 if let Some(record) = old::decode(chunk, position) {
                     history.replay(record, position * old::SIZE, (position + 1) * old::SIZE);
                 }
             }
         }
-        if [0, VERSION].contains(&history.header.version) {
+        if history.header.version == 0 || history.header.version >= FRAMED {
             for frame in frames::decode(&bytes) {
                 history.replay(frame.record, frame.start, frame.end);
             }
@@ -119,6 +121,7 @@ impl History {
                 let list = List::from_bytes(bytes);
                 self.lists.insert(list.digest(), list);
             }
+            Record::OldMeasured(old) => self.apply(Record::Measured(old.into())),
             Record::Measured(measurement) => {
                 self.shortages.remove(&measurement.task);
                 self.measurements.push(measurement);

@@ -1,6 +1,6 @@
-//! What the journal's versions 1 and 2, and the ledger's version 1, hold.
+//! What the journal's versions 1 to 3, and the ledger's version 1, hold.
 //!
-//! A record of such a journal is eight little-endian 64-bit words: a tag, six fields, and the XXH3 hash of those
+//! In versions 1 and 2, a record of the journal is eight little-endian 64-bit words: a tag, six fields, and the XXH3 hash of those
 //! seven. Every version begins with one such record as its header, so that an earlier release knows to refuse it.
 
 use serde::{Deserialize, Serialize};
@@ -62,6 +62,36 @@ pub struct SecondSuccess {
     pub followed: u32,
 }
 
+/// A [`Measurement`] from before cores and CPU time were recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OldMeasurement {
+    task: u64,
+    task_type: u64,
+    kind: u32,
+    command: u32,
+    seconds: f32,
+    peak_memory: f32,
+    input_bytes: u64,
+    output_bytes: u64,
+}
+
+impl From<OldMeasurement> for Measurement {
+    fn from(old: OldMeasurement) -> Self {
+        Self {
+            task: old.task,
+            task_type: old.task_type,
+            kind: old.kind,
+            command: old.command,
+            seconds: old.seconds,
+            peak_memory: old.peak_memory,
+            input_bytes: old.input_bytes,
+            output_bytes: old.output_bytes,
+            cores: None,
+            cpu_seconds: None,
+        }
+    }
+}
+
 /// The first record of a journal.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Header {
@@ -111,7 +141,7 @@ pub(super) fn decode(bytes: &[u8; SIZE], position: usize) -> Option<Record> {
             let success = SecondSuccess { serial: b, by_time: c, by_content: d, files, followed };
             Record::OldSuccess(task, entry(Last::Succeeded, e), OldSuccess::Second(success))
         }
-        MEASURED => Record::Measured(Measurement {
+        MEASURED => Record::OldMeasured(OldMeasurement {
             task,
             task_type: a,
             kind: b as u32,

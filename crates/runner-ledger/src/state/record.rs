@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::manifest::Manifest;
-use super::old::OldSuccess;
+use super::old::{OldMeasurement, OldSuccess};
 
 /// The hash by which stored state knows a pipeline, a task, a type or a kind of device.
 pub fn key(name: &str) -> u64 {
@@ -80,6 +80,10 @@ pub struct Measurement {
     pub input_bytes: u64,
     /// The size of its outputs.
     pub output_bytes: u64,
+    /// The CPU cores that were booked for it, which earlier versions did not record.
+    pub cores: Option<u32>,
+    /// The seconds that its processes spent on CPUs.
+    pub cpu_seconds: Option<f32>,
 }
 
 /// A record of the journal. Tasks are known by their keys. Variants are stored by position, so new ones go last.
@@ -100,8 +104,8 @@ pub enum Record {
     KeptFor(u64, Arc<Manifest>),
     /// The encoding of a [list](super::manifest::List). It comes before the first manifest that refers to it.
     List(Arc<[u8]>),
-    /// What an attempt took.
-    Measured(Measurement),
+    /// What an attempt took, up to version 3.
+    OldMeasured(OldMeasurement),
     /// The kernel killed a task for lack of memory.
     OutOfMemory {
         /// The task.
@@ -109,4 +113,6 @@ pub enum Record {
         /// What it is to book.
         bytes: u64,
     },
+    /// What an attempt took.
+    Measured(Measurement),
 }

@@ -23,6 +23,8 @@ pub(super) struct Active {
     pub expected: f64,
     /// How many it may, unless the backend sees to that.
     pub timeout: Option<f64>,
+    /// The CPU cores that are booked for it, unless an earlier run chose them.
+    pub cores: Option<u32>,
     /// The bytes of RAM that are booked for it.
     pub booked_memory: f64,
     /// `None` for a task that has no command, or could not be made ready.

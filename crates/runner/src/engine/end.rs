@@ -31,6 +31,8 @@ pub(super) fn on_end(state: &mut State, world: &mut World<'_>, ended: Ended) {
     let now = world.now();
     let mut attempt = Attempt::new(active.device, active.start, Status::Succeeded);
     attempt.end = now;
+    attempt.cores = active.cores;
+    attempt.cpu_seconds = ended.cpu_seconds;
     attempt.peak_memory = ended.peak_memory;
     let mut seconds = now - active.start;
     // It may have begun before this run.
@@ -171,6 +173,8 @@ fn learn(
         peak_memory: peak as f32,
         input_bytes: workload.input_bytes,
         output_bytes: workload.output_bytes,
+        cores: attempt.cores,
+        cpu_seconds: attempt.cpu_seconds.map(|seconds| (seconds * device.speed()) as f32),
     });
     if let Some(stated) = stated_memory(info.spec, device.kind())
         && is_far_above(peak, stated)

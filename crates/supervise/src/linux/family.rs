@@ -3,6 +3,8 @@
 //! The supervisor is a subreaper: a process whose parent ends becomes its child. So a group is
 //! over exactly when waiting on it finds no child, and until then its number cannot be reused.
 
+use std::time::Duration;
+
 use libc::pid_t;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill, killpg};
@@ -18,6 +20,8 @@ pub(super) struct Family {
     pub exit: Option<Exit>,
     /// The most bytes that one process held, by the kernel's count.
     pub largest_process: u64,
+    /// Of the processes that have been reaped, with the children that they reaped.
+    pub cpu_time: Duration,
     /// The leader's group, then any made by programs such as `timeout`.
     groups: Vec<Group>,
 }
@@ -30,7 +34,8 @@ struct Group {
 
 impl Family {
     pub fn new(leader: pid_t, entry: usize) -> Self {
-        Self { leader, exit: None, largest_process: 0, groups: vec![Group { id: leader, entry }] }
+        let groups = vec![Group { id: leader, entry }];
+        Self { leader, exit: None, largest_process: 0, cpu_time: Duration::ZERO, groups }
     }
 
     /// Collects the processes that have ended, and tells whether that was all.
@@ -64,6 +69,9 @@ impl Family {
                 Ok(0) | Err(Errno::EINTR) => return true,
                 Err(_) => return false,
                 Ok(_) => self.largest_process = self.largest_process.max(usage.ru_maxrss as u64 * 1024),
+            }
+            for time in [usage.ru_utime, usage.ru_stime] {
+                self.cpu_time += Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
             }
             if pid == self.leader {
                 self.exit = Some(if libc::WIFEXITED(status) {

@@ -192,6 +192,13 @@ impl Running {
         {
             exit = Exit::Failed(format!("cannot write its log: {}", describe(&cause)));
         }
-        Ended { id, exit, elapsed: now - self.started, peak_memory, accesses: self.trace.map(Trace::finish) }
+        Ended {
+            id,
+            exit,
+            elapsed: now - self.started,
+            cpu_time: self.family.cpu_time,
+            peak_memory,
+            accesses: self.trace.map(Trace::finish),
+        }
     }
 }

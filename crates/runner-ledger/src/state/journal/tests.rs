@@ -14,7 +14,10 @@ const MEASURED: Measurement = Measurement {
     peak_memory: 4096.0,
     input_bytes: 24,
     output_bytes: 25,
+    cores: Some(4),
+    cpu_seconds: Some(5.5),
 };
+const OLD_MEASURED: Measurement = Measurement { cores: None, cpu_seconds: None, ..MEASURED };
 
 fn entry(last: Last) -> Entry {
     Entry { last, command: 5, log_offset: 6, is_forced: false }
@@ -85,18 +88,26 @@ fn journals_of_versions_1_and_2_open_and_are_whole_once_rewritten() {
             let lasts = [1, 2, 3, 5].map(|task| last(&history, task));
             assert_eq!(lasts, [Some(Last::Succeeded), Some(Last::Started), Some(Last::Due), None]);
             assert_eq!(history.old_success(1), Some(success));
-            assert_eq!((history.measurements, history.damaged), (vec![MEASURED], false));
+            assert_eq!((history.measurements, history.damaged), (vec![OLD_MEASURED], false));
         }
         assert_eq!(History::read(&path).unwrap().header.version, VERSION);
     }
 }
 
 #[test]
-fn a_journal_of_version_3_opens() {
-    let history = History::read(&stored(include_bytes!("../../../tests/v3.journal")).1).unwrap();
-    assert_eq!(history.success(1), Some(&success()));
-    assert_eq!(history.list(&modules().digest()), Some(&modules()));
-    assert_eq!((last(&history, 2), history.measurements), (Some(Last::Started), vec![MEASURED]));
+fn journals_of_versions_3_and_4_open_and_are_whole_once_rewritten() {
+    let samples: [(&[u8], _); 2] = [
+        (include_bytes!("../../../tests/v3.journal"), OLD_MEASURED),
+        (include_bytes!("../../../tests/v4.journal"), MEASURED),
+    ];
+    for (bytes, measured) in samples {
+        let (_folder, path) = stored(bytes);
+        for history in [History::read(&path).unwrap(), append(&path, &[])] {
+            assert_eq!(history.success(1), Some(&success()));
+            assert_eq!(history.list(&modules().digest()), Some(&modules()));
+            assert_eq!((last(&history, 2), history.measurements), (Some(Last::Started), vec![measured]));
+        }
+    }
 }
 
 #[test]
@@ -126,8 +137,8 @@ fn no_success_is_believed_from_before_a_damaged_byte() {
 
 #[test]
 fn a_later_version_is_refused() {
-    let (_folder, path) = stored(&Header { version: 4, pipeline: 0 }.encode());
-    assert!(History::read(&path).unwrap_err().to_string().contains("has version 4"));
+    let (_folder, path) = stored(&Header { version: 5, pipeline: 0 }.encode());
+    assert!(History::read(&path).unwrap_err().to_string().contains("has version 5"));
 }
 
 #[test]
