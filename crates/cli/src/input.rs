@@ -121,13 +121,10 @@ impl Args {
             error => error.into(),
         })?;
         match work {
-            Work::Graph(_) if !self.overrides.is_empty() => {
-                bail!("{}: --set, --params and --resource are for pipelines", file())
+            Work::Graph(graph) => {
+                let problem = Problem::new(graph, target.machine).with_context(file)?;
+                Ok(Loaded { problem: self.overrides.apply_to(problem).with_context(file)?, pipeline: None })
             }
-            Work::Graph(graph) => Ok(Loaded {
-                problem: Problem::new(graph, target.machine).with_context(file)?,
-                pipeline: None,
-            }),
             Work::Pipeline(pipeline) => {
                 let mut inspection =
                     Inspection::new(pipeline, stored, &self.overrides.overrides()).with_context(file)?;

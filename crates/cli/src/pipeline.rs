@@ -44,8 +44,22 @@ impl OverrideArgs {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.set.is_empty() && self.params.is_empty() && self.resource.is_empty()
+    /// A problem with these limits. It has no parameters to set.
+    pub fn apply_to(&self, problem: taskgraph::Problem) -> Result<taskgraph::Problem> {
+        if !(self.set.is_empty() && self.params.is_empty()) {
+            bail!("--set and --params are for pipelines");
+        }
+        if self.resource.is_empty() {
+            return Ok(problem);
+        }
+        let mut graph = problem.to_graph();
+        for (name, units) in &self.resource {
+            if problem.resources().all(|known| problem.resource_name(known) != name) {
+                bail!("--resource names `{name}`, and `resources` has no such limit");
+            }
+            graph.resource(name, *units);
+        }
+        Ok(taskgraph::Problem::new(graph, problem.machine().clone())?)
     }
 }
 

@@ -2,7 +2,9 @@ use taskgraph::{DeviceId, Problem, TaskId};
 
 use crate::lengths::{Direction, Lengths};
 
-/// The chain of tasks that takes longest when cores and memory are unlimited.
+/// The chain of tasks that takes longest when cores, memory and named limits never run out.
+///
+/// A task with a range of cores has the most that its device can give.
 ///
 /// A task's length on a device is its cost there, plus the largest, over its successors, of the
 /// least transfer time and length over that successor's devices. The path starts at the task whose
@@ -17,6 +19,7 @@ pub struct CriticalPath {
 impl CriticalPath {
     /// Finds the path, in time proportional to edges times devices.
     pub fn new(problem: &Problem) -> Self {
+        let problem = &*crate::quickest(problem);
         let ahead = Lengths::new(problem, Direction::Forward);
         // The longest of these tasks, each on its best device.
         let longest = |tasks: &mut dyn Iterator<Item = (TaskId, f64)>, from: Option<DeviceId>| {

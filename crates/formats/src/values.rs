@@ -156,6 +156,10 @@ quantity!(Bytes(f64), "a size, such as 4096 or \"600MB\"", not_negative, units::
 quantity!(Bandwidth(f64), "a bandwidth, such as 1e9 or \"12GB/s\"", positive, units::bandwidth);
 quantity!(Positive(f64), "a number above 0", positive);
 quantity!(Timeout(f64), "a time, such as 2.5 or \"40s\"", positive, units::seconds);
+quantity!(Share(f64), "a number from 0 to 1", |number| match not_negative(number)? {
+    share @ ..=1.0 => Ok(share),
+    _ => Err(format!("{number} is above 1")),
+});
 quantity!(Count(u32), "a whole number", whole);
 quantity!(Cores(u32), "a whole number above 0", |number| positive(number).and_then(whole));
 quantity!(Version(u32), "the number 1 or 2", |version| match version {

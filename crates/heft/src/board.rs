@@ -1,10 +1,13 @@
 //! A plan under construction: what every list scheduler places its tasks on.
 
+use std::collections::HashSet;
 use std::hint::{black_box, select_unpredictable};
 
 use critical_path::Direction;
 use taskgraph::{DeviceId, Needs, NoPlan, Options, Placement, Problem, TaskId};
 
+use crate::cores::Wishes;
+use crate::limits::Limits;
 use crate::timeline::{GapSearch, Load, Timeline, Wish};
 use crate::{later, memory, zero_unless};
 
@@ -12,7 +15,7 @@ use crate::{later, memory, zero_unless};
 const BATCH: usize = 96;
 /// A problem of up to this many tasks stays in the cache by itself.
 const CACHED_TASKS: usize = 4096;
-/// Once a device and its host have turned down each other's starts this often, a bounded search gives up
+/// Once a device and its host, or a named limit, have turned down each other's starts this often, a bounded search gives up
 /// on the time they have passed over. More would fill more gaps, and take longer in proportion.
 const REFUSALS_ALLOWED: usize = 64;
 
@@ -71,6 +74,10 @@ pub(crate) struct Board<'a> {
     direction: Direction,
     gap_search: GapSearch,
     places: Vec<Place>,
+    limits: Limits,
+    wishes: Wishes,
+    /// Whether every task holds a fixed number of cores, at least one, and no named limit.
+    is_plain: bool,
     placements: Vec<Placement>,
     /// Working space of [`Self::place_best`]: each device's offer, and the devices that may have a better one.
     offers: Vec<Offer>,
@@ -80,7 +87,7 @@ pub(crate) struct Board<'a> {
 }
 
 impl<'a> Board<'a> {
-    pub fn new(problem: &'a Problem, direction: Direction, gap_search: GapSearch) -> Self {
+    pub fn new(problem: &'a Problem, direction: Direction, gap_search: GapSearch, wishes: &Wishes) -> Self {
         let mut guests = vec![Vec::new(); problem.device_count()];
         for guest in problem.devices() {
             problem.host(guest).into_iter().for_each(|host| guests[host.index()].push(guest));
@@ -112,6 +119,9 @@ impl<'a> Board<'a> {
             direction,
             gap_search,
             places: places.collect(),
+            limits: Limits::new(problem, gap_search),
+            wishes: wishes.clone(),
+            is_plain: !problem.chooses_cores() && problem.resources().len() == 0 && !has_coreless(problem),
             placements,
             offers,
             with_gaps,
@@ -119,18 +129,12 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// A board for tasks whose devices are known. No order of placing them then runs out of memory.
-    pub fn with_residents(
-        problem: &'a Problem,
-        direction: Direction,
-        devices: impl Iterator<Item = DeviceId>,
-    ) -> Self {
-        let mut board = Self::new(problem, direction, GapSearch::Bounded);
-        board.restart(devices);
-        board
+    /// Has tasks ask for these cores from now on.
+    pub fn set_wishes(&mut self, wishes: &Wishes) {
+        self.wishes.clone_from(wishes);
     }
 
-    /// Starts again as [`Self::with_residents`] does, keeping the allocations.
+    /// Starts again for tasks whose devices are known. No order of placing them then runs out of memory.
     pub fn restart(&mut self, devices: impl Iterator<Item = DeviceId>) {
         for (place, device) in self.places.iter_mut().zip(self.problem.devices()) {
             place.memory = memory::capacity(self.problem, device);
@@ -140,6 +144,7 @@ impl<'a> Board<'a> {
                 place.full_from = 0.0;
             }
         }
+        self.limits.clear();
         for (task, device) in self.problem.tasks().zip(devices) {
             self.places[device.index()].memory -= self.problem.needs(task, device).resident;
         }
@@ -155,7 +160,9 @@ impl<'a> Board<'a> {
     /// Puts tasks where they are said to be, whether or not they fit.
     pub fn impose(&mut self, placed: impl Iterator<Item = (TaskId, Placement)>) {
         for (task, at) in placed {
-            self.commit(task, Placement::new(at.device, at.start.max(0.0), at.end.max(0.0)));
+            let mut ahead = at;
+            (ahead.start, ahead.end) = (at.start.max(0.0), at.end.max(0.0));
+            self.commit(task, ahead);
             self.placements[task.index()] = at;
         }
         // A device that is overfull for a while must still take tasks afterwards.
@@ -216,6 +223,9 @@ impl<'a> Board<'a> {
     pub fn place_best(&mut self, task: TaskId, outlook: impl Fn(DeviceId, f64) -> f64) -> Result<(), NoPlan> {
         let problem = self.problem;
         self.set_arrivals(task);
+        if !self.is_plain {
+            return self.place_best_by_search(task, outlook);
+        }
         // Going after a device's last task needs no search, and no branch that could be mispredicted.
         // The best such place then rules out most gaps.
         let (mut least, mut chosen, mut searches) = (f64::INFINITY, DeviceId::new(0), 0);
@@ -238,7 +248,7 @@ impl<'a> Board<'a> {
             let wins = |value: f64| value < least || (value == least && device < chosen);
             let deadline = least * (1.0 + 4.0 * f64::EPSILON) - outlook;
             if wins(ready + cost + outlook)
-                && let Some(start) = self.earliest(task, device, ready, cost, deadline)
+                && let Some(start) = self.room_for(problem.needs(task, device), device, ready, cost, deadline)
                 && wins(start + cost + outlook)
             {
                 (least, chosen, self.offers[device.index()].start) = (start + cost + outlook, device, start);
@@ -252,32 +262,119 @@ impl<'a> Board<'a> {
         Ok(())
     }
 
-    /// Places a task on this device, no sooner than `from`, if it fits there.
-    pub fn place_on(&mut self, task: TaskId, device: DeviceId, from: f64) -> Option<Placement> {
-        self.place_for(task, device, from, self.problem.cost(task, device)?)
-    }
-
-    /// As [`Self::place_on`], with a cost other than the problem's.
-    pub fn place_for(&mut self, task: TaskId, device: DeviceId, from: f64, cost: f64) -> Option<Placement> {
-        let ready = self.ready(task, device).max(from);
-        let start = self.earliest(task, device, ready, cost, f64::INFINITY)?;
-        let placement = Placement::new(device, start, start + cost);
-        self.commit(task, placement);
-        Some(placement)
-    }
-
-    /// The earliest start with room on the device and its host; `None` if memory has run out there.
-    /// A start that ends after `deadline` may not be the earliest, nor have room.
-    #[inline]
-    pub fn earliest(
+    /// [`Self::place_best`] for any task. The outlook is given the cost on the fewest cores.
+    fn place_best_by_search(
         &mut self,
         task: TaskId,
+        outlook: impl Fn(DeviceId, f64) -> f64,
+    ) -> Result<(), NoPlan> {
+        let (mut least, mut chosen) = (f64::INFINITY, None);
+        for (device, cost) in self.problem.costs(task) {
+            let (ready, outlook) = (self.offers[device.index()].ready, outlook(device, cost));
+            if outlook < least
+                && let Some(at) = self.fit(task, device, ready, least * (1.0 + 4.0 * f64::EPSILON) - outlook)
+                && at.end + outlook < least
+            {
+                (least, chosen) = (at.end + outlook, Some(at));
+            }
+        }
+        let at = chosen.ok_or_else(|| self.no_room(task))?;
+        self.commit(task, at);
+        Ok(())
+    }
+
+    /// Places a task on this device, no sooner than `from`, if it fits there.
+    #[inline]
+    pub fn place_on(&mut self, task: TaskId, device: DeviceId, from: f64) -> Option<Placement> {
+        let at = self.fit(task, device, self.ready(task, device).max(from), f64::INFINITY)?;
+        self.commit(task, at);
+        Some(at)
+    }
+
+    /// Places a task on the device and cores of a former placement, with a cost other than the problem's.
+    pub fn place_like(&mut self, task: TaskId, mut at: Placement, cost: f64) -> Option<Placement> {
+        let (needs, ready) = (at.needs(self.problem, task), self.ready(task, at.device));
+        at.start = self.earliest(task, needs, at.device, ready, cost, f64::INFINITY)?;
+        at.end = at.start + cost;
+        self.commit(task, at);
+        Some(at)
+    }
+
+    /// Where a task ends first on a device, from `from` on, with the cores that it asks for or fewer.
+    /// A placement that ends after `deadline` may not be the first, nor have room.
+    #[inline]
+    pub fn fit(&mut self, task: TaskId, device: DeviceId, from: f64, mut deadline: f64) -> Option<Placement> {
+        let problem = self.problem;
+        let (cost, needs) = (problem.cost(task, device)?, problem.needs(task, device));
+        let mut best = None;
+        if problem.chooses_cores() {
+            let mut cores = self.wishes.on(problem, task, device);
+            while cores > needs.cores {
+                let cost = problem.cost_with(task, device, cores)?;
+                if from + cost > deadline {
+                    return best;
+                }
+                let wider = problem.needs_with(task, device, cores);
+                if let Some(start) = self.earliest(task, wider, device, from, cost, deadline)
+                    && start + cost <= deadline
+                {
+                    deadline = start + cost;
+                    best = Some(Placement::new(device, start, deadline).with_cores(cores));
+                }
+                // Every count up to 16, and ever fewer of those above.
+                cores -= (cores / 8).max(1);
+            }
+            if from + cost > deadline {
+                return best;
+            }
+        }
+        match self.earliest(task, needs, device, from, cost, deadline) {
+            Some(start) if start + cost <= deadline => Some(Placement::new(device, start, start + cost)),
+            _ => best,
+        }
+    }
+
+    /// [`Self::room_for`] a task, at a time when its named limits have room too.
+    #[inline]
+    fn earliest(
+        &mut self,
+        task: TaskId,
+        needs: Needs,
         device: DeviceId,
         from: f64,
         cost: f64,
         deadline: f64,
     ) -> Option<f64> {
-        let needs = self.needs(task, device, cost);
+        let mut start = self.room_for(needs, device, from, cost, deadline)?;
+        if self.problem.holdings(task).is_empty() || cost == 0.0 {
+            return Some(start);
+        }
+        for refusals in 0.. {
+            let wish = Wish { from: start, duration: cost, limit: Load::default(), deadline };
+            let chance = self.limits.next_chance(self.problem, task, wish);
+            if chance == start {
+                break;
+            }
+            if self.gap_search == GapSearch::Bounded && refusals >= REFUSALS_ALLOWED && chance.is_finite() {
+                self.limits.give_up_before(self.problem, task, chance);
+            }
+            start = self.room_for(needs, device, chance, cost, deadline)?;
+        }
+        Some(start)
+    }
+
+    /// The earliest start with room on the device and its host; `None` if memory has run out there.
+    /// A start that ends after `deadline` may not be the earliest, nor have room.
+    #[inline]
+    fn room_for(
+        &mut self,
+        needs: Needs,
+        device: DeviceId,
+        from: f64,
+        cost: f64,
+        deadline: f64,
+    ) -> Option<f64> {
+        let needs = self.still_needed(needs, cost);
         let place = &mut self.places[device.index()];
         let limit = place.limit(needs.cores, needs.memory, needs.resident)?;
         let from = if place.free_from > from { place.free_from } else { from };
@@ -313,8 +410,7 @@ impl<'a> Board<'a> {
 
     /// A task that takes no time holds only its resident memory.
     #[inline]
-    fn needs(&self, task: TaskId, device: DeviceId, cost: f64) -> Needs {
-        let mut needs = self.problem.needs(task, device);
+    fn still_needed(&self, mut needs: Needs, cost: f64) -> Needs {
         if cost == 0.0 {
             needs.memory = 0.0;
         }
@@ -326,13 +422,14 @@ impl<'a> Board<'a> {
 
     #[inline]
     pub fn commit(&mut self, task: TaskId, at: Placement) {
-        let needs = self.needs(task, at.device, at.end - at.start);
+        let needs = self.still_needed(at.needs(self.problem, task), at.end - at.start);
         let place = &mut self.places[at.device.index()];
         place.memory -= needs.resident;
         place.reserve(at, needs.cores, needs.memory);
         if let Some(host) = place.host {
             self.places[host.index()].reserve(at, needs.host_cores, needs.host_memory);
         }
+        self.limits.reserve(self.problem, task, at);
         self.placements[task.index()] = at;
     }
 
@@ -380,11 +477,18 @@ impl<'a> Board<'a> {
     }
 }
 
+fn has_coreless(problem: &Problem) -> bool {
+    // A task's cores depend only on the kind of device.
+    let mut kinds = HashSet::new();
+    let mut firsts = problem.devices().filter(|&device| kinds.insert(problem.machine()[device].kind()));
+    firsts.any(|device| problem.tasks().any(|task| problem.needs(task, device).cores == 0))
+}
+
 /// The cores that a device would hold if every task ran on it, or on what it hosts, at once.
 fn most_cores(problem: &Problem, holder: DeviceId, guests: &[DeviceId]) -> u64 {
     let held = problem.tasks().map(|task| {
         let hosted = guests.iter().map(|&guest| problem.needs(task, guest).host_cores);
-        u64::from(hosted.fold(problem.needs(task, holder).cores, u32::max))
+        u64::from(hosted.fold(*problem.core_range(task, holder).end(), u32::max))
     });
     held.sum()
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use taskgraph::{DeviceId, Plan, Problem, TaskId};
+use taskgraph::{DeviceId, Plan, Problem, ResourceId, TaskId};
 
 /// What a step of a [`Chain`] waited for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,6 +15,8 @@ pub enum Wait {
     Input(f64),
     /// Cores or memory of this device, which the step before was holding.
     Device(DeviceId),
+    /// Units of this named limit, which the step before was holding.
+    Resource(ResourceId),
 }
 
 /// One task of a [`Chain`].
@@ -29,7 +31,7 @@ pub struct Step {
     pub idle: f64,
 }
 
-/// The tasks, transfers and waits for a busy device that set a plan's length, and each task's slack.
+/// The tasks, transfers and waits for a busy device or limit that set a plan's length, and each task's slack.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chain {
     steps: Vec<Step>,
@@ -47,7 +49,7 @@ impl Chain {
         // Everything that a task waits for, with the delay after it. Inputs come last, to win ties.
         let waits = |position: usize| {
             let task = order[position];
-            let holders = handovers.to(position).iter().map(|&(holder, on)| (holder, 0.0, Wait::Device(on)));
+            let holders = handovers.to(position).iter().map(|&(holder, wait)| (holder, 0.0, wait));
             holders.chain(problem.predecessors(task).map(move |(input, bytes)| {
                 let transfer = problem.link(plan[input].device, plan[task].device).time(bytes);
                 (input, transfer, Wait::Input(transfer))
@@ -91,10 +93,10 @@ impl Chain {
     }
 }
 
-/// For each task in start order, the tasks whose cores or memory it takes over.
+/// For each task in start order, the tasks whose cores, memory or units it takes over.
 struct Handovers {
     starts: Vec<usize>,
-    holders: Vec<(TaskId, DeviceId)>,
+    holders: Vec<(TaskId, Wait)>,
 }
 
 impl Handovers {
@@ -105,29 +107,40 @@ impl Handovers {
         for &task in order {
             pools[plan[task].device.index()][1].unused -= problem.needs(task, plan[task].device).resident;
         }
+        let mut limits: Vec<_> =
+            problem.resources().map(|id| Pool::new(problem.resource_units(id).into())).collect();
         let mut handovers = Self { starts: vec![0], holders: Vec::new() };
         for &task in order {
-            let (at, needs) = (plan[task], problem.needs(task, plan[task].device));
+            let (at, needs) = (plan[task], plan.needs(problem, task));
             let on_host =
                 problem.host(at.device).map(|host| (host, [needs.host_cores.into(), needs.host_memory]));
             let held = [(at.device, [needs.cores.into(), needs.memory])].into_iter().chain(on_host);
             for (device, amounts) in held.filter(|_| at.end > at.start) {
                 for (pool, amount) in pools[device.index()].iter_mut().zip(amounts) {
                     pool.release(at.start + plan.makespan() * 1e-9);
-                    pool.take(task, amount, at.end, |holder| handovers.holders.push((holder, device)));
+                    pool.take(task, amount, at.end, |holder| {
+                        handovers.holders.push((holder, Wait::Device(device)))
+                    });
                 }
+            }
+            for &(resource, units) in problem.holdings(task).iter().filter(|_| at.end > at.start) {
+                let pool = &mut limits[resource.index()];
+                pool.release(at.start + plan.makespan() * 1e-9);
+                pool.take(task, units.into(), at.end, |holder| {
+                    handovers.holders.push((holder, Wait::Resource(resource)))
+                });
             }
             handovers.starts.push(handovers.holders.len());
         }
         handovers
     }
 
-    fn to(&self, position: usize) -> &[(TaskId, DeviceId)] {
+    fn to(&self, position: usize) -> &[(TaskId, Wait)] {
         &self.holders[self.starts[position]..self.starts[position + 1]]
     }
 }
 
-/// A device's cores, or its memory. What has been free longest goes first, so a task takes over
+/// A device's cores, its memory, or a named limit. What has been free longest goes first, so a task takes over
 /// from one that has only just ended when nothing else was left.
 struct Pool {
     unused: f64,

@@ -4,6 +4,8 @@
 mod best;
 mod board;
 mod chain;
+mod cores;
+mod limits;
 mod list;
 mod memory;
 mod order;

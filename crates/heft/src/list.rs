@@ -6,6 +6,7 @@ use taskgraph::{DeviceId, NoPlan, Options, Plan, Problem, Scheduler, TaskId};
 
 use crate::Ranks;
 use crate::board::Board;
+use crate::cores::{self, Wishes};
 use crate::order::{Rounding, highest_ready_first};
 use crate::ranks::{mean, mean_costs, ranks};
 use crate::timeline::GapSearch;
@@ -14,6 +15,9 @@ use crate::timeline::GapSearch;
 ///
 /// Tasks go in the order of their [`Ranks`] to the device where they finish first, in the earliest
 /// gap with enough free cores and memory. Ties go to the lower device.
+///
+/// Where tasks have ranges of cores, this and the other list schedulers run on a few choices of them, and
+/// keep the shortest plan.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Heft;
 
@@ -24,11 +28,13 @@ impl Scheduler for Heft {
 }
 
 pub(crate) fn heft(problem: &Problem, gap_search: GapSearch) -> Result<Plan, NoPlan> {
-    // The ranks are freed first, so that the board can use their memory instead of fresh pages.
-    let order = Ranks::new(problem).into_order();
-    let mut board = Board::new(problem, Forward, gap_search);
-    board.place_all(&order, &Options::new(), |board, task| board.place_best(task, |_, _| 0.0))?;
-    Ok(Plan::new("heft", board.into_placements()))
+    cores::choose(problem, |wishes| {
+        // The ranks are freed first, so that the board can use their memory instead of fresh pages.
+        let order = Ranks::with_cores(problem, wishes).into_order();
+        let mut board = Board::new(problem, Forward, gap_search, wishes);
+        board.place_all(&order, &Options::new(), |board, task| board.place_best(task, |_, _| 0.0))?;
+        Ok(Plan::new("heft", board.into_placements()))
+    })
 }
 
 /// CPOP, from the same paper as [`Heft`].
@@ -45,7 +51,16 @@ impl Scheduler for Cpop {
 }
 
 pub(crate) fn cpop(problem: &Problem, options: &Options<'_>, gap_search: GapSearch) -> Result<Plan, NoPlan> {
-    let costs = mean_costs(problem);
+    cores::choose(problem, |wishes| cpop_with(problem, options, gap_search, wishes))
+}
+
+fn cpop_with(
+    problem: &Problem,
+    options: &Options<'_>,
+    gap_search: GapSearch,
+    wishes: &Wishes,
+) -> Result<Plan, NoPlan> {
+    let costs = mean_costs(problem, wishes);
     let [upward, downward] = [Forward, Backward].map(|direction| ranks(problem, direction, &costs, 1.0));
     let priorities: Vec<_> =
         (0..costs.len()).map(|task| upward[task] + (downward[task] - costs[task])).collect();
@@ -55,7 +70,7 @@ pub(crate) fn cpop(problem: &Problem, options: &Options<'_>, gap_search: GapSear
     });
     let chosen = totals.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, device)| device);
 
-    let mut board = Board::new(problem, Forward, gap_search);
+    let mut board = Board::new(problem, Forward, gap_search, wishes);
     let mut chain = chain.into_iter().peekable();
     board.place_all(&highest_ready_first(problem, Forward, &priorities), options, |board, task| {
         if chain.next_if_eq(&task).and(chosen).and_then(|device| board.place_on(task, device, 0.0)).is_none()
@@ -99,11 +114,14 @@ pub(crate) fn peft(problem: &Problem, options: &Options<'_>, gap_search: GapSear
     let optimistic = |task: TaskId, device: DeviceId, cost: f64| lengths.get(task, device) - cost;
     let priority = |task| mean(problem.costs(task).map(|(device, cost)| optimistic(task, device, cost)));
     let priorities: Vec<_> = problem.tasks().map(priority).collect();
-    let mut board = Board::new(problem, Forward, gap_search);
-    board.place_all(&highest_ready_first(problem, Forward, &priorities), options, |board, task| {
-        board.place_best(task, |device, cost| optimistic(task, device, cost))
-    })?;
-    Ok(Plan::new("peft", board.into_placements()))
+    let order = highest_ready_first(problem, Forward, &priorities);
+    cores::choose(problem, |wishes| {
+        let mut board = Board::new(problem, Forward, gap_search, wishes);
+        board.place_all(&order, options, |board, task| {
+            board.place_best(task, |device, cost| optimistic(task, device, cost))
+        })?;
+        Ok(Plan::new("peft", board.into_placements()))
+    })
 }
 
 /// A baseline that ignores costs when it chooses: the lowest-numbered ready task goes to the end
@@ -122,12 +140,21 @@ pub(crate) fn simple(
     options: &Options<'_>,
     gap_search: GapSearch,
 ) -> Result<Plan, NoPlan> {
-    let mut board = Board::new(problem, Forward, gap_search);
+    cores::choose(problem, |wishes| simple_with(problem, options, gap_search, wishes))
+}
+
+fn simple_with(
+    problem: &Problem,
+    options: &Options<'_>,
+    gap_search: GapSearch,
+    wishes: &Wishes,
+) -> Result<Plan, NoPlan> {
+    let mut board = Board::new(problem, Forward, gap_search, wishes);
     let mut last_starts = vec![0.0; problem.device_count()];
     board.place_all(problem.topological_order(), options, |board, task| {
-        let free = problem.costs(task).filter_map(|(device, cost)| {
+        let free = problem.costs(task).filter_map(|(device, _)| {
             let from = last_starts[device.index()];
-            Some((board.earliest(task, device, from, cost, f64::INFINITY)?, device))
+            Some((board.fit(task, device, from, f64::INFINITY)?.start, device))
         });
         let first = free.min_by(|a, b| a.0.total_cmp(&b.0));
         let placed = first.and_then(|(free, device)| board.place_on(task, device, free));

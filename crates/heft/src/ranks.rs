@@ -1,6 +1,7 @@
 use critical_path::Direction;
 use taskgraph::{Problem, TaskId};
 
+use crate::cores::Wishes;
 use crate::later;
 use crate::order::{Rounding, highest_ready_first};
 
@@ -15,9 +16,13 @@ pub struct Ranks {
 }
 
 impl Ranks {
-    /// Ranks every task.
+    /// Ranks every task, with its fewest cores.
     pub fn new(problem: &Problem) -> Self {
-        let mean_costs = mean_costs(problem);
+        Self::with_cores(problem, &Wishes::default())
+    }
+
+    pub(crate) fn with_cores(problem: &Problem, wishes: &Wishes) -> Self {
+        let mean_costs = mean_costs(problem, wishes);
         let upward = ranks(problem, Direction::Forward, &mean_costs, 1.0);
         let rounding = Rounding::new(&upward);
         // A task's rank exceeds its successors' by its cost, so sorting is enough unless that is next to nothing.
@@ -55,8 +60,8 @@ pub(crate) fn mean(values: impl Iterator<Item = f64>) -> f64 {
     sum / count
 }
 
-pub(crate) fn mean_costs(problem: &Problem) -> Vec<f64> {
-    problem.tasks().map(|task| mean(problem.costs(task).map(|(_, cost)| cost))).collect()
+pub(crate) fn mean_costs(problem: &Problem, wishes: &Wishes) -> Vec<f64> {
+    problem.tasks().map(|task| mean(wishes.costs(problem, task))).collect()
 }
 
 /// The longest path from each task on, with mean transfer times weighted by `transfers`.

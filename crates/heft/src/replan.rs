@@ -4,6 +4,7 @@ use critical_path::Direction::Forward;
 use taskgraph::{DeviceId, NoPlan, Options, Placement, Plan, Problem, TaskId};
 
 use crate::board::Board;
+use crate::cores::{self, Wishes};
 use crate::order::highest_ready_first;
 use crate::ranks::{mean_costs, ranks_with_tails};
 use crate::timeline::GapSearch;
@@ -51,7 +52,7 @@ impl<'a> Replan<'a> {
         }
     }
 
-    /// Keeps a task exactly there, where it holds its cores, its memory and what it needs of the host.
+    /// Keeps a task exactly there, where it holds its fewest cores, its memory, its limits and what it needs of the host.
     ///
     /// This is taken as a fact, whatever the task's cost and predecessors, and even if placed tasks together
     /// overfill a device. Such a plan does not pass [`Plan::validate`]. The start may lie before 0, which is
@@ -93,15 +94,19 @@ impl<'a> Replan<'a> {
     /// # Errors
     /// If `resident` memory runs out, a time is not finite, or a placed task ends before it starts.
     pub fn plan(self) -> Result<Plan, NoPlan> {
-        let (problem, mut board) = (self.problem, self.board()?);
-        let ranks = ranks_with_tails(problem, Forward, &mean_costs(problem), 1.0, self.tails);
-        let mut order = highest_ready_first(problem, Forward, &ranks);
-        order.retain(|task| self.placed[task.index()].is_none());
-        board.place_all(&order, &Options::new(), |board, task| board.place_best(task, |_, _| 0.0))?;
-        Ok(Plan::new("heft", board.into_placements()))
+        let problem = self.problem;
+        cores::choose(problem, |wishes| {
+            let mut board = self.board(wishes)?;
+            let ranks =
+                ranks_with_tails(problem, Forward, &mean_costs(problem, wishes), 1.0, self.tails.clone());
+            let mut order = highest_ready_first(problem, Forward, &ranks);
+            order.retain(|task| self.placed[task.index()].is_none());
+            board.place_all(&order, &Options::new(), |board, task| board.place_best(task, |_, _| 0.0))?;
+            Ok(Plan::new("heft", board.into_placements()))
+        })
     }
 
-    /// Places the other tasks in the order of a `former` plan and on its devices, each in the earliest gap.
+    /// Places the other tasks in the order of a `former` plan and on its devices and cores, each in the earliest gap.
     ///
     /// This keeps what a search has found when only the times have changed. The former plan need not be valid:
     /// a task that cannot run on its device there goes where it ends first.
@@ -112,7 +117,8 @@ impl<'a> Replan<'a> {
         if former.placements().len() != self.problem.task_count() {
             return Err(NoPlan::not_found("the former plan is for another number of tasks"));
         }
-        let (mut board, mut order) = (self.board()?, former.order(self.problem));
+        let wishes = Wishes::of(self.problem, former.placements());
+        let (mut board, mut order) = (self.board(&wishes)?, former.order(self.problem));
         order.retain(|task| self.placed[task.index()].is_none());
         board.place_all(&order, &Options::new(), |board, task| {
             match board.place_on(task, former[task].device, 0.0) {
@@ -123,11 +129,12 @@ impl<'a> Replan<'a> {
         Ok(Plan::new(former.algorithm(), board.into_placements()))
     }
 
-    fn board(&self) -> Result<Board<'a>, NoPlan> {
+    fn board(&self, wishes: &Wishes) -> Result<Board<'a>, NoPlan> {
         if let Some(fault) = &self.fault {
             return Err(NoPlan::not_found(fault.clone()));
         }
-        let (problem, mut board) = (self.problem, Board::new(self.problem, Forward, GapSearch::Bounded));
+        let (problem, mut board) =
+            (self.problem, Board::new(self.problem, Forward, GapSearch::Bounded, wishes));
         problem.devices().zip(&self.busy_until).for_each(|(device, &time)| board.keep_busy(device, time));
         board.impose(problem.tasks().zip(&self.placed).filter_map(|(task, &at)| Some((task, at?))));
         Ok(board)

@@ -175,7 +175,11 @@ impl Args {
 
     /// Writes whatever was asked for.
     pub fn write(&self, input: &input::Args, subject: Subject<'_>) -> Result<()> {
-        let Subject { problem, plan, .. } = subject;
+        if self.paths().next().is_none() {
+            return Ok(());
+        }
+        let (problem, plan) = (&*subject.problem.as_planned(subject.plan), subject.plan);
+        let subject = Subject { problem, ..subject };
         let attempts = |trace: &Trace| Attempts::new(problem, trace, subject.failures);
         if !self.report.is_empty() {
             let unscaled = subject.unscaled();

@@ -90,8 +90,7 @@ impl Chart<'_> {
         let group = problem.device_count().div_ceil(MOST_ROWS);
         let mut busy = vec![vec![0.0; width]; problem.device_count().div_ceil(group)];
         for (task, at) in problem.tasks().zip(plan.placements()) {
-            let (needs, start, end) =
-                (problem.needs(task, at.device), self.column(at.start), self.column(at.end));
+            let (needs, start, end) = (at.needs(problem, task), self.column(at.start), self.column(at.end));
             let on_host = problem.host(at.device).map(|host| (host, needs.host_cores));
             for (device, cores) in on_host.into_iter().chain([(at.device, needs.cores)]) {
                 let cells = busy[device.index() / group].iter_mut().enumerate();

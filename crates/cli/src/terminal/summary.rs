@@ -31,7 +31,7 @@ pub fn summary(out: &mut impl Write, problem: &Problem, plan: &Plan) -> Result<(
 
     let mut uses = vec![(0, 0.0); problem.device_count()];
     for (task, at) in problem.tasks().zip(plan.placements()) {
-        let (needs, length) = (problem.needs(task, at.device), at.end - at.start);
+        let (needs, length) = (at.needs(problem, task), at.end - at.start);
         uses[at.device.index()].0 += 1;
         uses[at.device.index()].1 += length * f64::from(needs.cores);
         if let Some(host) = problem.host(at.device) {

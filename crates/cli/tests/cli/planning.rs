@@ -112,6 +112,39 @@ fn explain_tells_a_lack_of_cores_from_a_lack_of_memory() {
     assert_eq!(savings("1GB"), ["twice the cores on cpu0: 10.0"]);
 }
 
+#[test]
+fn explain_names_the_limit_that_tasks_queue_for() {
+    let folder = Folder::new();
+    let task = |n| json!({"name": format!("t{n}"), "cost": 0.5, "resources": {"db": 1}});
+    let (devices, tasks) = (json!([{"name": "cpu0", "cores": 2}]), Vec::from_iter((0..6).map(task)));
+    folder
+        .write("tasks.json", json!({"devices": devices, "resources": {"db": 1}, "tasks": tasks}).to_string());
+    let explained = folder.json("explain tasks.json --json");
+    assert_eq!((&explained["makespan"], &explained["optimal"]), (&json!(3.0), &json!(true)));
+    assert_eq!(explained["chain"][5]["waited_for_resource"], "db");
+    assert_eq!(
+        explained["what_if"][0],
+        json!({"change": "twice the units of db", "makespan": 1.5, "saving": 1.5})
+    );
+    assert_eq!(folder.json("plan tasks.json --resource db=2 --json")["makespan"], 1.5);
+}
+
+#[test]
+fn a_plan_gives_the_cores_that_it_chose_and_check_reads_them() {
+    let folder = Folder::new();
+    folder.write(
+        "wide.toml",
+        "devices = [{ name = 'cpu0', cores = 4 }]\ntasks = [{ name = 'a', cost = 8, cores = 'auto', serial = 0.5 }]",
+    );
+    let mut plan = folder.json("plan wide.toml --json --report plan.html");
+    assert_eq!((&plan["tasks"][0]["cores"], &plan["makespan"]), (&json!(4), &json!(5.0)));
+    folder.write("plan.json", plan.to_string());
+    folder.run(0, "check wide.toml plan.json");
+    plan["tasks"][0]["cores"] = json!(2);
+    folder.write("plan.json", plan.to_string());
+    folder.run(1, "check wide.toml plan.json");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn ctrl_c_during_a_long_budget_prints_the_best_plan_so_far() {

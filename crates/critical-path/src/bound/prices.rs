@@ -258,6 +258,21 @@ impl<'a> Prices<'a> {
     /// What a task buys on a device, and then on its host.
     #[inline]
     fn uses(&self, task: TaskId, device: DeviceId, cost: f64) -> Uses {
+        let mut uses = self.uses_for(task, device, cost);
+        if self.problem.chooses_cores() {
+            // More cores hold everything for a shorter time. Only the sum of core-seconds is sure not to fall.
+            let most = *self.problem.core_range(task, device).end();
+            let whole = self.problem.cost(task, device).filter(|&cost| cost > 0.0);
+            let part = self.problem.cost_with(task, device, most).zip(whole).map_or(1.0, |(a, b)| a / b);
+            let kept = usize::from(self.parts[uses[0].0] == 0);
+            uses[kept..].iter_mut().for_each(|(_, seconds)| *seconds *= part);
+        }
+        uses
+    }
+
+    /// The same if it holds its fewest cores for `cost` seconds.
+    #[inline]
+    fn uses_for(&self, task: TaskId, device: DeviceId, cost: f64) -> Uses {
         let on = |holder, cores: u32, memory: f64| {
             let (class, held) = (self.classes.of(holder), self.held(holder, cores, memory));
             let seconds = cost / f64::from(self.classes.sizes[class]);

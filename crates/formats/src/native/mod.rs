@@ -106,7 +106,7 @@ fn graph_or_pipeline<P: PipelineSchema>(input: &Input<'_>) -> Result<Document<P>
     let Err(fault) = root.read_all(input) else { return root.finish() };
     let met_pipeline_key = root.sink.met_pipeline_key();
     drop(root);
-    // What a graph refuses, such as `cores = 0`, may come before the key that allows it.
+    // What a graph refuses, such as a placeholder in `cores`, may come before the key that allows it.
     if met_pipeline_key || has_pipeline_key::<P>(input) { P::read(input) } else { Err(fault) }
 }
 

@@ -1,16 +1,16 @@
 //! Where tasks and edges go as they are read.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::de::{Error as _, MapAccess};
 use taskgraph::{TaskBuilder, TaskRef};
 
 use super::Input;
-use super::shapes::Varied;
+use super::shapes::{Checked, Varied};
 use super::table::Fields;
-use super::task::{EdgeRow, TaskRow};
+use super::task::{CoreCount, EdgeRow, TaskRow, only_table};
 use crate::draft::Draft;
-use crate::error::Fault;
-use crate::values::Text;
+use crate::error::{Fault, Quoted, suggestion};
+use crate::values::{Cores, Text};
 use crate::{Document, Work};
 
 /// What a file is read into if it has keys that no graph has.
@@ -41,7 +41,7 @@ pub trait Sink<'de>: Default {
     /// Takes an edge.
     fn edge(&mut self, row: EdgeRow<'de>) -> Result<(), Fault>;
 
-    /// Reads a top-level key that only pipelines have.
+    /// Reads a top-level key other than those of the machine, `tasks` and `edges`.
     fn pipeline_key<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error>;
 
     /// Gives what it has taken.
@@ -54,6 +54,9 @@ pub(super) struct GraphSink<'de, P> {
     draft: Draft,
     /// The first use of each name that no task has yet, with the key that used it.
     awaited: FxHashMap<Text<'de>, &'static str>,
+    resources: FxHashSet<Text<'de>>,
+    /// The first use of each resource's name.
+    held: FxHashSet<Text<'de>>,
     met_pipeline_key: bool,
 }
 
@@ -88,6 +91,9 @@ impl<'de, P: PipelineSchema> Sink<'de> for GraphSink<'de, P> {
         describe(&mut task, &row);
         let task = task.id();
         self.awaited.remove(&row.name);
+        if let Some(Varied::Table(held)) = row.resources {
+            self.held.extend(held.into_iter().map(|(name, _)| name));
+        }
         for before in &row.after {
             let before = self.end(before, "`after`");
             self.draft.edge(before, task, 0.0)?;
@@ -100,7 +106,16 @@ impl<'de, P: PipelineSchema> Sink<'de> for GraphSink<'de, P> {
         self.draft.edge(from, to, row.bytes.0)
     }
 
-    fn pipeline_key<A: MapAccess<'de>>(&mut self, _: &'static str, _: &mut A) -> Result<(), A::Error> {
+    fn pipeline_key<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error> {
+        if key == "resources" {
+            if let Varied::Table(resources) = map.next_value_seed(Checked(only_table))? {
+                for (name, Cores(units)) in resources {
+                    self.draft.graph.resource(&name, units);
+                    self.resources.insert(name);
+                }
+            }
+            return Ok(());
+        }
         self.met_pipeline_key = true;
         Err(A::Error::custom("this is a pipeline"))
     }
@@ -108,6 +123,12 @@ impl<'de, P: PipelineSchema> Sink<'de> for GraphSink<'de, P> {
     fn finish(self) -> Result<Work<P>, Fault> {
         if let Some((name, place)) = self.awaited.iter().min_by_key(|(name, _)| name.as_ptr()) {
             self.draft.find(name, place)?;
+        }
+        if let Some(name) = self.held.difference(&self.resources).min_by_key(|name| &***name) {
+            let cure = suggestion(name, self.resources.iter().map(|name| &**name));
+            let fault =
+                format!("a task holds {}, and `resources` at the top has no such limit{cure}", Quoted(name));
+            return Err(Fault::at(name, fault));
         }
         Ok(Work::Graph(self.draft.graph))
     }
@@ -121,11 +142,22 @@ fn describe<P>(task: &mut TaskBuilder<'_>, row: &TaskRow<'_, P>) {
         Some(Varied::Table(costs)) => costs.iter().for_each(|(key, cost)| _ = task.cost_on(key, cost.0)),
     }
     for (kind, cores) in row.cores.iter().flat_map(Varied::entries) {
+        let &CoreCount::Fixed(cores) = cores else { continue };
         match kind {
-            None => task.cores(cores.0),
-            Some("host") => task.host_cores(cores.0),
-            Some(kind) => task.cores_on(kind, cores.0),
+            None => task.cores(cores),
+            Some("host") => task.host_cores(cores),
+            Some("min" | "max") => task,
+            Some(kind) => task.cores_on(kind, cores),
         };
+    }
+    if let Some((min, max)) = row.core_range() {
+        task.cores_between(min, max).serial(row.serial.0);
+    }
+    if row.memory_per_core.0 > 0.0 {
+        task.memory_per_core(row.memory_per_core.0);
+    }
+    for (name, units) in row.resources.iter().flat_map(Varied::entries) {
+        task.holds(name.unwrap_or_default(), units.0);
     }
     for (kind, bytes) in row.memory.iter().flat_map(Varied::entries) {
         match kind {

@@ -14,9 +14,23 @@ use crate::{Document, Work};
 /// For callers that want graphs: of a pipeline they learn that it is one, and its machine.
 impl PipelineSchema for () {
     const KEYS: &'static [&'static str] =
-        &["version", "devices", "network", "links", "tasks", "edges", "$schema"];
-    const TASK_KEYS: &'static [&'static str] =
-        &["name", "cost", "after", "cores", "memory", "resident", "type", "run", "each", "inputs", "outputs"];
+        &["version", "devices", "network", "links", "tasks", "edges", "$schema", "resources"];
+    const TASK_KEYS: &'static [&'static str] = &[
+        "name",
+        "cost",
+        "after",
+        "cores",
+        "memory",
+        "resident",
+        "type",
+        "serial",
+        "memory_per_core",
+        "resources",
+        "run",
+        "each",
+        "inputs",
+        "outputs",
+    ];
 
     fn read(input: &Input<'_>) -> Result<Document, Fault> {
         input.read::<Skim<()>>()
@@ -56,8 +70,8 @@ impl<'de, P: PipelineSchema> Sink<'de> for Skim<P> {
         Ok(())
     }
 
-    fn pipeline_key<A: MapAccess<'de>>(&mut self, _: &'static str, map: &mut A) -> Result<(), A::Error> {
-        self.met_pipeline_key = true;
+    fn pipeline_key<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error> {
+        self.met_pipeline_key |= key != "resources";
         map.next_value().map(|IgnoredAny| ())
     }
 

@@ -19,7 +19,7 @@ use taskgraph::{Plan, Problem, Span, Status, Trace};
 /// If the plan is for another problem.
 pub fn plan_trace(out: impl Write, problem: &Problem, plan: &Plan) -> io::Result<()> {
     let spans = problem.tasks().zip(plan.placements());
-    write(out, problem, spans.map(|(task, at)| Span::new(task, at.device, at.start, at.end)).collect(), false)
+    write(out, problem, spans.map(|(task, at)| super::span_of(task, *at)).collect(), false)
 }
 
 /// Writes the tasks that ran as [`plan_trace`] does, with how each ended and its peak memory.
@@ -116,7 +116,7 @@ fn write(out: impl Write, problem: &Problem, mut spans: Vec<Span>, measured: boo
 
         let args = TaskArgs {
             r#type: problem.task_type(span.task),
-            cores: problem.needs(span.task, span.device).cores,
+            cores: super::needs_of(problem, &span).cores,
             status: measured.then_some(span.status),
             peak_memory: span.peak_memory,
         };

@@ -100,7 +100,11 @@ impl<W: Write> File<W> {
             Syntax::Toml => ("version = ", "\n"),
         };
         write!(self.out, "{start}{}", additions.map_or(1, Additions::version))?;
-        for (key, value) in additions.map(Additions::at_top).unwrap_or_default() {
+        let mut at_top = additions.map(Additions::at_top).unwrap_or_default();
+        if problem.resources().len() > 0 && at_top.iter().all(|&(key, _)| key != "resources") {
+            at_top.push(("resources", json!(problem.resource_entries())));
+        }
+        for (key, value) in at_top {
             self.key(key)?;
             self.value(&value)?;
         }

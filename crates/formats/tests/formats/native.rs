@@ -37,6 +37,34 @@ fn a_command_on_the_last_task_makes_all_of_it_a_pipeline() {
 }
 
 #[test]
+fn limits_and_ranges_of_cores_leave_a_file_a_problem_and_are_written_back() {
+    let text = r#"devices = [{ name = "cpu0", cores = 8 }]
+        tasks = [
+            { name = "a", cost = 8, cores = "auto", serial = 0.25, memory_per_core = "1kB" },
+            { name = "b", cost = 8, cores = { min = 2, max = 4 } },
+            { name = "c", cores = 0, resources = { db = 1 } },
+        ]
+        resources = { db = 2 }"#;
+    let written = |problem: &taskgraph::Problem| {
+        let mut text = Vec::new();
+        formats::write::json(&mut text, problem, &[]).unwrap();
+        String::from_utf8(text).unwrap()
+    };
+    let json = written(&problem(parse(text, Toml)));
+    for part in [
+        r#""resources": {"db":2}"#,
+        r#"{"name":"a","cost":8.0,"cores":{"min":1},"serial":0.25,"memory_per_core":1000.0}"#,
+        r#"{"name":"b","cost":8.0,"cores":{"max":4,"min":2}}"#,
+        r#"{"name":"c","cost":1.0,"cores":0,"resources":{"db":1}}"#,
+    ] {
+        assert!(json.contains(part), "{json}");
+    }
+    assert_eq!(written(&problem(parse(&json, Json))), json);
+    let error = parse(&text.replace("db = 1", "dbs = 1"), Toml).unwrap_err().to_string();
+    assert!(error.contains("a task holds `dbs`") && error.contains("did you mean `db`?"), "{error}");
+}
+
+#[test]
 fn names_may_be_used_before_their_tasks_and_repeated_edges_add_up() {
     let text = r#"{"edges": [{"from": "\u00e9", "to": 7, "bytes": 1}, {"from": "é", "to": "7", "bytes": "1kB"}],
                    "tasks": [{"name": 7, "after": ["é"], "cores": 1.0}, {"name": "é", "cost": "1ms"}]}"#;
@@ -78,7 +106,13 @@ fn faults_in_a_task_name_their_line_and_cause() {
         ("cost = '3 parsecs'", "is not a time"),
         ("cost = [1]", "expected a time"),
         ("cores = 1.5", "not a whole number"),
-        ("cores = { cpu = 0 }", "above 0"),
+        ("cores = 'all'", "a whole number or \"auto\""),
+        ("cores = { min = 0 }", "at least 1"),
+        ("cores = { min = 4, max = 2 }", "`min` is above `max`"),
+        ("cores = { cpu = 2, max = 4 }", "take the place of `cpu`"),
+        ("cores = { gpu = 'auto' }", "only the cores on a CPU"),
+        ("serial = 10", "10 is above 1"),
+        ("resources = 1", "expected a table"),
         ("cores = 5000000000", "above the limit"),
         ("after = ['aa']", "`after` names `aa`, and no task is called that; did you mean `a`?"),
         ("[[tasks]]\nname = 'a'", "two tasks are called `a`"),

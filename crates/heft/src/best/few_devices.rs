@@ -9,6 +9,7 @@ use taskgraph::{DeviceId, Options, Plan, Problem, TaskId};
 
 use super::NAME;
 use crate::board::Board;
+use crate::cores::Wishes;
 use crate::timeline::GapSearch;
 
 /// About how many tasks a device is judged by.
@@ -51,8 +52,14 @@ pub(super) fn sets(problem: &Problem, makespan: f64) -> Vec<Vec<bool>> {
 
 /// HEFT on a set of devices, but for tasks that run on none of them. `None` if it ran out of memory
 /// or was stopped.
-pub(super) fn plan(problem: &Problem, order: &[TaskId], set: &[bool], options: &Options<'_>) -> Option<Plan> {
-    let mut board = Board::new(problem, Forward, GapSearch::Bounded);
+pub(super) fn plan(
+    problem: &Problem,
+    order: &[TaskId],
+    set: &[bool],
+    wishes: &Wishes,
+    options: &Options<'_>,
+) -> Option<Plan> {
+    let mut board = Board::new(problem, Forward, GapSearch::Bounded, wishes);
     let place = |board: &mut Board<'_>, task: TaskId| {
         let stays = problem.costs(task).any(|(device, _)| set[device.index()]);
         board.place_best(task, |device, _| if stays && !set[device.index()] { f64::INFINITY } else { 0.0 })

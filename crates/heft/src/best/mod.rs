@@ -16,6 +16,7 @@ use self::packing::Packing;
 use self::search::Search;
 use self::start::Start;
 use crate::Ranks;
+use crate::cores::Wishes;
 
 const NAME: &str = "best";
 /// The work between two calls of the stop callback. Less would stop sooner, and spend more on the clock.
@@ -65,7 +66,8 @@ impl Scheduler for Best {
 fn packed(problem: &Problem, options: &Options<'_>, failure: NoPlan) -> Result<Plan, NoPlan> {
     match packing::pack(problem, options) {
         Packing::Found(devices) => {
-            seeds::justified(problem, Ranks::new(problem).order(), &devices, &Options::new()).ok_or(failure)
+            seeds::justified(problem, Ranks::new(problem).order(), &devices, &Wishes::default())
+                .ok_or(failure)
         }
         Packing::Impossible => {
             Err(NoPlan::impossible(format!("{}; no other choice of devices fits either", failure.reason())))

@@ -14,6 +14,7 @@ use super::exact::{self, Branch};
 use super::tabu::Tabu;
 use super::{ALL_LISTS_TASKS, NAME, few_devices, is_huge, meets, parallel, seeds};
 use crate::Ranks;
+use crate::cores::Wishes;
 use crate::random::Random;
 
 /// The work of the first epoch: fresh list schedules, then rounds of search from the best plans so far.
@@ -146,6 +147,8 @@ impl<'a> Search<'a> {
     /// Adds list schedules to the population, and returns the work that they took.
     fn add_seeds(&mut self, work: u64) -> u64 {
         let (problem, options, seed_work) = (self.problem, self.options, 3 * self.pass_work());
+        // Choosing cores takes several list schedules.
+        let seed_work = if problem.chooses_cores() { 3 * seed_work } else { seed_work };
         if is_huge(problem, options) {
             return 0;
         }
@@ -171,11 +174,12 @@ impl<'a> Search<'a> {
             // There is time for one more plan at most, and one device alone waits for no transfer.
             sets.retain(|set| set.iter().filter(|&&used| used).count() == 1);
         }
+        let wishes = Wishes::of(problem, self.population[0].placements());
         let (mut ranks, mut last, mut work) = (None, f64::INFINITY, 0);
         for set in sets {
             work += self.pass_work();
             let order = ranks.get_or_insert_with(|| Ranks::new(problem)).order();
-            let Some(plan) = few_devices::plan(problem, order, &set, options) else {
+            let Some(plan) = few_devices::plan(problem, order, &set, &wishes, options) else {
                 if options.should_stop() { break } else { continue }
             };
             if plan.makespan() >= std::mem::replace(&mut last, plan.makespan()) {

@@ -1,10 +1,11 @@
 //! The plans that the search starts from: list schedules with other rankings, in either direction.
 
 use critical_path::Direction::{self, Backward, Forward};
-use taskgraph::{DeviceId, Options, Placement, Plan, Problem, TaskId};
+use taskgraph::{DeviceId, NoPlan, Options, Placement, Plan, Problem, TaskId};
 
 use super::NAME;
 use crate::board::Board;
+use crate::cores::{self, Wishes};
 use crate::list::{cpop, peft, simple};
 use crate::order::highest_ready_first;
 use crate::random::Random;
@@ -37,6 +38,8 @@ struct Recipe {
     /// What a second of a device's time counts for beside a second of delay. Above 0, a task waits
     /// for a device that suits it instead of taking one that suits others better.
     thrift: f64,
+    /// The part of the machine that is shared out among tasks with ranges of cores.
+    fill: f64,
     random: Random,
 }
 
@@ -44,8 +47,15 @@ impl Recipe {
     fn new(number: usize, seed: u64) -> Self {
         let mut random = Random::new(seed ^ (number as u64) << 32);
         let direction = if number.is_multiple_of(2) { Forward } else { Backward };
-        let plain =
-            Self { direction, pessimism: 1, transfers: 1.0, noise: 0.0, thrift: 0.0, random: random.clone() };
+        let plain = Self {
+            direction,
+            pessimism: 1,
+            transfers: 1.0,
+            noise: 0.0,
+            thrift: 0.0,
+            fill: 1.0,
+            random: random.clone(),
+        };
         match number {
             0 => Self { thrift: 2.0, ..plain },
             1 => plain,
@@ -56,6 +66,7 @@ impl Recipe {
                 transfers: [0.0, 0.5, 1.0, 2.0][random.below(4)],
                 noise: [0.01, 0.1, 0.5, 1.0][random.below(4)],
                 thrift: [0.0, 0.0, 0.3, 2.0][random.below(4)],
+                fill: [0.5, 0.75, 1.0, 1.0, 1.25, 1.5, 2.0, 4.0][number / 2 % 8],
                 random,
                 ..plain
             },
@@ -63,8 +74,15 @@ impl Recipe {
     }
 
     fn follow(mut self, problem: &Problem, options: &Options<'_>) -> Option<Plan> {
+        let wishes = Wishes::rounded(&cores::shares(problem, self.fill), f64::round);
+        let schedule =
+            |wishes: &Wishes| self.schedule(problem, wishes, options).ok_or_else(|| NoPlan::not_found(""));
+        cores::with_idle_cores(problem, &wishes, schedule).ok()
+    }
+
+    fn schedule(&mut self, problem: &Problem, wishes: &Wishes, options: &Options<'_>) -> Option<Plan> {
         let weights = problem.tasks().map(|task| {
-            let costs = problem.costs(task).map(|(_, cost)| cost);
+            let costs = wishes.costs(problem, task);
             let cost = match self.pessimism {
                 0 => costs.fold(f64::INFINITY, f64::min),
                 1 => mean(costs),
@@ -73,7 +91,7 @@ impl Recipe {
             cost * (1.0 + self.noise * (2.0 * self.random.unit() - 1.0))
         });
         let priorities = ranks(problem, self.direction, &weights.collect::<Vec<_>>(), self.transfers);
-        let mut board = Board::new(problem, self.direction, GapSearch::Bounded);
+        let mut board = Board::new(problem, self.direction, GapSearch::Bounded, wishes);
         (!options.should_stop()).then_some(())?;
         let order = highest_ready_first(problem, self.direction, &priorities);
         board
@@ -92,9 +110,11 @@ fn pack(
     direction: Direction,
     order: &[TaskId],
     devices: &[DeviceId],
+    wishes: &Wishes,
     options: &Options<'_>,
 ) -> Option<Vec<Placement>> {
-    let mut board = Board::with_residents(problem, direction, devices.iter().copied());
+    let mut board = Board::new(problem, direction, GapSearch::Bounded, wishes);
+    board.restart(devices.iter().copied());
     let place = |board: &mut Board<'_>, task: TaskId| {
         board.place_on(task, devices[task.index()], 0.0).map(drop).ok_or_else(|| board.no_room(task))
     };
@@ -107,9 +127,9 @@ pub(super) fn justified(
     problem: &Problem,
     order: &[TaskId],
     devices: &[DeviceId],
-    options: &Options<'_>,
+    wishes: &Wishes,
 ) -> Option<Plan> {
-    Some(Plan::new(NAME, pack(problem, Forward, order, devices, options)?))
+    Some(Plan::new(NAME, pack(problem, Forward, order, devices, wishes, &Options::new())?))
 }
 
 /// Placements on the same devices for time running in `direction`, from ones made the other way.
@@ -121,7 +141,8 @@ fn turned(
 ) -> Option<Vec<Placement>> {
     let (ends, devices): (Vec<_>, Vec<_>) = placements.iter().map(|at| (at.end, at.device)).unzip();
     (!options.should_stop()).then_some(())?;
-    pack(problem, direction, &highest_ready_first(problem, direction, &ends), &devices, options)
+    let order = highest_ready_first(problem, direction, &ends);
+    pack(problem, direction, &order, &devices, &Wishes::of(problem, placements), options)
 }
 
 /// Pushes every task as late as it goes, then as early again, which closes gaps.

@@ -8,7 +8,7 @@ use crate::linear_scan::Schedule;
 use crate::{LISTS, generate};
 
 /// Infinite if there is no plan.
-fn optimum(problem: &Problem) -> f64 {
+pub fn optimum(problem: &Problem) -> f64 {
     let count = problem.device_count();
     (0..count.pow(problem.task_count() as u32)).fold(f64::INFINITY, |best, choice| {
         let device = |task: TaskId| DeviceId::new(choice / count.pow(task.index() as u32) % count);

@@ -75,5 +75,15 @@ fn attempt_problem(rng: &mut Rng, tasks: usize, most_devices: usize) -> Option<P
             graph.edge(shuffled[a.min(b)], shuffled[a.max(b)], bytes);
         }
     }
+    // The linear scan is slow on many limited tasks.
+    if rng.u8(..4) == 0 && tasks <= 1000 {
+        graph.resource("db", 1).resource("net", 3);
+        for task in (0..tasks).map(TaskId::new) {
+            graph.edit(task).holds("db", rng.u32(..3) / 2).holds("net", rng.u32(..3));
+        }
+    }
+    if rng.u8(..4) == 0 {
+        (0..tasks).step_by(3).for_each(|task| _ = graph.edit(TaskId::new(task)).cores(0));
+    }
     Problem::new(graph, machine).ok()
 }

@@ -13,6 +13,8 @@ type Steps = Vec<(f64, u32, f64)>;
 pub struct Schedule<'a> {
     problem: &'a Problem,
     loads: Vec<Steps>,
+    /// Each named limit's units in use, as cores.
+    limits: Vec<Steps>,
     pub resident: Vec<f64>,
     peak: Vec<f64>,
     /// Whether `resident` already counts every task.
@@ -27,6 +29,7 @@ impl<'a> Schedule<'a> {
         Self {
             problem,
             loads: vec![vec![(0.0, 0, 0.0)]; count],
+            limits: vec![vec![(0.0, 0, 0.0)]; problem.resources().len()],
             resident: vec![0.0; count],
             peak: vec![0.0; count],
             residents_known: false,
@@ -74,7 +77,16 @@ impl<'a> Schedule<'a> {
                     }
                 }
             }
-            if start == asked || problem.host(device).is_none() {
+            let holdings = problem.holdings(task);
+            for &(limit, units) in holdings.iter().filter(|_| cost > 0.0) {
+                for pair in self.limits[limit.index()].windows(2) {
+                    let overlaps = pair[0].0 < start + cost && pair[1].0 > start;
+                    if overlaps && pair[0].1 + units > problem.resource_units(limit) {
+                        start = pair[1].0;
+                    }
+                }
+            }
+            if start == asked || (problem.host(device).is_none() && holdings.is_empty()) {
                 return Some(Placement::new(device, start, start + cost));
             }
         }
@@ -83,21 +95,28 @@ impl<'a> Schedule<'a> {
     pub fn place(&mut self, task: TaskId, at: Placement) {
         for (on, cores, memory, resident) in self.holds(task, at.device) {
             self.resident[on.index()] += resident;
-            let steps = &mut self.loads[on.index()];
-            let [first, past] = [at.start, at.end].map(|time| {
-                let last = steps.iter().rposition(|step| step.0 <= time).unwrap();
-                if steps[last].0 < time {
-                    steps.insert(last + 1, (time, steps[last].1, steps[last].2));
-                }
-                last + usize::from(steps[last].0 < time)
-            });
-            for step in &mut steps[first..past] {
+            for step in during(&mut self.loads[on.index()], at) {
                 (step.1, step.2) = (step.1 + cores, step.2 + memory);
                 self.peak[on.index()] = self.peak[on.index()].max(step.2);
             }
         }
+        for &(limit, units) in self.problem.holdings(task) {
+            during(&mut self.limits[limit.index()], at).iter_mut().for_each(|step| step.1 += units);
+        }
         self.placements[task.index()] = at;
     }
+}
+
+/// The steps from a placement's start to its end, which are cut there.
+fn during(steps: &mut Steps, at: Placement) -> &mut [(f64, u32, f64)] {
+    let [first, past] = [at.start, at.end].map(|time| {
+        let last = steps.iter().rposition(|step| step.0 <= time).unwrap();
+        if steps[last].0 < time {
+            steps.insert(last + 1, (time, steps[last].1, steps[last].2));
+        }
+        last + usize::from(steps[last].0 < time)
+    });
+    &mut steps[first..past]
 }
 
 pub fn ranks(problem: &Problem) -> Vec<f64> {

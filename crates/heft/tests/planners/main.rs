@@ -2,6 +2,7 @@
 
 mod bounds;
 mod brute_force;
+mod cores;
 mod explain;
 mod generate;
 mod golden;

@@ -14,6 +14,8 @@ pub(super) const KEYS: &[&str] = &[
     "cores",
     "memory",
     "resident",
+    "serial",
+    "memory_per_core",
     "type",
     "run",
     "each",
@@ -95,6 +97,11 @@ impl<'de> Fields<'de> for TaskRow {
             }
             "env" => task.env = map.next_value_seed(Checked(Varied::<Text<'de>>::into_table))?,
             "cwd" => task.cwd = Some(map.next_value::<Text<'de>>()?.into()),
+            "serial" | "memory_per_core" => {
+                return Err(A::Error::custom(
+                    "this is for a problem file; a pipeline learns it from its runs",
+                ));
+            }
             "retries" => task.retries = map.next_value::<Count>()?.0,
             _ => read_extra(task.extras_mut(), key, map)?,
         }

@@ -68,11 +68,17 @@ struct ChainStep<'a> {
     device: &'a str,
     start: f64,
     end: f64,
+    /// The cores that the plan gives it, if it has a range of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cores: Option<u32>,
     /// Seconds that its input from the step before spent on a link.
     transfer: f64,
     /// The device that the step before kept busy, if that is what it waited for.
     #[serde(skip_serializing_if = "Option::is_none")]
     waited_for_device: Option<&'a str>,
+    /// The named limit that the step before held, if that is what it waited for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waited_for_resource: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -117,8 +123,14 @@ fn explain<'a>(problem: &'a Problem, plan: &'a Plan, args: &Args, interrupt: &In
         device: name(plan[step.task].device),
         start: plan[step.task].start,
         end: plan[step.task].end,
+        cores: problem.scaling(step.task).map(|_| plan.needs(problem, step.task).cores),
         transfer: if let Wait::Input(transfer) = step.wait { transfer } else { 0.0 },
         waited_for_device: if let Wait::Device(device) = step.wait { Some(name(device)) } else { None },
+        waited_for_resource: if let Wait::Resource(id) = step.wait {
+            Some(problem.resource_name(id))
+        } else {
+            None
+        },
     });
     let tasks = problem.tasks().map(|task| Slack {
         name: problem.task_name(task),

@@ -1,5 +1,6 @@
 //! An explanation, for a person.
 
+use std::collections::BTreeMap;
 use std::io::{Result, Write};
 
 use taskgraph::Plan;
@@ -18,7 +19,9 @@ pub fn write(out: &mut impl Write, plan: &Plan, explanation: &Explanation<'_>) -
     chain(out, &explanation.chain)?;
 
     let path = &explanation.critical_path;
-    writeln!(out, "\nWith unlimited cores and memory it would still take {}, along:", seconds(path.length))?;
+    let has_limit = explanation.chain.iter().any(|step| step.waited_for_resource.is_some());
+    let unlimited = if has_limit { "cores, memory and resources" } else { "cores and memory" };
+    writeln!(out, "\nWith unlimited {unlimited} it would still take {}, along:", seconds(path.length))?;
     let step = |step: &super::PathStep<'_>| format!("{} on {}", label(step.task, 32), label(step.device, 16));
     writeln!(out, "  {}", shortened(&path.steps, 8, step).join(" → "))?;
 
@@ -58,21 +61,33 @@ fn chain(out: &mut impl Write, steps: &[ChainStep<'_>]) -> Result<()> {
     let tasks: f64 = steps.iter().map(|step| step.end - step.start).sum();
     let transfers: f64 = steps.iter().map(|step| step.transfer).sum();
     let waits = count(steps.iter().filter(|step| step.waited_for_device.is_some()).count(), "wait");
+    let mut limits = BTreeMap::new();
+    for limit in steps.iter().filter_map(|step| step.waited_for_resource) {
+        *limits.entry(limit).or_insert(0) += 1;
+    }
+    let for_limit = |(limit, waits)| format!("{} for the limit {}, ", count(waits, "wait"), label(limit, 16));
+    let limits: String = limits.into_iter().take(LISTED).map(for_limit).collect();
     let (tasks, transfers) = (seconds(tasks), seconds(transfers));
     writeln!(
         out,
-        "\nThe chain that sets it has {tasks} of tasks, {transfers} of transfers, and {waits} for a busy device:"
+        "\nThe chain that sets it has {tasks} of tasks, {transfers} of transfers, {limits}and {waits} for a busy device:"
     )?;
     let names = widest(steps.iter().map(|step| step.task), 40);
     let devices = widest(steps.iter().map(|step| step.device), 16);
     let line = |step: &ChainStep<'_>| {
-        let wait = match step.waited_for_device {
-            Some(device) => format!(", once {} is free", label(device, 16)),
+        let wait = match step.waited_for_device.or(step.waited_for_resource) {
+            Some(holder) => format!(", once {} is free", label(holder, 16)),
             None if step.transfer > 0.0 => format!(", after a transfer of {}", seconds(step.transfer)),
             None => String::new(),
         };
         let (task, device) = (padded(step.task, names), padded(step.device, devices));
-        format!("{:>9}  {task}  {device}  {}{wait}", seconds(step.start), seconds(step.end - step.start))
+        let cores =
+            step.cores.map_or(String::new(), |cores| format!(" on {}", count(cores as usize, "core")));
+        format!(
+            "{:>9}  {task}  {device}  {}{cores}{wait}",
+            seconds(step.start),
+            seconds(step.end - step.start)
+        )
     };
     shortened(steps, LISTED, line).iter().try_for_each(|line| writeln!(out, "  {line}"))
 }

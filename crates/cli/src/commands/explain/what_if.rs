@@ -2,13 +2,13 @@
 
 use heft::{Chain, Wait};
 use serde::Serialize;
-use taskgraph::{DeviceId, Link, Machine, Plan, Problem};
+use taskgraph::{DeviceId, Link, Machine, Plan, Problem, ResourceId};
 
 use crate::planning::{self, Interrupt};
 
 /// The most devices that are tried twice over.
 const COPIED_DEVICES: usize = 4;
-/// The most devices that are given more cores, and the most that are given more memory.
+/// The most devices that are given more cores, the most given more memory, and the most limits that are raised.
 const ENLARGED_DEVICES: usize = 2;
 /// Each try costs a whole plan, so there are fewer past this many tasks.
 const MANY_TASKS: usize = 50_000;
@@ -27,6 +27,7 @@ enum Change {
     FasterLinks,
     MoreCores(DeviceId),
     MoreMemory(DeviceId),
+    MoreUnits(ResourceId),
 }
 
 impl Change {
@@ -37,6 +38,7 @@ impl Change {
             Self::FasterLinks => "links twice as fast".into(),
             Self::MoreCores(device) => format!("twice the cores on {}", name(device)),
             Self::MoreMemory(device) => format!("twice the memory on {}", name(device)),
+            Self::MoreUnits(limit) => format!("twice the units of {}", problem.resource_name(limit)),
         }
     }
 
@@ -46,6 +48,11 @@ impl Change {
         let mut link: fn(Link) -> Link = |link| link;
         match self {
             Self::Copy(device) => return with_copy(problem, device),
+            Self::MoreUnits(limit) => {
+                let mut graph = problem.to_graph();
+                graph.resource(problem.resource_name(limit), problem.resource_units(limit).checked_mul(2)?);
+                return Problem::new(graph, old.clone()).ok();
+            }
             Self::FasterLinks => {
                 link = |link| Link::new(link.bandwidth() * 2.0).with_latency(link.latency() / 2.0)
             }
@@ -71,8 +78,10 @@ pub fn all(
 ) -> Vec<WhatIf> {
     let has_transfers = problem.edge_count() > 0 && problem.mean_link() != Link::default();
     let copies = worth_copying(problem, plan).into_iter().map(Change::Copy);
-    let changes =
-        copies.chain(has_transfers.then_some(Change::FasterLinks)).chain(enlargements(problem, plan, chain));
+    let changes = raised_limits(problem, plan, chain)
+        .chain(copies)
+        .chain(has_transfers.then_some(Change::FasterLinks))
+        .chain(enlargements(problem, plan, chain));
     let answers = changes.filter_map(|change| {
         // The present plan also fits the better machine, whatever the planner makes of that.
         let makespan =
@@ -80,6 +89,19 @@ pub fn all(
         Some(WhatIf { change: change.describe(problem), makespan, saving: plan.makespan() - makespan })
     });
     answers.take_while(|_| !interrupt.came()).collect()
+}
+
+/// More units of the limits that the chain waited for, the longest wait first.
+fn raised_limits(problem: &Problem, plan: &Plan, chain: &Chain) -> impl Iterator<Item = Change> {
+    let mut waited = vec![0.0; problem.resources().len()];
+    for pair in chain.steps().windows(2) {
+        if let Wait::Resource(limit) = pair[1].wait {
+            waited[limit.index()] += plan[pair[0].task].end - plan[pair[0].task].start;
+        }
+    }
+    let mut limits: Vec<_> = problem.resources().filter(|limit| waited[limit.index()] > 0.0).collect();
+    limits.sort_by(|a, b| waited[b.index()].total_cmp(&waited[a.index()]));
+    limits.into_iter().take(ENLARGED_DEVICES).map(Change::MoreUnits)
 }
 
 /// More cores and more memory, for unlike devices that could run out of them. Those that the chain waited
@@ -98,7 +120,9 @@ fn enlargements(problem: &Problem, plan: &Plan, chain: &Chain) -> Vec<Change> {
     let demand = |holder: DeviceId| {
         let guest = problem.devices().find(|&guest| problem.host(guest) == Some(holder));
         problem.tasks().fold((0.0, 0.0), |(cores, memory), task| {
-            let (own, hosted) = (problem.needs(task, holder), guest.map(|guest| problem.needs(task, guest)));
+            let widest = problem.scaling(task).map_or(0, |scaling| scaling.max);
+            let (own, hosted) =
+                (problem.needs_with(task, holder, widest), guest.map(|guest| problem.needs(task, guest)));
             let (host_cores, host_memory) =
                 hosted.map_or((0, 0.0), |needs| (needs.host_cores, needs.host_memory));
             (

@@ -40,14 +40,14 @@ struct Branch {
 /// A time that no plan can beat, from `known`, which is one, up to the `makespan` of a valid plan.
 ///
 /// It is often much higher than [`lower_bound`](super::lower_bound), and takes some tens of milliseconds.
-/// It is `known` if the problem is large, and whatever it has reached if `options` stop it.
+/// It is `known` if the problem is large or has ranges of cores, and whatever it has reached if `options` stop it.
 pub fn refined_bound(problem: &Problem, known: f64, makespan: f64, options: &Options<'_>) -> f64 {
     let size = (problem.task_count() + problem.edge_count()) * problem.device_count();
-    if size > WORK || known >= makespan * (1.0 - 1e-10) || options.should_stop() {
+    if size > WORK || problem.chooses_cores() || known >= makespan * (1.0 - 1e-10) || options.should_stop() {
         return known;
     }
     let classes = Classes::new(problem);
-    let Paths { ahead, behind, .. } = Paths::new(problem, &classes);
+    let Paths { ahead, behind, .. } = Paths::new(problem, problem, &classes);
     let unlimited = Choices::new(problem, &ahead, &behind);
     let mut refiner = Refiner { problem, options, classes: &classes, size, work: WORK };
 

@@ -10,6 +10,7 @@ use taskgraph::{DeviceId, Plan, Problem, Span, TaskId, Trace};
 
 use self::lanes::Lanes;
 pub use self::legend::Legend;
+use super::{needs_of, span_of};
 
 /// Pixels: the height that lanes shrink to fit, and the most that one bar needs.
 const USUAL_HEIGHT: f64 = 400.0;
@@ -59,7 +60,7 @@ pub struct Bar {
 impl Chart {
     /// Lays out a plan.
     pub fn of_plan(problem: &Problem, plan: &Plan, critical: &[TaskId]) -> Self {
-        let span = |task| Some(Span::new(task, plan[task].device, plan[task].start, plan[task].end));
+        let span = |task| Some(span_of(task, plan[task]));
         Self::new(problem, problem.tasks().map(span).collect(), critical)
     }
 
@@ -101,8 +102,7 @@ fn bars(problem: &Problem, spans: &[Option<Span>], critical: &[TaskId], makespan
     let mut is_critical = vec![false; spans.len()];
     critical.iter().for_each(|task| is_critical[task.index()] = true);
     let mut order: Vec<_> = spans.iter().flatten().collect();
-    let precedence =
-        |span: &Span| (!is_critical[span.task.index()], Reverse(problem.needs(span.task, span.device).cores));
+    let precedence = |span: &Span| (!is_critical[span.task.index()], Reverse(needs_of(problem, span).cores));
     order.sort_by(|a, b| a.start.total_cmp(&b.start).then_with(|| precedence(a).cmp(&precedence(b))));
 
     let mut lanes: Vec<_> =
@@ -112,7 +112,7 @@ fn bars(problem: &Problem, spans: &[Option<Span>], critical: &[TaskId], makespan
     let mut workers = vec![0; problem.device_count()];
     let mut bars = Vec::with_capacity(order.len());
     for span in order {
-        let (task, needs) = (span.task, problem.needs(span.task, span.device));
+        let (task, needs) = (span.task, needs_of(problem, span));
         let on_host =
             problem.host(span.device).map(|host| (host, needs.host_cores)).filter(|held| held.1 > 0);
         for (device, cores) in [(span.device, needs.cores.max(1))].into_iter().chain(on_host) {

@@ -1,12 +1,17 @@
 use taskgraph::{DeviceId, Problem, TaskId};
 
-/// What the search changes: an order that respects every edge, and a device for each task.
+use crate::cores::Wishes;
+
+/// What the search changes: an order that respects every edge, and a device and cores for each task.
 /// Changes can be undone until they are kept.
 #[derive(Clone, Debug)]
 pub(super) struct Candidate {
     pub order: Vec<TaskId>,
     pub position: Vec<u32>,
     pub devices: Vec<DeviceId>,
+    pub wishes: Wishes,
+    /// The tasks that ask for other cores, each with those it asked for.
+    resized: Vec<(TaskId, u32)>,
     /// The tasks that have changed device, each with the one it had.
     pub moved: Vec<(TaskId, DeviceId)>,
     /// The first position at which anything has changed.
@@ -21,12 +26,14 @@ pub(super) struct Candidate {
 const UNCHANGED: usize = usize::MAX;
 
 impl Candidate {
-    pub fn new(order: Vec<TaskId>, devices: Vec<DeviceId>) -> Self {
+    pub fn new(order: Vec<TaskId>, devices: Vec<DeviceId>, wishes: Wishes) -> Self {
         let mut candidate = Self {
             position: vec![0; order.len()],
             is_dragged: vec![false; order.len()],
             order,
             devices,
+            wishes,
+            resized: Vec::new(),
             moved: Vec::new(),
             first_change: 0,
             saved_at: 0,
@@ -59,6 +66,11 @@ impl Candidate {
     pub fn assign(&mut self, task: TaskId, device: DeviceId) {
         let was = std::mem::replace(&mut self.devices[task.index()], device);
         self.moved.push((task, was));
+        self.touch(self.position_of(task));
+    }
+
+    pub fn resize(&mut self, task: TaskId, cores: u32) {
+        self.resized.push((task, self.wishes.replace(task, cores)));
         self.touch(self.position_of(task));
     }
 
@@ -112,6 +124,9 @@ impl Candidate {
         for &(task, device) in self.moved.iter().rev() {
             self.devices[task.index()] = device;
         }
+        for &(task, cores) in self.resized.iter().rev() {
+            self.wishes.replace(task, cores);
+        }
         let past = self.saved_at + self.saved_order.len();
         self.order[self.saved_at..past].copy_from_slice(&self.saved_order);
         self.renumber(self.saved_at, past);
@@ -120,6 +135,7 @@ impl Candidate {
 
     pub fn keep(&mut self) {
         self.moved.clear();
+        self.resized.clear();
         self.saved_order.clear();
         self.first_change = UNCHANGED;
     }

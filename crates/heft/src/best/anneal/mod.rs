@@ -1,4 +1,4 @@
-//! Simulated annealing over the order of tasks and their devices.
+//! Simulated annealing over the order of tasks, their devices and their cores.
 //!
 //! It times every move in full, so it is slower than the [tabu search](super::tabu). In return it takes
 //! any problem, and can move a whole group of tasks that send each other much data.
@@ -7,7 +7,7 @@ mod candidate;
 mod moves;
 mod timing;
 
-use critical_path::{Direction, Lengths};
+use critical_path::{Direction, Lengths, quickest};
 use taskgraph::{Options, Plan, Problem};
 
 use self::candidate::Candidate;
@@ -15,6 +15,7 @@ use self::moves::Mover;
 use self::timing::Timing;
 use super::seeds::justified;
 use super::{POLL_WORK, meets};
+use crate::cores::Wishes;
 use crate::random::{Random, fall};
 
 /// The last temperature of a cooling, as a share of the first. Higher, and it ends before the plan has
@@ -34,7 +35,7 @@ pub(super) struct Annealer<'a> {
 
 impl<'a> Annealer<'a> {
     pub fn new(problem: &'a Problem, options: &'a Options<'a>, bound: f64) -> Self {
-        Self { problem, options, bound, lengths: Lengths::new(problem, Direction::Forward) }
+        Self { problem, options, bound, lengths: Lengths::new(&quickest(problem), Direction::Forward) }
     }
 
     /// The best plan met in so much work, cooling from a temperature of `hot` seconds.
@@ -43,11 +44,12 @@ impl<'a> Annealer<'a> {
         let (mut random, mut mover) = (Random::new(seed), Mover::new(self.problem));
         let mut timing = Timing::new(self.problem, &self.lengths);
         let devices = start.placements().iter().map(|at| at.device).collect();
-        let mut candidate = Candidate::new(start.order(self.problem), devices);
+        let mut candidate =
+            Candidate::new(start.order(self.problem), devices, Wishes::of(self.problem, start.placements()));
         let mut makespan = timing.attempt(&candidate, f64::MAX)?;
         timing.keep(&mut candidate, &mut random);
-        let (mut shortest, mut order, mut devices) =
-            (makespan, candidate.order.clone(), candidate.devices.clone());
+        let (mut shortest, mut order) = (makespan, candidate.order.clone());
+        let (mut devices, mut wishes) = (candidate.devices.clone(), candidate.wishes.clone());
 
         let mut spent = 0;
         while spent < work && !meets(shortest, self.bound) && !self.options.should_stop() {
@@ -68,10 +70,11 @@ impl<'a> Annealer<'a> {
                     shortest = makespan;
                     order.copy_from_slice(&candidate.order);
                     devices.copy_from_slice(&candidate.devices);
+                    wishes.clone_from(&candidate.wishes);
                 }
                 spent = timing.work + mover.work;
             }
         }
-        justified(self.problem, &order, &devices, &Options::new())
+        justified(self.problem, &order, &devices, &wishes)
     }
 }

@@ -19,6 +19,10 @@ enum Move {
     TradeGroups,
     /// Exchanges all that two devices do over some stretch of the order.
     Cross,
+    /// Gives a task more cores or fewer, and often another place in the order.
+    Resize,
+    /// Passes cores from one task to another.
+    PassCores,
 }
 
 /// How many of every hundred moves are of each kind.
@@ -30,6 +34,8 @@ const MIX: [(Move, usize); 6] = [
     (Move::TradeGroups, 30),
     (Move::Cross, 4),
 ];
+/// The moves that are added to those where tasks have ranges of cores.
+const CORES_MIX: [(Move, usize); 2] = [(Move::Resize, 70), (Move::PassCores, 40)];
 /// How many of every hundred moves start from the chain that sets the makespan. Only those can shorten the
 /// plan at once; the others make room for them.
 const CRITICAL_MOVES: usize = 80;
@@ -56,7 +62,12 @@ pub(super) struct Mover<'a> {
 
 impl<'a> Mover<'a> {
     pub fn new(problem: &'a Problem) -> Self {
-        let mix = MIX.into_iter().flat_map(|(kind, count)| std::iter::repeat_n(kind, count)).collect();
+        let for_cores = CORES_MIX.into_iter().filter(|_| problem.chooses_cores());
+        let mix = MIX
+            .into_iter()
+            .chain(for_cores)
+            .flat_map(|(kind, count)| std::iter::repeat_n(kind, count))
+            .collect();
         Self { problem, mix, ours: Vec::new(), theirs: Vec::new(), work: 0 }
     }
 
@@ -90,6 +101,41 @@ impl<'a> Mover<'a> {
             }
             Move::TradeGroups => self.trade(candidate, task, random.pick(&GROUP_FAN), random),
             Move::Cross => self.cross(candidate, task, random),
+            Move::Resize => {
+                let (fewest, most) = self.problem.core_range(task, candidate.device_of(task)).into_inner();
+                let cores = match random.below(4) {
+                    0 => most,
+                    1 => fewest + random.below((most - fewest) as usize + 1) as u32,
+                    2 => {
+                        self.cores(candidate, task).saturating_add(step(self.cores(candidate, task), random))
+                    }
+                    _ => {
+                        self.cores(candidate, task).saturating_sub(step(self.cores(candidate, task), random))
+                    }
+                };
+                self.resize(candidate, task, cores);
+                if random.below(3) == 0 {
+                    let position = nearby(candidate, task, random);
+                    candidate.reorder(self.problem, task, position);
+                }
+            }
+            Move::PassCores => {
+                let other = candidate.order[nearby(candidate, task, random)];
+                let passed = step(self.cores(candidate, other), random);
+                self.resize(candidate, other, self.cores(candidate, other).saturating_sub(passed));
+                self.resize(candidate, task, self.cores(candidate, task).saturating_add(passed));
+            }
+        }
+    }
+
+    fn cores(&self, candidate: &Candidate, task: TaskId) -> u32 {
+        candidate.wishes.on(self.problem, task, candidate.device_of(task))
+    }
+
+    fn resize(&self, candidate: &mut Candidate, task: TaskId, cores: u32) {
+        let (fewest, most) = self.problem.core_range(task, candidate.device_of(task)).into_inner();
+        if cores.clamp(fewest, most) != self.cores(candidate, task) {
+            candidate.resize(task, cores.clamp(fewest, most));
         }
     }
 
@@ -149,6 +195,11 @@ impl<'a> Mover<'a> {
             }
         }
     }
+}
+
+/// A change of up to half of so many cores, and of at least one.
+fn step(cores: u32, random: &mut Random) -> u32 {
+    1 + random.below((cores as usize).div_ceil(2)) as u32
 }
 
 /// A position whose distance from the task's is about as likely to be small as large.

@@ -5,6 +5,7 @@ use taskgraph::{DeviceId, Placement, Problem, TaskId};
 
 use super::candidate::Candidate;
 use crate::board::Board;
+use crate::cores::Wishes;
 use crate::random::Random;
 use crate::timeline::GapSearch;
 
@@ -25,7 +26,7 @@ pub(super) struct Timing<'a> {
 
 impl<'a> Timing<'a> {
     pub fn new(problem: &'a Problem, lengths: &'a Lengths) -> Self {
-        let board = Board::new(problem, Direction::Forward, GapSearch::Bounded);
+        let board = Board::new(problem, Direction::Forward, GapSearch::Bounded, &Wishes::default());
         let (kept, starts) = (board.placements().to_vec(), vec![0.0; problem.task_count()]);
         // Timelines are slower to search when they are long, and when tasks overlap on them.
         let overlaps = problem.machine().devices().iter().any(|device| device.cores() > 1);
@@ -33,7 +34,7 @@ impl<'a> Timing<'a> {
         Self { step_work, problem, lengths, board, kept, starts, critical: Vec::new(), work: 0 }
     }
 
-    /// A task that ends just in time for this one, on one of its devices or with its input.
+    /// A task that ends just in time for this one, on one of its devices or limits, or with its input.
     fn cause(&self, candidate: &Candidate, task: TaskId) -> Option<TaskId> {
         let (problem, at) = (self.problem, self.kept[task.index()]);
         let input = problem.predecessors(task).find(|&(input, bytes)| {
@@ -41,10 +42,17 @@ impl<'a> Timing<'a> {
             input.end + problem.link(input.device, at.device).time(bytes) == at.start
         });
         let holders = |device| [device, problem.host(device).unwrap_or(device)];
-        let held_up = |other: &TaskId| {
-            let other = self.kept[other.index()];
-            other.end == at.start
-                && holders(other.device).iter().any(|holder| holders(at.device).contains(holder))
+        let shares_a_limit = |other| {
+            problem
+                .holdings(other)
+                .iter()
+                .any(|theirs| problem.holdings(task).iter().any(|ours| ours.0 == theirs.0))
+        };
+        let held_up = |&other: &TaskId| {
+            let there = self.kept[other.index()];
+            there.end == at.start
+                && (holders(there.device).iter().any(|holder| holders(at.device).contains(holder))
+                    || shares_a_limit(other))
         };
         let mut earlier = candidate.order[..candidate.position_of(task)].iter().copied();
         input.map(|(input, _)| input).or_else(|| earlier.rfind(held_up))
@@ -60,6 +68,7 @@ impl<'a> Timing<'a> {
         let step = self.step_work;
         self.work += step * unchanged.len() as u64 + (40 + 8 * self.problem.device_count()) as u64;
         self.board.restart(candidate.devices.iter().copied());
+        self.board.set_wishes(&candidate.wishes);
         let mut makespan = 0.0_f64;
         for &task in unchanged {
             self.board.commit(task, self.kept[task.index()]);
@@ -68,7 +77,7 @@ impl<'a> Timing<'a> {
         for &task in rest {
             self.work += 2 * step + 3 * self.problem.predecessors(task).len() as u64;
             let at = self.board.place_on(task, candidate.device_of(task), 0.0)?;
-            if at.start + self.lengths.get(task, at.device) > limit {
+            if at.start + self.lengths.get(task, at.device) > limit || at.end > limit {
                 return None;
             }
             makespan = makespan.max(at.end);
@@ -80,6 +89,8 @@ impl<'a> Timing<'a> {
     pub fn keep(&mut self, candidate: &mut Candidate, random: &mut Random) {
         candidate.keep();
         self.kept.copy_from_slice(self.board.placements());
+        // Tasks may have got fewer cores than they asked for.
+        candidate.wishes = Wishes::of(self.problem, &self.kept);
         self.starts.iter_mut().zip(&self.kept).for_each(|(start, at)| *start = at.start);
         self.work += (2 * candidate.sort_by_time(&self.starts) + 8 * self.kept.len()) as u64;
         let offset = random.below(self.kept.len());

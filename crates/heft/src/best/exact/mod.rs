@@ -26,11 +26,13 @@ pub(super) struct Branch {
 }
 
 impl Branch {
-    /// The whole search, if the problem is small enough to try.
+    /// The whole search, if the problem is small enough to try, and leaves no cores to choose.
     pub fn root(problem: &Problem) -> Option<Self> {
         let choices = |task| problem.costs(task).fold(0, |set, (device, _)| set | 1 << device.index());
-        (problem.task_count() <= MOST_TASKS && problem.device_count() <= MOST_DEVICES)
-            .then(|| Self { choices: problem.tasks().map(choices).collect(), used: 0 })
+        (problem.task_count() <= MOST_TASKS
+            && problem.device_count() <= MOST_DEVICES
+            && !problem.chooses_cores())
+        .then(|| Self { choices: problem.tasks().map(choices).collect(), used: 0 })
     }
 }
 

@@ -21,9 +21,9 @@ pub(super) struct Sequencer<'a> {
     tails: Vec<f64>,
     /// Where a task is placed, its start; elsewhere, the least that it can be.
     starts: Vec<f64>,
-    /// What each device has for running tasks.
+    /// What each device has for running tasks, and then each named limit, with its units as cores.
     room: Vec<Load>,
-    /// For each device, the start, end and load of what is placed.
+    /// For each of those, the start, end and load of what is placed.
     held: Vec<Vec<(f64, f64, Load)>>,
     demands: Vec<Demand>,
 }
@@ -39,6 +39,7 @@ impl<'a> Sequencer<'a> {
         };
         let mut room: Vec<_> = problem.devices().map(room).collect();
         pairs().for_each(|(task, on)| room[on.index()].memory -= problem.needs(task, on).resident);
+        room.extend(problem.resources().map(|id| Load { cores: problem.resource_units(id), memory: 0.0 }));
         let mut sequencer = Self {
             problem,
             work: pairs().map(|(task, on)| queue::work(problem, task, on)).collect(),
@@ -130,7 +131,7 @@ impl<'a> Sequencer<'a> {
         self.problem.link(self.devices[from.index()], self.devices[to.index()]).time(bytes)
     }
 
-    fn holds(&self, task: TaskId) -> impl Iterator<Item = (usize, Load)> + Clone + use<> {
+    fn holds(&self, task: TaskId) -> impl Iterator<Item = (usize, Load)> + Clone + use<'a> {
         let (device, takes_time) = (self.devices[task.index()], self.costs[task.index()] > 0.0);
         let needs = self.problem.needs(task, device);
         let own = (device.index(), Load { cores: needs.cores, memory: needs.memory });
@@ -138,7 +139,11 @@ impl<'a> Sequencer<'a> {
             .problem
             .host(device)
             .map(|host| (host.index(), Load { cores: needs.host_cores, memory: needs.host_memory }));
-        host.into_iter().chain([own]).filter(move |_| takes_time)
+        let devices = self.problem.device_count();
+        let limits = self.problem.holdings(task).iter();
+        let limits =
+            limits.map(move |&(id, units)| (devices + id.index(), Load { cores: units, memory: 0.0 }));
+        host.into_iter().chain([own]).chain(limits).filter(move |_| takes_time)
     }
 
     /// The earliest start with room, from `start` on; `None` if there never is any.

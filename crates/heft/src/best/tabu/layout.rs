@@ -7,6 +7,7 @@ use std::collections::BinaryHeap;
 
 use taskgraph::{DeviceId, Plan, Problem, TaskId};
 
+use crate::cores::Wishes;
 use crate::ranks::mean_costs;
 use crate::{memory, zero_unless};
 
@@ -69,8 +70,11 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// `None` if tasks differ in the cores they hold, or could be kept apart by memory or a host.
+    /// `None` if tasks differ in the cores they hold, or could be kept apart by memory, a host or a named limit.
     pub fn new(problem: &Problem) -> Option<Self> {
+        if problem.chooses_cores() || problem.tasks().any(|task| !problem.holdings(task).is_empty()) {
+            return None;
+        }
         let mut devices = Vec::new();
         let mut lanes = vec![0; problem.device_count()];
         for device in problem.devices() {
@@ -119,7 +123,7 @@ impl Layout {
         let (mut lanes, mut tasks, mut resident, mut memory) = (None, 0, 0.0, 0.0_f64);
         for task in problem.tasks().filter(|&task| problem.cost(task, device).is_some()) {
             let needs = problem.needs(task, device);
-            let at_once = (problem.machine()[device].cores() / needs.cores) as usize;
+            let at_once = problem.machine()[device].cores().checked_div(needs.cores)? as usize;
             if *lanes.get_or_insert(at_once) != at_once || needs.host_cores > 0 || needs.host_memory > 0.0 {
                 return None;
             }
@@ -147,7 +151,7 @@ impl Layout {
 /// For each device, its tasks' mean costs over their costs there.
 fn speeds(problem: &Problem) -> Vec<f64> {
     let mut sums = vec![(0.0, 0.0); problem.device_count()];
-    for (task, mean) in problem.tasks().zip(mean_costs(problem)) {
+    for (task, mean) in problem.tasks().zip(mean_costs(problem, &Wishes::default())) {
         for (device, cost) in problem.costs(task) {
             let (means, costs) = &mut sums[device.index()];
             (*means, *costs) = (*means + mean, *costs + cost);

@@ -19,6 +19,7 @@ use self::moves::Mover;
 use self::schedule::Schedule;
 use super::seeds::justified;
 use super::{POLL_WORK, meets};
+use crate::cores::Wishes;
 use crate::order::highest_ready_first;
 use crate::random::Random;
 
@@ -71,7 +72,7 @@ impl<'a> Tabu<'a> {
         let order: Vec<_> = order.iter().map(|&task| TaskId::new(task as usize)).collect();
         let devices: Vec<_> =
             nodes[..order.len()].iter().map(|node| layout.devices[node.lane as usize]).collect();
-        justified(problem, &order, &devices, &Options::new())
+        justified(problem, &order, &devices, &Wishes::default())
     }
 
     /// Orders the tasks by the sum of their times in two plans, which keeps every order that the two agree on.
@@ -89,6 +90,6 @@ impl<'a> Tabu<'a> {
         for &task in &order[..random.below(order.len())] {
             devices[task.index()] = first[task].device;
         }
-        justified(problem, &order, &devices, &Options::new())
+        justified(problem, &order, &devices, &Wishes::default())
     }
 }
