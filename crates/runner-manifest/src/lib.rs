@@ -3,9 +3,11 @@
 
 mod compare;
 mod content;
+mod hashes;
 mod inputs;
 mod listing;
 mod lists;
+mod matching;
 mod named;
 mod reason;
 mod recipe;
@@ -21,6 +23,7 @@ use taskgraph::TaskIndex;
 
 pub use self::compare::{Leniency, MANY_FILES, difference, reads_difference, recipe_difference};
 pub use self::content::Hashes;
+pub use self::hashes::{is_awaited, request_hashes_for};
 pub use self::inputs::{Group, Groups, Inputs, Part};
 pub use self::listing::listing;
 pub use self::listing::{Listing, ListingEntry};

@@ -68,14 +68,8 @@ impl Workspace {
                 self.stored.note_values(success.manifest.recipe, values);
             }
         }
-        if let Some(path) = &success.disturbed_by
-            && self.workflow.files.location(path).exists()
-        {
-            let text = format!(
-                "`{path}` changed while `{}` ran, so that task is still due",
-                self.workflow.name(task)
-            );
-            self.workflow.warnings.add("tasks that are still due", text);
+        if let Some(path) = &success.disturbed_by {
+            self.warn_of_disturbance(task, path);
         }
         if self.has_kept(task) {
             let is_disturbed = success.disturbed_by.is_some();
@@ -93,6 +87,17 @@ impl Workspace {
         let success = Arc::new(success);
         self.stored.note(Record::Success(key, entry, success.clone()));
         success
+    }
+
+    /// Tells the user that a file changed under a task, unless it has gone: the command may consume it.
+    pub fn warn_of_disturbance(&mut self, task: TaskIndex, path: &str) {
+        if self.workflow.files.location(path).exists() {
+            let text = format!(
+                "`{path}` changed while `{}` ran, so that task is still due",
+                self.workflow.name(task)
+            );
+            self.workflow.warnings.add("tasks that are still due", text);
+        }
     }
 
     /// Records the manifest that the files belong to which a task keeps between attempts. No task has the default one.

@@ -86,6 +86,11 @@ impl Disposal {
         let _ = delete(&files.location(place), false);
     }
 
+    /// Deletes a module that Python has cached, and would make again. Tells whether it did.
+    pub fn delete_cached_module(&mut self, location: &Path) -> bool {
+        delete(location, false).is_ok()
+    }
+
     /// Deletes a folder if it is empty, and tells whether it did. An output folder stays if it would not come back
     /// as it is: the user's link leads to it, or it is more private than the folder above.
     pub fn delete_folder(&mut self, files: &mut Files, folder: FileId) -> bool {

@@ -6,6 +6,7 @@ mod clean;
 mod commit;
 mod destination;
 mod disposal;
+mod edits;
 mod error;
 mod leftovers;
 mod ownership;

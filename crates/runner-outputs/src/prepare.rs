@@ -10,14 +10,10 @@ use workflow::{Output, Workflow};
 
 use super::ownership::{is_anothers, is_edited_in_place, is_users_input};
 use super::survey::parts;
-use super::transaction::{Copied, Moved, OldEntry};
-use super::{Destination, Disposal, Facts, Found, Occasion, Transaction, destination, evict, survey};
+use super::transaction::{Moved, OldEntry};
+use super::{Destination, Disposal, Facts, Found, Occasion, Transaction, destination, edits, evict, survey};
 use manifest::Workspace;
 use manifest::has_sources;
-
-/// Copying more before each attempt would hold up the run.
-const MOST_COPIED_BYTES: u64 = 256 << 20;
-const MOST_COPIED_FILES: usize = 1000;
 
 /// What is to stay where it is, besides what is not the task's.
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,7 +43,8 @@ pub fn prepare(
         transaction.stayed.extend(found.iter().map(|found| (found.file, found.seen)));
         if is_edited(workflow, task, root, &found) {
             transaction.edited.insert(root);
-            copy_edited(space, disposal, task, &found, transaction);
+            edits::refuse_half_edited(&workflow.files, &found)?;
+            edits::begin(space, disposal, task, output, &found, transaction);
             continue;
         }
         let claim = Claim {
@@ -84,6 +81,10 @@ pub fn preview_preparation(
         let root = space.workflow.files.file(output.path);
         let found = survey(&mut space.workflow.files, output.path);
         if is_edited(&mut space.workflow, task, root, &found) {
+            if let Err(cause) = edits::refuse_half_edited(&space.workflow.files, &found) {
+                let text = format!("task `{}` would fail: {cause}", space.workflow.name(task));
+                disposal.warnings.add("files that are half edited", text);
+            }
             continue;
         }
         let parts = parts_to_move(&mut space.workflow, task, output, &found, clearing);
@@ -111,35 +112,6 @@ fn is_edited(workflow: &mut Workflow, task: TaskIndex, output: FileId, found: &[
     let is_users =
         found.first().is_some_and(|&old| !old.seen.stat.is_folder() && is_users_input(workflow, task, old));
     is_users || is_edited_in_place(workflow, task, output)
-}
-
-/// Copies what a task edits in place, so that a failed edit can be undone.
-fn copy_edited(
-    space: &mut Workspace,
-    disposal: &mut Disposal,
-    task: TaskIndex,
-    found: &[Found],
-    transaction: &mut Transaction,
-) {
-    let edited = found.iter().filter(|found| found.seen.stat.kind == Kind::File);
-    let bytes: u64 = edited.clone().map(|found| found.seen.stat.size).sum();
-    if bytes > MOST_COPIED_BYTES || edited.clone().count() > MOST_COPIED_FILES {
-        return;
-    }
-    for found in edited {
-        // Without a copy, a failed edit is not retried.
-        let Ok(aside) = disposal.copy_out(&mut space.workflow.files, found.file) else { continue };
-        let path = space.workflow.files.name(found.file).to_owned();
-        let claim = Claim {
-            path: path.clone(),
-            before: Some(found.seen.stat),
-            aside: Some(aside.clone()),
-            is_copy: true,
-            since: transaction.since,
-        };
-        space.stored.claim(space.workflow.maker(task), claim);
-        transaction.copies.push(Copied { path, aside });
-    }
 }
 
 /// An old output, but for the parts of a folder that are not the task's.

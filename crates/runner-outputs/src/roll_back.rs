@@ -8,20 +8,19 @@ use workflow::Workflow;
 use super::ownership::is_users_input;
 use super::survey::parts;
 use super::transaction::Moved;
-use super::{Destination, Disposal, Facts, Found, Occasion, Transaction, destination, survey};
+use super::{Destination, Disposal, Facts, Found, Occasion, Transaction, destination, edits, survey};
 use manifest::Workspace;
 
-/// Gives a file that the attempt has half edited in place, if there is one that could not be put back.
+/// With `has_sources`, what the attempt wrote could be made again.
 pub fn roll_back(
     space: &mut Workspace,
     disposal: &mut Disposal,
     task: TaskIndex,
     transaction: Transaction,
     has_sources: bool,
-) -> Option<String> {
+) {
     let workflow = &mut space.workflow;
     let mut failures = Vec::new();
-    let mut spoilt = None;
     for output in workflow.outputs(task).to_vec() {
         let root = workflow.files.file(output.path);
         if !transaction.looked_at.contains(&root) {
@@ -29,7 +28,9 @@ pub fn roll_back(
         }
         let found = survey(&mut workflow.files, output.path);
         if transaction.edited.contains(&root) {
-            spoilt = spoilt.or(edited_without_copy(&workflow.files, &found, &transaction));
+            if !output.is_kept {
+                note_spoilt(workflow, task, &edits::spoilt(&workflow.files, &found, &transaction));
+            }
             continue;
         }
         let stays = |entry: &Found| output.is_kept || transaction.stayed.contains_key(&entry.file);
@@ -46,6 +47,7 @@ pub fn roll_back(
         }
     }
 
+    let maker = workflow.maker(task);
     let files = &mut workflow.files;
     let mut is_all_back = true;
     for copy in &transaction.copies {
@@ -55,7 +57,9 @@ pub fn roll_back(
             disposal.delete_spare(files, &copy.aside);
         } else if let Err(cause) = disposal.bring_back(files, &copy.path, &copy.aside) {
             failures.push(cause);
-            spoilt = Some(copy.path.clone());
+            for found in survey(files, file.shortest_path()) {
+                edits::mark_half_edited(files, maker, found);
+            }
             is_all_back = false;
         }
     }
@@ -70,19 +74,19 @@ pub fn roll_back(
     }
     // Otherwise the next run tries again.
     if is_all_back {
-        space.stored.release(workflow.maker(task));
+        space.stored.release(maker);
     }
-    spoilt
 }
 
-fn edited_without_copy(files: &Files, found: &[Found], transaction: &Transaction) -> Option<String> {
-    let copied = FxHashSet::from_iter(transaction.copies.iter().map(|copy| copy.path.as_str()));
-    let old = found
-        .iter()
-        .filter(|entry| entry.seen.stat.kind == Kind::File && transaction.stayed.contains_key(&entry.file));
-    let mut changed =
-        old.filter(|entry| !transaction.is_untouched(**entry)).map(|entry| files.name(entry.file));
-    changed.find(|name| !copied.contains(name)).map(str::to_owned)
+fn note_spoilt(workflow: &mut Workflow, task: TaskIndex, spoilt: &[Found]) {
+    let Some(first) = spoilt.first() else { return };
+    let (name, path) = (workflow.name(task), workflow.files.name(first.file));
+    let text = format!("task `{name}` has left `{path}` half edited, and no copy of it could be kept");
+    workflow.warnings.add("files that are half edited", text);
+    let maker = workflow.maker(task);
+    for &found in spoilt {
+        edits::mark_half_edited(&mut workflow.files, maker, found);
+    }
 }
 
 /// Takes away something that was not there before the attempt.

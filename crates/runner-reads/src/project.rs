@@ -100,9 +100,14 @@ impl Project {
     }
 
     /// Python keeps a source's time in whole seconds, so it misses an edit in the second in which it cached the
-    /// module. This deletes such modules, and tells whether a command has used one and so must run again.
+    /// module. This has `delete` take such modules away, and tells whether a command has used one and so must run again.
     /// `began` is the file system's time at its start, in nanoseconds.
-    pub fn discard_stale_modules(&mut self, unsifted: &Accesses, began: u64) -> bool {
+    pub fn discard_stale_modules(
+        &mut self,
+        unsifted: &Accesses,
+        began: u64,
+        mut delete: impl FnMut(&Path) -> bool,
+    ) -> bool {
         let modified = |path: &Path| path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
         let mut has_used_one = false;
         for cached in unsifted.read.iter().filter(|path| python::is_cached_module(path)) {
@@ -119,7 +124,7 @@ impl Project {
             if let Some((compiled, edited)) = compiled.zip(modified(&source))
                 && compiled < edited
                 && compiled.as_secs() == edited.as_secs()
-                && std::fs::remove_file(cached).is_ok()
+                && delete(cached)
             {
                 self.discarded.insert(cached.clone());
                 has_used_one = true;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use cache::{Candidate, Content};
 use ledger::files::{Digest, FileId, Files, Kind, Made, Origin, Stamp, Stat, Trust, hash_of_link, mode};
-use ledger::state::manifest::{List, Manifest};
+use ledger::state::manifest::{Fact, List, Manifest};
 use ledger::state::record::Success;
 use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
@@ -15,8 +15,8 @@ use taskgraph::TaskIndex;
 use crate::judge::follows_reruns;
 use manifest::Workspace;
 use manifest::{
-    Hashes, Leniency, Look, leaves_needed_file, newly_needed_files, outputs_read, reads_difference,
-    written_by,
+    Leniency, Look, leaves_needed_file, newly_needed_files, outputs_read, reads_difference,
+    request_hashes_for, written_by,
 };
 use outputs::{
     Clearing, Disposal, Evidence, Transaction, Written, commit, files_of_success, prepare,
@@ -124,7 +124,7 @@ fn content(files: &Files, file: FileId) -> Option<Content> {
     }
 }
 
-/// A result that was made by a task's recipe from its stated inputs.
+/// A result that was made by a task's recipe.
 pub(crate) struct Match {
     candidate: Candidate,
     manifest: Manifest,
@@ -147,14 +147,10 @@ pub(crate) fn look_up(
         let paths = FxHashSet::from_iter(candidate.entry().files.iter().map(|file| file.path.as_str()));
         !paths.is_empty() && required.clone().all(|(_, path)| paths.contains(path))
     });
-    if candidates.is_empty() {
-        return Vec::new();
-    }
-    let inputs = look.inputs.facts(space, Hashes::Await);
     let mut matches = Vec::new();
     for candidate in candidates {
         let manifest = Manifest::decode(&candidate.entry().reads);
-        if let Some(manifest) = manifest.filter(|it| it.recipe == look.recipe && it.inputs == inputs) {
+        if let Some(manifest) = manifest.filter(|it| it.recipe == look.recipe) {
             for (digest, bytes) in &candidate.entry().lists {
                 if space.lists.get(&space.stored, digest).is_none() {
                     space.lists.add(List::from_bytes(bytes.clone()));
@@ -188,6 +184,15 @@ struct Plan {
 }
 
 impl Match {
+    /// Has the large files read that it may have been made from, and gives those that are being read.
+    pub fn request_hashes(&self, space: &mut Workspace) -> Vec<FileId> {
+        request_hashes_for(space, &self.manifest)
+    }
+
+    pub fn has_inputs(&self, inputs: &[Fact]) -> bool {
+        self.manifest.inputs == inputs
+    }
+
     /// The outputs of other tasks that its command read without saying so.
     pub fn outputs_read(&self, space: &mut Workspace) -> Vec<FileId> {
         self.manifest.reads.lists().flat_map(|digest| outputs_read(space, digest).to_vec()).collect()

@@ -42,7 +42,7 @@ pub enum Origin {
     Doubtful,
     /// It counts as the task's output, but holds what no task is known to have made.
     Adopted,
-    /// It is the user's, and the task edits it in place.
+    /// It is the user's, and the task edits it in place. In a record of no success, it is half edited.
     Edited,
     /// It appeared in the task's folder while other tasks ran, as an index does beside its data.
     Beside,

@@ -15,7 +15,7 @@ use super::manifest::{List, Manifest};
 use super::old::{self, Header, OldSuccess};
 use super::record::{Entry, Last, Measurement, Record, Success};
 use crate::error::{Error, Result};
-use crate::files::Digest;
+use crate::files::{Digest, Stat};
 
 const VERSION: u64 = 4;
 /// The first version whose records are frames.
@@ -28,6 +28,15 @@ const FEW_BYTES: usize = 1 << 16;
 const MEASUREMENT_BYTES: usize = 64;
 /// About what a success takes, besides its inputs.
 const TASK_BYTES: usize = 160;
+
+/// The successes that stand only if some files have held still.
+#[derive(Debug, Default)]
+pub struct Unconfirmed {
+    /// The keys of their tasks.
+    pub tasks: FxHashSet<u64>,
+    /// The files, with what they were taken to be.
+    pub files: Vec<(Box<str>, Stat)>,
+}
 
 /// A journal, replayed.
 #[derive(Debug, Default)]
@@ -42,6 +51,8 @@ pub struct History {
     pub shortages: FxHashMap<u64, u64>,
     /// The tasks that the latest run has started and not ended.
     pub underway: FxHashSet<u64>,
+    /// What a run has yet to look at, or was killed before it could.
+    pub unconfirmed: Unconfirmed,
     /// Whether more than the end was damaged.
     pub damaged: bool,
     pub(super) header: Header,
@@ -116,6 +127,11 @@ impl History {
                 self.set(task, entry, None);
                 self.old_successes.insert(task, success);
             }
+            Record::Unconfirmed { task, files } => {
+                self.unconfirmed.tasks.insert(task);
+                self.unconfirmed.files.extend(files);
+            }
+            Record::Confirmed => self.unconfirmed = Unconfirmed::default(),
             Record::KeptFor(task, manifest) => _ = self.kept_for.insert(task, manifest),
             Record::List(bytes) => {
                 let list = List::from_bytes(bytes);
@@ -205,6 +221,10 @@ impl History {
                 (None, Some(success)) => Record::Success(task, *entry, success.clone()),
                 (None, None) => Record::Task(task, *entry),
             });
+        }
+        let mut files = self.unconfirmed.files.clone();
+        for &task in &self.unconfirmed.tasks {
+            add(Record::Unconfirmed { task, files: std::mem::take(&mut files) });
         }
         for (&task, manifest) in &self.kept_for {
             add(Record::KeptFor(task, manifest.clone()));

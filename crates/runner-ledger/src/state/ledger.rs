@@ -28,7 +28,7 @@ pub struct Claim {
     pub before: Option<Stat>,
     /// Where that goes, if it is moved or copied.
     pub aside: Option<String>,
-    /// Whether `aside` is a copy of a file that the attempt edits in place.
+    /// Whether the attempt edits it in place. Then `aside` is a copy, if one was made.
     pub is_copy: bool,
     /// When the run began, by the file system's clock.
     pub since: u64,

@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::manifest::Manifest;
 use super::old::{OldMeasurement, OldSuccess};
+use crate::files::Stat;
 
 /// The hash by which stored state knows a pipeline, a task, a type or a kind of device.
 pub fn key(name: &str) -> u64 {
@@ -115,4 +116,13 @@ pub enum Record {
     },
     /// What an attempt took.
     Measured(Measurement),
+    /// A task's next success stands only if some files have held still, which is yet to be seen.
+    Unconfirmed {
+        /// The task.
+        task: u64,
+        /// Those that no such record has named since the last `Confirmed`, with what they were taken to be.
+        files: Vec<(Box<str>, Stat)>,
+    },
+    /// Those files have been looked at, and the successes that they disturbed are recorded so.
+    Confirmed,
 }

@@ -56,15 +56,16 @@ fn a_module_that_was_edited_in_the_second_of_its_caching_is_discarded() {
     };
     let mut project = Project::of(folder.path());
     let used = Accesses { read: vec![cached.clone()], ..Accesses::default() };
+    let delete = |path: &Path| fs::remove_file(path).is_ok();
     set_time(&cached, 9500);
     set_time(&source, 9400);
-    assert!(!project.discard_stale_modules(&used, 0));
+    assert!(!project.discard_stale_modules(&used, 0, delete));
     set_time(&source, 9600);
-    assert!(project.discard_stale_modules(&used, 0) && !cached.exists());
+    assert!(project.discard_stale_modules(&used, 0, delete) && !cached.exists());
     // It is cached anew, after one command began and before another did.
     set_time(&cached, 12_000);
-    assert!(project.discard_stale_modules(&used, 11_000_000_000));
-    assert!(!project.discard_stale_modules(&used, 13_000_000_000));
+    assert!(project.discard_stale_modules(&used, 11_000_000_000, delete));
+    assert!(!project.discard_stale_modules(&used, 13_000_000_000, delete));
 }
 
 #[test]

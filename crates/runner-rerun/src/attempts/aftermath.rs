@@ -230,7 +230,7 @@ impl Review<'_, '_> {
         if group.members.len() >= MANY_FILES
             && !touched.clone().any(|&file| group.holds(file))
             && let Some(deferred) = &mut self.deferred
-            && deferred.takes_group(group)
+            && deferred.takes_group(&self.space.workflow.files, group)
         {
             self.found.is_deferred = true;
             return None;

@@ -31,6 +31,7 @@ impl Reading<'_> {
         let is_input = look.inputs.index();
         let mut traced = Traced::default();
         traced.is_complete = self.trace.is_complete;
+        traced.matched.clone_from(&self.trace.matched);
         let mut met = FxHashSet::from_iter(look.named.files.iter().map(|member| member.path));
         for &path in &self.trace.read {
             let file = self.space.workflow.files.follow_as_last_seen(path);
@@ -77,7 +78,7 @@ impl Reading<'_> {
         if self.trace.read.len() >= MANY_FILES
             && !is_output
             && let Some(deferred) = &mut self.deferred
-            && let Some(stat) = deferred.takes_file(files, file)
+            && let Some(stat) = deferred.takes_file(files, file, self.began)
         {
             found.is_deferred = true;
             return (stat.kind == Kind::File).then_some(Member { path, file: Some(file), stat });

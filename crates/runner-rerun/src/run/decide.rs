@@ -8,6 +8,7 @@ use workflow::Edge;
 use super::PipelineRun;
 use super::advance::{learn_edges, recorded_outputs_read};
 use super::results::{outputs_signature, settle_anew};
+use super::waits;
 use crate::Reason;
 use crate::attempts::{is_resuming, leftovers, warn_of_inputs};
 use crate::judge::{Verdict, count_followed, follows_reruns};
@@ -30,7 +31,10 @@ pub(super) fn decide(run: &mut PipelineRun, task: TaskIndex) {
         run.states.set(&run.space.workflow, task, State::Waiting);
         return;
     }
-    let is_retry = run.tried.contains_key(&task);
+    if waits::wait(run, task, |run| waits::request_for_judge(run, task, look.as_ref())) {
+        return;
+    }
+    let is_retry = run.tried.contains(&task);
     if !is_retry && !is_due(run, task, look.as_ref()) {
         run.states.set(&run.space.workflow, task, State::UpToDate);
         run.temps.note_done(&mut run.space.workflow, task);
@@ -85,9 +89,20 @@ fn may_restore(run: &PipelineRun, task: TaskIndex) -> bool {
         && !run.adopted.contains(&run.space.workflow[task].key)
 }
 
-/// Tells whether the task has moved on: it is restored, or waits for the writer of a file that a result was made from.
+/// Tells whether the task has moved on: it is restored, or waits for hashes, or for the writer of a file that a result
+/// was made from.
 fn try_to_restore(run: &mut PipelineRun, task: TaskIndex, look: &Look) -> bool {
-    let matches = restore::look_up(&mut run.space, &run.disposal, task, look);
+    let mut matches = restore::look_up(&mut run.space, &run.disposal, task, look);
+    let request = |run: &mut PipelineRun| {
+        matches.iter().flat_map(|found| found.request_hashes(&mut run.space)).collect()
+    };
+    if waits::wait(run, task, request) {
+        return true;
+    }
+    if !matches.is_empty() {
+        let inputs = look.inputs.facts(&mut run.space, Hashes::Await);
+        matches.retain(|found| found.has_inputs(&inputs));
+    }
     if matches.is_empty() {
         return false;
     }

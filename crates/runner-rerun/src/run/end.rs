@@ -23,7 +23,9 @@ pub(super) fn examine(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, has_
     let missing = if has_ended_well { missing_output(&run.space.workflow, task) } else { None };
     let attempt = &run.running[&task];
     let began = attempt.moment;
-    let is_stale = end.accesses.is_some_and(|it| run.space.project.discard_stale_modules(it, attempt.began));
+    let delete = |module: &_| run.disposal.delete_cached_module(module);
+    let is_stale =
+        end.accesses.is_some_and(|it| run.space.project.discard_stale_modules(it, attempt.began, delete));
     let trace = Trace::new(&mut run.space, end.accesses, attempt.began);
     let outputs = trace.outputs(&mut run.space, task);
     let known_temps = run.space.workflow.temp_inputs.get(&task).map(Vec::len);
@@ -68,7 +70,9 @@ pub(super) fn succeed(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, seco
     let space = &mut run.space;
     // A temporary file may be gone before the run ends, and so too late for a shared cache.
     let has_temp = space.workflow.outputs(task).iter().any(|output| output.is_temp);
-    let may_defer = seconds < QUICK_SECONDS && !attempt.is_adopted && !has_temp;
+    // Only a look of its own can show that the command itself disturbs its files.
+    let was_disturbed = space.success(task).is_some_and(|success| success.disturbed_by.is_some());
+    let may_defer = seconds < QUICK_SECONDS && !attempt.is_adopted && !has_temp && !was_disturbed;
     let mut aftermath = review(space, task, &mut attempt, may_defer.then_some(&mut run.deferred));
 
     let standing = if run.temps.remade.contains(&task) { space.success(task) } else { None };
@@ -142,14 +146,8 @@ pub(super) fn set_back(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, set
     }
     // What a job left with no run watching, the user may have edited since.
     let is_replaceable = !aftermath.has_lost_source && !attempt.is_adopted;
-    let spoilt = roll_back(space, &mut run.disposal, task, attempt.transaction, is_replaceable);
-    if let Some(path) = &spoilt {
-        let name = space.workflow.name(task);
-        let text = format!("task `{name}` has left `{path}` half edited, and no copy of it could be kept");
-        space.workflow.warnings.add("files that are half edited", text);
-    }
-    let earlier = run.tried.remove(&task).flatten();
-    run.tried.insert(task, spoilt.or(earlier));
+    roll_back(space, &mut run.disposal, task, attempt.transaction, is_replaceable);
+    run.tried.insert(task);
     space.workflow[task].ready_since = space.workflow.files.tick();
     if matches!(setback, Setback::Failed { .. }) {
         space.stored.set_last(space.workflow[task].key, Last::Failed);

@@ -4,6 +4,7 @@ mod advance;
 mod decide;
 mod end;
 mod results;
+mod waits;
 
 use std::path::Path;
 
@@ -15,6 +16,7 @@ use taskgraph::TaskIndex;
 use workflow::{Origin, Workflow};
 
 use self::results::Hashing;
+use self::waits::Waits;
 use crate::Reason;
 use crate::attempts::{self, Attempt, Begun, Deferred, End, Finding, Setback, Start, TakenUp};
 use crate::error::{Error, Result};
@@ -52,8 +54,9 @@ pub struct PipelineRun {
     deferred: Deferred,
     running: FxHashMap<TaskIndex, Attempt>,
     hashing: Vec<Hashing>,
-    /// Tasks whose last attempt in this run did not succeed, each with the file that it has left half edited, if any.
-    tried: FxHashMap<TaskIndex, Option<String>>,
+    waits: Waits,
+    /// Tasks whose last attempt in this run did not succeed.
+    tried: FxHashSet<TaskIndex>,
     /// Ready tasks that wait for a successor to stop reading their outputs.
     held: Vec<TaskIndex>,
     /// Tasks that have been restored, and that the caller has not heard of.
@@ -95,6 +98,7 @@ impl PipelineRun {
             workflow.warnings.add("damaged files", text);
         }
         let mut space = Workspace::new(workflow, stored).map_err(Error::Workflow)?;
+        Deferred::catch_up(&mut space);
         Migration::all(&mut space, &disposal, 0);
         advance::learn_recorded_edges(&mut space, 0);
         Ok(Self {
@@ -106,7 +110,8 @@ impl PipelineRun {
             deferred: Deferred::default(),
             running: FxHashMap::default(),
             hashing: Vec::new(),
-            tried: FxHashMap::default(),
+            waits: Waits::default(),
+            tried: FxHashSet::default(),
             held: Vec::new(),
             restored: Vec::new(),
             adopted,
@@ -184,9 +189,9 @@ impl PipelineRun {
         !self.running.is_empty()
     }
 
-    /// Whether any success waits for hashes.
+    /// Whether any success, or any task that is to be judged, waits for hashes.
     pub fn is_hashing(&self) -> bool {
-        !self.hashing.is_empty()
+        !self.hashing.is_empty() || !self.waits.is_empty()
     }
 
     /// The tasks whose state has changed since the last call, or since they were first judged.
@@ -311,6 +316,8 @@ impl PipelineRun {
         self.space.workflow.files.tick();
         self.disposal.cache.give_way(0);
         results::record_hashed(self);
+        self.waits.is_allowed = true;
+        waits::release(self);
     }
 
     /// Judges every task that is ready, and those that become so because others are up to date or restored.
@@ -339,12 +346,7 @@ impl PipelineRun {
     pub fn begin(&mut self, task: TaskIndex, number: u32, kind: &str, cores: u32) -> Result<Begun> {
         let is_forced = self.targets.forcing(task).is_some() && number == 1;
         let start = Start { number, kind, cores, is_forced };
-        let (attempt, mut begun) = attempts::begin(&mut self.space, &mut self.disposal, task, start);
-        if let Some(Some(path)) = self.tried.get(&task) {
-            let cause =
-                format!("its last attempt has left `{path}` half edited; put that right, and run again");
-            begun.invocation = Err(cause);
-        }
+        let (attempt, begun) = attempts::begin(&mut self.space, &mut self.disposal, task, start);
         if let Err(error) = self.flush() {
             outputs::roll_back(&mut self.space, &mut self.disposal, task, attempt.transaction, true);
             return Err(error);

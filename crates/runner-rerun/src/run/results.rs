@@ -67,12 +67,16 @@ fn record(run: &mut PipelineRun, hashing: Hashing) {
         manifest,
     };
     restore::withdraw_partial_results(space, &run.disposal, &success.manifest);
+    let key = space.workflow[task].key;
+    let is_unconfirmed = aftermath.is_deferred && success.disturbed_by.is_none();
+    if is_unconfirmed {
+        run.deferred.announce(space, key);
+    }
     let success = space.note_success(task, success);
-    let entry = restore::entry(space, task, look, &success, hashing.seconds as f32);
-    if aftermath.is_deferred && success.disturbed_by.is_none() {
-        run.deferred.add_success(task, entry);
-    } else if let Some(entry) = entry {
-        run.disposal.cache.record(entry);
+    match restore::entry(space, task, look, &success, hashing.seconds as f32) {
+        Some(entry) if is_unconfirmed => run.deferred.hold(key, entry),
+        Some(entry) => run.disposal.cache.record(entry),
+        None => {}
     }
     settle_anew(run, task, State::Succeeded, &hashing.written.links, hashing.before);
     if hashing.is_rejudged {

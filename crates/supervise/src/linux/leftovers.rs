@@ -184,3 +184,36 @@ pub(super) fn stray_groups(pipe: u64, outputs: &[PathBuf]) -> Vec<pid_t> {
 fn stamp(path: &Path) -> Option<Stamp> {
     fs::metadata(path).ok().map(|status| (status.len(), status.modified().ok()))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+    use std::time::Instant;
+
+    use super::*;
+
+    #[test]
+    fn an_idle_writer_is_waited_for_until_it_has_written_nothing_for_long() {
+        let output = tempfile::NamedTempFile::new().unwrap();
+        let mut sleep = Command::new("sleep");
+        let mut writer =
+            sleep.arg("60").stdin(Stdio::null()).stdout(output.reopen().unwrap()).spawn().unwrap();
+        let members = [writer.id() as pid_t];
+        let start = Instant::now();
+        while Activity::of(&members, &[]).is_busy {
+            assert!(start.elapsed() < Duration::from_secs(30), "`sleep` does not");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let mut leftovers = Leftovers::new(vec![output.path().into()], true, Duration::ZERO);
+        let mut judge = |seconds| match leftovers.judge(&members, Duration::from_secs(seconds)) {
+            Verdict::Wait { notice } => format!("wait {}", notice.unwrap_or_default()),
+            Verdict::Stop { failure } => format!("stop {}", failure.unwrap_or_default()),
+        };
+        assert_eq!(judge(1), "wait ");
+        assert!(judge(29).starts_with("wait a command has ended; waiting for `sleep`, which has"));
+        fs::write(&output, "late").unwrap();
+        assert_eq!([judge(40), judge(69)], ["wait ", "wait "]);
+        assert!(judge(70).starts_with("stop `sleep` was left running with"));
+        writer.kill().and_then(|()| writer.wait()).unwrap();
+    }
+}

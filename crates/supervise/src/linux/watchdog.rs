@@ -4,10 +4,10 @@
 //! that pipe however the supervisor ends. The shell then reads a list of process groups from a file in
 //! memory, and kills them. It costs nothing meanwhile, no signal meant for the supervisor or its group
 //! reaches it, and it holds the caller's lock until it is done.
-//! Having killed, it touches the lock, and waits out a tick of the clock by which files get their times.
+//! Having killed, or if the supervisor was, it touches the lock, and waits out a tick of the clock by which files get their times.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -25,10 +25,10 @@ end() {
     done
     kill -s KILL -- "-$1" "$1"
 }
-read -r _
+read -r farewell
 read -r groups <&2
 for group in $groups; do end "$group" 2> /dev/null; done
-if [ -n "$groups" ] && [ -f /proc/$$/fd/1 ]; then touch /proc/$$/fd/1; sleep 0.012; fi 2> /dev/null
+if [ -n "$groups" -o -z "$farewell" ] && [ -f /proc/$$/fd/1 ]; then touch /proc/$$/fd/1; sleep 0.012; fi 2> /dev/null
 "#;
 
 /// The characters per entry. A process id has at most seven digits.
@@ -109,6 +109,7 @@ impl Watchdog {
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
+        let _ = self.shell.stdin.as_ref().map(|mut pipe| pipe.write_all(b"done\n"));
         // Waiting closes the pipe, so whatever is still listed is killed.
         let _ = self.shell.wait();
     }

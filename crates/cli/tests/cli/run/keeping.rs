@@ -169,6 +169,37 @@ fn an_edit_in_place_that_fails_or_is_killed_is_undone() {
 }
 
 #[test]
+fn a_failed_edit_that_is_too_large_to_undo_is_not_repeated_until_the_user_has_seen_to_it() {
+    for (output, is_killed) in [("d", false), ("d", true), ("d/v", false), ("d/v", true)] {
+        let folder = pausing(&format!(
+            "{{name='t', retries=1, inputs=['{output}'], outputs=['{output}'], check='time', run='echo >> d/v; echo >> starts; PAUSE; [ -e ok ]'}}"
+        ));
+        folder.write("d/v", "");
+        let file = fs::File::options().write(true).open(folder.path("d/v")).unwrap();
+        match output {
+            "d" => (0..1000).for_each(|number| folder.write(&format!("d/{number}"), "")),
+            _ => file.set_len(257 << 20).unwrap(),
+        }
+        folder.run_and_meanwhile(&[], |run| {
+            if is_killed {
+                run.signal(Signal::SIGKILL);
+            }
+        });
+        let lock = fs::File::open(folder.path(".hetsched/lock")).unwrap();
+        eventually("the watchdog to end", || lock.try_lock().is_ok());
+        drop(lock);
+        folder.write("ok", "");
+        for args in [&[][..], &["--force"]] {
+            folder.run(args).exits(1).says("has left `d/v` half edited");
+        }
+        folder.run(&["--dry-run"]).says("`t` would fail");
+        file.set_modified(std::time::SystemTime::now()).unwrap();
+        folder.run_and_meanwhile(&[], |_| {}).exits(0);
+        assert_eq!(folder.read("starts"), "\n\n", "{output}, killed: {is_killed}");
+    }
+}
+
+#[test]
 fn kept_files_serve_only_the_manifest_that_made_them() {
     let folder = Folder::new(
         "{name='t', inputs=['in'], outputs=['o'], keep='k/', run='[ -e k/x ] || { cp in k/x; echo >> starts; }; [ -e ok ]; cp k/x o'}",

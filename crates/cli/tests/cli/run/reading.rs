@@ -149,6 +149,72 @@ fn an_edit_that_is_undone_among_many_quick_tasks_is_found_when_the_run_ends() {
 }
 
 #[test]
+fn so_is_one_that_is_undone_after_a_kill_and_then_no_other_task_runs_again() {
+    for inputs in ["", "'lib',"] {
+        let folder = Folder::new(&format!(
+            "{{name='a', inputs=[{inputs}], outputs=['a'], run='cat lib/* > a'}},
+             {{name='b', inputs=[{inputs} 'a'], outputs=['b'], run='sh gate.sh b; cat lib/* > b'}},
+             {{name='c', inputs=['b'], outputs=['c'], run='sh gate.sh c; cp b c'}}"
+        ));
+        folder.write("gate.sh", "echo > began-$1; until [ -e go-$1 ]; do sleep 0.01; done");
+        (0..100).for_each(|number| folder.write(&format!("lib/{number}"), "main"));
+        let kill_at_c = |args: &[&str], meanwhile: &str| {
+            let started = folder.start(args);
+            folder.await_line("began-b");
+            if !meanwhile.is_empty() {
+                folder.write("lib/7", meanwhile);
+            }
+            folder.write("go-b", "");
+            folder.await_line("began-c");
+            drop(started);
+            let lock = fs::File::open(folder.path(".hetsched/lock")).unwrap();
+            eventually("the watchdog to end", || lock.try_lock().is_ok());
+            folder.write("go-c", "");
+        };
+        kill_at_c(&[], "");
+        assert_eq!(folder.reruns(""), "c");
+        ["began-b", "began-c", "go-b", "go-c"].into_iter().for_each(|sign| folder.remove(sign));
+        kill_at_c(&["--force"], "test");
+        folder.write("lib/7", "main");
+        folder.reruns("`lib/7` changed while it ran");
+        assert_eq!(folder.read("c"), "main".repeat(100));
+    }
+}
+
+#[test]
+fn beside_the_pipeline_a_new_name_counts_only_if_a_pattern_could_match_it() {
+    let folder = Folder::new(
+        "{name='some', outputs=['r/some'], run='sh some.sh > r/some'}, {name='all', outputs=['r/all'], run='ls > r/all; echo *.csv'},
+         {name='hidden', outputs=['r/hidden'], run='cat $(cat pattern.txt) *.csv > r/hidden'}",
+    );
+    folder.write("some.sh", "cat *.csv *.tsv || true");
+    folder.write("pattern.txt", "*.dat");
+    ["a.csv", "x.dat", "old.md"].into_iter().for_each(|path| folder.write(path, "1"));
+    folder.reruns("it has not run before");
+    folder.write("notes.md", "");
+    assert_eq!(folder.reruns("`notes.md` is new"), "all hidden");
+    folder.remove("old.md");
+    assert_eq!(folder.reruns("`old.md` is gone"), "all hidden");
+    folder.write("b.tsv", "2");
+    assert_eq!([folder.reruns("`b.tsv` is new"), folder.read("r/some")], ["some all hidden", "12"]);
+}
+
+#[test]
+#[ignore = "needs make"]
+fn the_sources_of_objects_that_were_built_by_hand_count() {
+    let folder = Folder::new("{name='t', outputs=['app'], run='make'}");
+    folder.write("Makefile", "app: a.o b.o\n\tcat $^ > $@\n%.o: %.c\n\tcp $< $@\n");
+    ["a.c", "b.c", "a.o", "b.o"].into_iter().for_each(|path| folder.write(path, "1"));
+    folder.reruns("it has not run before");
+    folder.write("notes.md", "");
+    folder.is_settled();
+    for (path, whole) in [("a.c", "21"), ("b.c", "22")] {
+        folder.write(path, "2");
+        assert_eq!([folder.reruns(&format!("`{path}` changed")), folder.read("app")], ["t", whole]);
+    }
+}
+
+#[test]
 fn what_went_into_a_file_that_a_task_left_and_builds_on_still_counts() {
     let folder = Folder::new("{name='t', outputs=['o'], run='sh build.sh'}");
     let build = "for x in a b; do [ $x.o -nt $x.c ] || { sleep 0.02; cat $x.c > $x.o; }; done; cat fail || cat a.o b.o > o";
