@@ -8,7 +8,8 @@ const FLAGS: &[&str] = &[
     "--edition=2024",
     "--crate-type=cdylib",
     "--crate-name=read_tracer_preload",
-    "-Copt-level=2",
+    // Each page costs every traced process a little.
+    "-Copt-level=s",
     "-Clto",
     "-Ccodegen-units=1",
     "-Cpanic=abort",

@@ -85,7 +85,7 @@ impl<'a> Speller<'a> {
 
     /// Links are resolved only as far as is needed to reach a root. Under one, they are part of what was read.
     pub fn spell(&mut self, path: &[u8]) -> Vec<u8> {
-        let path = self.without_parents(tidy(path));
+        let path = if is_plain(path) { path.to_vec() } else { self.without_parents(tidy(path)) };
         if self.roots.contain(&path) {
             return path;
         }
@@ -133,6 +133,14 @@ impl<'a> Speller<'a> {
         }
         self.folders[folder].as_deref()
     }
+}
+
+/// Whether a path surely has no `.`, `..` or needless slash.
+fn is_plain(path: &[u8]) -> bool {
+    let pairs = path.iter().zip(path.iter().skip(1));
+    let has_odd_step =
+        pairs.fold(false, |found, (&a, &b)| found | ((a == b'/') & ((b == b'/') | (b == b'.'))));
+    !has_odd_step && path.starts_with(b"/") && !path.ends_with(b"/")
 }
 
 /// Without `.`, and without slashes that are doubled or at the end.

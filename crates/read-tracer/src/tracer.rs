@@ -11,7 +11,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
 
 use crate::layout::{FIRST_RECORD, PRELOAD, SANITIZER, VARIABLE};
 use crate::program::{Class, DEFAULT_PATH, HEAD_BYTES, MOST_INTERPRETERS, Sight, classify, hands_work_over};
@@ -36,6 +38,8 @@ struct Shared {
     descriptors: String,
     library: File,
     log_bytes: u64,
+    /// What can be seen of each program that has been started, by its device, inode and time of change.
+    sights: Mutex<FxHashMap<[u64; 4], Sight>>,
 }
 
 impl Tracer {
@@ -56,7 +60,8 @@ impl Tracer {
         library.write_all(LIBRARY)?;
         // The number that `/proc` knows this process by, which in a container need not be its id.
         let descriptors = format!("/proc/{}/fd", fs::read_link("/proc/self")?.display());
-        let shared = Shared { roots: Roots::new(roots)?, descriptors, library, log_bytes };
+        let shared =
+            Shared { roots: Roots::new(roots)?, descriptors, library, log_bytes, sights: Mutex::default() };
         check_loadable(&shared.path_of(&shared.library))?;
         Ok(Self(Arc::new(shared)))
     }
@@ -84,6 +89,28 @@ impl Tracer {
 impl Shared {
     fn path_of(&self, file: &File) -> String {
         format!("{}/{}", self.descriptors, file.as_raw_fd())
+    }
+
+    /// What can be seen of the program at `path`, or `None` if there is none. It is added to `files`.
+    fn inspect(&self, path: PathBuf, cwd: &Path, files: &mut Vec<PathBuf>) -> Option<Sight> {
+        let status = fs::metadata(&path).ok()?;
+        if !status.is_file() || status.mode() & 0o111 == 0 || files.len() > MOST_INTERPRETERS {
+            return None;
+        }
+        let sights = || self.sights.lock().unwrap_or_else(PoisonError::into_inner);
+        let identity = [status.dev(), status.ino(), status.ctime() as u64, status.ctime_nsec() as u64];
+        if let Some(&sight) = sights().get(&identity) {
+            files.push(path);
+            return Some(sight);
+        }
+        let mut head = [0; HEAD_BYTES];
+        let len = File::open(&path).and_then(|file| file.read_at(&mut head, 0));
+        files.push(path);
+        let Ok(len) = len else { return Some(Sight::Closed) };
+        match classify(status.mode(), &head[..len]) {
+            Class::Program(sight) => Some(*sights().entry(identity).or_insert(sight)),
+            Class::Script(interpreter) => self.inspect(cwd.join(OsStr::from_bytes(interpreter)), cwd, files),
+        }
     }
 }
 
@@ -129,11 +156,11 @@ impl Trace {
         let cwd = std::path::absolute(cwd).unwrap_or_default();
         let mut files = Vec::new();
         let sight = if program.as_bytes().contains(&b'/') {
-            inspect(cwd.join(program), &cwd, &mut files)
+            self.shared.inspect(cwd.join(program), &cwd, &mut files)
         } else {
             let folders = variable("PATH").unwrap_or(DEFAULT_PATH.into());
             let mut candidates = std::env::split_paths(&folders).map(|folder| cwd.join(folder).join(program));
-            candidates.find_map(|path| inspect(path, &cwd, &mut files))
+            candidates.find_map(|path| self.shared.inspect(path, &cwd, &mut files))
         };
         let is_seen = sight == Some(Sight::Seen) && !hands_work_over(program.as_bytes());
         self.program = Program { name: program.into(), files, is_seen };
@@ -172,28 +199,17 @@ impl Trace {
     }
 
     fn read_log(&self) -> io::Result<Log> {
-        let mut end = [0; 8];
-        self.log.read_exact_at(&mut end, 0)?;
-        let len = u64::from_ne_bytes(end).min(self.shared.log_bytes) as usize;
-        let mut bytes = vec![0; len.max(FIRST_RECORD)];
+        // A short command's log needs no second read.
+        let mut bytes = vec![0; 512];
         self.log.read_exact_at(&mut bytes, 0)?;
+        let end = bytes.first_chunk().map_or(0, |&end| u64::from_ne_bytes(end));
+        let len = (end.min(self.shared.log_bytes) as usize).max(FIRST_RECORD);
+        if len > bytes.len() {
+            bytes = vec![0; len];
+            self.log.read_exact_at(&mut bytes, 0)?;
+        }
+        bytes.truncate(len);
         Ok(Log(bytes))
-    }
-}
-
-/// What can be seen of the program at `path`, or `None` if there is none. It is added to `files`.
-fn inspect(path: PathBuf, cwd: &Path, files: &mut Vec<PathBuf>) -> Option<Sight> {
-    let status = fs::metadata(&path).ok()?;
-    if !status.is_file() || status.mode() & 0o111 == 0 || files.len() > MOST_INTERPRETERS {
-        return None;
-    }
-    let mut head = [0; HEAD_BYTES];
-    let len = File::open(&path).and_then(|file| file.read_at(&mut head, 0));
-    files.push(path);
-    let Ok(len) = len else { return Some(Sight::Closed) };
-    match classify(status.mode(), &head[..len]) {
-        Class::Program(sight) => Some(sight),
-        Class::Script(interpreter) => inspect(cwd.join(OsStr::from_bytes(interpreter)), cwd, files),
     }
 }
 

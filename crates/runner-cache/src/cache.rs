@@ -22,6 +22,11 @@ const SPACE_HOLDS_FOR: Duration = Duration::from_millis(100);
 /// Less than this is within any reserve.
 const FEW_BYTES: u64 = 64 << 10;
 
+/// Writing an entry costs a part of so short a command's time, and a kill loses little with it.
+const QUICK_SECONDS: f32 = 0.1;
+/// How long such entries are gathered.
+const GATHERING: Duration = Duration::from_secs(2);
+
 /// What the user may choose.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -88,12 +93,27 @@ impl Cache {
     }
 
     fn record_locally(&self, entry: &Entry) {
-        let recorded = self.local.record(entry).map_err(Error::at("write to", self.local.store.folder()));
-        let mut notes = self.notes();
-        notes.has_grown = true;
-        if let Err(error) = recorded {
-            notes.first_failure.get_or_insert(error);
+        self.note_writing(self.local.record(entry));
+        self.notes().has_grown = true;
+        let is_quick = entry.seconds < QUICK_SECONDS && !entry.files.is_empty();
+        self.write_entries(if is_quick { GATHERING } else { Duration::ZERO });
+    }
+
+    fn write_entries(&self, after: Duration) {
+        let written = self.local.logs().write(&self.local.store, after);
+        self.note_writing(written);
+    }
+
+    fn note_writing(&self, written: std::io::Result<()>) {
+        if let Err(error) = written.map_err(Error::at("write to", self.local.store.folder())) {
+            self.notes().first_failure.get_or_insert(error);
         }
+    }
+
+    /// Writes the entries of quick commands, which are gathered for a moment. [`Self::close`] does so too.
+    pub fn save(&self) {
+        self.write_entries(Duration::ZERO);
+        self.local.logs().close(&self.local.store);
     }
 
     fn share(&self, entry: Entry) {
@@ -197,6 +217,7 @@ impl Cache {
 
     /// Evicts files if the checkout's disk would be nearly full after `bytes` more. It is cheap to call often.
     pub fn give_way(&self, bytes: u64) {
+        self.write_entries(GATHERING);
         let mut notes = self.notes();
         let has_just_looked = notes.last_look_at_space.is_some_and(|time| time.elapsed() < SPACE_HOLDS_FOR);
         if notes.is_drained || (has_just_looked && bytes < FEW_BYTES) {
@@ -210,11 +231,13 @@ impl Cache {
         let shared = self.shared().map(|shared| &shared.store);
         let shared_here = shared.filter(|store| device(store.folder()) == device(&self.root));
         notes.is_drained = true;
+        drop(notes);
+        self.save();
         self.forget_lists();
         for store in [&self.local.store].into_iter().chain(shared_here) {
             let lack = self.lack(bytes);
             if lack == 0 || free(store, lack) {
-                notes.is_drained = false;
+                self.notes().is_drained = false;
             }
         }
     }
@@ -231,7 +254,7 @@ impl Cache {
     /// Waits for the copies, and evicts what is over the size. Returns what the user should hear.
     pub fn close(&self) -> Vec<String> {
         self.flush();
-        self.local.count_entries();
+        self.save();
         let notes = std::mem::take(&mut *self.notes());
         let mut warnings = Vec::new();
         if let Some(error) = notes.first_failure {

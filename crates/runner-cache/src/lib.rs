@@ -10,6 +10,7 @@ mod evict;
 mod frame;
 mod lists;
 mod local;
+mod logs;
 mod os;
 mod readers;
 mod restore;

@@ -1,16 +1,15 @@
 //! The cache of one checkout: entries in logs, and files that come and go by rename.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use crate::entry::{Digest, Entry, RegularFile};
-use crate::frame::{encode, frames};
 use crate::lists::Lists;
+use crate::logs::Logs;
 use crate::os;
 use crate::readers::Readers;
 use crate::store::{self, Store, footprint, hash_of};
@@ -19,72 +18,33 @@ use crate::store::{self, Store, footprint, hash_of};
 pub(crate) struct Local {
     pub store: Store,
     pub lists: Lists,
-    /// For each log that has been read, how its keys begin. It spares a miss all system calls.
-    keys: Mutex<FxHashMap<u8, FxHashSet<u64>>>,
-    /// The bytes of entries that are not in the tally yet.
-    uncounted: AtomicU64,
-}
-
-fn start_of(key: &Digest) -> u64 {
-    u64::from_le_bytes(std::array::from_fn(|at| key[at + 1]))
+    logs: Mutex<Logs>,
 }
 
 impl Local {
     pub fn new(folder: &Path) -> Self {
-        Self {
-            store: Store::local(folder),
-            lists: Lists::default(),
-            keys: Mutex::default(),
-            uncounted: AtomicU64::new(0),
-        }
+        Self { store: Store::local(folder), lists: Lists::default(), logs: Mutex::default() }
     }
 
-    fn log(&self, key: &Digest) -> PathBuf {
-        self.store.path(&format!("entries/{:02x}", key[0]))
-    }
-
-    fn with_keys<T>(&self, key: &Digest, act: impl FnOnce(&mut FxHashSet<u64>) -> T) -> T {
-        let mut logs = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
-        act(logs.entry(key[0]).or_insert_with(|| {
-            let bytes = store::read(&self.log(key)).unwrap_or_default();
-            frames(&bytes).map(|frame| start_of(frame.key)).collect()
-        }))
+    pub fn logs(&self) -> MutexGuard<'_, Logs> {
+        self.logs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Newest first, without those that were replaced.
     pub fn entries(&self, key: &Digest) -> Vec<Entry> {
-        if !self.with_keys(key, |keys| keys.contains(&start_of(key))) {
-            return Vec::new();
-        }
-        let bytes = store::read(&self.log(key)).unwrap_or_default();
-        let matching = frames(&bytes).filter(|frame| frame.key == key);
-        let mut entries: Vec<_> = matching.filter_map(|frame| frame.entry()).collect();
-        entries.reverse();
+        let mut entries = self.logs().entries(&self.store, key);
         let mut seen = FxHashSet::default();
         entries.retain(|entry| seen.insert(entry.variant()));
         entries.into_iter().filter_map(|entry| self.lists.load(&self.store, entry)).collect()
     }
 
+    /// The entry counts at once, and reaches the disk when the logs are next written.
     pub fn record(&self, entry: &Entry) -> io::Result<()> {
         self.lists.save(&self.store, entry, Readers::Owner)?;
-        if self.entries(&entry.key).contains(entry) {
-            return Ok(());
+        if !self.entries(&entry.key).contains(entry) {
+            self.logs().add(&self.store, entry);
         }
-        let path = self.log(&entry.key);
-        let bytes = encode(entry);
-        let mut log =
-            self.store.in_place(&path, || os::open(&path, File::options().append(true).create(true)))?;
-        log.write_all(&bytes)?;
-        self.uncounted.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        self.with_keys(&entry.key, |keys| keys.insert(start_of(&entry.key)));
         Ok(())
-    }
-
-    pub fn count_entries(&self) {
-        let bytes = self.uncounted.swap(0, Ordering::Relaxed);
-        if bytes > 0 {
-            self.store.count(bytes.into());
-        }
     }
 
     /// Takes in a regular file. One on another file system is copied, unless it is too large to stay.

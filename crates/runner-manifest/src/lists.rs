@@ -213,11 +213,12 @@ pub fn outputs_read(space: &mut Workspace, digest: &Digest) -> Arc<[FileId]> {
         return outputs.clone();
     }
     let mut outputs = Vec::new();
-    for fact in space.lists.facts(&space.stored, digest).unwrap_or_default().iter() {
-        if !matches!(fact.content, Content::Variable(_)) {
-            let path = space.workflow.files.path(&fact.name);
-            space.workflow.disk().writers_of(path, &mut outputs);
-        }
+    let facts = space.lists.facts(&space.stored, digest).unwrap_or_default();
+    let of_files = facts.iter().filter(|fact| !matches!(fact.content, Content::Variable(_)));
+    let paths = Vec::from_iter(of_files.map(|fact| space.workflow.files.path(&fact.name)));
+    space.workflow.files.stat_unseen(&paths);
+    for path in paths {
+        space.workflow.disk().writers_of(path, &mut outputs);
     }
     outputs.sort_unstable();
     outputs.dedup();

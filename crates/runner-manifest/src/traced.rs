@@ -38,7 +38,14 @@ impl Traced {
                 let path = files.path(name);
                 let file = files.follow(path, &mut Vec::new());
                 match (content, files.stat_or_temp(file)) {
-                    (Content::Listed, _) => traced.add_folder(space, task, path, &FxHashSet::default(), None),
+                    (Content::Listed, _) => traced.add_folder(
+                        space,
+                        task,
+                        path,
+                        &FxHashSet::default(),
+                        &FxHashSet::default(),
+                        None,
+                    ),
                     (Content::Matched, _) => traced.matched.push(path),
                     (Content::Name, _) => {}
                     (_, Some(stat)) => traced.files.push(Member { path, file: Some(file), stat }),
@@ -49,19 +56,22 @@ impl Traced {
         traced
     }
 
-    /// Adds a folder that a task has listed, less what it has `written` there. What has come into it `since` the
+    /// Adds a folder that a task has listed, less what it has `read` or `written` there. What has come into it `since` the
     /// command began may have come too late for it, and is left out, so that it will count as new.
     pub fn add_folder(
         &mut self,
         space: &mut Workspace,
         task: TaskIndex,
         folder: PathId,
+        read: &FxHashSet<PathId>,
         written: &FxHashSet<FileId>,
         since: Option<u64>,
     ) {
         let mut names = entries(&mut space.workflow.files, folder);
         names.retain(|&path| {
-            !written.contains(&space.workflow.files.file(path)) && counts_in_listing(space, task, path)
+            !read.contains(&path)
+                && !written.contains(&space.workflow.files.file(path))
+                && counts_in_listing(space, task, path)
         });
         if let Some(since) = since {
             let files = &mut space.workflow.files;
@@ -131,7 +141,10 @@ impl Traced {
             let is_folder = matches!(fact.content, Content::Listed | Content::Matched);
             let folder = if is_folder { &*fact.name } else { split(&fact.name).0 };
             let top = folder.split('/').find(|step| *step != "..").unwrap_or("..");
-            by_top.entry(top.to_owned()).or_default().push(fact);
+            match by_top.get_mut(top) {
+                Some(facts) => facts.push(fact),
+                None => _ = by_top.insert(top.to_owned(), vec![fact]),
+            }
         }
         by_top.into_values().map(|facts| space.lists.add(List::new(facts))).collect()
     }

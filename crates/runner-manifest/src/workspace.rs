@@ -161,6 +161,14 @@ impl Workspace {
     /// An absolute path of the project as a manifest has it, so that it does not matter where the project lies.
     pub fn relative(&mut self, absolute: &Path) -> Option<PathId> {
         let top = self.workflow.folder();
+        // Text is compared far quicker than a path is.
+        if let Some(below) = absolute
+            .to_str()
+            .zip(top.to_str())
+            .and_then(|(text, top)| text.strip_prefix(top)?.strip_prefix('/'))
+        {
+            return Some(self.workflow.path(below));
+        }
         let (ups, below) = top
             .ancestors()
             .enumerate()

@@ -1,7 +1,7 @@
 //! Where traced reads count.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -20,7 +20,7 @@ pub struct Project {
     top: PathBuf,
     root: [PathBuf; 1],
     /// By folder: whether it is, or is in, a cache or an environment.
-    caches: FxHashMap<PathBuf, bool>,
+    caches: FxHashMap<OsString, bool>,
     /// By folder: whether it has Python's modules.
     module_folders: FxHashMap<PathBuf, bool>,
     /// By source.
@@ -59,12 +59,18 @@ impl Project {
 
     /// As [`is_cache`](Self::is_cache) for what is no folder, with no call to the system but for a new parent.
     pub fn is_cached_file(&mut self, path: &Path) -> bool {
-        let is_named_so = path.file_name().is_some_and(has_cache_name) || python::is_cached_module(path);
-        is_named_so || path.parent().is_some_and(|folder| self.is_cache_folder(folder))
+        // Text is split far quicker than a path is.
+        let (folder, name) = match path.to_str().and_then(|text| text.rsplit_once('/')) {
+            Some((folder, name)) if !folder.is_empty() => (Some(Path::new(folder)), Some(OsStr::new(name))),
+            _ => (path.parent(), path.file_name()),
+        };
+        name.is_some_and(has_cache_name)
+            || python::is_cached_module(path)
+            || folder.is_some_and(|folder| self.is_cache_folder(folder))
     }
 
     fn is_cache_folder(&mut self, folder: &Path) -> bool {
-        if let Some(&known) = self.caches.get(folder) {
+        if let Some(&known) = self.caches.get(folder.as_os_str()) {
             return known;
         }
         let is_cache = !self.top.starts_with(folder) && (self.is_cached_file(folder) || has_marker(folder));

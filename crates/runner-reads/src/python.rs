@@ -1,6 +1,5 @@
 //! What Python's imports depend on.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 /// Whether Python could import what has this name.
@@ -31,8 +30,8 @@ pub(crate) fn is_package(folder: &Path) -> bool {
 
 /// Whether this is a module as Python caches it, such as `util.cpython-312.pyc`.
 pub(crate) fn is_cached_module(path: &Path) -> bool {
-    let is_tagged = path.file_stem().is_some_and(|stem| stem.as_encoded_bytes().contains(&b'.'));
-    is_tagged && path.extension() == Some(OsStr::new("pyc"))
+    path.as_os_str().as_encoded_bytes().ends_with(b".pyc")
+        && path.file_stem().is_some_and(|stem| stem.as_encoded_bytes().contains(&b'.'))
 }
 
 /// The source of a cached module in `__pycache__`.

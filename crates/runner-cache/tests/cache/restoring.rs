@@ -3,6 +3,19 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use super::*;
 
 #[test]
+fn a_quick_command_s_entry_counts_at_once_and_is_written_with_others() {
+    let mut checkout = Checkout::new();
+    for key in ["a", "b"] {
+        checkout.succeed(key, key, 0.001);
+        checkout.displace("out");
+    }
+    assert_eq!(checkout.recall("a").as_deref(), Some("a"));
+    checkout.cache.save();
+    checkout.reopen(Settings::default());
+    assert_eq!(checkout.recall("b").as_deref(), Some("b"));
+}
+
+#[test]
 fn a_file_comes_and_goes_by_rename_and_a_current_one_is_not_stored() {
     let mut checkout = Checkout::new();
     checkout.succeed("one", "1", 1.0);

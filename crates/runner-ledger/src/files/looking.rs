@@ -1,6 +1,6 @@
 //! Asking the disk about a file as seldom as possible.
 
-use super::{FileId, Files, Moment, Stat};
+use super::{FileId, Files, Moment, PathId, Stat};
 
 /// Looking at this many files takes far longer than starting a thread.
 const FILES_PER_THREAD: usize = 2048;
@@ -68,6 +68,15 @@ impl Files {
         }
     }
 
+    /// [`Files::stat_all`] for those of these paths that this run has never looked at.
+    pub fn stat_unseen(&mut self, paths: &[PathId]) {
+        if paths.len() >= FILES_PER_THREAD {
+            let mut files = Vec::from_iter(paths.iter().map(|&path| self.file(path)));
+            files.retain(|&file| self.entry(file).seen.is_none());
+            self.stat_all(files);
+        }
+    }
+
     /// Looks at many files on several threads, so that [`Files::stat`] need not.
     pub fn stat_all(&mut self, mut files: Vec<FileId>) {
         if files.len() < FILES_PER_THREAD {
@@ -76,6 +85,9 @@ impl Files {
         files.retain(|&file| self.entry(file).seen.is_none_or(|(moment, _)| moment < self.now));
         files.sort_unstable();
         files.dedup();
+        if files.len() < FILES_PER_THREAD {
+            return;
+        }
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
         let share = files.len().div_ceil(threads).max(FILES_PER_THREAD);
         let base = &self.base;

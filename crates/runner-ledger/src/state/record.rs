@@ -104,7 +104,7 @@ pub enum Record {
     /// The manifest that a task's `keep` files belong to, or the other files that a failed attempt has left.
     KeptFor(u64, Arc<Manifest>),
     /// The encoding of a [list](super::manifest::List). It comes before the first manifest that refers to it.
-    List(Arc<[u8]>),
+    List(#[serde(with = "in_one_piece")] Arc<[u8]>),
     /// What an attempt took, up to version 3.
     OldMeasured(OldMeasurement),
     /// The kernel killed a task for lack of memory.
@@ -125,4 +125,19 @@ pub enum Record {
     },
     /// Those files have been looked at, and the successes that they disturbed are recorded so.
     Confirmed,
+}
+
+/// Postcard encodes bytes as it does a sequence of numbers, but this way copies them at once.
+mod in_one_piece {
+    use std::sync::Arc;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytes)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<[u8]>, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(Arc::from)
+    }
 }

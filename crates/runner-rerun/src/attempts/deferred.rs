@@ -57,6 +57,10 @@ impl Deferred {
         earlier_readers > 0
     }
 
+    pub fn has_met(&self, file: FileId) -> bool {
+        self.met.contains(&file)
+    }
+
     /// Takes a file that another attempt has read, and gives what it was before this one `began`.
     pub fn takes_file(&mut self, files: &Files, file: FileId, began: u64) -> Option<Stat> {
         if self.met.insert(file) {

@@ -33,6 +33,7 @@ impl Reading<'_> {
         traced.is_complete = self.trace.is_complete;
         traced.matched.clone_from(&self.trace.matched);
         let mut met = FxHashSet::from_iter(look.named.files.iter().map(|member| member.path));
+        self.look_at_files();
         for &path in &self.trace.read {
             let file = self.space.workflow.files.follow_as_last_seen(path);
             if met.insert(path) && !is_input(file) && self.counts(found, path, file) {
@@ -47,13 +48,17 @@ impl Reading<'_> {
             }
         }
         self.space.lists.note_written(&found.written);
+        let mut read = FxHashSet::default();
+        if !self.trace.listed.is_empty() {
+            read.extend(traced.files.iter().map(|member| member.path));
+        }
         for &path in &self.trace.listed {
             let files = &mut self.space.workflow.files;
             let folder = files.follow(path, &mut Vec::new());
             let is_stated = look.inputs.groups().any(|group| *group.name == *files.text(path));
             if !is_stated && self.space.counts_as_read(self.task, path, folder) {
                 let since = self.trace.is_complete.then_some(self.began);
-                traced.add_folder(self.space, self.task, path, &found.written, since);
+                traced.add_folder(self.space, self.task, path, &read, &found.written, since);
             }
         }
         for manifest in earlier {
@@ -66,6 +71,15 @@ impl Reading<'_> {
         drop(is_input);
         found.look = look;
         found.traced = traced;
+    }
+
+    /// Looks at all that will not be deferred at once, which for many files is quicker.
+    fn look_at_files(&mut self) {
+        let files = &mut self.space.workflow.files;
+        let read = self.trace.read.iter().map(|&path| files.file(path));
+        let is_due = |&file: &FileId| self.deferred.as_ref().is_none_or(|deferred| !deferred.has_met(file));
+        let read = read.filter(is_due).collect();
+        files.stat_all(read);
     }
 
     fn counts(&mut self, found: &Aftermath, path: PathId, file: FileId) -> bool {

@@ -52,6 +52,7 @@ impl Trace {
         let retouched = paths(&accesses.retouched);
 
         let files = &mut space.workflow.files;
+        files.stat_unseen(&read);
         let is_recent = |changed: u64| changed.saturating_add(CLOCK_STEP) >= began;
         let mut written = FxHashSet::default();
         for path in made {

@@ -183,6 +183,7 @@ pub(super) fn end_run(run: &mut PipelineRun, is_complete: bool, is_interrupted: 
         }
     }
     mark_leftovers(&mut space.workflow, space.stored.layout.pipeline);
+    run.disposal.cache.save();
     if !is_interrupted {
         run.disposal.cache.flush();
     }

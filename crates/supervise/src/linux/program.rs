@@ -2,8 +2,10 @@
 
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
 
 use super::spawn::{SpawnRequest, Spawner, Step};
 use super::watchdog::Entry;
@@ -39,7 +41,9 @@ fn start_words(
         Some((_, value)) => Some(value.clone()),
         None => spawner.inherited(name),
     };
-    let for_trace = command.trace.as_mut().map(|trace| trace.variables(program, folder, &variable));
+    let programs = candidates(program, folder, variable("PATH"));
+    let found = if let [only] = &programs[..] { only.as_os_str() } else { program };
+    let for_trace = command.trace.as_mut().map(|trace| trace.variables(found, folder, &variable));
     let for_trace = for_trace.unwrap_or_default();
     let mut env = Vec::new();
     for (name, value) in &command.env {
@@ -56,7 +60,10 @@ fn start_words(
         streams[1..].fill(Stream::File(pipe));
     }
     let request = SpawnRequest {
-        programs: &candidates(program, variable("PATH"))?,
+        programs: &programs
+            .iter()
+            .map(|path| c_string(path.as_os_str().as_bytes()))
+            .collect::<Result<Vec<_>, _>>()?,
         args: &words.iter().map(|word| c_string(word.as_bytes())).collect::<Result<Vec<_>, _>>()?,
         env: &env,
         cwd: &c_string(folder.as_os_str().as_bytes())?,
@@ -75,13 +82,17 @@ fn start_words(
     })
 }
 
-fn candidates(program: &OsStr, search_path: Option<OsString>) -> Result<Vec<CString>, Error> {
+/// The paths to try. Mostly that is one, since a failed `execve` costs more than a look.
+fn candidates(program: &OsStr, folder: &Path, search_path: Option<OsString>) -> Vec<PathBuf> {
     if program.as_bytes().contains(&b'/') {
-        return Ok(vec![c_string(program.as_bytes())?]);
+        return vec![program.into()];
     }
     let search_path = search_path.unwrap_or("/usr/bin:/bin".into());
-    let paths = std::env::split_paths(&search_path).map(|folder| folder.join(program));
-    paths.map(|path| c_string(path.into_os_string().into_vec())).collect()
+    let paths = || std::env::split_paths(&search_path).map(|folder| folder.join(program));
+    match paths().find(|path| access(&folder.join(path), AccessFlags::X_OK).is_ok()) {
+        Some(found) if found.is_absolute() && found.is_file() => vec![found],
+        _ => paths().collect(),
+    }
 }
 
 fn assignment(name: &OsStr, value: &OsStr) -> Result<CString, Error> {
