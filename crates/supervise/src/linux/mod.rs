@@ -2,6 +2,7 @@
 
 mod clock;
 mod family;
+mod kill_counter;
 mod leftovers;
 mod memory;
 mod out_of_memory;
@@ -27,6 +28,7 @@ use nix::sys::signal::Signal;
 
 use self::clock::Clock;
 use self::family::Family;
+use self::kill_counter::Counter;
 use self::out_of_memory::Kills;
 use self::processes::Orphans;
 use self::relay::Relay;
@@ -92,7 +94,7 @@ impl Supervisor {
                 spawner: Spawner::new()?,
                 watchdog: Watchdog::start(lock)?,
                 relay: Relay::default(),
-                kills: Kills::new(),
+                kills: Kills::new(Counter::find()),
                 wakeups,
                 waker: Waker(Arc::new(waker)),
             })

@@ -3,23 +3,16 @@
 //! The kernel counts its kills for each cgroup, and does not say whom it killed. Commands are in the
 //! supervisor's cgroup, so a kill there is laid on one that died of SIGKILL, or else on the largest.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use procfs::process::Process;
-
+use super::kill_counter::Counter;
 use crate::Exit;
 
-/// Reading the whole machine's count costs a tenth of a short command, so one reading serves for this long.
-const RECENT: Duration = Duration::from_secs(1);
+/// Reading the count can cost a tenth of a short command, so one reading serves all that start within this time.
+const RECENT: Duration = Duration::from_millis(100);
 
 pub(super) struct Kills {
-    /// A file with a line `oom_kill COUNT`.
-    counter: Option<File>,
-    /// If not, the count is the whole machine's, and only a SIGKILL is laid on it.
-    is_own_cgroup: bool,
+    counter: Counter,
     last: Option<(u64, Instant)>,
     /// The count up to which kills have been laid on commands, one each.
     laid: u64,
@@ -28,27 +21,19 @@ pub(super) struct Kills {
 }
 
 impl Kills {
-    pub fn new() -> Self {
-        let mut counters = cgroup_counters().unwrap_or_default().into_iter().flat_map(File::open);
-        match counters.find(|counter| read_count(counter).is_some()) {
-            Some(counter) => Self::counted_in(Some(counter), true),
-            None => Self::counted_in(File::open("/proc/vmstat").ok(), false),
-        }
-    }
-
-    fn counted_in(counter: Option<File>, is_own_cgroup: bool) -> Self {
-        Self { counter, is_own_cgroup, last: None, laid: 0, accounted: 0 }
+    pub fn new(counter: Counter) -> Self {
+        Self { counter, last: None, laid: 0, accounted: 0 }
     }
 
     fn count(&mut self) -> u64 {
-        let count = self.counter.as_ref().and_then(read_count).unwrap_or(0);
+        let count = self.counter.read();
         self.last = Some((count, Instant::now()));
         count
     }
 
     pub fn count_at_start(&mut self) -> u64 {
         match self.last {
-            Some((count, at)) if !self.is_own_cgroup && at.elapsed() < RECENT => count,
+            Some((count, at)) if at.elapsed() < RECENT => count,
             _ => self.count(),
         }
     }
@@ -71,7 +56,7 @@ impl Kills {
         let has_lost_a_process = if is_killed {
             count > self.laid.max(at_start)
         } else {
-            self.is_own_cgroup && count > self.accounted.max(at_start) && is_largest()
+            self.counter.is_of_own_cgroup() && count > self.accounted.max(at_start) && is_largest()
         };
         if has_lost_a_process {
             self.laid = self.laid.max(at_start) + 1;
@@ -81,32 +66,10 @@ impl Kills {
     }
 }
 
-fn read_count(counter: &File) -> Option<u64> {
-    // One read gives a page, and the line is in the first of even the machine's file.
-    let mut text = [0; 4096];
-    let len = counter.read_at(&mut text, 0).ok()?;
-    let mut lines = str::from_utf8(&text[..len]).ok()?.split_inclusive('\n');
-    lines.find_map(|line| line.strip_prefix("oom_kill ")?.strip_suffix('\n')?.parse().ok())
-}
-
-/// Where the count may be: in this process's cgroup, or in the nearest above it that accounts for memory.
-fn cgroup_counters() -> Option<Vec<PathBuf>> {
-    let process = Process::myself().ok()?;
-    let cgroups = process.cgroups().ok()?.0;
-    let version_1 = cgroups.iter().find(|cgroup| cgroup.controllers.iter().any(|name| name == "memory"));
-    let cgroup = version_1.or_else(|| cgroups.iter().find(|cgroup| cgroup.hierarchy == 0))?;
-    let mount = process.mountinfo().ok()?.into_iter().rfind(|mount| match version_1 {
-        Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key("memory"),
-        None => mount.fs_type == "cgroup2",
-    })?;
-    // A container may have only its own cgroup mounted, under a name that it cannot relate to its own.
-    let inside = Path::new(&cgroup.pathname).strip_prefix(&mount.root).unwrap_or(Path::new(""));
-    let file = if version_1.is_some() { "memory.oom_control" } else { "memory.events" };
-    Some(inside.ancestors().map(|folder| mount.mount_point.join(folder).join(file)).collect())
-}
-
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::FileExt;
+
     use super::*;
 
     const KILLED: Exit = Exit::Signal(libc::SIGKILL);
@@ -117,7 +80,9 @@ mod tests {
         let set =
             |count: u64| counter.write_all_at(format!("oom 9\noom_kill {count}\n").as_bytes(), 0).unwrap();
         set(3);
-        let mut kills = Kills::counted_in(Some(counter.try_clone().unwrap()), is_own_cgroup);
+        let file = counter.try_clone().unwrap();
+        let mut kills =
+            Kills::new(if is_own_cgroup { Counter::Cgroup(file) } else { Counter::Machine(file) });
         let at_start = kills.count_at_start();
         set(3 + count);
         move |exit, is_largest| kills.explain(&exit, at_start, true, || is_largest)
