@@ -9,8 +9,8 @@ const GROWTH: f64 = 1.02;
 const QUIET_SECONDS: f64 = 1.6;
 /// A task that holds memory but runs no kernel is probably still loading, and gets this long.
 const IDLE_SECONDS: f64 = 10.0;
-/// The driver's figure for busy time lags by about this many seconds.
-const BUSY_LAG: f64 = 0.5;
+/// The driver's figure for busy time is that of its last sample period, which is at most this many seconds long.
+const BUSY_LAG: f64 = 1.0;
 /// A card counts as at work when it is busier than this.
 const AT_WORK: f64 = 0.02;
 /// Other programs have got in a task's way if they took this share of the card while it ran.
@@ -223,7 +223,8 @@ impl Card {
 
     fn note_busy(&mut self, busy: f64, profiles: &mut Profiles, now: f64) {
         let is_alone = self.occupants.len() == 1;
-        let mut all_work = true;
+        // For how long all of them have been at work.
+        let mut steady_seconds = f64::INFINITY;
         for occupant in &mut self.occupants {
             let seconds = now - self.read_at.max(occupant.start);
             occupant.watched_seconds += seconds;
@@ -238,18 +239,17 @@ impl Card {
                 }
             }
             let has_begun = !is_alone || occupant.first_kernel.is_some();
-            all_work &= has_begun && age >= profile.warm_up + BUSY_LAG;
+            steady_seconds = steady_seconds.min(if has_begun { age - profile.warm_up } else { 0.0 });
         }
-        if !all_work || now <= self.read_at {
+        if steady_seconds < BUSY_LAG || now <= self.read_at {
             return;
         }
+        // A figure looks back, so the first that can be believed stands for the time that was waited too.
+        let interval = now - self.read_at;
+        let seconds = if steady_seconds - interval < BUSY_LAG { steady_seconds } else { interval };
         for (at, occupant) in self.occupants.iter().enumerate() {
             if self.occupants[..at].iter().all(|other| other.profile != occupant.profile) {
-                profiles.entry(occupant.profile).or_default().watch(
-                    self.level(occupant),
-                    busy,
-                    now - self.read_at,
-                );
+                profiles.entry(occupant.profile).or_default().watch(self.level(occupant), busy, seconds);
             }
         }
     }

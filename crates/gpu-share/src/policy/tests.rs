@@ -87,6 +87,20 @@ fn the_first_of_a_type_is_alone_until_its_memory_stops_growing() {
 }
 
 #[test]
+fn a_figure_for_busy_time_counts_only_once_its_whole_period_was_at_work() {
+    let mut packer = Packer::new(vec![Card::new(0, MEMORY)], Links::default(), Profiles::new());
+    packer.start(&Candidate { task: 0, task_type: 0, want: Want::Auto }, &[0], 0.0);
+    // The task began late in a period of one second, and it is half busy.
+    for tick in 0..=8 {
+        let busy = Some(if tick < 8 { 0.05 } else { 0.5 });
+        let reading =
+            Reading { memory: MEMORY, used: 100, busy, by_task: vec![(0, 100)], ..Reading::default() };
+        packer.observe(0, Some(&reading), 2.0 + f64::from(tick) / 8.0);
+    }
+    assert_eq!(packer.profiles()[&(0, 0)].busy(0), Some(0.5));
+}
+
+#[test]
 fn launches_that_have_not_allocated_count_against_free_memory() {
     for names_processes in [true, false] {
         let mut scene = Scene { foreign: 300, names_processes, ..Scene::new(1) }.with_first_task(200);

@@ -153,6 +153,45 @@ fn a_desktop_blocks_no_whole_card_and_a_full_card_is_passed_over() {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
+fn pages_that_no_process_holds_block_no_card_whose_memory_is_a_numa_node() {
+    let server = Server::new(Nvml::new(1, 1000).with_no_ids());
+    // The stand-in counts this memory as used, and lists no process for it.
+    let pages = format!("echo {} {} 0 >$HETSCHED_TEST_NVML/processes/$$", Nvml::uuid(0), 900 * MIB);
+    server.describe("{name='t', gpus=1, run='true'}");
+    for (file, text) in [
+        ("sys/devices/system/cpu/online", "0-1023"),
+        ("sys/devices/system/node/node0/cpulist", "0-1023"),
+        ("sys/devices/system/node/node1/cpulist", ""),
+        ("sys/bus/pci/devices/0000:f0:00.0/class", "0x030200"),
+        ("sys/bus/pci/devices/0000:f0:00.0/vendor", "0x10de"),
+        ("driver/nvidia/gpus/0000:f0:00.0/numa_status", "Node: 1"),
+    ] {
+        fs::create_dir_all(server.folder.path(file).parent().unwrap()).unwrap();
+        server.folder.write(file, text);
+    }
+    let start = |mounts: &str| {
+        // With no list of allowed nodes, the made-up one counts.
+        let line =
+            format!("{pages}; mount --bind /dev/null /proc/$$/status && {mounts} && exec \"$0\" run p.toml");
+        let mut command = Command::new("unshare");
+        command.args([
+            "--user",
+            "--map-root-user",
+            "--mount",
+            "sh",
+            "-c",
+            &line,
+            env!("CARGO_BIN_EXE_hetsched"),
+        ]);
+        server.cards.install(command.current_dir(server.folder.path(".")));
+        Started::new(&mut command)
+    };
+    start("mount --bind sys /sys").await_message("waiting");
+    start("mount --bind sys /sys && mount --bind driver /proc/driver").wait().exits(0);
+}
+
+#[test]
 fn auto_makes_a_plain_command_a_gpus_and_is_only_for_gpus() {
     let server = Server::with_cards(1);
     server.folder.describe("{name='t', memory={gpu='auto'}, run='true'}");
