@@ -44,7 +44,9 @@ static ON_EXIT: extern "C" fn() = library_hooks::note_opened;
 extern "C" fn on_load() {
     next::find_common();
     let Some(settings) = settings::get() else { return };
-    environment::hide(settings);
+    if !role::starts_steps_here() {
+        environment::hide(settings);
+    }
     // Now, since a program may later forbid itself the system call.
     note::current_folder();
     library_hooks::note_loaded();

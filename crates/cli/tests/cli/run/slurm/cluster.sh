@@ -30,6 +30,8 @@ host=$(uname -n | cut -d. -f1)
 mkdir -p "$folder/bin" "$folder/state" "$folder/node" "$folder/spare"
 touch "$folder/gpu0" "$folder/gpu1"
 echo "NodeName=node Name=gpu File=$folder/gpu[0-1]" >"$folder/gres.conf"
+# Later versions would enter this machine's cgroups, and earlier ones lack this setting.
+[ "$(slurmd -V | tr -cd 0-9 | cut -c1-4)" -lt 2405 ] || echo CgroupPlugin=disabled >"$folder/cgroup.conf"
 cat >"$SLURM_CONF" <<END
 ClusterName=test
 SlurmctldHost=$host(127.0.0.1)

@@ -115,8 +115,9 @@ fn a_job_has_what_its_task_states_and_next_time_what_was_learned() {
 #[test]
 #[ignore = "needs root, Slurm and Open MPI"]
 fn mpirun_and_srun_start_a_process_for_each_core() {
+    // A real node is named after its host. Otherwise Open MPI takes it for another machine.
     let folder = Folder::new(
-        r#"{ name = "mpi", cores = 3, run = "mpirun --allow-run-as-root --bind-to none --mca oob_tcp_if_include lo -n {cores} echo rank > mpi" },
+        r#"{ name = "mpi", cores = 3, run = "SLURM_NODELIST=$(uname -n) SLURM_JOB_NODELIST=$(uname -n) mpirun --allow-run-as-root --bind-to none --mca oob_tcp_if_include lo -n {cores} echo rank > mpi" },
         { name = "ranks", cores = 3, run = "srun -n {cores} echo rank > ranks" },
         { name = "threads", cores = 3, run = "srun printenv OMP_NUM_THREADS > threads" }"#,
     );
@@ -125,6 +126,19 @@ fn mpirun_and_srun_start_a_process_for_each_core() {
         ["mpi", "ranks", "threads"].map(|file| folder.read(file)),
         ["rank\n".repeat(3), "rank\n".repeat(3), "3\n".into()]
     );
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn what_the_steps_of_srun_read_is_traced() {
+    let folder = Folder::new(r#"{ name = "t", outputs = ["out"], run = "srun sh script > out" }"#);
+    folder.write("script", "cat unnamed; printenv LD_PRELOAD || true");
+    let cluster = Cluster::start();
+    for text in ["first", "second"] {
+        folder.write("unnamed", text);
+        cluster.run(&folder, &[]).wait().exits(0);
+        assert_eq!(folder.read("out"), text);
+    }
 }
 
 #[test]

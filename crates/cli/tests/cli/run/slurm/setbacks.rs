@@ -58,9 +58,10 @@ fn a_job_that_lives_on_where_slurm_has_lost_its_node_is_killed_before_its_task_s
     let run = cluster.run(&folder, &[]);
     let node = folder.await_line("first");
     let node = node.trim();
-    cluster.inside(&format!(
-        "kill -9 $(cat \"$folder/{node}.pid\"); scontrol update NodeName={node} State=DOWN Reason=test"
-    ));
+    // Unless it is drained too, a late answer from the node puts it back into service.
+    let mark =
+        format!("for state in DRAIN DOWN; do scontrol update NodeName={node} State=$state Reason=test; done");
+    cluster.inside(&format!("kill -9 $(cat \"$folder/{node}.pid\"); {mark}"));
     run.wait().exits(0).says("lost its node");
     assert_eq!(folder.read("out"), "new\n");
 }
