@@ -1,6 +1,5 @@
 //! From an assignment to a supervised command: the same on this machine, on Slurm's nodes and on Dask's workers.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -82,20 +81,13 @@ impl Tracers {
 }
 
 impl Order {
-    /// Lets this machine see what others have done to the command's files.
-    ///
-    /// A network file system remembers what a name stood for, or that it stood for nothing, until the folder
-    /// that holds it is opened again. Without this, a command could read an input that has since been replaced,
-    /// or write into a folder that has been moved away.
+    /// Lets this machine see what others have done to the command's files. Without this, it could read an input
+    /// that has since been replaced, or write into a folder that has been moved away.
     pub fn refresh_view(&self) {
-        let files = self.outputs.iter().chain([&self.log]).filter_map(|file| file.parent());
-        let folders = self.input_folders.iter().chain([&self.cwd]).map(PathBuf::as_path);
-        // Each comes before those inside it. An output may be a folder too.
-        let mut all = BTreeSet::from_iter(files.chain(folders).flat_map(Path::ancestors));
-        all.extend(self.outputs.iter().map(PathBuf::as_path));
-        for folder in all {
-            let _ = fs::read_dir(folder);
-        }
+        fresh::expire();
+        // An output may be a folder too.
+        let folders = self.outputs.iter().chain(&self.input_folders).chain([&self.cwd]);
+        folders.map(PathBuf::as_path).chain(self.log.parent()).for_each(fresh::folder);
     }
 
     /// Whether its command has this text.

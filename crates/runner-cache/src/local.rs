@@ -100,7 +100,7 @@ impl Local {
 
     /// Moves a file that it holds to a place where nothing is.
     pub fn move_out(&self, file: RegularFile<'_>, place: &Path) -> io::Result<()> {
-        if fs::symlink_metadata(place).is_ok() {
+        if fresh::metadata(place).is_ok() {
             return Err(ErrorKind::AlreadyExists.into());
         }
         let object = self.store.object(file.path, &file.hash);

@@ -21,7 +21,8 @@ pub(crate) struct Shared {
 impl Shared {
     /// Newest first. Each is read when it is asked for.
     pub fn entries(&self, key: Digest) -> impl Iterator<Item = Entry> {
-        let listed = fs::read_dir(self.store.path_in("entries", &key)).into_iter().flatten().flatten();
+        let folder = self.store.path_in("entries", &key);
+        let listed = fresh::find(&folder, fs::read_dir).into_iter().flatten().flatten();
         let mut paths: Vec<PathBuf> = listed.map(|file| file.path()).collect();
         paths
             .sort_by_cached_key(|path| Reverse(fs::symlink_metadata(path).and_then(|it| it.modified()).ok()));

@@ -39,7 +39,7 @@ pub(crate) fn hex(digest: &Digest) -> String {
 }
 
 pub(crate) fn open(path: &Path) -> io::Result<File> {
-    os::open(path, File::options().read(true))
+    fresh::find(path, |path| os::open(path, File::options().read(true)))
 }
 
 pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
@@ -84,7 +84,7 @@ impl Store {
 
     /// A link in its place does not count: it could lead an eviction to someone's own files.
     pub(crate) fn exists(&self) -> bool {
-        fs::symlink_metadata(&self.top).is_ok_and(|metadata| metadata.is_dir())
+        fresh::metadata(&self.top).is_ok_and(|metadata| metadata.is_dir())
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -65,3 +65,27 @@ fn hosts_that_take_turns_see_each_others_results_and_new_files() {
     assert!(there.sh("hetsched run 2>&1").contains("up to date"));
     assert_eq!(here.sh("cat /served/turns/all/joined"), "a\nb");
 }
+
+#[test]
+#[ignore = "needs cargo xtask guest"]
+fn an_input_that_another_host_has_just_made_or_relinked_is_seen() {
+    let tasks = "{ name = 'copy', inputs = ['now/in'], outputs = ['out'], run = 'cat now/in > out' }";
+    let [here, there] = on_two_hosts("names", tasks);
+    here.sh("mkdir old new; echo new >new/in; ln -s old now; ! hetsched run");
+    there.sh("echo old >old/in");
+    assert_eq!(here.sh("hetsched run >&2; cat out"), "old");
+    there.sh("mv now before; ln -s new now");
+    assert_eq!(here.sh("hetsched run >&2; cat out"), "new");
+}
+
+#[test]
+#[ignore = "needs cargo xtask guest"]
+fn a_result_that_another_host_has_just_shared_is_found() {
+    on_two_hosts("cache", "");
+    let tasks = "{ name = 'make', outputs = ['out'], run = 'echo ran >>/tmp/runs; echo made >out' }";
+    let [first, second] = ["/tmp/first", "/tmp/second"].map(|folder| Place::with_pipeline(folder, tasks));
+    // The miss leaves this host remembering that the entry is not there.
+    second.sh("hetsched run --dry-run --cache /here/cache");
+    first.sh("hetsched run --cache /there/cache");
+    assert_eq!(second.sh("hetsched run --cache /here/cache >&2; cat out /tmp/runs"), "made\nran");
+}

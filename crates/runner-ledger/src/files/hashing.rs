@@ -128,7 +128,7 @@ fn read(path: &Path, stat: Stat) -> io::Result<Option<(Digest, bool)>> {
     if Stat::of(&metadata) != stat {
         return Ok(None);
     }
-    Ok(Some((hash.into(), system::is_on_network(path, &metadata))))
+    Ok(Some((hash.into(), fresh::is_on_network(path, &metadata))))
 }
 
 #[derive(Debug)]

@@ -16,6 +16,7 @@ impl Files {
 
     /// Notes that commands may have changed the disk.
     pub fn tick(&mut self) -> Moment {
+        fresh::expire();
         self.now.0 += 1;
         self.now
     }

@@ -175,7 +175,7 @@ impl Files {
         });
         contents.names.extend(expected.filter(|(name, _)| name != "."));
         let location = self.location(self.name(folder));
-        if !location.is_dir() {
+        if !fresh::find(&location, std::fs::metadata).is_ok_and(|found| found.is_dir()) {
             return Ok(contents);
         }
         let expected: FxHashSet<_> = contents.names.iter().map(|(name, _)| name.as_str()).collect();

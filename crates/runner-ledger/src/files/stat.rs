@@ -1,6 +1,6 @@
 //! What the file system says of a path.
 
-use std::fs::{self, File, Metadata};
+use std::fs::Metadata;
 use std::io;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -55,7 +55,7 @@ impl Stat {
 
     /// What is at a path.
     pub fn at(path: &Path) -> Option<Self> {
-        current_metadata(path).as_ref().map(Self::of)
+        fresh::metadata(path).ok().as_ref().map(Self::of)
     }
 
     /// The attributes in `metadata`.
@@ -119,26 +119,13 @@ pub struct Observed {
 impl Observed {
     /// What is at a path.
     pub fn at(path: &Path) -> Option<Self> {
-        current_metadata(path).as_ref().map(Self::of)
+        fresh::metadata(path).ok().as_ref().map(Self::of)
     }
 
     /// The attributes in `metadata`.
     pub fn of(metadata: &Metadata) -> Self {
         let born = nanoseconds(metadata.created());
         Self { stat: Stat::of(metadata), changed: system::changed(metadata), born }
-    }
-}
-
-/// A network file system caches attributes, and asks its server again only when the file is opened.
-fn current_metadata(path: &Path) -> Option<Metadata> {
-    let cached = fs::symlink_metadata(path).ok()?;
-    if !cached.is_file() || !system::is_on_network(path, &cached) {
-        return Some(cached);
-    }
-    match File::open(path).and_then(|file| file.metadata()) {
-        Ok(current) => Some(current),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-        Err(_) => Some(cached),
     }
 }
 

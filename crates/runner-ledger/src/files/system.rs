@@ -3,7 +3,6 @@
 use std::fs::Metadata;
 #[cfg(unix)]
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 #[cfg(unix)]
 pub(super) fn changed(metadata: &Metadata) -> u64 {
@@ -35,41 +34,6 @@ pub fn mode(metadata: &Metadata) -> u16 {
 #[cfg(not(unix))]
 pub fn mode(_: &Metadata) -> u16 {
     0o644
-}
-
-/// Whether other hosts may write to the file system that a file lies on.
-#[cfg(target_os = "linux")]
-pub(super) fn is_on_network(path: &Path, metadata: &Metadata) -> bool {
-    use std::cell::RefCell;
-
-    /// NFS, FUSE, CIFS, SMB2, Lustre, GPFS, Ceph, BeeGFS, AFS and 9P.
-    const NETWORK_TYPES: [u32; 10] = [
-        0x6969,
-        0x6573_5546,
-        0xFF53_4D42,
-        0xFE53_4D42,
-        0x0BD0_0BD0,
-        0x4750_4653,
-        0x00C3_6400,
-        0x1983_0326,
-        0x5346_414F,
-        0x0102_1997,
-    ];
-    thread_local!(static DEVICES: RefCell<Vec<(u64, bool)>> = const { RefCell::new(Vec::new()) });
-    DEVICES.with_borrow_mut(|devices| {
-        if let Some(&(_, is_network)) = devices.iter().find(|(device, _)| *device == metadata.dev()) {
-            return is_network;
-        }
-        let Ok(found) = nix::sys::statfs::statfs(path) else { return false };
-        let is_network = NETWORK_TYPES.contains(&(found.filesystem_type().0 as u32));
-        devices.push((metadata.dev(), is_network));
-        is_network
-    })
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(super) fn is_on_network(_: &Path, _: &Metadata) -> bool {
-    false
 }
 
 /// Changes each time that the machine starts.

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use ledger::files::{Digest, FileId, Moment, SMALL, Stat, split};
+use ledger::files::{Digest, FileId, Moment, SMALL, Stat};
 use ledger::state::layout::{kept_log, kept_log_count};
 use ledger::state::manifest::Manifest;
 use ledger::state::record::{Entry, Last, Record};
@@ -276,15 +276,8 @@ fn request_hashes(space: &mut Workspace, task: TaskIndex, attempt: &mut Attempt)
 pub(crate) fn missing_output(workflow: &Workflow, task: TaskIndex) -> Option<String> {
     let files = &workflow.files;
     let required = workflow.outputs(task).iter().filter(|output| output.is_required());
-    required.map(|output| files.text(output.path)).find_map(|text| {
-        let is_there = || Stat::at(&files.location(text)).is_some();
-        if is_there() {
-            return None;
-        }
-        // NFS remembers that a file was absent, though another machine has since written it, until its folder is opened.
-        let _ = fs::read_dir(files.location(split(text).0));
-        (!is_there()).then(|| text.into())
-    })
+    let mut paths = required.map(|output| files.text(output.path));
+    paths.find(|text| Stat::at(&files.location(text)).is_none()).map(Into::into)
 }
 
 /// Copies the end of a log, where an attempt that did not succeed is, to a file of its own.
