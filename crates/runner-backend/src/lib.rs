@@ -67,7 +67,7 @@ pub trait Backend {
     }
 }
 
-/// What a remote backend reports besides the ends of assignments.
+/// What a backend reports besides the ends of assignments.
 #[derive(Debug)]
 pub enum News {
     /// An assignment's command is running. A short one may end without this.
@@ -84,6 +84,8 @@ pub enum News {
         /// Those that are gone.
         absent: Vec<DeviceId>,
     },
+    /// CPUs of this machine have come or gone. It has the same devices, with other numbers of cores.
+    Resized(Machine),
     /// The seconds that an assignment now waits in the queue, for each kind of device.
     QueueWaits(Vec<(String, f64)>),
     /// Something that the user should hear.

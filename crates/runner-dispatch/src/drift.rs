@@ -30,6 +30,14 @@ impl Drift {
         self.outdated = true;
     }
 
+    /// Notes that the plan books the wrong amounts. A new one is due at once, unless tasks are tied to this one.
+    pub fn hurry(&mut self) {
+        self.outdated = true;
+        if self.not_before.is_finite() {
+            self.not_before = 0.0;
+        }
+    }
+
     /// Notes a task that has just ended.
     pub fn ended(&mut self, dispatcher: &Dispatcher, task: TaskId, now: f64) {
         self.outdated |= (now - dispatcher.origin - dispatcher.plan[task].end).abs() > tolerance(dispatcher);

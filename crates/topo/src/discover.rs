@@ -18,6 +18,16 @@ impl Topology {
         Limits::read(Path::new("/"), Some(process_cpus().clone())).apply(hardware()?)
     }
 
+    /// As [`discover`](Self::discover), with the main thread's mask as it is now. The kernel changes that mask
+    /// when CPUs go offline or come back, and when the cgroup's CPU set changes.
+    ///
+    /// # Errors
+    ///
+    /// As for [`discover`](Self::discover).
+    pub fn discover_again() -> Result<Self, Error> {
+        Limits::read(Path::new("/"), cpus_of_process(std::process::id())).apply(hardware()?)
+    }
+
     /// Finds everything that is online, whatever this process may use. Processes that are bound
     /// differently all get the same answer.
     ///

@@ -1,4 +1,4 @@
-//! CPUs and memory that are divided, limited or taken away.
+//! CPUs and memory that are divided, limited, added or taken away.
 
 use super::{Place, cgroup};
 
@@ -23,27 +23,39 @@ fn a_memory_policy_and_a_throttling_limit_bound_what_is_booked() {
     place.sh(&format!("{}; ! hetsched plan pipeline.toml", cgroup("high", &[("memory.high", "1G")])));
 }
 
-#[test]
-#[ignore = "needs cargo xtask guest"]
-fn tasks_go_on_when_a_cpu_goes_offline_or_the_cpu_set_shrinks() {
-    let changes =
-        ["echo 0 >/sys/devices/system/cpu/cpu5/online", "echo 0-2 >/sys/fs/cgroup/shrinking/cpuset.cpus"];
-    for (index, change) in changes.into_iter().enumerate() {
-        let tasks = format!(
-            "{{ name = 'change', run = '{change}' }},
-             {{ name = 'after-{{item}}', after = ['change'], each = {{ from = 1, to = 20 }}, run = 'sleep 0.5' }}"
-        );
-        let place = Place::with_pipeline(&format!("/tmp/changing-{index}"), &tasks);
-        let restore = "trap 'echo 1 >/sys/devices/system/cpu/cpu5/online' EXIT";
-        place.sh(&format!("{}; {restore}; hetsched run --bind core", cgroup("shrinking", &[])));
-    }
+/// Six tasks after `change` that note their CPUs, and how many of them run at that moment.
+fn after_a_change(folder: &str, change: &str, meanwhile: &str) -> Place {
+    let note = "grep Cpus_allowed_list /proc/self/status | cut -f2 >>cpus; ls running | wc -l >>at_once";
+    let line = format!("touch running/{{item}}; {note}; {meanwhile}; rm running/{{item}}");
+    let tasks = format!(
+        "{{ name = 'change', run = 'mkdir running; {change}' }},
+         {{ name = 't', after = ['change'], each = {{ from = 1, to = 6 }}, run = '{line}' }},
+         {{ name = 'wide', after = ['t'], cores = 2, run = 'echo {{cores}} >wide' }}"
+    );
+    Place::with_pipeline(folder, &tasks)
 }
 
 #[test]
 #[ignore = "needs cargo xtask guest"]
-fn a_kill_for_memory_is_known_whatever_the_status() {
-    let hog = "dd if=/dev/zero of=/dev/null bs=200M count=1";
-    let limited = cgroup("limited", &[("memory.max", "120M")]);
-    let own = Place::with_pipeline("/tmp/own-kill", &format!("{{ name = 'a', run = '{hog} || exit 1' }}"));
-    assert!(own.sh(&format!("{limited}; hetsched run 2>&1 || true")).contains("lack of memory"));
+fn no_task_is_given_a_cpu_that_has_gone_offline() {
+    let place = after_a_change("/tmp/offline", "echo 0 >/sys/devices/system/cpu/cpu4/online", "sleep 0.3");
+    place.sh("trap 'echo 1 >/sys/devices/system/cpu/cpu4/online' EXIT; taskset -c 2,4,6 hetsched run");
+    assert_eq!(place.sh("sort -u cpus | xargs"), "2 6");
+}
+
+#[test]
+#[ignore = "needs cargo xtask guest"]
+fn a_run_keeps_within_a_cpu_set_that_shrinks() {
+    let place = after_a_change("/tmp/shrinks", "echo 9 >/sys/fs/cgroup/shrinks/cpuset.cpus", "true");
+    place.sh(&format!("{}; hetsched run", cgroup("shrinks", &[])));
+    assert_eq!(place.sh("sort -u cpus; sort -u at_once; cat wide"), "9\n1\n1");
+}
+
+#[test]
+#[ignore = "needs cargo xtask guest"]
+fn a_run_fills_a_cpu_set_that_grows() {
+    let meet = "until test $(wc -l <cpus) = 6; do sleep 0.2; done";
+    let place = after_a_change("/tmp/grows", "echo 0-11 >/sys/fs/cgroup/grows/cpuset.cpus", meet);
+    place.sh(&format!("{}; timeout 60 hetsched run --bind core", cgroup("grows", &[("cpuset.cpus", "0-1")])));
+    assert_eq!(place.sh("sort -n cpus | xargs"), "0 2 4 6 8 10");
 }

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod file_systems;
+mod kills;
 mod machine;
 mod power_cut;
 

@@ -53,6 +53,11 @@ impl CpuPool {
         taken
     }
 
+    /// Notes that running commands have these, as far as they are in the pool.
+    pub fn hold(&mut self, cpus: &CpuSet) {
+        self.cpus.iter_mut().filter(|cpu| cpus.contains(cpu.id)).for_each(|cpu| cpu.free = false);
+    }
+
     pub fn give_back(&mut self, cpus: &CpuSet) {
         self.cpus.iter_mut().filter(|cpu| cpus.contains(cpu.id)).for_each(|cpu| cpu.free = true);
     }

@@ -1,5 +1,6 @@
 //! Commands as processes on this machine.
 
+mod changes;
 mod cpus;
 
 use std::fs::File;
@@ -11,6 +12,7 @@ use supervise::{Id, Supervisor};
 use taskgraph::{DeviceId, Machine, TaskIndex};
 use topo::CpuSet;
 
+use self::changes::Changes;
 use self::cpus::CpuPool;
 use crate::{Assignment, Backend, Bind, Ended, Error, Exit, News, Order, Stop, Tracers};
 
@@ -33,6 +35,7 @@ pub fn local(
         places: places(host, machine),
         bind,
         cpus: CpuPool::new(host.topology()),
+        changes: Changes::new(host, machine),
         running: FxHashMap::default(),
         id_of: FxHashMap::default(),
         unstarted: Vec::new(),
@@ -72,6 +75,7 @@ struct Local {
     places: Vec<Place>,
     bind: Bind,
     cpus: CpuPool,
+    changes: Changes,
     /// Each command's task, and the CPUs that are its own.
     running: FxHashMap<Id, (TaskIndex, CpuSet)>,
     id_of: FxHashMap<TaskIndex, Id>,
@@ -159,6 +163,16 @@ impl Backend for Local {
     }
 
     fn news(&mut self) -> Vec<News> {
-        self.supervisor.take_notices().into_iter().map(|(_, text)| News::Warning(text)).collect()
+        let notices = self.supervisor.take_notices().into_iter();
+        let mut news = Vec::from_iter(notices.map(|(_, text)| News::Warning(text)));
+        if let Some(topology) = self.changes.look() {
+            self.cpus = CpuPool::new(&topology);
+            for (_, cpus) in self.running.values() {
+                self.cpus.hold(cpus);
+            }
+            news.push(News::Warning(format!("the CPUs that may be used are now {}", topology.cpus())));
+            news.push(News::Resized(self.changes.machine_on(&topology)));
+        }
+        news
     }
 }

@@ -47,7 +47,7 @@ pub struct History {
     lists: FxHashMap<Digest, List>,
     /// Oldest first.
     pub measurements: Vec<Measurement>,
-    /// The bytes to book for tasks that have not succeeded since they ran out of memory.
+    /// The bytes to book for tasks, and types of task, that have not succeeded since they ran out of memory.
     pub shortages: FxHashMap<u64, u64>,
     /// The tasks that the latest run has started and not ended.
     pub underway: FxHashSet<u64>,
@@ -140,6 +140,7 @@ impl History {
             Record::OldMeasured(old) => self.apply(Record::Measured(old.into())),
             Record::Measured(measurement) => {
                 self.shortages.remove(&measurement.task);
+                self.shortages.remove(&measurement.task_type);
                 self.measurements.push(measurement);
             }
             Record::OutOfMemory { task, bytes } => _ = self.shortages.insert(task, bytes),

@@ -109,7 +109,7 @@ pub enum Record {
     OldMeasured(OldMeasurement),
     /// The kernel killed a task for lack of memory.
     OutOfMemory {
-        /// The task.
+        /// The task, or a type for all of its tasks.
         task: u64,
         /// What it is to book.
         bytes: u64,

@@ -161,6 +161,9 @@ fn learn(
     workload: Workload,
 ) {
     let info = world.source.task(task);
+    if state.model.end_shortage_of_type(info.task_type) {
+        state.schedule.drift.hurry();
+    }
     let device = &state.model.machine()[attempt.device];
     let peak = attempt.peak_memory.unwrap_or(0.0);
     let was_shared = attempt.gpu.is_some_and(|usage| usage.is_shared());

@@ -1,4 +1,4 @@
-//! What only a remote backend reports: commands that begin late, queues, and devices that come and go.
+//! What a backend reports besides ends: commands that begin late, queues, and devices that come and go.
 
 use backend::News;
 use taskgraph::TaskIndex;
@@ -19,6 +19,10 @@ pub(super) fn hear_news(state: &mut State, world: &mut World<'_>) {
                 state.schedule.drift.learned();
             }
             News::Warning(text) => (world.observer)(Event::Warning(&text)),
+            News::Resized(machine) => {
+                state.model.devices.resize(machine);
+                state.schedule.drift.hurry();
+            }
             News::Devices { machine, absent } => {
                 let only_gains = state.model.devices.set(machine, absent);
                 if only_gains && state.stranded.is_none() {

@@ -4,7 +4,7 @@ use host::Gpu;
 use ledger::state::record::key;
 use pipeline::TaskSpec;
 use rustc_hash::FxHashMap;
-use taskgraph::{Device, DeviceId, Machine};
+use taskgraph::{CPU, Device, DeviceId, Machine};
 
 use crate::gpu::Cards;
 
@@ -101,6 +101,13 @@ impl Devices {
         self.kind_keys = kinds.iter().map(|kind| kind_key(&kind.name)).collect();
         self.kinds = kinds;
         before.iter().all(|(id, device)| self.is_present(*id) && self.machine[*id] == *device)
+    }
+
+    /// Changes the numbers of cores. A task that asks for more than are left gets those.
+    pub fn resize(&mut self, machine: Machine) {
+        let cpus = machine.devices().iter().filter(|device| device.kind() == CPU);
+        self.core_cap = cpus.map(Device::cores).max();
+        self.set(machine, Vec::new());
     }
 
     fn is_present(&self, device: DeviceId) -> bool {

@@ -153,7 +153,8 @@ impl Estimate<'_> {
             kinds.filter_map(|kind| self.learned.memory(self.subject, kind_key(kind))).reduce(f64::max);
         let used =
             used.filter(|&used| stated.map_or(used >= NOTABLE_BYTES, |stated| is_far_above(used, stated)));
-        let wanted = used.into_iter().chain(self.learned.shortage(self.subject));
+        let shortages = [self.learned.shortage(self.subject), self.learned.shortage_of_type(self.subject)];
+        let wanted = used.into_iter().chain(shortages.into_iter().flatten());
         wanted.map(|bytes| bytes.min(most)).chain(stated).reduce(f64::max)
     }
 }

@@ -80,6 +80,16 @@ impl Learned {
         self.shortages.get(&subject.task).map(|&bytes| bytes as f64)
     }
 
+    /// The same for each task of a type that has died with a whole run, until one of them has been measured.
+    pub fn shortage_of_type(&self, subject: Subject) -> Option<f64> {
+        self.shortages.get(&subject.task_type).map(|&bytes| bytes as f64)
+    }
+
+    /// Tells whether the type had such a shortage.
+    pub fn end_shortage_of_type(&mut self, task_type: u64) -> bool {
+        self.shortages.remove(&task_type).is_some()
+    }
+
     fn own<'a>(&'a self, subject: &'a Subject, kind: u32) -> Option<&'a [Measurement]> {
         match &subject.last {
             Some(last) if last.kind == kind => Some(std::slice::from_ref(last)),

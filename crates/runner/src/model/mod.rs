@@ -75,6 +75,11 @@ impl Model {
         }
     }
 
+    /// Notes a success of this type, and tells whether its other tasks book less for that.
+    pub(crate) fn end_shortage_of_type(&mut self, task_type: &str) -> bool {
+        self.learned.end_shortage_of_type(key(task_type))
+    }
+
     pub(crate) fn machine(&self) -> &Machine {
         &self.devices.machine
     }

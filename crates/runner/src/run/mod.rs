@@ -1,6 +1,7 @@
 //! Running a pipeline: deciding what is due, and having the engine see it through.
 
 mod earlier;
+mod killed;
 mod outline;
 mod results;
 mod source;
@@ -13,6 +14,7 @@ use rustc_hash::FxHashMap;
 use taskgraph::{Problem, TaskIndex};
 
 use self::earlier::stop_outdated;
+use self::killed::Mark;
 use self::outline::outline;
 use self::source::{PipelineSource, task_info};
 use crate::engine::{Engine, Policy};
@@ -22,7 +24,7 @@ use crate::gpu::StoredProfiles;
 use crate::model::{Described, Lesson, Model, Target};
 use crate::options::Options;
 use crate::outcome::Outcome;
-use crate::sites::{RunFacts, earlier_jobs};
+use crate::sites::{RunFacts, SiteChoice, earlier_jobs};
 use crate::source::Source;
 use slurm::EarlierJobs;
 use supervise::Signals;
@@ -65,8 +67,10 @@ pub fn run(
         is_dry: options.dry_run,
     };
     let site = options.site.open_for_run(facts, &mut |text| observer(Event::Warning(text)))?;
-    let gpu_use = stored_profiles(work);
-    let model = model(work, site.target(), &gpu_use);
+    let runs_here = matches!(options.site, SiteChoice::Here(_)) && !options.dry_run;
+    let _mark = runs_here.then(|| Mark::replace(&mut source.work, &site.target().machine));
+    let gpu_use = stored_profiles(&source.work);
+    let model = model(&source.work, site.target(), &gpu_use);
     let engine = Engine::plan(&mut source, site, model, options.planner)?;
     refuse_large_picture(engine.problem(), options)?;
     let summary = if options.dry_run {
