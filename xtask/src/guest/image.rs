@@ -11,9 +11,12 @@ use bench_support::workspace::{output, run};
 
 const USERLAND: &str = "busybox-static bash coreutils grep sed mawk util-linux mount numactl nfs-kernel-server \
     e2fsprogs dosfstools libgcc-s1";
-/// The guest's files live in its RAM, so these are left out.
-const UNUSED: &str = "usr/share/doc usr/share/locale usr/share/man usr/share/perl* usr/lib/python3* boot \
-    lib/modules/*/kernel/sound lib/modules/*/kernel/drivers/[!bv]* lib/modules/*/kernel/net/[!cds]*";
+/// For the disk, ext4, vfat and NFS.
+const MODULES: &str = "arch crypto lib drivers/block drivers/virtio net/sunrpc net/dns_resolver fs/ext4 fs/jbd2 \
+    fs/mbcache.ko fs/fat fs/nls fs/nfs* fs/lockd fs/fscache fs/netfs";
+/// The guest's files live in its RAM, and the emulated CPU must unpack them, so these are left out.
+const UNUSED: &str = "usr/share/doc usr/share/locale usr/share/man usr/share/perl* usr/lib/python3* \
+    usr/bin/python3* usr/bin/perl* usr/lib/*/perl* usr/lib/*/gconv";
 
 pub struct Image {
     folder: PathBuf,
@@ -24,32 +27,53 @@ impl Image {
     pub fn prepare(folder: PathBuf) -> Result<Self> {
         let image = Self { folder };
         let stamp = image.folder.join("packages.txt");
-        if fs::read_to_string(&stamp).is_ok_and(|packages| packages == USERLAND) {
+        let contents = format!("{USERLAND}\n{MODULES}\n{UNUSED}\n");
+        if fs::read_to_string(&stamp).is_ok_and(|found| found == contents) {
             return Ok(image);
         }
         eprintln!("fetching the emulator and its system into {}", image.folder.display());
-        let needs = output(Command::new("apt-cache").args(["depends", "linux-image-amd64"]))?;
-        let kernel = needs.lines().find_map(|line| line.trim().strip_prefix("Depends: "));
-        let kernel = kernel.context("apt knows no kernel; run `apt-get update`")?;
-
-        image.unpack("emulator", "qemu-system-x86")?;
-        let root = image.unpack("root", USERLAND)?;
-        // The kernel's dependencies serve only to install it.
+        // Unpacking takes one core, so the three parts are made side by side.
+        std::thread::scope(|scope| {
+            let emulator = scope.spawn(|| image.unpack("emulator", "qemu-system-x86"));
+            let kernel = scope.spawn(|| image.unpack_kernel());
+            image.unpack("root", USERLAND)?;
+            [emulator, kernel].into_iter().try_for_each(|part| part.join().expect("no part panics"))
+        })?;
+        let root = image.folder.join("root");
         let script = format!(
-            "apt-get download -qq {kernel} && dpkg-deb -x {kernel}_*.deb . && rm {kernel}_*.deb
-            mv boot/vmlinuz-* ../kernel && rm -rf {UNUSED} && bin/busybox depmod -b . $(ls lib/modules)"
+            "mv ../linux/boot/vmlinuz-* ../kernel && mv ../linux/lib/modules lib/ && rm -rf ../linux {UNUSED}
+            bin/busybox depmod -b . $(ls lib/modules)"
         );
         run(Command::new("sh").args(["-ec", &script]).current_dir(&root))?;
         fs::write(image.folder.join("root.cpio"), image.archive(&root)?)?;
-        fs::write(stamp, USERLAND)?;
+        fs::write(stamp, contents)?;
         Ok(image)
     }
 
+    /// Its dependencies serve only to install it, and few of its modules are needed.
+    fn unpack_kernel(&self) -> Result<()> {
+        let needs = output(Command::new("apt-cache").args(["depends", "linux-image-amd64"]))?;
+        let kernel = needs.lines().find_map(|line| line.trim().strip_prefix("Depends: "));
+        let kernel = kernel.context("apt knows no kernel; run `apt-get update`")?;
+        let script = format!(
+            "apt-get download -qq {kernel} && dpkg-deb --fsys-tarfile *.deb | tar -x --wildcards \"$@\""
+        );
+        let modules = MODULES.split_whitespace().map(|folder| format!("./lib/modules/*/kernel/{folder}"));
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &script, "sh", "./boot/vmlinuz-*"]).args(modules);
+        run(shell.current_dir(self.empty_folder("linux")?))
+    }
+
+    fn empty_folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.folder.join(name);
+        let _ = fs::remove_dir_all(&folder);
+        fs::create_dir_all(&folder)?;
+        Ok(folder)
+    }
+
     /// Unpacks packages, and all that they depend on.
-    fn unpack(&self, name: &str, packages: &str) -> Result<PathBuf> {
-        let into = self.folder.join(name);
-        let _ = fs::remove_dir_all(&into);
-        fs::create_dir_all(&into)?;
+    fn unpack(&self, name: &str, packages: &str) -> Result<()> {
+        let into = self.empty_folder(name)?;
         let downloads = tempfile::tempdir_in(&self.folder)?;
         fs::create_dir(downloads.path().join("partial"))?;
         let mut fetch = Command::new("apt-get");
@@ -65,7 +89,7 @@ impl Image {
                 run(Command::new("dpkg-deb").arg("--extract").arg(package).arg(&into))?;
             }
         }
-        Ok(into)
+        Ok(())
     }
 
     /// A folder as the kernel unpacks it.

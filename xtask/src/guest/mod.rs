@@ -3,6 +3,7 @@
 //! It has two sockets of four cores with two threads each, and four NUMA nodes: CPUs 0-7 with 1 GiB, CPUs 8-11
 //! with 1 GiB, CPUs 12-15 with no memory, and 1 GiB with no CPUs. It has a disk and no network, and needs no KVM.
 
+mod built;
 mod image;
 
 use std::fs::{self, File};
@@ -12,9 +13,9 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use bench_support::workspace::{cargo, output, root, run, target};
-use serde_json::Value;
+use bench_support::workspace::{root, run, target};
 
+use self::built::Built;
 use self::image::Image;
 
 const MACHINE: &str = "-accel tcg -cpu Nehalem -nodefaults -display none -nic none -no-reboot \
@@ -23,23 +24,39 @@ const MACHINE: &str = "-accel tcg -cpu Nehalem -nodefaults -display none -nic no
     -object memory-backend-ram,id=b,size=1G -numa node,nodeid=1,cpus=8-11,memdev=b \
     -numa node,nodeid=2,cpus=12-15 \
     -object memory-backend-ram,id=c,size=1G -numa node,nodeid=3,memdev=c";
-/// Tests that would harm another machine look for the last word.
-const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests hetsched-guest";
+/// On a busy host the check of the timer would fail. With fixed addresses, the emulator translates a program once and
+/// not at each start. Tests that would harm another machine look for the last word.
+const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 no_timer_check norandmaps mitigations=off \
+    cryptomgr.notests hetsched-guest";
 const DEADLINE: Duration = Duration::from_secs(900);
 
-/// Each suite's test target, and the arguments that pick its tests. Others would only be slow here.
-const SUITES: [(&str, &str); 5] = [
-    ("topo", "live::"),
-    ("affinity", "--include-ignored binding::"),
-    ("shm", "--include-ignored sockets::"),
-    ("executor", "pinning:: order:: sharing::"),
-    ("guest", "--ignored --test-threads=1 --skip power_cut::"),
+/// The tests of one test target that gain from this machine. Others would only be slow here.
+struct Suite {
+    target: &'static str,
+    options: &'static str,
+    /// Each must pick some test.
+    filters: &'static str,
+}
+
+const SUITES: [Suite; 5] = [
+    Suite { target: "topo", options: "", filters: "live::" },
+    Suite { target: "affinity", options: "--include-ignored", filters: "binding::" },
+    Suite { target: "shm", options: "--include-ignored", filters: "sockets::" },
+    Suite { target: "executor", options: "--test-threads=1", filters: "pinning:: order:: sharing::" },
+    Suite {
+        target: "guest",
+        options: "--ignored --test-threads=1",
+        filters: "file_systems:: kills:: machine::",
+    },
 ];
 
 /// Run tests in an emulated machine with 2 sockets, 4 NUMA nodes, cgroups and NFS; it needs Debian on x86-64
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// One suite, or `power-cut` [default: all]
+    /// Build only this package's tests, and run the suites among them [default: the workspace's]
+    #[arg(short, long)]
+    package: Vec<String>,
+    /// One of topo, affinity, shm, executor, guest and power-cut [default: all]
     suite: Option<String>,
     /// Arguments for that suite, in place of the usual ones
     #[arg(last = true, requires = "suite")]
@@ -47,27 +64,41 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<()> {
-    let is_wanted = |suite: &str| args.suite.as_deref().is_none_or(|only| only == suite);
-    let suites = Vec::from_iter(SUITES.into_iter().filter(|(suite, _)| is_wanted(suite)));
-    ensure!(!suites.is_empty() || is_wanted("power-cut"), "there is no such suite");
+    let start = Instant::now();
+    let built = Built::by_cargo(&args.package)?;
+    let is_wanted = |suite: &str, target: &str| match &args.suite {
+        Some(only) => only == suite,
+        None => args.package.is_empty() || built.tests.contains_key(target),
+    };
+    let suites = Vec::from_iter(SUITES.iter().filter(|suite| is_wanted(suite.target, suite.target)));
+    let cuts_power = is_wanted("power-cut", "guest");
+    ensure!(!suites.is_empty() || cuts_power, "there is no such suite");
     let folder = std::env::var_os("HETSCHED_GUEST").map_or_else(|| target().join("guest"), PathBuf::from);
     let guest = Guest::new(Image::prepare(folder)?)?;
+    if let Some(command) = &built.command {
+        // Tests know it by this path.
+        guest.add_program(command, command)?;
+    }
 
     let mut script = String::from("status=0\n");
-    for (suite, usual) in suites {
-        let arguments = if args.arguments.is_empty() { usual.into() } else { args.arguments.join(" ") };
-        script += &format!("echo '== {suite}'; /tests/{suite} {arguments} || status=1\n");
+    for Suite { target, options, filters } in suites {
+        built.check_filters(target, filters)?;
+        guest.add_program(built.test(target)?, &Path::new("/tests").join(target))?;
+        let arguments =
+            if args.arguments.is_empty() { format!("{options} {filters}") } else { args.arguments.join(" ") };
+        script += &format!("echo '== {target}'; /tests/{target} {arguments} || status=1\n");
     }
-    if is_wanted("power-cut") {
+    if cuts_power {
+        guest.add_program(built.test("guest")?, Path::new("/tests/guest"))?;
         // This ends the machine in mid-test, so the status so far is told first.
         let cut =
             "echo \"script ended with $status\" >/dev/console; /tests/guest --ignored power_cut::before";
-        guest.boot(&format!("{script}{cut}; echo 'the power stayed on' >/dev/console; exit 1"))?;
+        guest.boot(&format!("{script}{cut}; echo 'the power stayed on'; exit 1"))?;
         guest.boot("/tests/guest --ignored power_cut::after")?;
     } else {
         guest.boot(&format!("{script}exit $status"))?;
     }
-    println!("guest: all passed");
+    println!("guest: all passed in {} s", start.elapsed().as_secs());
     Ok(())
 }
 
@@ -78,26 +109,9 @@ struct Guest {
 }
 
 impl Guest {
-    /// Builds the tests as the README's command does, so that they are seldom built again.
     fn new(image: Image) -> Result<Self> {
         let guest = Self { image, folder: tempfile::tempdir()? };
         File::create(guest.folder.path().join("disk"))?.set_len(256 << 20)?;
-        let build = ["test", "--workspace", "--no-run", "--message-format=json-render-diagnostics"];
-        for line in output(cargo().args(build))?.lines() {
-            let message: Value = serde_json::from_str(line)?;
-            let (Some(program), Some(name)) =
-                (message["executable"].as_str(), message["target"]["name"].as_str())
-            else {
-                continue;
-            };
-            let kind = &message["target"]["kind"][0];
-            if kind == "test" && SUITES.iter().any(|(suite, _)| *suite == name) {
-                guest.add_program(program, &Path::new("/tests").join(name))?;
-            } else if kind == "bin" && name == "hetsched" && message["profile"]["test"] == false {
-                // Tests know it by this path.
-                guest.add_program(program, Path::new(program))?;
-            }
-        }
         fs::copy(root().join("xtask/src/guest/init.sh"), guest.place(Path::new("/init"))?)?;
         Ok(guest)
     }
@@ -109,7 +123,7 @@ impl Guest {
         Ok(place)
     }
 
-    fn add_program(&self, program: &str, path: &Path) -> Result<()> {
+    fn add_program(&self, program: &Path, path: &Path) -> Result<()> {
         run(Command::new("strip").arg(program).arg("-o").arg(self.place(path)?))
     }
 
