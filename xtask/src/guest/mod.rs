@@ -38,16 +38,14 @@ struct Suite {
     filters: &'static str,
 }
 
-const SUITES: [Suite; 5] = [
+const SUITES: [Suite; 6] = [
     Suite { target: "topo", options: "", filters: "live::" },
     Suite { target: "affinity", options: "--include-ignored", filters: "binding::" },
     Suite { target: "shm", options: "--include-ignored", filters: "sockets::" },
     Suite { target: "executor", options: "--test-threads=1", filters: "pinning:: order:: sharing::" },
-    Suite {
-        target: "guest",
-        options: "--ignored --test-threads=1",
-        filters: "file_systems:: kills:: machine::",
-    },
+    Suite { target: "guest", options: "--ignored --test-threads=3", filters: "file_systems:: kills::" },
+    // One of these takes a CPU from the others.
+    Suite { target: "guest", options: "--ignored --test-threads=1", filters: "machine::" },
 ];
 
 /// Run tests in an emulated machine with 2 sockets, 4 NUMA nodes, cgroups and NFS; it needs Debian on x86-64
@@ -70,7 +68,10 @@ pub fn main(args: Args) -> Result<()> {
         Some(only) => only == suite,
         None => args.package.is_empty() || built.tests.contains_key(target),
     };
-    let suites = Vec::from_iter(SUITES.iter().filter(|suite| is_wanted(suite.target, suite.target)));
+    let mut suites = Vec::from_iter(SUITES.iter().filter(|suite| is_wanted(suite.target, suite.target)));
+    if !args.arguments.is_empty() {
+        suites.truncate(1);
+    }
     let cuts_power = is_wanted("power-cut", "guest");
     ensure!(!suites.is_empty() || cuts_power, "there is no such suite");
     let folder = std::env::var_os("HETSCHED_GUEST").map_or_else(|| target().join("guest"), PathBuf::from);
@@ -124,7 +125,11 @@ impl Guest {
     }
 
     fn add_program(&self, program: &Path, path: &Path) -> Result<()> {
-        run(Command::new("strip").arg(program).arg("-o").arg(self.place(path)?))
+        let place = self.place(path)?;
+        if place.exists() {
+            return Ok(());
+        }
+        run(Command::new("strip").arg(program).arg("-o").arg(place))
     }
 
     /// Runs a script, whose output is passed on, and fails unless it ends with 0.
