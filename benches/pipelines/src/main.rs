@@ -6,6 +6,7 @@ mod large;
 mod map;
 mod project;
 mod restoring;
+mod results;
 mod tool;
 mod tracing;
 mod trivial;
@@ -39,6 +40,8 @@ lower bound is the total sleep over the CPUs, and leaves no time for starting an
 commands in `benches/pipelines/dvc.yaml`, and takes every stage from its run cache.
 - `large-cache`: ten tasks are restored, or in `large-cache/miss` run, beside 100,000 other results, which the suite adds \
 through the cache's library. The peer is the same folder without those.
+- `results`: the sorted table of 10,000 trials that have really run. In `results/earlier` each has a second row, whose files \
+are looked up in the cache.
 - `hashing`: a first run of `zstd`, at its default level, over 4 GiB of random words in the page cache, with one CPU left \
 free, and then with none.
 - `tracing`: `run --force` after a first run, which has hashed what is read. `opens` is one task that reads 100,000 small \
@@ -79,6 +82,9 @@ fn main() -> Result<()> {
     }
     if wanted("large-cache") {
         suite.large_cache()?;
+    }
+    if wanted("results") {
+        suite.results()?;
     }
     if wanted("hashing") {
         suite.hashing()?;

@@ -14,12 +14,20 @@ pub const INTERRUPTED: u8 = 130;
 pub type Outcome = anyhow::Result<ExitCode>;
 
 /// The status of a run that has an outcome.
-pub fn of_run(outcome: &runner::Outcome) -> ExitCode {
+pub fn of_run(outcome: &runner::Outcome) -> u8 {
     match outcome.ending {
-        runner::Ending::Succeeded => ExitCode::SUCCESS,
-        runner::Ending::Failed => FAILED.into(),
-        runner::Ending::Interrupted => INTERRUPTED.into(),
+        runner::Ending::Succeeded => 0,
+        runner::Ending::Failed => FAILED,
+        runner::Ending::Interrupted => INTERRUPTED,
     }
+}
+
+/// The status of a command that has this error.
+pub fn of_error(error: &anyhow::Error) -> u8 {
+    let has_failed = error.downcast_ref::<runner::Error>().is_some_and(|error| !error.is_bad_input())
+        || error.is::<taskgraph::NoPlan>()
+        || matches!(error.downcast_ref(), Some(steering::Error::NoRun(_)));
+    if has_failed { FAILED } else { BAD_INPUT }
 }
 
 /// Prints a command's error, if it has one, and gives the process's status.
@@ -31,7 +39,6 @@ pub fn status(outcome: Outcome) -> ExitCode {
             return ExitCode::SUCCESS;
         }
         let _ = writeln!(std::io::stderr(), "error: {error:#}");
-        let has_failed = error.downcast_ref::<runner::Error>().is_some_and(|error| !error.is_bad_input());
-        ExitCode::from(if has_failed || error.is::<taskgraph::NoPlan>() { FAILED } else { BAD_INPUT })
+        of_error(&error).into()
     })
 }

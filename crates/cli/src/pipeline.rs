@@ -102,6 +102,15 @@ pub fn check_default(file: &Path) -> Result<()> {
     Ok(())
 }
 
+/// For the commands that only look into the state beside a file.
+pub fn check_exists(file: &Path) -> Result<()> {
+    check_default(file)?;
+    if !file.is_file() {
+        return Err(with_target_hint(anyhow!("{} is no pipeline file", file.display()), file));
+    }
+    Ok(())
+}
+
 /// Users of make and Snakemake give a target alone, which is then read as FILE.
 pub fn with_target_hint(error: anyhow::Error, file: &Path) -> anyhow::Error {
     if Format::of_path(file) == Some(Format::Toml) || !Path::new(DEFAULT_FILE).is_file() {

@@ -304,3 +304,25 @@ def test_tables_are_joined_and_a_settings_file_chooses_the_steps():
     with pytest.raises(hetsched.InputError, match="did you mean `optional`"):
         pipeline.task("t", "true", optinal=[])
         pipeline.run()
+
+
+def test_results_go_into_pandas_with_numbers_as_numbers():
+    sweep = hetsched.Pipeline("sweep.toml", params={"epochs": 1})
+    sweep.task(
+        "fit-{item.id}",
+        """echo '{"val": {"loss": {item.loss} }, "epochs": {params.epochs} }' > {outputs}""",
+        each=[{"id": "007", "lr": 1e-5, "loss": "0.5"}, {"id": "8", "lr": 2, "loss": "NaN"}],
+        metrics=["{item.id}.json"],
+    )
+    assert sweep.results() == []
+    sweep.run()
+    sweep.run(set={"epochs": 2})
+    table = pd.DataFrame(sweep.results(sort=["val.loss", "-params.epochs"]))
+    assert list(table["id"]) == ["007", "007", "8", "8"]
+    assert list(table["lr"]) == [1e-5, 1e-5, 2, 2]
+    assert list(table["params.epochs"]) == list(table["metrics.epochs"]) == [2, 1, 2, 1]
+    assert list(table["current"]) == [True, False, True, False]
+    assert table["val.loss"].min() == 0.5 and table["val.loss"].isna().sum() == 2
+    assert len(hetsched.results("sweep.toml", "fit-8")) == 2
+    with pytest.raises(hetsched.InputError, match="there is no column `los`"):
+        sweep.results(sort="los")

@@ -12,6 +12,8 @@ pub enum Reason {
     New,
     /// Its last attempt failed or was cut off.
     Unfinished,
+    /// The user cancelled it.
+    Cancelled,
     /// An earlier run meant to redo it.
     Due,
     /// It lists no outputs, so nothing shows that it is done.
@@ -68,6 +70,7 @@ impl fmt::Display for Reason {
             Self::Redone => write!(f, "--redo names it"),
             Self::New => write!(f, "it has not run before"),
             Self::Unfinished => write!(f, "its last attempt did not succeed"),
+            Self::Cancelled => write!(f, "it was cancelled"),
             Self::Due => write!(f, "an earlier run left it to be redone"),
             Self::NoOutputs => write!(f, "it has no outputs, so it always runs"),
             Self::CommandChanged => write!(f, "its command changed"),

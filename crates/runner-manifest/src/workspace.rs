@@ -31,19 +31,35 @@ pub struct Workspace {
     ignores: FxHashMap<usize, Ignore>,
 }
 
+fn ignores(workflow: &Workflow) -> Result<FxHashMap<usize, Ignore>, Error> {
+    let mut ignores = FxHashMap::default();
+    for (position, spec) in workflow.pipeline.tasks.iter().enumerate() {
+        if !spec.extras().ignore.is_empty() {
+            let wrong = |cause| Error::Task { task: spec.name.clone(), cause };
+            ignores.insert(position, Ignore::new(&spec.extras().ignore).map_err(wrong)?);
+        }
+    }
+    Ok(ignores)
+}
+
 impl Workspace {
     /// # Errors
     /// An entry's `ignore` is wrong.
     pub fn new(workflow: Workflow, stored: StoredState) -> Result<Self, Error> {
-        let mut ignores = FxHashMap::default();
-        for (position, spec) in workflow.pipeline.tasks.iter().enumerate() {
-            if !spec.extras().ignore.is_empty() {
-                let wrong = |cause| Error::Task { task: spec.name.clone(), cause };
-                ignores.insert(position, Ignore::new(&spec.extras().ignore).map_err(wrong)?);
-            }
-        }
+        let ignores = ignores(&workflow)?;
         let project = Project::of(workflow.folder());
         Ok(Self { workflow, stored, project, lists: Lists::default(), groups: Groups::default(), ignores })
+    }
+
+    /// Notes that the workflow has another pipeline's tasks.
+    ///
+    /// # Errors
+    /// An entry's `ignore` is wrong.
+    pub fn tasks_replaced(&mut self) -> Result<(), Error> {
+        self.lists.tasks_added();
+        self.groups = Groups::default();
+        self.ignores = ignores(&self.workflow)?;
+        Ok(())
     }
 
     /// Where a task stands between runs, if it has ever started.

@@ -81,6 +81,10 @@ pub struct Extras {
     pub temp: Vec<String>,
     /// Outputs that stay in place between attempts.
     pub keep: Vec<String>,
+    /// Outputs that hold a JSON object, for the table of results.
+    pub metrics: Vec<String>,
+    /// How many of the last `outputs` are there only because `metrics` has them. A file never says.
+    pub implied_outputs: usize,
     /// The words that a `run` line is put after; empty for bash.
     pub shell: Vec<String>,
     /// Words that are put before the shell or program.

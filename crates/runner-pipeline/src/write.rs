@@ -67,6 +67,7 @@ fn add_command(entry: &mut Value, task: &TaskSpec) {
         ("deps", list(&extras.deps)),
         ("temp", list(&extras.temp)),
         ("keep", list(&extras.keep)),
+        ("metrics", list(&extras.metrics)),
         ("optional", list(&extras.optional)),
         ("params", list(&extras.param_keys)),
         ("ignore", list(&extras.ignore)),

@@ -95,6 +95,7 @@ impl Judge<'_> {
         let entry = self.space.entry(task).ok_or(Reason::New)?;
         match entry.last {
             Last::Started | Last::Failed => return Err(Reason::Unfinished),
+            Last::Cancelled => return Err(Reason::Cancelled),
             Last::Due if self.space.workflow.always_runs(task) => return Err(Reason::NoOutputs),
             Last::Due => return Err(Reason::Due),
             Last::Succeeded => {}

@@ -7,13 +7,14 @@ mod judge;
 mod migrate_journal;
 mod restore;
 mod run;
+mod shape;
 mod states;
 mod targets;
 mod temps;
 
 pub use self::attempts::{Begun, End, Finding, Setback, TakenUp};
 pub use self::error::Error;
-pub use self::run::{PipelineRun, Setup};
+pub use self::run::{PipelineRun, Setup, steer, switch};
 pub use self::states::State;
 pub use self::targets::Selection;
 pub use manifest::{Listing, ListingEntry, Reason};

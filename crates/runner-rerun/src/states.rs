@@ -38,6 +38,8 @@ pub enum State {
     Failed,
     /// A signal ended it.
     Stopped,
+    /// The user has called it off.
+    Cancelled,
     /// It follows one that failed.
     Abandoned,
 }
@@ -59,13 +61,13 @@ impl State {
     }
 
     /// Whether its outputs are being written or recorded.
-    pub(crate) fn is_under_way(self) -> bool {
+    pub fn is_under_way(self) -> bool {
         matches!(self, Self::Running | Self::Hashing)
     }
 
     /// Whether it will not be done in this run.
     pub(crate) fn is_lost(self) -> bool {
-        matches!(self, Self::Failed | Self::Stopped | Self::Abandoned)
+        matches!(self, Self::Failed | Self::Stopped | Self::Cancelled | Self::Abandoned)
     }
 }
 
@@ -210,7 +212,7 @@ impl States {
 
 /// A reader can do without the optional inputs of such a task.
 fn is_failure(state: State) -> bool {
-    matches!(state, State::Failed | State::Abandoned)
+    matches!(state, State::Failed | State::Cancelled | State::Abandoned)
 }
 
 fn is_optional(workflow: &Workflow, from: TaskIndex, to: TaskIndex) -> bool {

@@ -22,6 +22,8 @@ pub struct Selection {
 #[derive(Debug, Default)]
 pub(crate) struct Targets {
     wants_all: bool,
+    /// The keys of the tasks that "all" meant, if the pipeline has grown since.
+    all: Option<FxHashSet<u64>>,
     force: bool,
     /// Targets that may yet name more tasks, each with whether it is to be redone.
     open: Vec<(String, bool)>,
@@ -44,9 +46,24 @@ impl Targets {
         }
     }
 
+    /// Those of a selection that was made of the tasks with these keys, and of the runs that have joined since.
+    pub fn joined(selection: &Selection, keys: &FxHashSet<u64>, others: &[&[String]]) -> Self {
+        let mut targets = Self::new(selection);
+        targets.open.extend(others.iter().copied().flatten().map(|target| (target.clone(), false)));
+        if others.iter().any(|other| other.is_empty()) {
+            targets.wants_all = true;
+        } else {
+            targets.all = Some(keys.clone());
+        }
+        targets
+    }
+
     /// The tasks that the targets name, now that there are new ones from `first` on.
     pub fn named(&mut self, workflow: &mut Workflow, first: usize) -> Result<Vec<TaskIndex>> {
         let mut wanted = if self.wants_all { workflow.tasks().skip(first).collect() } else { Vec::new() };
+        if let Some(keys) = &self.all {
+            wanted.retain(|&task| workflow.is_among(task, keys));
+        }
         for (target, is_redone) in std::mem::take(&mut self.open) {
             let tasks = workflow.target(&target).map_err(Error::Invalid)?;
             if is_redone {

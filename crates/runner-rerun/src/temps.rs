@@ -6,7 +6,7 @@ use taskgraph::TaskIndex;
 use workflow::Workflow;
 
 use crate::judge::{Judge, Verdict};
-use crate::states::State;
+use crate::states::{State, States};
 use manifest::Workspace;
 use manifest::{Inputs, Look, has_sources};
 use outputs::{Destination, Disposal, Facts, Occasion, destination, files_of_success, is_tasks};
@@ -88,6 +88,14 @@ impl Temps {
         if self.remade.remove(&task) && has_changed {
             self.unsteady.insert(task);
         }
+    }
+
+    /// Takes over what was known of tasks that have other indices now.
+    pub fn inherit(&mut self, former: &Self, now: impl Fn(TaskIndex) -> Option<TaskIndex>, states: &States) {
+        // One that has not begun is called back again if it is still needed.
+        let remade = former.remade.iter().filter_map(|&task| now(task));
+        self.remade = remade.filter(|&task| states.of(task).is_under_way()).collect();
+        self.unsteady = former.unsteady.iter().filter_map(|&task| now(task)).collect();
     }
 
     /// Lets the files of unsteady tasks go, since nothing more will run.

@@ -182,7 +182,8 @@ impl Commands<'_> {
                 }
             }
             Slot::Outputs(None) => {
-                let listed = tasks.outputs(task).iter().filter(|output| output.is_listed);
+                let listed =
+                    tasks.outputs(task).iter().filter(|output| output.is_listed && !output.is_implied);
                 values.extend(listed.map(|output| self.disk.files.text(output.path).to_owned()));
             }
             Slot::Outputs(name) => {

@@ -14,9 +14,11 @@ mod inputs;
 mod items;
 mod leftovers;
 mod link;
+mod metrics;
 mod names;
 mod outline;
 mod prepare;
+mod shelf;
 mod spelled;
 mod style;
 mod task;
@@ -48,6 +50,7 @@ pub use self::leftovers::Leftovers;
 use self::link::Linker;
 pub use self::link::Progress;
 use self::names::Names;
+pub use self::shelf::Shelved;
 pub use self::task::{Edge, Input, InputFiles, Output, Role, Task};
 pub use self::tasks::{Origin, Tasks};
 pub use self::view::{Member, View, Viewer};
@@ -88,14 +91,18 @@ impl DerefMut for Workflow {
 
 impl Workflow {
     /// Fans out the entries whose items can be known now, and links their tasks. The pipeline's overrides must be applied.
-    pub fn new(mut pipeline: Pipeline, files: Files, origin: Origin) -> Result<Self> {
-        prepare::prepare(&mut pipeline)?;
-        check::sizes(&pipeline)?;
-        let mut workflow = expand::all(Self::empty(Arc::new(pipeline), files, origin))?;
-        check::whole(&mut workflow)?;
-        let edges = Vec::from_iter(0..workflow.pipeline.edges.len());
-        Linker::new(&mut workflow, &link::NotBegun).link_new(0, Vec::new(), &edges)?;
+    pub fn new(pipeline: Pipeline, files: Files, origin: Origin) -> Result<Self> {
+        let mut workflow = Self::empty(prepared(pipeline)?, files, origin);
+        workflow.fan_out()?;
         Ok(workflow)
+    }
+
+    fn fan_out(&mut self) -> Result<()> {
+        expand::all(self)?;
+        check::whole(self)?;
+        let edges = Vec::from_iter(0..self.pipeline.edges.len());
+        Linker::new(self, &link::NotBegun).link_new(0, Vec::new(), &edges)?;
+        Ok(())
     }
 
     fn empty(pipeline: Arc<Pipeline>, files: Files, origin: Origin) -> Self {
@@ -187,6 +194,12 @@ impl Workflow {
     pub fn listed_outputs(&self, task: TaskIndex) -> impl Iterator<Item = &str> {
         self.outputs(task).iter().filter(|output| output.is_listed).map(|output| self.files.text(output.path))
     }
+}
+
+fn prepared(mut pipeline: Pipeline) -> Result<Arc<Pipeline>> {
+    prepare::prepare(&mut pipeline)?;
+    check::sizes(&pipeline)?;
+    Ok(Arc::new(pipeline))
 }
 
 pub fn type_of(spec: &TaskSpec) -> &str {

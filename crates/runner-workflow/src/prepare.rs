@@ -4,6 +4,7 @@ use pipeline::{Command, Each, Items, Params, PathNames, Pipeline, Source, TaskSp
 
 use crate::error::{Error, Result};
 use crate::fill::command_texts;
+use crate::metrics::imply_outputs;
 use crate::template::{Piece, Scope, Slot};
 
 /// More paths than this from the lists in one template are a mistake.
@@ -16,6 +17,7 @@ pub(crate) fn prepare(pipeline: &mut Pipeline) -> Result<()> {
     }
     for spec in &mut pipeline.tasks {
         values.put_into_task(spec).map_err(|cause| Error::task(&spec.name, cause))?;
+        imply_outputs(spec);
     }
     Ok(())
 }
@@ -51,6 +53,7 @@ impl<'a> Values<'a> {
         let extras = spec.extras.get_or_insert_default();
         self.spread(&mut spec.inputs, &mut extras.input_names)?;
         self.spread(&mut spec.outputs, &mut extras.output_names)?;
+        self.spread(&mut extras.metrics, &mut Vec::new())?;
         for list in
             [&mut spec.after, &mut extras.deps, &mut extras.temp, &mut extras.keep, &mut extras.optional]
         {

@@ -52,6 +52,8 @@ pub struct Output {
     pub path: PathId,
     /// Whether it is in `outputs`, and not only in `temp` or `keep`.
     pub is_listed: bool,
+    /// Whether only `metrics` has put it there, so that `{outputs}` leaves it out.
+    pub is_implied: bool,
     pub is_temp: bool,
     pub is_kept: bool,
     pub is_optional: bool,

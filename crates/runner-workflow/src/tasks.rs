@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use ledger::files::{Maker, PathId};
 use ledger::state::record::key;
 use pipeline::{Pipeline, TaskSpec};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
 
 use crate::fill::{Filler, Place, command_texts};
@@ -212,6 +212,11 @@ impl Tasks {
     /// Whether a task stands for items that were not known when it was added.
     pub fn is_stand_in(&self, task: TaskIndex) -> bool {
         self.entry(task).stand_in == Some(task)
+    }
+
+    /// Whether one of these keys is a task's, or that of the stand-in that it has come from.
+    pub fn is_among(&self, task: TaskIndex, keys: &FxHashSet<u64>) -> bool {
+        [task].into_iter().chain(self.entry(task).stand_in).any(|task| keys.contains(&self[task].key))
     }
 
     /// Whether it is a stand-in whose items are now tasks of their own.

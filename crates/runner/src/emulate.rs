@@ -62,7 +62,7 @@ pub fn emulate(
                 attempt.status = Status::Succeeded;
                 observer(Event::Ended { task, device: name, attempt });
             } else {
-                observer(Event::Started { task, device: name, reason: None });
+                observer(Event::Started { task, device: name, reason: None, log: None });
             }
         });
     }

@@ -78,6 +78,11 @@ impl Error {
         !matches!(self, Self::Ledger(ledger::Error::Write { .. }) | Self::NoPlan(_))
     }
 
+    /// Whether another process holds the folder.
+    pub fn is_busy(&self) -> bool {
+        matches!(self, Self::Ledger(ledger::Error::Busy { .. }))
+    }
+
     pub(crate) fn task(task: &str, cause: impl Into<String>) -> Self {
         Self::Task { task: task.into(), cause: cause.into() }
     }

@@ -1,7 +1,7 @@
 //! What a run tells its caller while it goes on.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use taskgraph::{DeviceId, Status};
 
@@ -47,6 +47,18 @@ pub struct Failure {
     pub retried: bool,
     /// Whether it shared its card, so that the next attempt has one to itself and uses none of its retries.
     pub had_shared: bool,
+}
+
+impl From<&Failure> for steering::Failure {
+    fn from(failure: &Failure) -> Self {
+        Self {
+            cause: failure.cause.to_string(),
+            command: failure.command.clone(),
+            log: failure.log.as_ref().map(|(path, offset)| (path.to_string_lossy().into(), *offset)),
+            retried: failure.retried,
+            had_shared: failure.had_shared,
+        }
+    }
 }
 
 /// One start of a task's command.
@@ -104,6 +116,8 @@ pub enum Event<'a> {
         device: &'a str,
         /// Why it runs. An emulated task has no reason.
         reason: Option<&'a Reason>,
+        /// Its log, and where in that it begins.
+        log: Option<(&'a Path, u64)>,
     },
     /// An attempt waits in a batch system's queue. If it is short, it may end without being seen to start.
     Queued {
@@ -128,6 +142,8 @@ pub enum Event<'a> {
     },
     /// Something that the user should hear.
     Warning(&'a str),
+    /// What has come of another command's request.
+    Notice(&'a str),
     /// The running commands have been asked to end.
     Stopping,
     /// The run is about to wait. This comes at least ten times a second.

@@ -10,6 +10,9 @@ use crate::error::Error;
 use crate::events::Attempt;
 use rerun::{Reason, SetAside};
 
+/// The [`Outcome::algorithm`] of a run whose tasks another took in. Its times count from that run's start.
+pub const JOINED: &str = "joined";
+
 /// How a run went.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -61,7 +64,7 @@ impl TaskResult {
 }
 
 /// What is known of a task that ran or was to run.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Details {
     /// The name under which it shares learned costs.
     pub task_type: String,

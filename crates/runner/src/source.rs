@@ -1,6 +1,6 @@
 //! Where the engine's tasks come from, and where their results go.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use backend::{Command, Ended, Streams};
@@ -38,7 +38,20 @@ pub trait Source {
     /// What a plan must know of `tasks` besides their [`TaskInfo`].
     fn outline(&mut self, tasks: &[TaskIndex], model: &Model) -> Outline;
 
-    /// Begins each round: takes in new tasks, and finds which are due.
+    /// Begins each round: does what the user has asked meanwhile. Gives the running tasks that are to be cancelled.
+    ///
+    /// # Errors
+    /// As for [`Source::advance`].
+    fn steer(&mut self, _model: &Model, _round: Round) -> Result<Vec<TaskIndex>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether the run goes on after this task has failed, whatever its policy.
+    fn may_fail(&self, _task: TaskIndex) -> bool {
+        false
+    }
+
+    /// Follows [`Source::steer`]: takes in new tasks, and finds which are due.
     ///
     /// # Errors
     /// An error from this or any other method ends the run, once the running commands have ended.
@@ -200,6 +213,11 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// Its log and where in that it begins, unless it prints elsewhere.
+    pub(crate) fn own_log(&self) -> Option<(&Path, u64)> {
+        Some((&self.log, self.log_offset?))
+    }
+
     /// The command as it would be typed into a shell.
     pub(crate) fn shown(&self) -> String {
         match &self.written {

@@ -1,5 +1,6 @@
 //! One module per subcommand: its `Args` and its `main`.
 
+pub mod cancel;
 pub mod check;
 pub mod clean;
 pub mod completions;
@@ -14,8 +15,10 @@ pub mod logs;
 pub mod map;
 pub mod plan;
 pub mod queue;
+pub mod results;
 pub mod run;
 pub mod schema;
 pub mod slurm_job;
 pub mod status;
 pub mod topo;
+pub mod wait;

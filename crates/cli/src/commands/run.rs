@@ -1,18 +1,23 @@
 //! `hetsched run`.
 
+mod detach;
 mod gathers;
 pub mod hardware;
+mod log_tail;
 pub mod outcome;
 mod planner;
 pub mod progress;
+mod turn;
 
-use std::process::ExitCode;
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use formats::Work;
+use pipeline::Pipeline;
 use runner::{Inspection, Options, Planner, Selection, Signals, StateLoader};
-use taskgraph::{Problem, Status};
+use steering::Report;
+use taskgraph::{Machine, NoPlan, Plan, Problem, Status};
 
 use self::gathers::Gathers;
 use self::progress::{Progress, Style};
@@ -31,6 +36,7 @@ pub const DEFAULT_GRACE: &str = "3s";
   hetsched run pipeline.toml
   hetsched run pipeline.toml 'encode-*' --jobs 16 --gpus 1 --keep-going
   hetsched run pipeline.toml --set quality=30 --dry-run
+  hetsched run pipeline.toml --detach
   hetsched run pipeline.toml --slurm
   hetsched run pipeline.toml --dask tcp://head:8786
   hetsched run pipeline.toml --report run.html
@@ -57,6 +63,12 @@ pub struct Args {
     /// Take no lock on the folder, for file systems that have none; make sure that no other run uses it
     #[arg(long)]
     no_lock: bool,
+    /// Return once the pipeline is checked, and go on without the terminal; see `status --watch`, `wait` and `cancel`
+    #[arg(long, conflicts_with_all = ["emulate", "dry_run", "no_lock"])]
+    detach: bool,
+    /// Be the process that `--detach` starts, under this id
+    #[arg(long, hide = true, value_name = "ID")]
+    detached_as: Option<String>,
     /// Say what would run, why, and for how long; change nothing
     #[arg(short = 'n', long, conflicts_with = "emulate")]
     dry_run: bool,
@@ -103,7 +115,13 @@ pub fn grace(seconds: f64) -> Duration {
 
 pub fn main(args: Args, json: bool) -> Outcome {
     let signals = Signals::catch()?;
-    if args.emulate { emulate(&args, &signals, json) } else { run(&args, &signals, json) }
+    if args.emulate {
+        emulate(&args, &signals, json)
+    } else if args.detach {
+        detach::start(&args, &signals, json)
+    } else {
+        turn::run_in_turn(&args, &signals, json)
+    }
 }
 
 fn emulate(args: &Args, signals: &Signals, json: bool) -> Outcome {
@@ -122,35 +140,19 @@ fn emulate(args: &Args, signals: &Signals, json: bool) -> Outcome {
     let printed = outcome::print(&ended, json);
     written?;
     printed?;
-    Ok(exit::of_run(&ended))
+    Ok(exit::of_run(&ended).into())
 }
 
-fn run(args: &Args, signals: &Signals, json: bool) -> Outcome {
-    let (stored, file) = (StateLoader::of(&args.input.file), args.input.file.display());
-    let Input { work, machine, .. } =
-        args.input.read().map_err(|error| with_target_hint(error, &args.input.file))?;
-    let Work::Pipeline(pipeline) = work else {
-        bail!("{file}: no task has a command; give them `run`, or add --emulate to hold each for its cost");
-    };
-    let own_planner = |problem: &Problem| args.planner.options.plan(problem);
-    let options = Options {
-        selection: Selection { targets: args.targets.clone(), redo: args.redo.clone(), force: args.force },
-        overrides: args.input.overrides.overrides(),
-        keep_going: args.keep_going,
-        dry_run: args.dry_run,
-        touch: args.touch,
-        no_lock: args.no_lock,
-        cache: args.cache.settings()?,
-        grace: grace(args.grace),
-        site: args.site(),
-        described: machine,
-        planner: if args.planner.chosen {
-            Planner::Own(&own_planner)
-        } else {
-            Planner::Usual(args.planner.options.seed)
-        },
-        picture: args.report.picture_options(&args.input)?,
-    };
+/// Runs a pipeline in a folder that should be free, and prints how that went.
+fn run(
+    args: &Args,
+    pipeline: Pipeline,
+    stored: StateLoader,
+    options: &Options<'_>,
+    signals: &Signals,
+    json: bool,
+) -> Result<Report> {
+    let file = args.input.file.display();
     let mut gathers = Gathers::new();
     if args.gathers {
         let inspection =
@@ -158,27 +160,70 @@ fn run(args: &Args, signals: &Signals, json: bool) -> Outcome {
         gathers.extend(inspection.with_context(|| file.to_string())?.gathers());
     }
     let mut progress = Progress::new(args.style());
-    let ended = runner::run(pipeline, stored, &options, signals, &mut |event| progress.show(event));
+    let ended = runner::run(pipeline, stored, options, signals, &mut |event| progress.show(event));
     drop(progress);
     let ended = ended.with_context(|| file.to_string())?;
     if let Some(text) = set_aside::reminder(&state_folder(&args.input.file), ended.algorithm.is_none()) {
         crate::terminal::warn(&text);
     }
-    let written = args.write_report(&ended);
+    let written = args.write_report(&ended, &options.cache);
     let printed = if args.dry_run {
         outcome::print_intentions(&ended, &gathers, json)
     } else {
         outcome::print(&ended, json)
     };
     written?;
-    // A reader that has gone away does not make a failed run a success.
-    match exit::of_run(&ended) {
-        status if status == ExitCode::SUCCESS => Ok(printed.map(|()| ExitCode::SUCCESS)?),
-        status => Ok(status),
+    let status = exit::of_run(&ended);
+    // A reader that has gone away does not change how the run went.
+    if status == 0 && !printed.as_ref().is_err_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        printed?;
     }
+    Ok(if args.detached_as.is_some() {
+        outcome::report(&ended)
+    } else {
+        Report { status, ..Report::default() }
+    })
 }
 
 impl Args {
+    /// The pipeline, and the devices that are described.
+    fn read(&self) -> Result<(Pipeline, Option<Machine>)> {
+        let file = &self.input.file;
+        let Input { work, machine, .. } = self.input.read().map_err(|error| with_target_hint(error, file))?;
+        let Work::Pipeline(pipeline) = work else {
+            let file = file.display();
+            bail!(
+                "{file}: no task has a command; give them `run`, or add --emulate to hold each for its cost"
+            );
+        };
+        Ok((pipeline, machine))
+    }
+
+    fn options<'a>(&self, own_planner: &'a dyn Fn(&Problem) -> Result<Plan, NoPlan>) -> Result<Options<'a>> {
+        Ok(Options {
+            selection: Selection {
+                targets: self.targets.clone(),
+                redo: self.redo.clone(),
+                force: self.force,
+            },
+            overrides: self.input.overrides.overrides(),
+            keep_going: self.keep_going,
+            dry_run: self.dry_run,
+            touch: self.touch,
+            no_lock: self.no_lock,
+            cache: self.cache.settings()?,
+            grace: grace(self.grace),
+            site: self.site(),
+            planner: if self.planner.chosen {
+                Planner::Own(own_planner)
+            } else {
+                Planner::Usual(self.planner.options.seed)
+            },
+            picture: self.report.picture_options(&self.input)?,
+            ..Options::default()
+        })
+    }
+
     fn site(&self) -> runner::SiteChoice {
         if self.slurm {
             runner::SiteChoice::Slurm
@@ -196,11 +241,16 @@ impl Args {
     }
 
     /// Reports on the tasks that were due, which may be none. A dry run has only their plan.
-    fn write_report(&self, ended: &runner::Outcome) -> Result<()> {
+    fn write_report(&self, ended: &runner::Outcome, cache: &::cache::Settings) -> Result<()> {
         let Some(picture) = &ended.picture else { return Ok(()) };
         let trace = (!self.dry_run).then(|| ended.trace());
         let (failures, error) = (report::failures(ended), ended.error.as_ref().map(ToString::to_string));
+        let mut results = None;
+        if self.report.wants_page() {
+            results = Some(results::Table::new(results::read(&self.input.file, &[], cache)?, &[], false)?);
+        }
         let subject = Subject {
+            results: results.as_ref().filter(|table| !table.rows.is_empty()),
             failures: &failures,
             gpu_use: &report::gpu_use(ended),
             stopped_by: error.as_deref(),

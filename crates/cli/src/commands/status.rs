@@ -7,12 +7,14 @@ use anyhow::Context;
 use console::style;
 use runner::{Inspection, Listing, Standing, TaskStatus};
 use serde::Serialize;
+use steering::Desk;
 
+use super::run::progress::{Progress, Style};
 use crate::exit::Outcome;
 use crate::terminal::{self, count, label, padded, widest};
 use crate::{cache, pipeline};
 
-const WORDS: [&str; 5] = ["up to date", "running", "restorable", "due", "failed"];
+const WORDS: [&str; 6] = ["up to date", "running", "restorable", "due", "cancelled", "failed"];
 /// Enough of a hash to compare two by eye.
 const HASH_DIGITS: usize = 16;
 
@@ -24,6 +26,9 @@ pub struct Args {
     /// Only these tasks and what they need; for one that is a single task, list what it was made from
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
+    /// First show the live view of the run that is going on, until it ends; Ctrl-C leaves it running
+    #[arg(long)]
+    watch: bool,
     #[command(flatten)]
     cache: cache::Args,
 }
@@ -62,11 +67,22 @@ impl Task {
             Standing::Due if self.restorable => "restorable",
             Standing::Due => "due",
             Standing::Failed => "failed",
+            Standing::Cancelled => "cancelled",
         }
     }
 }
 
 pub fn main(args: Args, json: bool) -> Outcome {
+    if args.watch {
+        pipeline::check_exists(&args.pipeline.file)?;
+        let mut progress = Progress::new(Style::Watch);
+        steering::watch(&Desk::of(&args.pipeline.file), &mut |updates, is_new_run| {
+            if is_new_run {
+                progress = Progress::new(Style::Watch);
+            }
+            progress.relay(updates);
+        })?;
+    }
     let (file, stored) = args.pipeline.read()?;
     let overrides = args.pipeline.overrides.overrides();
     let mut inspection = Inspection::with_cache(file, stored, &overrides, &args.cache.settings()?)

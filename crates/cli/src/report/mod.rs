@@ -72,6 +72,8 @@ pub struct Subject<'a> {
     pub failures: &'a [Failure],
     /// What was measured on GPUs.
     pub gpu_use: &'a [GpuUse],
+    /// The pipeline's results, if it has any.
+    pub results: Option<&'a ::results::Table>,
     /// What ended the run early, if that was not a task.
     pub stopped_by: Option<&'a str>,
     /// In an emulation, the trace's seconds per second of the plan.
@@ -101,6 +103,7 @@ impl<'a> Subject<'a> {
             trace: None,
             failures: &[],
             gpu_use: &[],
+            results: None,
             stopped_by: None,
             time_scale: None,
             up_to_date: 0,

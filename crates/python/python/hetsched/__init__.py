@@ -5,6 +5,7 @@ from ._pipeline import Pipeline, Run, RunError, TaskResult
 from ._placement import Placement, bind
 from ._planning import Plan, PlannedTask, check, explain, plan
 from ._problem import this_machine
+from ._results import results
 
 __version__ = VERSION
 __all__ = [
@@ -20,5 +21,6 @@ __all__ = [
     "check",
     "explain",
     "plan",
+    "results",
     "this_machine",
 ]

@@ -7,13 +7,14 @@ import json
 import math
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from . import _command, _native
 from ._native import InputError
+from ._results import results
 from ._values import FilePath, flags, to_json
 
 GENERATED = "# Written by hetsched.Pipeline, which replaces this file on each run.\n"
@@ -126,6 +127,8 @@ class Pipeline:
             InputError: if the pipeline or an option is not valid.
             RunError: if a task fails.
         """
+        if options.get("detach"):
+            raise InputError("`run` waits for its tasks; to detach, `save` the pipeline and use the command")
         if dask is not None:
             address = dask.scheduler.address if hasattr(dask, "scheduler") else dask
             options = {"dask": address, "python": sys.executable, **options}
@@ -139,6 +142,12 @@ class Pipeline:
         if ended.status != 0 or run is None:
             raise _failure(run, ended.error)
         return run
+
+    def results(
+        self, *targets: FilePath, sort: str | Sequence[str] = (), all: bool = False
+    ) -> list[dict[str, Any]]:
+        """The rows of `hetsched.results` for this pipeline's file."""
+        return results(self.file, *targets, sort=sort, all=all) if self.file.exists() else []
 
     def _json(self) -> str:
         """The file's text, once it has passed the command's own reader."""

@@ -100,6 +100,13 @@ impl Files {
         self.listings.clear();
     }
 
+    /// Undoes every [`Files::mark_named`].
+    pub fn forget_names(&mut self) {
+        for entry in &mut self.entries {
+            entry.is_named = false;
+        }
+    }
+
     /// Whether a declared output lies below it.
     pub fn holds_outputs(&self, file: FileId) -> bool {
         self.entry(file).holds_outputs

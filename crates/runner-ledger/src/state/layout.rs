@@ -35,6 +35,8 @@ pub struct Layout {
     pub runs: PathBuf,
     /// The values that went into its commands.
     pub values: PathBuf,
+    /// Its table of results.
+    pub results: PathBuf,
     /// The folder of its logs.
     pub logs: PathBuf,
 }
@@ -49,6 +51,7 @@ impl Layout {
             ledger: folder.join("ledger"),
             runs: folder.join(format!("{name}.runs")),
             values: folder.join(format!("{name}.values")),
+            results: folder.join(format!("{name}.results")),
             logs: folder.join("logs").join(name),
             folder,
         }
@@ -105,7 +108,7 @@ impl Layout {
     }
 
     /// The process and the pipeline that last signed.
-    fn holder(&self) -> Option<(u32, Option<u64>)> {
+    pub fn holder(&self) -> Option<(u32, Option<u64>)> {
         let text = fs::read_to_string(self.lock_path()).ok()?;
         let mut words = text.split_whitespace();
         Some((words.next()?.parse().ok()?, words.next().and_then(|word| word.parse().ok())))
@@ -113,9 +116,13 @@ impl Layout {
 
     /// Whether a run of this very pipeline is going on.
     pub fn is_running(&self) -> bool {
+        self.holder().is_some_and(|(_, pipeline)| pipeline == Some(self.pipeline)) && self.is_locked()
+    }
+
+    /// Whether any process holds the folder.
+    pub fn is_locked(&self) -> bool {
         let is_held = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-        self.holder().is_some_and(|(_, pipeline)| pipeline == Some(self.pipeline))
-            && File::open(self.lock_path()).is_ok_and(is_held)
+        File::open(self.lock_path()).is_ok_and(is_held)
     }
 
     fn lock_path(&self) -> PathBuf {

@@ -17,7 +17,10 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// Opens a file for appending, and lets only its owner read it.
-pub(super) fn open_private(path: &Path) -> io::Result<File> {
+///
+/// # Errors
+/// It cannot be opened.
+pub fn open_private(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

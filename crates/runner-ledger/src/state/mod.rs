@@ -20,6 +20,7 @@ use self::layout::Layout;
 use self::ledger::{Claim, Ledger};
 pub use self::loader::StateLoader;
 use self::log_file::LogFile;
+pub use self::log_file::open_private;
 use self::old::OldFile;
 use self::record::{Entry, Last, Record};
 pub use self::values::Values;

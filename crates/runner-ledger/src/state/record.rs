@@ -42,6 +42,8 @@ pub enum Last {
     Due,
     /// Its last attempt succeeded.
     Succeeded,
+    /// The user cancelled it.
+    Cancelled,
 }
 
 /// Where a task stands between runs.

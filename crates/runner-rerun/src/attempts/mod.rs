@@ -80,6 +80,8 @@ pub enum Setback {
     },
     /// The run stopped it.
     Stopped,
+    /// The user stopped it, and may want to look at what it wrote.
+    Cancelled,
 }
 
 /// An attempt that has begun.
@@ -125,7 +127,7 @@ pub(crate) fn begin(
     let log = space.stored.layout.log(space.workflow.name(task));
     let previous = space.entry(task);
     if let Some(entry) = previous
-        && matches!(entry.last, Last::Started | Last::Failed)
+        && matches!(entry.last, Last::Started | Last::Failed | Last::Cancelled)
     {
         // A log that cannot be kept is no reason not to run.
         let _ = keep_log(&log, entry.log_offset);

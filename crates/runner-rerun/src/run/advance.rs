@@ -124,7 +124,7 @@ pub(super) fn advance(run: &mut PipelineRun) -> Result<()> {
 }
 
 /// Links ready tasks whose inputs came from items, or through links, that were not known before.
-fn link_ready(run: &mut PipelineRun, first: TaskIndex) -> Result<()> {
+pub(super) fn link_ready(run: &mut PipelineRun, first: TaskIndex) -> Result<()> {
     let workflow = &mut run.space.workflow;
     let is_incomplete = |&task: &TaskIndex| workflow[task].is_incomplete && !workflow.is_stand_in(task);
     let mut tasks = Vec::from_iter(run.states.ready().filter(is_incomplete).chain([first]));
@@ -144,7 +144,7 @@ fn link_ready(run: &mut PipelineRun, first: TaskIndex) -> Result<()> {
 }
 
 /// Tells whether the stand-in is gone.
-fn expand(run: &mut PipelineRun, stand_in: TaskIndex, is_preview: bool) -> Result<bool> {
+pub(super) fn expand(run: &mut PipelineRun, stand_in: TaskIndex, is_preview: bool) -> Result<bool> {
     let first = run.space.workflow.len();
     let Some(mut linked) = run.space.workflow.expand_stand_in(stand_in, is_preview, &run.states)? else {
         return Ok(false);

@@ -145,17 +145,21 @@ pub(super) fn set_back(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, set
         space.note_kept_for(task, Manifest { reads: manifest.reads, ..Manifest::default() });
     }
     // What a job left with no run watching, the user may have edited since.
-    let is_replaceable = !aftermath.has_lost_source && !attempt.is_adopted;
+    let is_replaceable =
+        !aftermath.has_lost_source && !attempt.is_adopted && !matches!(setback, Setback::Cancelled);
     roll_back(space, &mut run.disposal, task, attempt.transaction, is_replaceable);
     run.tried.insert(task);
     space.workflow[task].ready_since = space.workflow.files.tick();
-    if matches!(setback, Setback::Failed { .. }) {
-        space.stored.set_last(space.workflow[task].key, Last::Failed);
+    match setback {
+        Setback::Failed { .. } => space.stored.set_last(space.workflow[task].key, Last::Failed),
+        Setback::Cancelled => space.stored.set_last(space.workflow[task].key, Last::Cancelled),
+        Setback::Withdrawn | Setback::Stopped => {}
     }
     let state = match setback {
         Setback::Withdrawn | Setback::Failed { is_retried: true } => State::Waiting,
         Setback::Failed { is_retried: false } => State::Failed,
         Setback::Stopped => State::Stopped,
+        Setback::Cancelled => State::Cancelled,
     };
     run.states.set(&space.workflow, task, state);
     release_held(run);

@@ -4,6 +4,8 @@ mod advance;
 mod decide;
 mod end;
 mod results;
+pub mod steer;
+pub mod switch;
 mod waits;
 
 use std::path::Path;
@@ -22,11 +24,12 @@ use crate::attempts::{self, Attempt, Begun, Deferred, End, Finding, Setback, Sta
 use crate::error::{Error, Result};
 use crate::judge::Judge;
 use crate::migrate_journal::Migration;
+use crate::restore;
 use crate::states::{State, States};
 use crate::targets::{Selection, Targets};
 use crate::temps::Temps;
 use manifest::Workspace;
-use manifest::{Listing, listing};
+use manifest::{Listing, Look, listing};
 use outputs::{Cleaned, Disposal, SetAside};
 
 /// How a pipeline is opened.
@@ -133,6 +136,17 @@ impl PipelineRun {
         &mut self.space.workflow
     }
 
+    /// The tasks with their stored state, for reading manifests.
+    pub fn workspace(&mut self) -> &mut Workspace {
+        &mut self.space
+    }
+
+    /// The key under which the cache has a task's result, if it uses the cache.
+    pub fn cache_key(&mut self, task: TaskIndex) -> Option<cache::Digest> {
+        let look = Look::to_judge(&mut self.space, task).ok()?;
+        restore::uses_cache(&self.space, task).then(|| restore::key(&mut self.space, task, &look))
+    }
+
     /// The stored state.
     pub fn stored(&self) -> &StoredState {
         &self.space.stored
@@ -166,6 +180,11 @@ impl PipelineRun {
     /// Whether a task's last attempt failed, in this run or an earlier one.
     pub fn has_failed(&self, task: TaskIndex) -> bool {
         self.space.entry(task).is_some_and(|entry| entry.last == Last::Failed)
+    }
+
+    /// Whether the user has cancelled a task, and it has not begun since.
+    pub fn was_cancelled(&self, task: TaskIndex) -> bool {
+        self.space.entry(task).is_some_and(|entry| entry.last == Last::Cancelled)
     }
 
     /// The tasks that run or may yet, in the file's order.

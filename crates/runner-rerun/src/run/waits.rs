@@ -24,6 +24,11 @@ impl Waits {
     pub fn is_empty(&self) -> bool {
         self.tasks.is_empty()
     }
+
+    /// For when all ready tasks are to be judged anew.
+    pub fn clear(&mut self) {
+        self.tasks.clear();
+    }
 }
 
 /// Has a ready task wait for the files that `request` says are being read. Tells whether it does.

@@ -168,6 +168,7 @@ impl Adder<'_> {
                 outputs.push(Output {
                     path,
                     is_listed,
+                    is_implied: is_listed && position >= temps.start - spec.extras().implied_outputs,
                     is_temp: false,
                     is_kept: false,
                     is_optional,

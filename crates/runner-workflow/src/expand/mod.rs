@@ -21,11 +21,11 @@ use crate::{Workflow, check};
 
 /// What an `each` finds on disk may be made by an entry further down. That shows only once all
 /// are fanned out, and then they are fanned out again with that knowledge.
-pub(crate) fn all(mut workflow: Workflow) -> Result<Workflow> {
+pub(crate) fn all(workflow: &mut Workflow) -> Result<()> {
     let pipeline = workflow.pipeline.clone();
     let mut deferred = FxHashSet::default();
     loop {
-        let mut expander = Expander::new(&mut workflow);
+        let mut expander = Expander::new(workflow);
         let mut failures = FxHashMap::default();
         for position in 0..pipeline.tasks.len() {
             if let Some(cause) = expander.expand(position, deferred.contains(&position))? {
@@ -48,16 +48,14 @@ pub(crate) fn all(mut workflow: Workflow) -> Result<Workflow> {
             }
         }
         if known == (deferred.len(), workflow.sets.products.len()) {
-            let mut hopeless = never_known(&workflow, waits).into_iter();
+            let mut hopeless = never_known(workflow, waits).into_iter();
             return match hopeless.find_map(|position| failures.remove_entry(&position)) {
                 Some((position, cause)) => Err(Error::task(&pipeline.tasks[position].name, cause)),
-                None => Ok(workflow),
+                None => Ok(()),
             };
         }
-        let Workflow { table, mut files, sets, .. } = workflow;
-        files.forget_declarations();
-        workflow = Workflow::empty(pipeline.clone(), files, table.origin);
-        workflow.sets.products = sets.products;
+        let first_try = workflow.start_over(pipeline.clone());
+        workflow.sets.products = first_try.sets.products;
     }
 }
 

@@ -143,6 +143,18 @@ impl<'a> Item<'a> {
         (0..self.set.items.columns().len()).map(move |column| self.row().cell(column))
     }
 
+    /// Its fields with their values. One that has none is the field `item`.
+    pub fn fields(self) -> Vec<(String, String)> {
+        if self.set.by.is_none()
+            && matches!(self.set.kind, Kind::Values | Kind::Paths)
+            && self.cells().count() == 1
+        {
+            return vec![("item".into(), self.label().into())];
+        }
+        let names = self.set.items.columns().map(String::from);
+        names.zip(self.cells().map(String::from)).collect()
+    }
+
     pub(crate) fn row(self) -> Row<'a> {
         self.set.items.row(self.index)
     }

@@ -32,6 +32,8 @@ pub(super) struct Active {
     pub whereabouts: Whereabouts,
     /// Whether it is an earlier run's, and is awaited only to be out of the way.
     pub is_outdated: bool,
+    /// Whether the user has called it off.
+    pub is_cancelled: bool,
     pub stopping: Option<Stopping>,
 }
 
@@ -87,12 +89,19 @@ impl Attempts {
         self.active.remove(&task)
     }
 
-    /// Starts an attempt's clock, and gives its device.
-    pub fn note_began(&mut self, task: TaskIndex, at: f64) -> Option<DeviceId> {
+    /// Has an attempt stopped with the next deadlines, whether or not its command has begun.
+    pub fn cancel(&mut self, task: TaskIndex) {
+        if let Some(active) = self.active.get_mut(&task) {
+            active.is_cancelled = true;
+        }
+    }
+
+    /// Starts an attempt's clock.
+    pub fn note_began(&mut self, task: TaskIndex, at: f64) -> Option<&Active> {
         let active = self.active.get_mut(&task)?;
         active.start = active.start.max(at);
         active.whereabouts = Whereabouts::Begun;
-        Some(active.device)
+        Some(active)
     }
 
     /// Counts a failure, and tells whether the task may be tried again. One that failed in company on a
@@ -157,6 +166,7 @@ impl Attempts {
     ) -> f64 {
         let mut patience = f64::INFINITY;
         for (&task, active) in &mut self.active {
+            let order = order.or(active.is_cancelled.then_some(Stop::Ask));
             let Some((how, at)) = active.next_stop(order, grace, now) else { continue };
             if at <= now {
                 let is_for_timeout = active.stopping.map_or(order.is_none(), |first| first.is_for_timeout);

@@ -84,6 +84,9 @@ pub(super) fn on_end(state: &mut State, world: &mut World<'_>, ended: Ended) {
 
 fn verdict(world: &mut World<'_>, active: &Active, ended: &Ended) -> Verdict {
     let Ended { task, exit, .. } = ended;
+    if active.is_cancelled {
+        return Verdict::Cancelled;
+    }
     if active.is_outdated || *exit == Exit::Withdrawn {
         return Verdict::Withdrawn;
     }
@@ -137,7 +140,7 @@ fn note_failure(
     if !retried {
         state.attempts.forget(task);
         state.ended += 1;
-        if !state.policy.keep_going {
+        if !state.policy.keep_going && !world.source.may_fail(task) {
             state.halt(Halt::Soon);
         }
     }

@@ -6,6 +6,7 @@ use taskgraph::TaskIndex;
 use super::state::{State, Stranded};
 use super::world::World;
 use crate::events::Event;
+use crate::source::Launch;
 
 /// How many seconds a run waits, with nothing running, for a device that the other tasks need.
 const DEVICE_PATIENCE: f64 = 120.0;
@@ -44,14 +45,15 @@ pub(super) fn hear_news(state: &mut State, world: &mut World<'_>) {
 
 fn on_began(state: &mut State, world: &mut World<'_>, task: TaskIndex, at: f64) {
     // Elsewhere the user has heard of the start already.
-    if let Some(device) = state.attempts.note_began(task, at)
+    if let Some(active) = state.attempts.note_began(task, at)
         && world.is_batch
     {
-        let device = state.model.machine()[device].name();
+        let device = state.model.machine()[active.device].name();
         (world.observer)(Event::Started {
             task: world.source.task(task).name,
             device,
             reason: world.source.reason(task),
+            log: active.launch.as_deref().and_then(Launch::own_log),
         });
     }
 }

@@ -56,7 +56,11 @@ fn heed_source(state: &mut State, world: &World<'_>) -> Outlook {
 /// Has the source find what is due, and plans again if that is called for.
 fn advance(state: &mut State, world: &mut World<'_>) -> Result<()> {
     let has_due = state.schedule.dispatcher.has_ready();
-    world.source.advance(Round { is_halted: state.is_halted(), has_due })?;
+    let round = Round { is_halted: state.is_halted(), has_due };
+    for task in world.source.steer(&state.model, round)? {
+        state.attempts.cancel(task);
+    }
+    world.source.advance(round)?;
     heed_source(state, world);
     state.schedule.follow_changes(world.source);
     if !state.may_start() {

@@ -131,15 +131,17 @@ fn start(state: &mut State, world: &mut World<'_>, booking: Booking, whereabouts
         launch,
         whereabouts,
         is_outdated: false,
+        is_cancelled: false,
         stopping: None,
     };
-    state.attempts.add(task, active);
     if world.is_batch {
         (world.observer)(Event::Queued { task: info.name });
     } else {
         let device = state.model.machine()[device].name();
-        (world.observer)(Event::Started { task: info.name, device, reason: world.source.reason(task) });
+        let log = active.launch.as_deref().and_then(Launch::own_log);
+        (world.observer)(Event::Started { task: info.name, device, reason: world.source.reason(task), log });
     }
+    state.attempts.add(task, active);
     Ok(())
 }
 
@@ -213,6 +215,7 @@ fn adopt(state: &mut State, world: &mut World<'_>, booking: Booking) -> bool {
         launch: adopted.launch,
         whereabouts: Whereabouts::Sent,
         is_outdated: !adopted.is_current,
+        is_cancelled: false,
         stopping: None,
     };
     state.attempts.add(task, active);

@@ -130,6 +130,14 @@ impl Inspection {
         Ok(self.work.refuse_to_overwrite(path)?)
     }
 
+    /// Checks that targets name tasks.
+    ///
+    /// # Errors
+    /// One does not.
+    pub fn check_targets(&mut self, targets: &[String]) -> Result<()> {
+        Ok(rerun::steer::needed_by(&mut self.work, targets).map(drop)?)
+    }
+
     /// Where each task stands that the targets need, in the file's order.
     ///
     /// # Errors

@@ -21,6 +21,8 @@ pub enum Standing {
     Running,
     /// Its last attempt failed.
     Failed,
+    /// The user has cancelled it.
+    Cancelled,
 }
 
 /// One line of `status`.
@@ -56,6 +58,7 @@ pub(super) fn statuses(work: &mut PipelineRun, targets: &[String]) -> Result<Vec
             _ if is_underway || stage == Some(Stage::Running) => Standing::Running,
             _ if stage == Some(Stage::Failed) => Standing::Failed,
             _ if work.has_failed(task) => Standing::Failed,
+            _ if work.was_cancelled(task) => Standing::Cancelled,
             _ => Standing::Due,
         };
         let reason = match stage {

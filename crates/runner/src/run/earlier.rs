@@ -1,4 +1,4 @@
-//! Which of the attempts that an earlier run left in a batch system may go on.
+//! Which of the attempts that an earlier run left in a batch system may go on, and stopping the others.
 
 use std::path::Path;
 
@@ -6,9 +6,10 @@ use ledger::state::{Access, StateLoader};
 use pipeline::Pipeline;
 use rerun::{PipelineRun, Selection, Setup, State};
 use rustc_hash::{FxHashMap, FxHashSet};
-use slurm::EarlierJobs;
+use slurm::{EarlierJobs, Stage, survey};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::sites::earlier_jobs;
 
 /// Stops the attempts whose tasks have gone or changed, before any other task can use their paths.
 ///
@@ -43,4 +44,29 @@ pub(super) fn stop_outdated(
     }
     let outdated = receipts.into_keys().map(String::from).collect();
     Ok(earlier.disown(&outdated)?)
+}
+
+/// Stops the tasks of a pipeline file that Slurm's jobs still have, though no run does, and gives their names. The
+/// results of those that have ended are left to the next run.
+///
+/// # Errors
+/// There are such tasks, and `targets` asks for only some, or their jobs do not end.
+pub fn cancel_left_jobs(file: &Path, targets: &[String]) -> Result<Vec<String>> {
+    let (stored, _) = StateLoader::of(file).open(Access::Read)?;
+    let stages = survey(&stored.layout.folder, &stored.layout.name, true).into_iter();
+    let open = stages.filter(|(_, stage)| matches!(stage, Stage::Queued | Stage::Running));
+    let mut names = Vec::from_iter(open.map(|(name, _)| name));
+    if names.is_empty() {
+        return Ok(names);
+    }
+    if !targets.is_empty() {
+        let cure = "adopt them with `run --slurm --detach` first, or give no target to cancel them all";
+        return Err(Error::Invalid(format!(
+            "the run is gone, and Slurm's jobs still have its tasks; {cure}"
+        )));
+    }
+    let (stored, _) = StateLoader::of(file).open(Access::Locked)?;
+    earlier_jobs(&stored, true)?.disown(&names.iter().cloned().collect())?;
+    names.sort();
+    Ok(names)
 }

@@ -13,10 +13,13 @@ use rerun::{PipelineRun, Selection, Setup};
 use rustc_hash::FxHashMap;
 use taskgraph::{Problem, TaskIndex};
 
+pub use self::earlier::cancel_left_jobs;
 use self::earlier::stop_outdated;
 use self::killed::Mark;
 use self::outline::outline;
-use self::source::{PipelineSource, task_info};
+pub(crate) use self::results::task_result;
+pub(crate) use self::source::PipelineSource;
+use self::source::task_info;
 use crate::engine::{Engine, Policy};
 use crate::error::{Error, Result};
 use crate::events::Event;
@@ -26,7 +29,9 @@ use crate::options::Options;
 use crate::outcome::Outcome;
 use crate::sites::{RunFacts, SiteChoice, earlier_jobs};
 use crate::source::Source;
+use crate::steer;
 use slurm::EarlierJobs;
+use steering::Phase;
 use supervise::Signals;
 
 /// Runs what is due of a pipeline, whose state is `stored`.
@@ -51,10 +56,16 @@ pub fn run(
     let judged = judge_first(&mut source.work, options);
     source.report(observer);
     judged?;
+    if !options.dry_run {
+        source.start_recording();
+    }
+    let announce = || options.steering.inspect(|steering| steering.presence.enter(Phase::Running));
     if source.open_tasks().is_empty() {
+        announce();
         source.work.end(true, false)?;
         source.report_all(observer);
-        return results::outcome(source, options, None);
+        let is_complete = options.dry_run || source.work.is_complete();
+        return results::outcome(source, options, None, is_complete);
     }
 
     let work = &source.work;
@@ -73,19 +84,23 @@ pub fn run(
     let model = model(&source.work, site.target(), &gpu_use);
     let engine = Engine::plan(&mut source, site, model, options.planner)?;
     refuse_large_picture(engine.problem(), options)?;
-    let summary = if options.dry_run {
-        engine.preview(&mut source)
+    let (summary, has_targets) = if options.dry_run {
+        (engine.preview(&mut source), true)
     } else {
         source.work.note_forced()?;
         let policy = Policy { keep_going: options.keep_going, grace: options.grace };
-        let mut summary = engine.run(&mut source, gpu_use, policy, signals, observer)?;
+        announce();
+        let (mut summary, has_targets) =
+            steer::during(&mut source, options, observer, |source, observer| {
+                engine.run(source, gpu_use, policy, signals, observer)
+            })?;
         let is_complete = summary.error.is_none() && source.work.is_complete();
         let ended = source.work.end(is_complete, signals.interrupts() > 0);
         summary.error = summary.error.or(ended.err().map(Error::from));
-        summary
+        (summary, has_targets)
     };
     source.report_all(observer);
-    results::outcome(source, options, Some(summary))
+    results::outcome(source, options, Some(summary), has_targets)
 }
 
 /// Opens a pipeline with its state. To write there, the jobs of earlier runs must have ended, unless the
@@ -111,7 +126,11 @@ pub(crate) fn open(
 /// Some tasks as a problem for `target`, with the costs learned so far.
 pub(crate) fn describe(work: &mut PipelineRun, tasks: &[TaskIndex], target: Target) -> Result<Described> {
     let model = model(work, target, &stored_profiles(work));
-    let outline = outline(work, tasks, &model);
+    describe_with(work, tasks, &model)
+}
+
+pub(crate) fn describe_with(work: &mut PipelineRun, tasks: &[TaskIndex], model: &Model) -> Result<Described> {
+    let outline = outline(work, tasks, model);
     model.describe(tasks, |task| task_info(work.workflow(), task), outline, &FxHashMap::default())
 }
 

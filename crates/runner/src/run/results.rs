@@ -13,11 +13,12 @@ use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::outcome::{Details, Ending, Outcome, Picture, TaskResult};
 
-/// There is no `summary` if nothing had to be planned.
+/// There is no `summary` if nothing had to be planned. `is_complete` tells whether the targets are done, or would be.
 pub(super) fn outcome(
     source: PipelineSource,
     options: &Options<'_>,
     summary: Option<Summary>,
+    is_complete: bool,
 ) -> Result<Outcome> {
     let PipelineSource { mut work, mut details, .. } = source;
     let order = Vec::from_iter(work.workflow().in_file_order());
@@ -31,25 +32,9 @@ pub(super) fn outcome(
     };
     let mut names = work.workflow_mut().take_names();
     let result = |task: TaskIndex| {
-        let name = std::mem::take(&mut names[task.index()]);
-        let mut details = details.remove(&task);
-        if let Some(details) = &mut details
-            && !details.attempts.is_empty()
-        {
-            details.log = Some(work.stored().layout.log(&name));
-        }
-        let status = match work.state(task) {
-            State::Restored => Status::Restored,
-            State::UpToDate => Status::UpToDate,
-            State::Succeeded => Status::Succeeded,
-            _ => details.as_ref().map_or(Status::NotRun, Details::status),
-        };
-        let restored_for =
-            if status == Status::Restored { work.reason(task).cloned().map(Box::new) } else { None };
-        TaskResult { name, status, details: details.map(Box::new), restored_for }
+        task_result(&work, task, std::mem::take(&mut names[task.index()]), details.remove(&task))
     };
     let tasks = order.into_iter().map(result).collect();
-    let is_complete = options.dry_run || work.is_complete();
     let was_planned = summary.is_some();
     let mut outcome = match summary {
         Some(summary) => summary.into_outcome(tasks, is_complete),
@@ -64,6 +49,32 @@ pub(super) fn outcome(
     // Freeing a large table piece by piece takes a while, and nobody need wait for that.
     drop(std::thread::Builder::new().spawn(move || drop(work)));
     Ok(outcome)
+}
+
+pub(crate) fn task_result(
+    work: &PipelineRun,
+    task: TaskIndex,
+    name: Box<str>,
+    mut details: Option<Details>,
+) -> TaskResult {
+    if let Some(details) = &mut details
+        && !details.attempts.is_empty()
+    {
+        details.log = Some(work.stored().layout.log(&name));
+    }
+    let last = details.as_ref().map_or(Status::NotRun, Details::status);
+    let status = match work.state(task) {
+        State::Restored => Status::Restored,
+        // One that has run is judged again when tasks are added before it.
+        State::UpToDate if last != Status::Succeeded => Status::UpToDate,
+        State::Succeeded => Status::Succeeded,
+        State::Cancelled => Status::Cancelled,
+        State::Abandoned if last == Status::Succeeded => Status::NotRun,
+        _ => last,
+    };
+    let restored_for =
+        if status == Status::Restored { work.reason(task).cloned().map(Box::new) } else { None };
+    TaskResult { name, status, details: details.map(Box::new), restored_for }
 }
 
 fn past_run(work: &PipelineRun, options: &Options<'_>, outcome: &Outcome) -> PastRun {

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use backend::{Ended, Exit};
 use ledger::state::record::Record;
 use rerun::{Begun, End, PipelineRun, Reason, Setback, State};
-use rustc_hash::FxHashMap;
+use results::Recorder;
+use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::{Placement, Status, TaskIndex};
 use workflow::{Invocation, Workflow};
 
@@ -28,10 +29,16 @@ const JUDGING_RESTRAINT: u32 = 10;
 const QUICK_ROUND: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
-pub(super) struct PipelineSource {
+pub(crate) struct PipelineSource {
     pub work: PipelineRun,
     /// Of the tasks that ran or were to run.
     pub details: FxHashMap<TaskIndex, Details>,
+    /// The keys of the running tasks that the user has cancelled.
+    pub cancelled: FxHashSet<u64>,
+    /// If the pipeline has `metrics`.
+    recorder: Option<Recorder>,
+    /// Tasks whose state has changed, and that the recorder has seen.
+    changed: Vec<TaskIndex>,
     next_judging: Instant,
     is_halted: bool,
     is_dry: bool,
@@ -49,7 +56,40 @@ pub(crate) fn task_info(workflow: &Workflow, task: TaskIndex) -> TaskInfo<'_> {
 
 impl PipelineSource {
     pub fn new(work: PipelineRun, is_dry: bool) -> Self {
-        Self { work, details: FxHashMap::default(), next_judging: Instant::now(), is_halted: false, is_dry }
+        Self {
+            work,
+            details: FxHashMap::default(),
+            cancelled: FxHashSet::default(),
+            recorder: None,
+            changed: Vec::new(),
+            next_judging: Instant::now(),
+            is_halted: false,
+            is_dry,
+        }
+    }
+
+    /// Records the results of the tasks that are done, and from now on of those that become so.
+    pub fn start_recording(&mut self) {
+        self.recorder = Recorder::new(&self.work);
+        if self.recorder.is_some() {
+            self.record(&Vec::from_iter(self.work.workflow().in_file_order()));
+        }
+    }
+
+    fn record(&mut self, tasks: &[TaskIndex]) {
+        let seconds = |task| {
+            let last = self.details.get(&task)?.attempts.last()?;
+            (last.status == Status::Succeeded).then_some(last.end - last.start)
+        };
+        if let Some(recorder) = &mut self.recorder {
+            recorder.record(&mut self.work, tasks, seconds);
+        }
+    }
+
+    fn record_changed(&mut self) {
+        let changed = self.work.take_changed();
+        self.record(&changed);
+        self.changed.extend(changed);
     }
 
     /// The last report, which says how many warnings were held back.
@@ -84,7 +124,7 @@ impl Source for PipelineSource {
             State::Due => Stage::Due,
             State::Running => Stage::Running,
             State::UpToDate | State::Restored => Stage::Skipped,
-            State::Abandoned => Stage::Abandoned,
+            State::Abandoned | State::Cancelled => Stage::Abandoned,
             _ => Stage::Over,
         }
     }
@@ -94,7 +134,8 @@ impl Source for PipelineSource {
     }
 
     fn take_changed(&mut self) -> Vec<TaskIndex> {
-        self.work.take_changed()
+        self.record_changed();
+        std::mem::take(&mut self.changed)
     }
 
     fn outline(&mut self, tasks: &[TaskIndex], model: &Model) -> Outline {
@@ -110,6 +151,7 @@ impl Source for PipelineSource {
         {
             self.judge()?;
         }
+        self.record_changed();
         self.work.delete_spent_temps();
         Ok(())
     }
@@ -157,6 +199,9 @@ impl Source for PipelineSource {
                 return Some(Workload { command, input_bytes, output_bytes });
             }
             (_, Some(failure)) => Setback::Failed { is_retried: failure.retried },
+            (Status::Cancelled, _) if self.cancelled.remove(&self.work.workflow()[task].key) => {
+                Setback::Cancelled
+            }
             (Status::Cancelled, _) => Setback::Stopped,
             _ => Setback::Withdrawn,
         };

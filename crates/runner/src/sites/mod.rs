@@ -89,6 +89,15 @@ impl SiteChoice {
         }
     }
 
+    /// As a person would name it, unless it is this machine.
+    pub(crate) fn cluster(&self) -> Option<String> {
+        match self {
+            Self::Here(_) => None,
+            Self::Dask { address, .. } => Some(format!("Dask at {address}")),
+            Self::Slurm => Some("Slurm".into()),
+        }
+    }
+
     /// Whether a run there takes up the attempts that an earlier one left.
     pub(crate) fn adopts(&self) -> bool {
         matches!(self, Self::Slurm)

@@ -6,6 +6,7 @@ use std::io::{BufWriter, Result, Write};
 use console::style;
 use runner::{Ending, Gathering, Outcome, TaskResult};
 use serde::Serialize;
+use steering::Report;
 use taskgraph::Status;
 
 use super::gathers::{self, Gathers};
@@ -88,8 +89,8 @@ fn task<'a>(outcome: &'a Outcome, result: &'a TaskResult, is_dry_run: bool) -> T
     }
 }
 
-fn print_json(outcome: &Outcome, is_dry_run: bool, gathers: &Gathers) -> Result<()> {
-    terminal::print_json(&Output {
+fn output<'a>(outcome: &'a Outcome, is_dry_run: bool, gathers: &'a Gathers) -> Output<'a> {
+    Output {
         version: 1,
         algorithm: outcome.algorithm.as_deref(),
         makespan: if is_dry_run { outcome.predicted_makespan } else { outcome.makespan() },
@@ -103,13 +104,13 @@ fn print_json(outcome: &Outcome, is_dry_run: bool, gathers: &Gathers) -> Result<
             .iter()
             .map(|result| Task { gathers: gathers.get(&*result.name), ..task(outcome, result, is_dry_run) })
             .collect(),
-    })
+    }
 }
 
 /// What a dry run would do.
 pub fn print_intentions(outcome: &Outcome, gathers: &Gathers, json: bool) -> Result<()> {
     if json {
-        return print_json(outcome, true, gathers);
+        return terminal::print_json(&output(outcome, true, gathers));
     }
     let mut out = BufWriter::new(std::io::stdout().lock());
     gathers::print(&mut out, outcome, gathers)?;
@@ -139,9 +140,29 @@ pub fn print_intentions(outcome: &Outcome, gathers: &Gathers, json: bool) -> Res
 pub fn print(outcome: &Outcome, json: bool) -> Result<()> {
     print_error(outcome);
     if json {
-        return print_json(outcome, false, &Gathers::new());
+        return terminal::print_json(&output(outcome, false, &Gathers::new()));
     }
-    let mut out = BufWriter::new(std::io::stdout().lock());
+    write_summary(BufWriter::new(std::io::stdout().lock()), outcome)
+}
+
+/// What [`print`] would, for another process to print.
+pub fn report(outcome: &Outcome) -> Report {
+    let mut text =
+        Vec::from_iter(outcome.error.iter().flat_map(|error| format!("error: {error}\n").into_bytes()));
+    write_summary(&mut text, outcome).expect("it is written to memory");
+    Report {
+        status: crate::exit::of_run(outcome),
+        text: console::strip_ansi_codes(&String::from_utf8_lossy(&text)).into(),
+        json: serde_json::to_string(&output(outcome, false, &Gathers::new())).expect("every key is text")
+            + "\n",
+    }
+}
+
+pub fn print_report(report: &Report, json: bool) -> Result<()> {
+    std::io::stdout().write_all(if json { &report.json } else { &report.text }.as_bytes())
+}
+
+fn write_summary(mut out: impl Write, outcome: &Outcome) -> Result<()> {
     if outcome.algorithm.is_none() {
         let up_to_date = count(outcome.having(Status::UpToDate), "task");
         match outcome.having(Status::Succeeded) {
@@ -157,6 +178,10 @@ pub fn print(outcome: &Outcome, json: bool) -> Result<()> {
     let (took, predicted) = (style(seconds(outcome.makespan())).bold(), seconds(outcome.predicted_makespan));
     write!(out, "{}; took {took}", counts(outcome, "task"))?;
     match (outcome.ending, outcome.informed) {
+        // Tasks that another run took in had no plan of their own.
+        _ if outcome.algorithm.as_deref() == Some(runner::JOINED) => {
+            writeln!(out, " since the run that it joined began")?
+        }
         (Ending::Succeeded, true) => writeln!(out, ", predicted {predicted}")?,
         (Ending::Succeeded, false) => {
             writeln!(out, ", predicted {predicted} from guesses; the next run knows better")?
@@ -180,7 +205,10 @@ fn counts(outcome: &Outcome, noun: &str) -> String {
         (outcome.having(Status::Restored), "restored"),
         (outcome.having(Status::UpToDate), "up to date"),
         (outcome.having(Status::Failed), "failed"),
-        (outcome.having(Status::Cancelled), "stopped"),
+        (
+            outcome.having(Status::Cancelled),
+            if outcome.ending == Ending::Interrupted { "stopped" } else { "cancelled" },
+        ),
         (outcome.detailed().filter(|(task, _)| task.status == Status::NotRun).count(), "not run"),
     ];
     let parts: Vec<_> =

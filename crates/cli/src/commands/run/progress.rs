@@ -1,22 +1,22 @@
 //! A run as it goes, on standard error: a live view on a terminal, and plain lines elsewhere.
 
 use std::fmt::Write as _;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use runner::{Event, Failure};
+use runner::Event;
+use steering::{Counts, Failure, Update};
 use taskgraph::Status;
 
-use crate::terminal::{count, label, padded, seconds, warning};
+use super::log_tail::{LastLine, last_lines};
+use crate::terminal::{count, label, padded, seconds, warning, widest};
 
 const REFRESH: Duration = Duration::from_millis(40);
 const LISTED_TASKS: usize = 10;
 const TAIL_LINES: usize = 15;
-const TAIL_BYTES: u64 = 8 << 10;
 const LINE_WIDTH: usize = 400;
 
 /// How much is shown. Failures and warnings always are.
@@ -29,18 +29,31 @@ pub enum Style {
     Usual,
     /// Also says why each task starts.
     WithReasons,
+    /// As usual, but where there is no live view the running tasks' last lines are printed as they change.
+    Watch,
+}
+
+/// An attempt in the live view.
+struct Running {
+    task: String,
+    device: String,
+    /// When this process heard of it, and how old it was then.
+    since: Instant,
+    age: Duration,
+    last_line: LastLine,
 }
 
 pub struct Progress {
     /// The live view.
     bar: Option<ProgressBar>,
     plain: bool,
+    echoes: bool,
     why: bool,
     total: usize,
     done: usize,
     failed: usize,
-    /// Each with its device, oldest first.
-    running: Vec<(String, String, Instant)>,
+    /// Oldest first.
+    running: Vec<Running>,
     /// Those that wait in a batch system's queue.
     queued: std::collections::HashSet<String>,
     time_left: Option<f64>,
@@ -57,7 +70,8 @@ impl Progress {
         );
         let bar = Some(bar).filter(|bar| style != Style::Quiet && !bar.is_hidden());
         Self {
-            plain: bar.is_none() && matches!(style, Style::Usual | Style::WithReasons),
+            plain: bar.is_none() && matches!(style, Style::Usual | Style::WithReasons | Style::Watch),
+            echoes: bar.is_none() && style == Style::Watch,
             bar,
             why: style == Style::WithReasons,
             total: 0,
@@ -73,59 +87,115 @@ impl Progress {
 
     pub fn show(&mut self, event: Event<'_>) {
         match event {
-            Event::Queued { task } => {
-                if self.plain {
-                    self.line(format!("queue {task}"));
-                }
-                self.queued.insert(task.into());
-            }
-            Event::Started { task, device, reason } => {
-                self.queued.remove(task);
-                if self.bar.is_some() {
-                    self.running.push((task.into(), device.into(), Instant::now()));
-                }
-                match reason.filter(|_| self.why) {
-                    Some(reason) => self.line(format!("start {task} on {device}: {reason}")),
-                    None if self.plain => self.line(format!("start {task} on {device}")),
-                    None => {}
-                }
+            Event::Queued { task } => self.queued(task),
+            Event::Started { task, device, reason, log } => {
+                self.started(task, device, reason.filter(|_| self.why).map(ToString::to_string));
+                self.follow(task, device, log, Duration::ZERO);
             }
             Event::Ended { task, device, attempt } => {
-                self.queued.remove(task);
-                self.running.retain(|(name, ..)| name != task);
-                let took = seconds(attempt.end - attempt.start);
-                if let Some(failure) = &attempt.failure {
-                    return self.show_failure(&format!("{task} on {device} after {took}"), failure);
-                }
-                self.done += usize::from(attempt.status == Status::Succeeded);
-                if self.plain && attempt.status == Status::Succeeded {
-                    let left = self.time_left.filter(|&left| left >= 1.0 && self.done < self.total);
-                    let left =
-                        left.map(|left| format!(", {} left", seconds(left.round()))).unwrap_or_default();
-                    self.line(format!("[{}/{}] {task} took {took}{left}", self.done, self.total));
-                }
+                let failure = attempt.failure.as_ref().map(Failure::from);
+                self.ended(task, device, attempt.end - attempt.start, attempt.status, failure);
             }
-            Event::Restored { task, reason } => match reason {
-                Some(reason) if self.why => self.line(format!("restored {task}: {reason}")),
-                _ if self.plain => self.line(format!("restored {task}")),
-                _ => {}
-            },
-            Event::Warning(text) => {
-                self.lines += &warning(text);
-                // Planning or a command's output may come next, and take a while.
-                self.print_lines();
+            Event::Restored { task, reason } => {
+                self.restored(task, reason.filter(|_| self.why).map(ToString::to_string));
             }
+            Event::Warning(text) => self.say(&warning(text)),
+            Event::Notice(text) => self.notice(text),
             Event::Stopping => {
                 self.line("stopping the running commands; press Ctrl-C again to kill them".into())
             }
             Event::Waiting { time_left, total } => {
                 (self.time_left, self.total) = (time_left, total);
-                if self.refreshed.elapsed() >= REFRESH {
-                    self.refresh();
-                }
+                self.refresh_if_due();
             }
             _ => {}
         }
+    }
+
+    /// Shows what has happened in another process.
+    pub fn relay(&mut self, updates: Vec<Update>) {
+        for update in updates {
+            match update {
+                Update::Queued(task) => self.queued(&task),
+                Update::Started { task, device, reason, log, age } => {
+                    self.started(&task, &device, reason.filter(|_| self.why));
+                    let log = log.as_ref().map(|(path, offset)| (Path::new(path), *offset));
+                    self.follow(&task, &device, log, Duration::try_from_secs_f64(age).unwrap_or_default());
+                }
+                Update::Ended { task, device, seconds, status, failure } => {
+                    self.ended(&task, &device, seconds, status, failure)
+                }
+                Update::Restored { task, reason } => self.restored(&task, reason.filter(|_| self.why)),
+                Update::Warning(text) => self.say(&warning(&text)),
+                Update::Notice(text) => self.notice(&text),
+                Update::Counts(Counts { done, failed, total, time_left }) => {
+                    (self.done, self.failed, self.total, self.time_left) = (done, failed, total, time_left);
+                }
+            }
+        }
+        self.refresh_if_due();
+    }
+
+    fn queued(&mut self, task: &str) {
+        if self.plain {
+            self.line(format!("queue {task}"));
+        }
+        self.queued.insert(task.into());
+    }
+
+    fn started(&mut self, task: &str, device: &str, reason: Option<String>) {
+        self.queued.remove(task);
+        match reason {
+            Some(reason) => self.line(format!("start {task} on {device}: {reason}")),
+            None if self.plain => self.line(format!("start {task} on {device}")),
+            None => {}
+        }
+    }
+
+    /// Puts an attempt into the live view.
+    fn follow(&mut self, task: &str, device: &str, log: Option<(&Path, u64)>, age: Duration) {
+        if self.bar.is_some() || self.echoes {
+            self.running.push(Running {
+                task: task.into(),
+                device: device.into(),
+                since: Instant::now(),
+                age,
+                last_line: LastLine::new(log),
+            });
+        }
+    }
+
+    fn ended(&mut self, task: &str, device: &str, took: f64, status: Status, failure: Option<Failure>) {
+        self.queued.remove(task);
+        self.running.retain(|running| running.task != task);
+        let took = seconds(took);
+        if let Some(failure) = failure {
+            return self.show_failure(&format!("{task} on {device} after {took}"), &failure);
+        }
+        self.done += usize::from(status == Status::Succeeded);
+        if self.plain && status == Status::Succeeded {
+            let left = self.time_left.filter(|&left| left >= 1.0 && self.done < self.total);
+            let left = left.map(|left| format!(", {} left", seconds(left.round()))).unwrap_or_default();
+            self.line(format!("[{}/{}] {task} took {took}{left}", self.done, self.total.max(self.done)));
+        }
+    }
+
+    fn restored(&mut self, task: &str, reason: Option<String>) {
+        match reason {
+            Some(reason) => self.line(format!("restored {task}: {reason}")),
+            None if self.plain => self.line(format!("restored {task}")),
+            None => {}
+        }
+    }
+
+    fn notice(&mut self, text: &str) {
+        self.say(&format!("{}\n", label(text, LINE_WIDTH)));
+    }
+
+    /// Prints at once: planning or a command's output may come next, and take a while.
+    fn say(&mut self, lines: &str) {
+        self.lines += lines;
+        self.print_lines();
     }
 
     /// Lets `print` write to the terminal without the live view in its way.
@@ -170,18 +240,32 @@ impl Progress {
             }
         }
         if let Some((log, offset)) = failure.log.as_ref().filter(|_| !failure.retried) {
-            last_lines(log, *offset)
+            last_lines(log.as_ref(), *offset, TAIL_LINES)
                 .unwrap_or_default()
                 .into_iter()
                 .for_each(|line| self.line(format!("  | {line}")));
-            self.line(format!("  log: {}", log.display()));
+            self.line(format!("  log: {log}"));
+        }
+    }
+
+    fn refresh_if_due(&mut self) {
+        if self.refreshed.elapsed() >= REFRESH {
+            self.refresh();
         }
     }
 
     fn refresh(&mut self) {
         self.refreshed = Instant::now();
+        let mut echoed = Vec::new();
+        for running in self.running.iter_mut().take(LISTED_TASKS) {
+            if running.last_line.update() && self.echoes {
+                echoed.push(format!("{} | {}", running.task, running.last_line.text));
+            }
+        }
+        echoed.into_iter().for_each(|line| self.line(line));
         self.print_lines();
-        let Some(bar) = &self.bar else { return };
+        // A run that waits for its turn has nothing to draw.
+        let Some(bar) = self.bar.as_ref().filter(|_| self.total > 0) else { return };
         let mut text = String::new();
         if self.failed > 0 {
             let _ = write!(text, ", {}", style(format!("{} failed", self.failed)).red().for_stderr());
@@ -194,9 +278,17 @@ impl Progress {
         }
         let (rows, columns) = console::Term::stderr().size();
         let listed = LISTED_TASKS.min(usize::from(rows).saturating_sub(4));
-        for (task, device, since) in self.running.iter().take(listed) {
-            let name = label(task, usize::from(columns).saturating_sub(20));
-            let _ = write!(text, "\n{} {} {name}", clock(since.elapsed()), padded(device, 6));
+        let room = usize::from(columns).saturating_sub(20);
+        let width = widest(self.running.iter().take(listed).map(|running| &*running.task), room);
+        for Running { task, device, since, age, last_line } in self.running.iter().take(listed) {
+            let _ = write!(text, "\n{} {} ", clock(since.elapsed() + *age), padded(device, 6));
+            if last_line.text.is_empty() {
+                text += &label(task, room);
+            } else {
+                let width = width.min(room / 2);
+                let line = label(&last_line.text, room.saturating_sub(width + 2));
+                let _ = write!(text, "{}  {}", padded(task, width), style(line).dim().for_stderr());
+            }
         }
         if self.running.len() > listed {
             let _ = write!(text, "\n         and {}", count(self.running.len() - listed, "other"));
@@ -223,17 +315,4 @@ impl Drop for Progress {
 fn clock(time: Duration) -> String {
     let seconds = time.as_secs();
     format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
-}
-
-/// The end of a log, as a terminal would have left it, without colours.
-fn last_lines(log: &Path, offset: u64) -> std::io::Result<Vec<String>> {
-    let (mut file, mut bytes) = (File::open(log)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES).max(offset)))?;
-    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
-    let text = String::from_utf8_lossy(&bytes);
-    let text = console::strip_ansi_codes(&text);
-    let lines: Vec<_> = text.trim_end().lines().collect();
-    let shown =
-        |line: &&str| line.rsplit('\r').find(|part| !part.is_empty()).unwrap_or("").replace('\t', "    ");
-    Ok(lines[lines.len().saturating_sub(TAIL_LINES)..].iter().map(shown).collect())
 }

@@ -30,6 +30,8 @@ const SCRIPTS: [&str; 13] = [
     include_str!("pointer.js"),
     include_str!("main.js"),
 ];
+/// It stands alone, since a run with nothing to do has results and no charts.
+const RESULTS_SCRIPT: &str = include_str!("results.js");
 const STYLE: &str = include_str!("page.css");
 
 #[derive(Template)]
@@ -47,6 +49,7 @@ struct Page<'a> {
     legend: &'a Legend<'a>,
     estimates: Option<Table>,
     tables: Vec<Table>,
+    results: Option<&'a results::Table>,
     data: Data<'a>,
 }
 
@@ -82,6 +85,7 @@ pub fn write(
         legend,
         estimates: run.map(|_| tables::worst_estimates(problem, chart, legend)).filter(has_rows),
         tables: tables.into_iter().filter(has_rows).collect(),
+        results: subject.results,
         data: Data::new(subject, run, legend, &schedules),
     };
     let mut out = BufWriter::new(out);

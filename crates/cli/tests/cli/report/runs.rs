@@ -98,3 +98,36 @@ fn a_run_far_shorter_than_its_plan_fills_the_chart() {
     let folder = reported(0, "{ name = 'quick', run = 'true', cost = '1h' }", "");
     assert_eq!(evaluate(&folder, &[], script), json!([100, 100]));
 }
+
+/// The second run has nothing to do, and so no charts.
+fn with_results() -> Folder {
+    let run = r#"echo '{"loss": {item}, "<b>": "<i>{item}"}' > {outputs}"#;
+    let task = format!(
+        "{{ name = 't', each = ['10', 'NaN', '9'], metrics = ['{{item}}.json'], run = '''{run}''' }}"
+    );
+    let folder = reported(0, &task, "");
+    folder.run(0, "run flow.toml --report page.html");
+    folder
+}
+
+#[test]
+fn the_page_has_the_results_as_text() {
+    let page = with_results().read("page.html");
+    let table = between(&page, r#"id="results">"#, "</table>");
+    assert_eq!(table.matches("<tr").count(), 4);
+    assert!(
+        table.contains(r#"<td data-number="9">9</td>"#) && !table.contains("<b>") && !table.contains("<i>")
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_click_sorts_the_results_by_value_with_empty_cells_last() {
+    let script = r##"
+        const sorted = () => {
+            document.querySelectorAll("#results th")[2].click();
+            return texts("#results td:nth-child(3)");
+        };
+        return [sorted(), sorted()];"##;
+    assert_eq!(evaluate(&with_results(), &[], script), json!([["9", "10", ""], ["10", "9", ""]]));
+}

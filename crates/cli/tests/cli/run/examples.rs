@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -27,19 +28,24 @@ fn ran(folder: &Folder, args: &[&str]) -> String {
     run(folder, args).with("succeeded")
 }
 
-/// `HETSCHED_TEST_PYTHON`'s folder comes first on its `PATH`.
+/// `HETSCHED_TEST_PYTHON`'s folder comes first on it.
+fn path_with_python() -> String {
+    let path = std::env::var("PATH").unwrap();
+    let Some(python) = std::env::var_os("HETSCHED_TEST_PYTHON") else { return path };
+    format!("{}:{path}", Path::new(&python).parent().unwrap().display())
+}
+
 fn run(folder: &Folder, args: &[&str]) -> Ran {
-    let mut command = folder.command("run", args);
-    if let Some(python) = std::env::var_os("HETSCHED_TEST_PYTHON") {
-        let programs = Path::new(&python).parent().unwrap().display();
-        command.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));
-    }
-    let mut started = Started::new(&mut command);
+    finish(folder.command("run", args).env("PATH", path_with_python())).exits(0)
+}
+
+fn finish(command: &mut Command) -> Ran {
+    let mut started = Started::new(command);
     let start = Instant::now();
     while started.child.try_wait().unwrap().is_none() && start.elapsed() < PATIENCE {
         std::thread::sleep(Duration::from_millis(20));
     }
-    started.wait().exits(0)
+    started.wait()
 }
 
 fn replace(folder: &Folder, file: &str, old: &str, new: &str) {
@@ -194,4 +200,41 @@ fn a_sweep_goes_back_to_an_earlier_parameter_and_serves_a_second_checkout_withou
     // No task lists the script.
     replace(&second, "model.py", "import pickle", "import pickle  # edited");
     assert_eq!(ran(&second, &sharing), "score-10-1-1 score-10-1-2 score-10-1-3 retrain");
+}
+
+#[test]
+#[ignore = "needs Python with scikit-learn"]
+fn the_day_in_the_sweep_s_readme_ends_with_the_best_of_both_versions_in_one_table() {
+    let folder = example("sweep", &["make_data.py", "model.py", "pipeline.toml", "README.md"]);
+    replace(&folder, "pipeline.toml", "to = 3", "to = 1");
+    let readme = folder.read("README.md");
+    let day = readme.split("```sh\n").nth(2).unwrap().split("```").next().unwrap();
+    // No trial ends before the user has come to `wait`, however slowly the commands start.
+    let programs = Folder::new("");
+    let (open, path) = (programs.path("open").display().to_string(), path_with_python());
+    let hetsched = env!("CARGO_BIN_EXE_hetsched");
+    let gate = format!("for _ in $(seq 1200); do [ -d '{open}' ] || sleep 0.05; done");
+    let noted = format!("'{hetsched}' \"$@\" --json > last.json; echo $1 $? >> statuses");
+    for (name, script) in [
+        ("python3", format!("{gate}; PATH='{path}' exec python3 \"$@\"")),
+        ("hetsched", format!("[ $1 != wait ] || mkdir '{open}'; {noted}")),
+    ] {
+        programs.write(name, &format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(programs.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", &format!("{day}cat last.json")]).current_dir(folder.path(""));
+    shell.env("PATH", format!("{}:{path}", programs.path("").display())).env_remove("HETSCHED_CACHE");
+    let ran = finish(shell.env("CUDA_VISIBLE_DEVICES", "")).exits(0).says("adding 4 tasks");
+    assert_eq!(folder.read("statuses"), "run 0\nrun 0\ncancel 0\nwait 1\nrun 0\nresults 0\n");
+
+    let rows = ran.json["rows"].as_array().unwrap();
+    let of_version = |is_current| Vec::from_iter(rows.iter().filter(|row| row["current"] == is_current));
+    let (first, second) = (of_version(false), of_version(true));
+    assert_eq!((first.len(), second.len()), (5, 6));
+    assert!(first.iter().all(|row| row["task"] != "mean-0.1-0.01" && row["restorable"] == true));
+    assert_ne!(first[0]["sources"]["model.py"], second[0]["sources"]["model.py"]);
+    let accuracy = |row: &serde_json::Value| row["metrics"]["accuracy"].as_f64().unwrap();
+    assert!(rows.is_sorted_by(|a, b| accuracy(a) >= accuracy(b)));
+    assert!(folder.read("ranking.txt").starts_with(&format!("{} ", accuracy(second[0]))));
 }

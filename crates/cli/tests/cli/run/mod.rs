@@ -14,9 +14,11 @@ mod keeping;
 mod learning;
 mod placing;
 mod reading;
+mod results;
 mod resuming;
 mod safety;
 mod slurm;
+mod steering;
 mod stopping;
 mod tables;
 mod upgrading;
@@ -124,6 +126,11 @@ impl Started {
 
     fn signal(&self, signal: nix::sys::signal::Signal) {
         nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), signal).unwrap();
+    }
+
+    #[track_caller]
+    fn await_text(&self, text: &str) {
+        eventually(text, || fs::read_to_string(&self.printed[1]).unwrap().contains(text));
     }
 
     fn wait(mut self) -> Ran {

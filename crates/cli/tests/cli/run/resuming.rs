@@ -165,13 +165,3 @@ fn a_full_disk_ends_the_run_and_the_next_one_does_the_rest() {
     assert!(!resumed.with("up_to_date").is_empty() && !resumed.with("succeeded").is_empty());
     (1..=20).for_each(|item| assert_eq!(folder.read(&format!("o/{item}")), "x\n"));
 }
-
-#[test]
-fn a_second_run_in_the_folder_is_refused() {
-    let folder = Folder::new("{name='t', run='echo > began; until [ -e go ]; do sleep 0.01; done'}");
-    let first = folder.start(&[]);
-    folder.await_line("began");
-    folder.run(&[]).exits(2).says(&format!("another run (process {})", first.child.id()));
-    folder.write("go", "");
-    first.wait().exits(0);
-}

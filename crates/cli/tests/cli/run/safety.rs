@@ -271,7 +271,11 @@ fn without_the_lock_a_run_goes_on_beside_its_holder() {
     folder.run(&[]).exits(0);
     let lock = fs::File::open(folder.path(".hetsched/lock")).unwrap();
     lock.lock().unwrap();
-    folder.run(&[]).exits(2).says("another run");
+    let waiting = folder.start(&[]);
+    waiting.await_text("which is using the folder");
+    folder.call("clean", &[]).exits(2).says("another run");
+    folder.call("cancel", &[]).exits(0);
+    waiting.wait().exits(1);
     folder.run(&["--no-lock"]).exits(0);
 }
 

@@ -314,3 +314,13 @@ fn the_variant_calling_example_works_on_a_cluster() {
     let cluster = Cluster::start();
     super::examples::check_variants(|folder| folder.run(&cluster.args(&[])));
 }
+
+#[test]
+#[ignore = "needs Python with distributed"]
+fn a_sweep_on_a_cluster_is_steered_as_a_local_one_is() {
+    let cluster = Cluster::start();
+    let sweep = super::steering::Sweep::new("a");
+    super::steering::add_and_cancel(&sweep, &cluster.args(&[]), |subcommand, args| {
+        sweep.command(subcommand, args)
+    });
+}

@@ -7,6 +7,7 @@
 mod edits;
 mod model;
 mod runs;
+mod steering;
 mod world;
 
 use std::ops::Range;
@@ -65,6 +66,9 @@ const ACTIONS: &[(usize, Action)] = &[
     (3, Action::Run(runs::save_during_run)),
     (3, Action::Run(runs::go_and_return)),
     (2, Action::Run(runs::check_out_anew)),
+    (2, Action::Run(steering::cancel_during_run)),
+    (5, Action::Run(steering::second_run)),
+    (2, Action::Run(steering::steer_at_random)),
 ];
 
 #[derive(Clone)]

@@ -10,18 +10,18 @@ use super::*;
 
 const LATEST_KILL_MICROSECONDS: u64 = 50_000;
 
-fn name(world: &World, at: usize) -> String {
+pub fn name(world: &World, at: usize) -> String {
     format!("{}{}", world.model.prefix, world.model.stages[at].id)
 }
 
 /// A run in which a stage's commands stop at their gates.
-struct Held {
-    started: Started,
+pub struct Held {
+    pub started: Started,
     id: usize,
 }
 
 impl Held {
-    fn start(world: &mut World, at: usize, gates: &[&str], random: &mut Rng) -> Self {
+    pub fn start(world: &mut World, at: usize, gates: &[&str], random: &mut Rng) -> Self {
         let id = world.model.stages[at].id;
         gates.iter().for_each(|gate| world.outer.write(&format!("hold-{id}-{gate}"), ""));
         let name = name(world, at);
@@ -32,7 +32,7 @@ impl Held {
     }
 
     /// Waits until a command is at this gate, or the run has ended without one.
-    fn reach(&mut self, world: &mut World, gate: &str) -> bool {
+    pub fn reach(&mut self, world: &mut World, gate: &str) -> bool {
         let sign = world.outer.path(&format!("held-{gate}"));
         eventually("a gate", || sign.exists() || self.started.child.try_wait().unwrap().is_some());
         if sign.exists() {
@@ -46,7 +46,12 @@ impl Held {
     }
 
     /// Lets the commands go on, fails them, or kills the run.
-    fn end(mut self, world: &mut World, fate: Fate) -> Verdict {
+    pub fn end(self, world: &mut World, fate: Fate) -> Verdict {
+        self.end_with(world, fate, None)
+    }
+
+    /// The same, but before any file is looked at, `other` has ended too.
+    pub fn end_with(mut self, world: &mut World, fate: Fate, other: Option<&mut Started>) -> Verdict {
         world.tell(format!("{fate:?}"));
         match fate {
             Fate::GoOn => {}
@@ -59,6 +64,9 @@ impl Held {
         }
         self.open(world, "before");
         self.open(world, "after");
+        if let Some(other) = other {
+            eventually("the other run", || other.child.try_wait().unwrap().is_some());
+        }
         let ended = world.finish(self.started);
         for sign in ["fail", "held-before", "held-after"] {
             let _ = fs::remove_file(world.outer.path(sign));
@@ -68,7 +76,7 @@ impl Held {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Fate {
+pub enum Fate {
     GoOn,
     Fail,
     Kill,

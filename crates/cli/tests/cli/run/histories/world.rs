@@ -117,7 +117,7 @@ impl World {
         }
         let mut words =
             Vec::from_iter([subcommand, self.file].iter().chain(args).map(|&word| word.to_owned()));
-        if subcommand != "gc" {
+        if !["gc", "cancel"].contains(&subcommand) {
             let stages = self.model.stages.iter();
             words.extend(stages.filter_map(|stage| Some(format!("--set=p{}={}", stage.id, stage.set?))));
         }
@@ -202,7 +202,7 @@ impl World {
         Ok(ran)
     }
 
-    fn check_outputs(&self) -> Verdict {
+    pub fn check_outputs(&self) -> Verdict {
         // All copies of a noisy line must come from one run of its command.
         let mut numbers = BTreeMap::new();
         for (path, expected) in self.model.expected() {

@@ -237,3 +237,31 @@ fn the_variant_calling_example_works_under_slurm() {
     let cluster = Cluster::start();
     super::examples::check_variants(|folder| cluster.run(folder, &[]).wait());
 }
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_sweep_under_slurm_is_steered_as_a_local_one_is() {
+    let cluster = Cluster::start();
+    let sweep = super::steering::Sweep::new("a");
+    super::steering::add_and_cancel(&sweep, &["--slurm"], |subcommand, args| {
+        cluster.command(&sweep, subcommand, args)
+    });
+    cluster.await_empty_queue();
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn the_jobs_of_a_run_that_is_gone_can_be_cancelled() {
+    let cluster = Cluster::start();
+    let sweep = super::steering::Sweep::new("a");
+    let run = cluster.run(&sweep, &[]);
+    sweep.await_start("a");
+    run.signal(Signal::SIGKILL);
+    run.wait();
+    let cancel = |args| Started::new(&mut cluster.command(&sweep, "cancel", args)).wait();
+    cancel(&["t-a"]).exits(2).says("adopt them");
+    assert_eq!(cancel(&[]).exits(0).json["cancelled"][0], "t-a");
+    cluster.await_empty_queue();
+    sweep.open("open");
+    assert_eq!(cluster.run(&sweep, &[]).wait().exits(0).with("succeeded"), "t-a all");
+}

@@ -1,0 +1,129 @@
+//! `metrics` and `hetsched results`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use super::*;
+
+const TASKS: &str = r#"
+    { name = "data", outputs = ["data"], run = "echo {params.size} > data" },
+    { name = "t-{item.k}", each = { grid = { k = "{params.ks}", same = ["x"] } }, inputs = ["data"], outputs = ["{item.k}.model"],
+      metrics = ["{item.k}.json"], env = { T = "{params.api_token}" }, run = "sh train.sh {item.k} {outputs}" }"#;
+
+fn train(folder: &Folder, bonus: u32) {
+    let score = format!(r#"echo "{{\"val\": {{\"score\": $(($1 * $(cat data) + {bonus}))}}}}" > $1.json"#);
+    folder.write("train.sh", &format!("[ $# = 2 ] && echo $1 {bonus} > $2 && {score}\n"));
+}
+
+fn sweep() -> Folder {
+    let folder = Folder::with("params = { size = 10, ks = [1, 2], unused = 0, api_token = 'hush' }", TASKS);
+    train(&folder, 0);
+    folder.run(&[]).exits(0);
+    folder
+}
+
+fn rows(folder: &Folder, args: &[&str]) -> Vec<Value> {
+    folder.call("results", args).exits(0).json["rows"].as_array().unwrap().clone()
+}
+
+/// Each row's score, with `*` if it is current and `-` if it cannot be restored.
+fn scores(folder: &Folder, args: &[&str]) -> String {
+    let mark = |row: &Value| match (row["current"] == true, row["restorable"] == true) {
+        (true, _) => "*",
+        (false, true) => "",
+        (false, false) => "-",
+    };
+    let rows = rows(folder, &[args, &["--sort", "val.score"]].concat());
+    Vec::from_iter(rows.iter().map(|row| format!("{}{}", row["metrics"]["val.score"], mark(row)))).join(" ")
+}
+
+fn printed(folder: &Folder, args: &[&str]) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_hetsched"));
+    String::from_utf8(command.arg("results").arg(folder.path("p.toml")).args(args).output().unwrap().stdout)
+        .unwrap()
+}
+
+#[test]
+fn rows_outlast_their_files_and_say_which_can_be_restored() {
+    let folder = sweep();
+    assert_eq!(scores(&folder, &[]), "10* 20*");
+    folder.run(&["--set", "size=100"]).exits(0);
+    assert_eq!(scores(&folder, &[]), "10 20 100* 200*");
+    assert_eq!(folder.run(&[]).exits(0).with("restored"), "data t-1 t-2");
+    folder.run(&["--redo", "t-1"]).exits(0);
+    assert_eq!(scores(&folder, &[]), "10* 20* 100 200");
+    assert!(rows(&folder, &[]).iter().all(|row| row["time"].is_f64()));
+    folder.run(&["--set", "ks=[1]"]).exits(0);
+    assert_eq!(scores(&folder, &["t-2"]), "20 200");
+    folder.call("gc", &["--cache"]).exits(0);
+    folder.write("1.model", "mine");
+    assert_eq!(scores(&folder, &["t-*"]), "10- 20 100- 200-");
+    folder.call("results", &["t-3"]).exits(2).says("there is no result of `t-3`");
+}
+
+#[test]
+fn a_row_has_the_parameters_and_scripts_of_the_tasks_before_it_and_only_what_differs_is_shown() {
+    let folder = sweep();
+    let head = |folder: &Folder| printed(folder, &["--csv"]).lines().next().unwrap().to_owned();
+    assert_eq!(head(&folder), "task,k,val.score,time,date,current,restorable");
+    train(&folder, 1);
+    folder.run(&["--set", "size=100"]).exits(0);
+    assert_eq!(head(&folder), "task,k,size,train.sh,val.score,time,date,current,restorable");
+    let best = &rows(&folder, &["--sort", "-val.score"])[0];
+    assert_eq!(best["params"], json!({"api_token": "(hidden)", "size": "100"}));
+    assert_eq!(best["item"], json!({"k": "2", "same": "x"}));
+    assert!(printed(&folder, &["--sort=-val.score"]).lines().nth(1).unwrap().starts_with("t-2   2  100 "));
+    let stored = folder.path(".hetsched/p.toml.results");
+    assert_eq!(fs::metadata(&stored).unwrap().permissions().mode() & 0o077, 0);
+    assert!(!fs::read_to_string(stored).unwrap().contains("hush"));
+}
+
+#[test]
+fn a_file_that_is_no_object_or_holds_nan_spoils_only_its_own_row() {
+    let folder = Folder::new(
+        r#"{ name = "{stem}", each = "in/*", metrics = ["out/{stem}"], run = "cp {item} {outputs}" }"#,
+    );
+    for (name, text) in
+        [("a", r#"{"loss": NaN, "n": 1}"#), ("b", "[1]"), ("c", r#"{"loss": 0.5, "n": 2}"#), ("d", "{")]
+    {
+        folder.write(&format!("in/{name}"), text);
+    }
+    folder.run(&[]).exits(0);
+    let rows = rows(&folder, &["--sort", "-loss", "--sort", "task"]);
+    let metrics = Vec::from_iter(rows.iter().map(|row| row["metrics"].clone()));
+    assert_eq!(metrics, [json!({"loss": 0.5, "n": 2}), json!({"loss": null, "n": 1}), json!({}), json!({})]);
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| row["error"].is_string())), [false, true, true, true]);
+}
+
+#[test]
+fn metrics_may_be_temporary_lie_in_an_output_folder_or_be_named_after_the_run() {
+    let tasks = |metrics| {
+        format!(
+            r#"{{ name = "a", outputs = ["a/"], {metrics} run = "echo '{{\"x\": 1}}' > a/m.json" }},
+               {{ name = "b", temp = ["b.json"], metrics = ["b.json"], run = "echo '{{\"x\": 2}}' > b.json" }},
+               {{ name = "c", inputs = ["b.json"], outputs = ["c"], run = "cp b.json c" }}"#
+        )
+    };
+    let folder = Folder::new(&tasks(""));
+    folder.run(&[]).exits(0);
+    folder.describe(&tasks("metrics = ['a/m.json'],"));
+    assert_eq!(folder.run(&[]).exits(0).with("up_to_date"), "a b c");
+    let rows = rows(&folder, &["--sort", "x"]);
+    assert_eq!(
+        Vec::from_iter(rows.iter().map(|row| json!([row["metrics"]["x"], row["current"]]))),
+        [json!([1, true]), json!([2, true])]
+    );
+    folder.describe(r#"{ name = "d", metrics = ["d.json"], run = "true" }"#);
+    folder.run(&[]).exits(1).says("did not write its output `d.json`");
+}
+
+#[test]
+fn version_1_of_the_file_opens_and_a_torn_line_spoils_no_other() {
+    let folder = Folder::new("");
+    let stored = include_str!("results-v1.jsonl");
+    folder.write(".hetsched/p.toml.results", &format!("{}{stored}", &stored[..stored.len() / 2]));
+    assert_eq!(scores(&folder, &[]), "10- 20-");
+    folder.write(".hetsched/p.toml.results", "{\"version\": 2, \"row\": 1}");
+    folder.call("results", &[]).exits(2).says("a later hetsched has written it");
+}

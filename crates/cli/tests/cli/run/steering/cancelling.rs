@@ -1,0 +1,68 @@
+//! `cancel`.
+
+use super::*;
+
+#[test]
+fn a_cancelled_task_s_files_are_set_aside_its_checkpoint_stays_and_it_is_not_retried() {
+    let sweep = Sweep(Folder::with(
+        ROOM,
+        r#"{ name = "t", outputs = ["model"], keep = ["state"], retries = 3, run = """
+             echo x >> state; echo half > model; echo $$ > pid-t; until [ -d open ]; do sleep 0.02; done""" },
+           { name = "after", inputs = ["model"], outputs = ["copy"], run = "cp model copy" },
+           { name = "other", outputs = ["other"], cores = 0, resources = { any = 1 }, run = "until [ -d open ]; do sleep 0.02; done; touch other" }"#,
+    ));
+    let run = sweep.start(&[]);
+    sweep.await_start("t");
+    sweep.call("cancel", &["tt"]).exits(2).says("did you mean `t`?");
+    sweep.call("cancel", &["model"]).exits(0);
+    assert!(!sweep.is_running("t") && !sweep.path("model").exists());
+    assert_eq!(sweep.call("status", &[]).with("cancelled"), "t");
+    sweep.open("open");
+    let ran = run.wait().exits(1);
+    assert_eq!([ran.with("cancelled"), ran.with("not_run"), ran.with("succeeded")], ["t", "after", "other"]);
+    assert_eq!(sweep.read(ran.json["set_aside"][0]["place"].as_str().unwrap()), "half\n");
+    sweep.call("cancel", &[]).exits(1).says("the last has ended");
+    sweep.run(&[]).exits(0);
+    assert_eq!(sweep.read("state"), "x\nx\n");
+}
+
+#[test]
+fn with_no_target_all_tasks_are_cancelled_and_the_runs_that_wait() {
+    let sweep = Sweep::new("a b");
+    let first = sweep.start(&[]);
+    sweep.await_start("b");
+    let second = sweep.start(&["--force"]);
+    second.await_text("waiting for");
+    assert_eq!(sweep.call("cancel", &[]).exits(0).json["waiting_runs"], 1);
+    assert_eq!(first.wait().exits(1).with("cancelled"), "t-a t-b all");
+    second.wait().exits(1);
+}
+
+#[test]
+fn a_command_that_will_not_end_is_killed_after_the_grace_time() {
+    let sweep = Sweep(Folder::new(
+        r#"{ name = "t", run = "trap '' TERM; echo $$ > pid-t; while :; do sleep 0.02; done" }"#,
+    ));
+    let run = sweep.start(&["--grace", "0.1"]);
+    sweep.await_start("t");
+    sweep.call("cancel", &["t"]).exits(0);
+    assert!(!sweep.is_running("t"));
+    assert_eq!(run.wait().exits(1).with("cancelled"), "t");
+}
+
+#[test]
+fn a_task_is_cancelled_before_its_item_is_known_and_an_optional_gather_goes_on() {
+    let sweep = Sweep(Folder::new(
+        r#"{ name = "split", outputs = ["parts/"], run = """
+             echo $$ > pid-split; until [ -d open ]; do sleep 0.02; done; echo a > parts/a; echo b > parts/b""" },
+           { name = "t-{stem}", each = "parts/*", outputs = ["out/{stem}"], run = "cp {item} {outputs}" },
+           { name = "all", inputs = ["out/{stem}"], optional = ["out/{stem}"], outputs = ["all"], run = "cat {inputs} > all" }"#,
+    ));
+    let run = sweep.start(&[]);
+    sweep.await_start("split");
+    sweep.call("cancel", &["t-a"]).exits(0);
+    sweep.open("open");
+    let ran = run.wait().exits(1);
+    assert_eq!([ran.with("cancelled"), ran.with("succeeded")], ["t-a", "split t-b all"]);
+    assert_eq!(sweep.read("all"), "b\n");
+}

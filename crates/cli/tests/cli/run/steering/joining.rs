@@ -1,0 +1,196 @@
+//! A second run in a folder that is in use.
+
+use super::*;
+
+/// A sweep of `a` whose run has begun.
+fn running() -> (Sweep, Started) {
+    let sweep = Sweep::new("a");
+    let first = sweep.start(&[]);
+    sweep.await_start("a");
+    (sweep, first)
+}
+
+#[test]
+fn added_values_run_at_once_and_the_gather_has_them_all() {
+    let (sweep, first) = running();
+    let second = sweep.start(&["--set", "values=[b, a]"]);
+    sweep.await_start("b");
+    sweep.open("open");
+    assert_eq!(second.wait().exits(0).says("adding 1 task").with("succeeded"), "t-b t-a all");
+    assert_eq!(first.wait().exits(0).with("succeeded"), "t-b t-a all");
+    assert_eq!([sweep.starts(), sweep.read("all")], ["a b", "b\na\n"]);
+    assert_eq!(sweep.run(&["--set", "values=[b, a]"]).exits(0).with("up_to_date"), "t-b t-a all");
+}
+
+#[test]
+fn a_second_run_ends_with_its_own_targets_and_their_failure_stops_nothing_else() {
+    let sweep = Sweep(Folder::with(&format!("{ROOM}\nparams = {{ tag = '', values = ['a'] }}"), TRIALS));
+    let first = sweep.start(&["t-a"]);
+    sweep.await_start("a");
+    sweep.open("open-b");
+    sweep.open("open-bad");
+    let more = ["--set", "values=[a, b, bad, unwanted]"];
+    assert_eq!(sweep.run(&[&more[..], &["t-bad"]].concat()).exits(1).says("failed").with("failed"), "t-bad");
+    let ran = sweep.run(&[&more[..], &["t-b"]].concat()).exits(0);
+    assert_eq!((ran.tasks().len(), ran.with("succeeded").as_str()), (1, "t-b"));
+    sweep.open("open");
+    first.wait().exits(0);
+    assert_eq!(sweep.starts(), "a b bad");
+}
+
+#[test]
+fn ending_a_second_run_takes_back_only_what_it_added() {
+    for signal in [Signal::SIGINT, Signal::SIGKILL] {
+        let (sweep, first) = running();
+        sweep.set_values("a b");
+        let second = sweep.start(&[]);
+        sweep.await_start("b");
+        second.signal(signal);
+        assert_eq!(second.wait().code, (signal == Signal::SIGINT).then_some(130));
+        eventually("b to end", || !sweep.is_running("b"));
+        assert!(sweep.is_running("a"));
+        sweep.open("open");
+        assert_eq!(first.wait().exits(0).with("succeeded"), "t-a all");
+        assert_eq!(sweep.read("all"), "a\n");
+        assert_eq!(sweep.run(&[]).exits(0).with("succeeded"), "t-b all");
+    }
+}
+
+#[test]
+fn a_third_run_that_leaves_spares_what_the_second_added() {
+    let (sweep, first) = running();
+    sweep.set_values("a b");
+    let second = sweep.start(&[]);
+    sweep.await_start("b");
+    sweep.set_values("a b c");
+    let third = sweep.start(&[]);
+    sweep.await_start("c");
+    third.signal(Signal::SIGINT);
+    third.wait().exits(130);
+    assert!(!sweep.is_running("c"));
+    sweep.open("open");
+    first.wait().exits(0);
+    second.wait().exits(0);
+    assert_eq!(sweep.read("all"), "a\nb\n");
+}
+
+#[test]
+fn runs_that_do_more_than_add_say_why_and_take_their_turns_in_order() {
+    let (sweep, first) = running();
+    let second = sweep.start(&["--set", "tag=x"]);
+    second.await_text(&format!("waiting for the run of p.toml (process {} on", first.child.id()));
+    let third = sweep.start(&["--set", "values=[b]"]);
+    third.await_text("waiting for");
+    let fourth = sweep.start(&["--force"]);
+    fourth.await_text("--force needs a run of its own");
+    fourth.signal(Signal::SIGINT);
+    fourth.wait().exits(130);
+    sweep.open("open");
+    first.wait().exits(0);
+    second.wait().exits(0).says("`t-a` has changed");
+    third.wait().exits(0).says("`t-a` is gone");
+    assert_eq!([sweep.read("starts"), sweep.read("all")], ["a\na\nb\n", "b\n"]);
+}
+
+#[test]
+fn a_script_that_changes_before_or_after_the_second_run_joins_is_run_anew() {
+    for is_before in [true, false] {
+        let sweep = Sweep(Folder::new(r#"{ name = "t", outputs = ["out"], run = "sh run.sh > out" }"#));
+        let script = |word| {
+            sweep.write(
+                "new",
+                &format!("echo {word}; echo $$ > pid-t; until [ -d open ]; do sleep 0.02; done"),
+            );
+            fs::rename(sweep.path("new"), sweep.path("run.sh")).unwrap();
+        };
+        script("one");
+        let first = sweep.start(&[]);
+        sweep.await_start("t");
+        if is_before {
+            script("two");
+        }
+        let second = sweep.start(&[]);
+        second.await_text(if is_before { "`run.sh` changed" } else { "joined" });
+        script("two");
+        sweep.open("open");
+        first.wait();
+        second.wait().exits(0);
+        assert_eq!(sweep.read("out"), "two\n");
+    }
+}
+
+#[test]
+fn a_variable_that_a_command_names_must_be_the_same_to_join() {
+    let run = "echo $$ > pid-t; until [ -d open ]; do sleep 0.02; done; echo $SEED > out";
+    let sweep = Sweep(Folder::new(&format!(r#"{{ name = "t", outputs = ["out"], run = "{run}" }}"#)));
+    let first = Started::new(sweep.command("run", &[]).env("SEED", "1"));
+    sweep.await_start("t");
+    let second = Started::new(sweep.command("run", &[]).env("SEED", "2"));
+    second.await_text("another value of `$SEED`");
+    sweep.open("open");
+    first.wait().exits(0);
+    second.wait().exits(0);
+    assert_eq!(sweep.read("out"), "2\n");
+}
+
+#[test]
+fn a_second_run_goes_on_alone_when_the_first_is_interrupted_or_killed() {
+    for signal in [Signal::SIGINT, Signal::SIGKILL] {
+        let (sweep, first) = running();
+        sweep.set_values("a b");
+        let second = sweep.start(&[]);
+        sweep.await_start("b");
+        first.signal(signal);
+        first.wait();
+        sweep.open("open");
+        second.wait().exits(0);
+        assert_eq!(sweep.read("all"), "a\nb\n");
+    }
+}
+
+#[test]
+fn a_gather_that_is_running_ends_first_and_then_runs_again_with_a_temporary_file_brought_back() {
+    let tasks = r#"{ name = "data", temp = ["data"], run = "echo d > data" },
+        { name = "t-{item}", each = "{params.values}", inputs = ["data"], outputs = ["out/{item}"], run = "echo $(cat data){item} > {outputs}" },
+        { name = "all", inputs = ["out/{item}"], outputs = ["all"], cores = 0, resources = { any = 1 }, run = """
+          echo $$ > pid-all; until [ -d open-all ]; do sleep 0.02; done; cat {inputs} > all""" },
+        { name = "long", outputs = ["long"], cores = 0, resources = { any = 1 }, run = "until [ -d open ]; do sleep 0.02; done; touch long" }"#;
+    let sweep = Sweep(Folder::with(&format!("{ROOM}\nparams = {{ values = ['a'] }}"), tasks));
+    let first = sweep.start(&[]);
+    sweep.await_start("all");
+    let second = sweep.start(&["all", "--set", "values=[a, b]"]);
+    second.await_text("`all` is running");
+    sweep.open("open-all");
+    second.wait().exits(0).says("joined");
+    assert_eq!(sweep.read("all"), "da\ndb\n");
+    sweep.open("open");
+    first.wait().exits(0);
+    assert!(!sweep.path("data").exists());
+}
+
+#[test]
+fn a_cancelled_task_stays_so_when_others_are_added_and_runs_when_it_is_asked_for() {
+    let sweep = Sweep::new("a b");
+    let first = sweep.start(&[]);
+    sweep.await_start("a");
+    sweep.await_start("b");
+    sweep.call("cancel", &["t-b"]).exits(0);
+    sweep.set_values("a b c");
+    sweep.run(&["--detach"]).exits(0).says("adding 1 task");
+    sweep.await_start("c");
+    assert_eq!(sweep.starts(), "a b c");
+    sweep.open("open-b");
+    sweep.run(&["t-b"]).exits(0);
+    sweep.open("open");
+    first.wait().exits(0);
+    assert_eq!(sweep.read("all"), "a\nb\nc\n");
+}
+
+#[test]
+fn a_run_inside_a_task_of_the_same_folder_is_refused_since_it_would_wait_for_ever() {
+    let program = env!("CARGO_BIN_EXE_hetsched");
+    let folder =
+        Folder::new(&format!(r#"{{ name = "outer", trace = false, run = "'{program}' run q.toml" }}"#));
+    folder.write("q.toml", "tasks = [{ name = 'inner', run = 'true' }]");
+    folder.run(&[]).exits(1).says("whose task `outer` has started it");
+}

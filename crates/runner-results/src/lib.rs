@@ -1,0 +1,13 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod metrics;
+mod record;
+mod row;
+mod standing;
+mod store;
+mod table;
+
+pub use self::record::Recorder;
+pub use self::row::{Error, Row, read};
+pub use self::table::{Column, Group, Table, number};

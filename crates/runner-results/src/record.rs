@@ -1,0 +1,266 @@
+//! Making rows during a run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::rc::Rc;
+
+use ledger::files::Digest;
+use ledger::state::manifest::{Content, Fact};
+use ledger::state::record::{Success, key};
+use manifest::Workspace;
+use rerun::PipelineRun;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use taskgraph::{TaskIndex, post_order};
+use workflow::Output;
+
+use crate::metrics::Metrics;
+use crate::store::{self, Line, Sources, Stored};
+
+/// Enough to tell the versions of one file apart.
+const HASH_DIGITS: usize = 8;
+/// What stands for a task's command among its sources.
+const COMMAND: &str = "command";
+/// Whole words, since `max_tokens` and `tokenizer` are what a sweep is about.
+const SECRET_WORDS: [&str; 7] =
+    ["token", "secret", "password", "passwd", "credential", "credentials", "apikey"];
+
+/// Adds the rows of one run to a pipeline's results.
+#[derive(Debug, Default)]
+pub struct Recorder {
+    /// The marks of the rows that are stored, and the ids of their sources.
+    marks: FxHashSet<u64>,
+    stored_sources: FxHashSet<u64>,
+    /// The sources in each list of a manifest, if it has any.
+    lists: FxHashMap<Digest, Option<u64>>,
+    /// By the key of a task and the serial number of its success.
+    lineages: FxHashMap<(u64, u64), Rc<Lineage>>,
+    commit: Option<String>,
+    unwritten: Vec<u8>,
+}
+
+/// What went into a result, in its own task and in all before it.
+#[derive(Debug, Default)]
+struct Lineage {
+    params: BTreeSet<(String, String)>,
+    sources: BTreeSet<u64>,
+}
+
+#[derive(Deserialize)]
+struct Mark {
+    mark: u64,
+}
+
+#[derive(Deserialize)]
+struct Id {
+    id: u64,
+}
+
+impl Recorder {
+    /// `None` for a pipeline with no `metrics`.
+    pub fn new(run: &PipelineRun) -> Option<Self> {
+        run.workflow().pipeline.tasks.iter().find(|spec| !spec.extras().metrics.is_empty())?;
+        let mut recorder = Self::default();
+        // If it cannot be read it cannot be written either, and the user hears of that.
+        for line in store::read::<Mark, Id>(&run.stored().layout.results).unwrap_or_default() {
+            recorder.marks.extend(line.row.map(|row| row.mark));
+            recorder.stored_sources.extend(line.sources.map(|sources| sources.id));
+        }
+        if !run.open_tasks().is_empty() {
+            recorder.commit = commit(run.workflow().folder());
+        }
+        Some(recorder)
+    }
+
+    /// Stores a row for each of these tasks that is done, has `metrics` and lacks one. `seconds` gives the time
+    /// of those that have just run. Call it before temporary files are deleted.
+    pub fn record(
+        &mut self,
+        run: &mut PipelineRun,
+        tasks: &[TaskIndex],
+        seconds: impl Fn(TaskIndex) -> Option<f64>,
+    ) {
+        for &task in tasks {
+            if run.state(task).is_done()
+                && !run.workflow().spec(task).extras().metrics.is_empty()
+                && let Some(success) = run.workspace().success(task)
+                && success.disturbed_by.is_none()
+                && let Some(row) = self.row(run, task, &success, seconds(task))
+            {
+                Line::encode(Some(row), None, &mut self.unwritten);
+            }
+        }
+        let path = &run.stored().layout.results;
+        if !self.unwritten.is_empty()
+            && let Err(error) = store::append(path, &std::mem::take(&mut self.unwritten))
+        {
+            let text =
+                format!("cannot write {}: {error}; the next run adds the rows that it lacks", path.display());
+            run.workflow_mut().warnings.add("troubles with the table of results", text);
+        }
+    }
+
+    fn row(
+        &mut self,
+        run: &mut PipelineRun,
+        task: TaskIndex,
+        success: &Success,
+        seconds: Option<f64>,
+    ) -> Option<Stored> {
+        let workflow = run.workflow_mut();
+        let paths = workflow.commands().metrics(task);
+        let mark = key(&format!("{} {} {paths:?}", success.serial, workflow.name(task)));
+        if !self.marks.insert(mark) {
+            return None;
+        }
+        let mut metrics = Metrics::default();
+        for path in &paths {
+            let file = workflow.files.find(path);
+            if workflow.files.is_absent_temp(file) {
+                return None;
+            }
+            let is_optional = workflow
+                .outputs(task)
+                .iter()
+                .any(|it| it.is_optional && workflow.files.text(it.path) == path);
+            if !is_optional || workflow.files.stat(file).is_some() {
+                metrics.add_file(path, &workflow.files.location(path));
+            }
+        }
+        let error = (!metrics.faults.is_empty()).then(|| metrics.faults.join("; "));
+        let figures = serde_json::to_vec(&metrics.values).expect("every key is text");
+        let id = blake3::hash(&[success.manifest.encode(), figures].concat()).to_hex()[..32].into();
+        let lineage = self.lineage(run.workspace(), task);
+        let cache_key = run.cache_key(task).map(|key| blake3::Hash::from(key).to_hex().to_string());
+
+        let workflow = run.workflow_mut();
+        let outputs = workflow.outputs(task).to_vec();
+        let lasting = outputs.iter().filter(|output| output.is_required() && !output.is_temp);
+        let lasting = Vec::from_iter(lasting.map(|output| workflow.files.file(output.path)));
+        let spelt = |output: &Output| workflow.files.text(output.path).to_owned();
+        let spec = workflow.spec(task);
+        Some(Stored {
+            id,
+            mark,
+            serial: success.serial,
+            execution: success.execution,
+            task: workflow.name(task).into(),
+            groups: [&spec.name].into_iter().chain(&spec.task_type).cloned().collect(),
+            params: without_secrets(lineage.params.iter().cloned()),
+            item: without_secrets(workflow.item(task).map(|item| item.fields()).unwrap_or_default()),
+            metrics: metrics.values,
+            error,
+            sources: lineage.sources.iter().copied().collect(),
+            seconds,
+            commit: seconds.and(self.commit.clone()),
+            cache_key,
+            outputs: outputs.iter().map(spelt).collect(),
+            temps: outputs.iter().filter(|output| output.is_temp).map(spelt).collect(),
+            lasting: lasting.into_iter().map(|file| workflow.files.name(file).into()).collect(),
+        })
+    }
+
+    fn lineage(&mut self, space: &mut Workspace, task: TaskIndex) -> Rc<Lineage> {
+        let id = |space: &Workspace, task| {
+            (space.workflow[task].key, space.success(task).map_or(0, |it| it.serial))
+        };
+        let is_new = |&before: &TaskIndex| !self.lineages.contains_key(&id(space, before));
+        for next in post_order([task], |task| space.workflow.predecessors(task).filter(is_new)) {
+            let mut lineage = Lineage::default();
+            lineage.params.extend(space.workflow.params_used(next));
+            lineage.sources.extend(self.own_sources(space, next));
+            for before in space.workflow.predecessors(next) {
+                let earlier = &self.lineages[&id(space, before)];
+                lineage.params.extend(earlier.params.iter().cloned());
+                lineage.sources.extend(&earlier.sources);
+            }
+            if next == task {
+                lineage.sources.extend(self.add_sources(command(space, task)));
+                return Rc::new(lineage);
+            }
+            self.lineages.insert(id(space, next), Rc::new(lineage));
+        }
+        unreachable!("the walk ends with the task that it began with")
+    }
+
+    fn own_sources(&mut self, space: &mut Workspace, task: TaskIndex) -> Vec<u64> {
+        let Some(success) = space.success(task) else { return Vec::new() };
+        let mut ids = Vec::from_iter(self.add_sources(sources(space, &success.manifest.inputs)));
+        for digest in success.manifest.reads.lists() {
+            if !self.lists.contains_key(digest) {
+                let facts = space.lists.facts(&space.stored, digest).unwrap_or_default();
+                let id = self.add_sources(sources(space, &facts));
+                self.lists.insert(*digest, id);
+            }
+            ids.extend(self.lists[digest]);
+        }
+        ids
+    }
+
+    fn add_sources(&mut self, files: BTreeMap<String, String>) -> Option<u64> {
+        if files.is_empty() {
+            return None;
+        }
+        let id = key(&format!("{files:?}"));
+        if self.stored_sources.insert(id) {
+            Line::encode(None, Some(Sources { id, files }), &mut self.unwritten);
+        }
+        Some(id)
+    }
+}
+
+fn short(hash: Digest) -> String {
+    blake3::Hash::from(hash).to_hex()[..HASH_DIGITS].into()
+}
+
+/// The facts that are the user's doing: files and folders that no task makes, and variables.
+fn sources(space: &mut Workspace, facts: &[Fact]) -> BTreeMap<String, String> {
+    let mut sources = BTreeMap::new();
+    for fact in facts {
+        match fact.content {
+            Content::Variable(Some(hash)) => _ = sources.insert(format!("${}", fact.name), short(hash)),
+            Content::Bytes { hash, .. } | Content::Files(hash) => {
+                let file = space.workflow.files.find(&fact.name);
+                let is_made = space.writer(file).is_some() || space.workflow.files.holds_outputs(file);
+                if !is_made && !ledger::files::has_wildcard(&fact.name) {
+                    sources.insert(fact.name.to_string(), short(hash));
+                }
+            }
+            _ => {}
+        }
+    }
+    sources
+}
+
+/// A task's command as the file has it, before any value is filled in.
+fn command(space: &Workspace, task: TaskIndex) -> BTreeMap<String, String> {
+    let spec = space.workflow.spec(task);
+    let words = spec.run.iter().map(|(_, command)| match command {
+        pipeline::Command::Shell(line) => std::slice::from_ref(line),
+        pipeline::Command::Args(args) => args,
+    });
+    let text =
+        serde_json::json!([Vec::from_iter(words), spec.env, spec.extras().prefix, spec.cwd]).to_string();
+    [(COMMAND.into(), short(blake3::hash(text.as_bytes()).into()))].into()
+}
+
+/// Tables are passed around, as files of parameters are not.
+fn without_secrets(values: impl IntoIterator<Item = (String, String)>) -> Map<String, Value> {
+    let shown = |(name, value): (String, String)| {
+        let lower = name.to_lowercase();
+        let is_secret =
+            lower.ends_with("_key") || lower.split(['_', '.', '-']).any(|word| SECRET_WORDS.contains(&word));
+        (name, if is_secret { "(hidden)".into() } else { value.into() })
+    };
+    values.into_iter().map(shown).collect()
+}
+
+/// The commit that the folder has checked out, if it is in a git work tree.
+fn commit(folder: &Path) -> Option<String> {
+    let mut git = Command::new("git");
+    let printed =
+        git.args(["rev-parse", "--verify", "HEAD"]).current_dir(folder).stdin(Stdio::null()).output().ok()?;
+    printed.status.success().then(|| String::from_utf8_lossy(&printed.stdout).trim().into())
+}

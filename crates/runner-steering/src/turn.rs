@@ -1,0 +1,159 @@
+//! A run that has found its folder in use. It asks the run there to take in its tasks, or else waits its turn.
+
+use std::thread::sleep;
+
+use supervise::Signals;
+
+use crate::POLL;
+use crate::call::Call;
+use crate::desk::{Desk, Phase, Run};
+use crate::error::{Error, Result};
+use crate::messages::{Answer, Join, Report, Request, Update};
+use crate::presence::Presence;
+
+/// What has come of waiting.
+#[derive(Debug)]
+pub enum Turn {
+    /// The folder was free just now, and no earlier run waits for it.
+    Free,
+    /// Another run has seen to the targets.
+    Served(Report),
+    /// A signal has ended the wait.
+    Interrupted,
+    /// `cancel` has.
+    Cancelled,
+}
+
+/// Waits until a run need not any more. `show` is called at least ten times a second. A run with no `presence`
+/// can only wait.
+///
+/// # Errors
+/// The run that holds the folder finds the request wrong.
+pub fn await_turn(
+    desk: &Desk,
+    presence: Option<&Presence>,
+    join: &Join,
+    signals: &Signals,
+    show: &mut dyn FnMut(Vec<Update>),
+) -> Result<Turn> {
+    signals.defer();
+    let mut waiter = Waiter { presence, signals, show, told: String::new(), is_cancelled: false };
+    let mut asked = String::new();
+    loop {
+        waiter.listen();
+        if let Some(turn) = waiter.early_end() {
+            return Ok(turn);
+        }
+        let mut others = desk.runs();
+        others.retain(|run| run.is_live && presence.is_some_and(|own| own.id != run.id));
+        let ahead = others.iter().find(|run| presence.is_some_and(|own| run.id < own.id));
+        match (others.iter().find(|run| run.is_running()), ahead, desk.stranger()) {
+            (Some(running), ..) if running.id != asked => {
+                asked.clone_from(&running.id);
+                if let Some(turn) = waiter.follow(running, join)? {
+                    return Ok(turn);
+                }
+            }
+            (None, None, None) => return Ok(Turn::Free),
+            // One that is starting or ending will soon be asked, or be gone.
+            (None, None, Some(stranger)) if others.is_empty() => {
+                waiter.wait_for(format!("{stranger}, which is using the folder"));
+            }
+            (None, Some(ahead), _) if *ahead.phase() == Phase::Waiting && waiter.told.is_empty() => {
+                waiter.wait_for(format!("{ahead}, which is waiting too"));
+            }
+            _ => {}
+        }
+        (waiter.show)(Vec::new());
+        sleep(POLL / 2);
+    }
+}
+
+struct Waiter<'a> {
+    presence: Option<&'a Presence>,
+    signals: &'a Signals,
+    show: &'a mut dyn FnMut(Vec<Update>),
+    /// What it last said that it waits for.
+    told: String,
+    is_cancelled: bool,
+}
+
+impl Waiter<'_> {
+    /// Answers its own callers. It has no tasks of its own to cancel, or to show.
+    fn listen(&mut self) {
+        if self.signals.take_suspension() {
+            self.signals.suspend_self();
+        }
+        for (request, mut caller) in self.presence.map(Presence::calls).unwrap_or_default() {
+            if let Request::Cancel(targets) = request {
+                self.is_cancelled |= targets.is_empty();
+                caller.answer(&Answer::Cancelled(Vec::new()));
+            }
+        }
+    }
+
+    fn early_end(&self) -> Option<Turn> {
+        if self.signals.interrupts() > 0 {
+            return Some(Turn::Interrupted);
+        }
+        self.is_cancelled.then_some(Turn::Cancelled)
+    }
+
+    /// The notice comes first, so that whoever sees the phase finds it in a detached run's log.
+    fn announce(&mut self, notice: String, phase: Phase) {
+        (self.show)(vec![Update::Notice(notice)]);
+        if let Some(presence) = self.presence {
+            presence.enter(phase);
+        }
+    }
+
+    fn wait_for(&mut self, whom: String) {
+        if whom != self.told {
+            self.announce(format!("waiting for {whom}"), Phase::Waiting);
+            self.told = whom;
+        }
+    }
+
+    /// Asks a run to take in the tasks, and follows them if it does. `None` if they are still to be done.
+    fn follow(&mut self, run: &Run, join: &Join) -> Result<Option<Turn>> {
+        let Some(mut call) = Call::new(run, &Request::Join(Box::new(join.clone())))? else { return Ok(None) };
+        let mut has_joined = false;
+        while let Some(answers) = call.answers() {
+            for answer in answers {
+                match answer {
+                    Answer::Update(update) => (self.show)(vec![update]),
+                    Answer::Joined(added) => {
+                        has_joined = true;
+                        let tasks = if added == 1 { "task" } else { "tasks" };
+                        self.announce(
+                            format!("joined {run}, adding {added} {tasks}"),
+                            Phase::Joined(run.id.clone()),
+                        );
+                    }
+                    Answer::Later(why) => self.wait_for(format!("{run}: {why}")),
+                    Answer::Declined(why) => {
+                        self.wait_for(format!("{run} to end: {why}"));
+                        return Ok(None);
+                    }
+                    Answer::Report(report) => return Ok(Some(Turn::Served(report))),
+                    Answer::Wrong(cause) => return Err(Error::Wrong(cause)),
+                    Answer::Cancelled(_) => {}
+                }
+            }
+            self.listen();
+            // Once it has joined, the other run says when the commands have ended.
+            if (!has_joined && self.early_end().is_some()) || self.signals.interrupts() > 1 {
+                return Ok(self.early_end());
+            }
+            if self.signals.interrupts() > 0 {
+                call.hang_up();
+            }
+            (self.show)(Vec::new());
+            sleep(POLL / 2);
+        }
+        if has_joined && self.early_end().is_none() {
+            self.announce(format!("{run} was killed; going on without it"), Phase::Waiting);
+        }
+        Ok(None)
+    }
+}
