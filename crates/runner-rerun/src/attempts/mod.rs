@@ -220,13 +220,15 @@ pub(crate) fn is_resuming(space: &mut Workspace, task: TaskIndex, look: &Look) -
     if !space.has_kept(task) {
         return false;
     }
-    // A parameter in a name makes another task.
+    // A parameter in a name makes another task. And if the journal has lost a task, nothing tells what it made them from.
     let own = space.workflow.maker(task);
+    let is_forgotten =
+        space.entry(task).is_none_or(|entry| entry == Entry { last: Last::Cancelled, ..Entry::NEW });
     for output in space.workflow.outputs(task).to_vec().into_iter().filter(|output| output.is_kept) {
         let files = &mut space.workflow.files;
         let root = files.file(output.path);
         let others = files_of_success(files, root, |made| {
-            made.maker.pipeline == own.pipeline && made.maker.task != own.task
+            made.maker.pipeline == own.pipeline && (made.maker.task != own.task || is_forgotten)
         });
         if others.into_iter().any(|file| files.stat(file).is_some_and(|stat| !stat.is_folder())) {
             return false;

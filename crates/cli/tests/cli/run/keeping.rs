@@ -293,3 +293,17 @@ fn a_task_that_only_follows_a_renamed_one_is_restored_once() {
     assert_eq!(folder.run(&[]).exits(0).with("restored"), "new next");
     assert_eq!(folder.run(&[]).exits(0).with("up_to_date"), "new next");
 }
+
+#[test]
+fn a_checkpoint_whose_manifest_the_journal_has_lost_is_not_resumed() {
+    let run = "[ -s state ] || cp in state; cp state out";
+    let folder = Folder::new(&format!(
+        "{{ name = 't', inputs = ['in'], keep = ['state'], outputs = ['out'], run = '{run}' }}"
+    ));
+    folder.write("in", "old");
+    folder.run(&[]).exits(0);
+    folder.write("in", "new");
+    folder.remove(".hetsched/p.toml.journal");
+    folder.run(&[]).exits(0);
+    assert_eq!(folder.read("out"), "new");
+}
