@@ -7,6 +7,9 @@ use crate::sync::atomic::AtomicU8;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{Condvar, Mutex, lock};
 
+/// On a busy machine, the thread that would raise the signal may be waiting for this very CPU.
+const YIELD_AFTER: Duration = Duration::from_micros(2);
+
 const CLEAR: u8 = 0;
 const RAISED: u8 = 1;
 const ASLEEP: u8 = 2;
@@ -49,10 +52,15 @@ impl Signal {
         }
         let start = Instant::now();
         while self.state.load(Acquire) != RAISED {
-            if start.elapsed() > spin {
+            let spun = start.elapsed();
+            if spun > spin {
                 return false;
             }
-            std::hint::spin_loop();
+            if spun < YIELD_AFTER {
+                std::hint::spin_loop();
+            } else {
+                std::thread::yield_now();
+            }
         }
         true
     }

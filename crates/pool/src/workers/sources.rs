@@ -1,5 +1,6 @@
 //! The runs and streams in progress, where workers find them, and how each learns that it has ended.
 
+use std::collections::VecDeque;
 use std::ptr;
 use std::time::Instant;
 
@@ -18,7 +19,8 @@ struct Entry {
 /// The sources that one worker started, and some that came from outside.
 #[derive(Default)]
 pub(super) struct Shard {
-    entries: Mutex<Vec<Entry>>,
+    /// Oldest first. Those tend to end first, so a long backlog is hardly searched or moved.
+    entries: Mutex<VecDeque<Entry>>,
     /// A copy of `!entries.is_empty()`.
     occupied: AtomicBool,
 }
@@ -26,7 +28,7 @@ pub(super) struct Shard {
 impl Shard {
     pub fn new() -> Self {
         // Enough that usual nesting allocates nothing.
-        Self { entries: Mutex::new(Vec::with_capacity(8)), ..Self::default() }
+        Self { entries: Mutex::new(VecDeque::with_capacity(8)), ..Self::default() }
     }
 }
 
@@ -41,7 +43,7 @@ impl Shared {
         let hold = unsafe { Hold::counted(source) };
         let shard = &self.shards[source.listing().shard];
         let mut entries = lock(&shard.entries);
-        entries.push(Entry { source: hold.0, last_served: None });
+        entries.push_back(Entry { source: hold.0, last_served: None });
         shard.occupied.store(true, Relaxed);
         drop(entries);
         let listing = source.listing();
@@ -65,7 +67,14 @@ impl Shared {
         let mut entries = lock(&shard.entries);
         let is_last = listing.counts.holds.fetch_sub(1, AcqRel) == 1;
         if is_last && (listing.stop.is_requested() || !source.has_ready_tasks()) {
-            entries.retain(|entry| !ptr::addr_eq(entry.source.0.as_ptr(), source.0.as_ptr()));
+            let is_own = |entry: &Entry| ptr::addr_eq(entry.source.0.as_ptr(), source.0.as_ptr());
+            // A nested source is among the newest.
+            let place = if listing.is_nested() {
+                entries.iter().rposition(is_own)
+            } else {
+                entries.iter().position(is_own)
+            };
+            entries.remove(place.expect("a held source is listed"));
             shard.occupied.store(!entries.is_empty(), Relaxed);
             drop(entries);
             if listing.enclosing.is_none() {
@@ -128,15 +137,29 @@ impl Shared {
             let is_awaited = seeker.reach == Reach::PartOf(LatchId::of(&listing.ended));
             (!is_awaited, listing.request().threads(), listing.visitors(), entry.last_served)
         };
+        let is_unbeatable = |rank: &(bool, usize, usize, Option<Instant>)| match seeker.reach {
+            Reach::PartOf(_) => !rank.0,
+            _ => *rank == (true, 0, 0, None),
+        };
         let mut best: Option<(_, Hold)> = None;
         for shard in self.occupied_shards(seeker.worker) {
+            let mut best_rank = best.as_ref().map(|&(rank, _)| rank);
+            if best_rank.as_ref().is_some_and(is_unbeatable) {
+                break;
+            }
             let entries = lock(&shard.entries);
-            let better =
-                entries.iter().filter(|entry| best.as_ref().is_none_or(|(best, _)| rank(entry) < *best));
-            let found = better
-                .filter(|entry| self.has_work_in(&*entry.source, seeker))
-                .min_by_key(|entry| rank(entry));
-            let found = found.map(|entry| (rank(entry), entry.hold()));
+            let mut found = None;
+            for entry in entries.iter() {
+                let rank = rank(entry);
+                if best_rank.is_none_or(|best| rank < best) && self.has_work_in(&*entry.source, seeker) {
+                    best_rank = Some(rank);
+                    found = Some((rank, entry));
+                    if is_unbeatable(&rank) {
+                        break;
+                    }
+                }
+            }
+            let found = found.map(|(rank, entry)| (rank, entry.hold()));
             drop(entries);
             if let Some((_, beaten)) = found.and_then(|found| best.replace(found)) {
                 self.release(beaten);
@@ -157,8 +180,10 @@ impl Shared {
             || self.any_source(Seeker::new(worker, Reach::Anything), is_needier);
         if wanted {
             let mut entries = lock(&self.shards[listing.shard].entries);
-            let own = entries.iter_mut().filter(|entry| ptr::addr_eq(entry.source.listing(), listing));
-            own.for_each(|entry| entry.last_served = Some(Instant::now()));
+            if let Some(own) = entries.iter_mut().find(|entry| ptr::addr_eq(entry.source.listing(), listing))
+            {
+                own.last_served = Some(Instant::now());
+            }
         }
         wanted
     }
@@ -200,7 +225,12 @@ impl Shared {
     pub(super) fn wake_for_sources(&self, except: Option<&Hold>) {
         for shard in self.occupied_shards(0) {
             let is_other = |entry: &&Entry| except.is_none_or(|hold| !ptr::addr_eq(&**hold, &*entry.source));
-            lock(&shard.entries).iter().filter(is_other).for_each(|entry| self.wake_for(&*entry.source));
+            for entry in lock(&shard.entries).iter().filter(is_other) {
+                if !self.sleepers.anyone_idle() {
+                    return;
+                }
+                self.wake_for(&*entry.source);
+            }
         }
     }
 }
