@@ -25,6 +25,8 @@ use peers::{Peer, RECIPES, Tuning};
 const RANK_FLAG: &str = "--rank-of";
 /// Lists the numbers of ranks to measure, such as `2,6,48`.
 const RANKS_VARIABLE: &str = "HETSCHED_BENCH_RANKS";
+/// How often the ranks are started afresh. A process keeps its pages, and with them some of its luck.
+const RUNS: usize = 5;
 const SMALL: usize = 1024;
 const MIB: f64 = (1 << 20) as f64;
 
@@ -125,14 +127,14 @@ impl Suite {
         cases.push(Case::new(&prefix, Barrier, 0));
         let rotating = grid(&format!("{prefix}rotating/"), &[Bcast, Reduce], sizes().step_by(3).take(7));
         cases.extend(rotating.into_iter().map(|case| Case { rotate: true, ..case }));
-        let Some(measurement) = self.measurement(cases, 21, 0.0005) else { return Ok(()) };
+        let Some(measurement) = self.measurement(cases, 5, 0.0005) else { return Ok(()) };
 
         // For each case, our time over the faster MPI's.
         let mut ratios = vec![0.0_f64; measurement.cases.len()];
         let mut segment_bytes = 0;
         for peer in &self.peers {
             let rows;
-            (rows, segment_bytes) = best_rows(peer, &measurement, ranks, peer.recipe.tunings)?;
+            (rows, segment_bytes) = best_rows(peer, &measurement, ranks, peer.recipe.tunings, RUNS)?;
             for ((row, ratio), case) in rows.into_iter().zip(&mut ratios).zip(&measurement.cases) {
                 *ratio = ratio.max(row.ours / row.theirs);
                 if case.rotate { row } else { row.target(1.05) }.print();
@@ -207,7 +209,7 @@ impl Suite {
         // A batch spans several of the scheduler's time slices.
         let Some(measurement) = self.measurement(cases, 5, 0.01) else { return Ok(()) };
         for peer in &self.peers {
-            best_rows(peer, &measurement, ranks, peer.recipe.crowded)?
+            best_rows(peer, &measurement, ranks, peer.recipe.crowded, 1)?
                 .0
                 .into_iter()
                 .for_each(|row| row.target(1.0).print());
@@ -232,24 +234,33 @@ fn row(case: &str, peer: &str, times: Times) -> Row {
     Row::new(case, peer, ours, Sample { median: ours.median * ratio.median, ..ratio }, "µs")
 }
 
-/// For each case, the row of the tuning that does best against us; and the size of our segment.
+/// For each case, the median run of the tuning that does best against us; and the size of our segment.
 fn best_rows(
     peer: &Peer,
     measurement: &Measurement,
     ranks: usize,
     tunings: &[Tuning],
+    runs: usize,
 ) -> Result<(Vec<Row>, u64)> {
-    let mut rows: Vec<Vec<Row>> = measurement.cases.iter().map(|_| Vec::new()).collect();
+    // By case, tuning and run.
+    let mut rows = vec![vec![Vec::new(); tunings.len()]; measurement.cases.len()];
     let mut segment_bytes = 0;
-    for &tuning in tunings {
-        let answer = peer.measure(measurement, ranks, tuning)?;
-        segment_bytes = answer.segment_bytes;
-        for ((rows, case), times) in rows.iter_mut().zip(&measurement.cases).zip(answer.times) {
-            rows.push(row(&case.name, peer.recipe.name, times).note(tuning.0));
+    for _ in 0..runs {
+        for (index, &tuning) in tunings.iter().enumerate() {
+            let answer = peer.measure(measurement, ranks, tuning)?;
+            segment_bytes = answer.segment_bytes;
+            for ((rows, case), times) in rows.iter_mut().zip(&measurement.cases).zip(answer.times) {
+                rows[index].push(row(&case.name, peer.recipe.name, times).note(tuning.0));
+            }
         }
     }
-    let by_ratio = |a: &Row, b: &Row| (a.ours / a.theirs).total_cmp(&(b.ours / b.theirs));
-    Ok((rows.into_iter().filter_map(|rows| rows.into_iter().max_by(by_ratio)).collect(), segment_bytes))
+    let by_ratio = |a: &Row, b: &Row| a.ratio().total_cmp(&b.ratio());
+    let median = |mut rows: Vec<Row>| {
+        rows.sort_by(by_ratio);
+        rows.swap_remove(runs / 2)
+    };
+    let best = rows.into_iter().filter_map(|tunings| tunings.into_iter().map(median).max_by(by_ratio));
+    Ok((best.collect(), segment_bytes))
 }
 
 /// Runs `work` while this process, which is not one of the ranks, spins on their CPUs.

@@ -80,8 +80,11 @@ impl Peer {
     pub fn install(recipe: &'static Recipe) -> Result<Self> {
         let prefix = peers::conda(recipe.name, &[&format!("{}=5", recipe.name)])?;
         let (shim, libraries) = (prefix.join("shim.so"), prefix.join("lib"));
+        // The source travels with this program, which may run far from the checkout.
+        let source = prefix.join("shim.c");
+        std::fs::write(&source, include_str!("shim.c"))?;
         let mut build = Command::new("cc");
-        build.args(["-O2", "-shared", "-fPIC", concat!(env!("CARGO_MANIFEST_DIR"), "/src/shim.c")]);
+        build.args(["-O2", "-shared", "-fPIC"]).arg(source);
         build.arg("-I").arg(prefix.join("include")).arg("-L").arg(&libraries);
         build.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&libraries).args(["-lmpi", "-o"]).arg(&shim);
         workspace::run(&mut build)?;

@@ -57,7 +57,8 @@ fn compare(
     mut pair: [impl Contender; 2],
 ) -> Result<Times> {
     // Finding the length of a batch also warms up. MPICH turns to shared memory after 5 calls.
-    let mut calls = [2; 2];
+    // A rotating root comes round at least once.
+    let mut calls = [if case.rotate { 2 } else { 1 }; 2];
     for (contender, calls) in pair.iter_mut().zip(&mut calls) {
         batch(group, case, call, contender, 6)?;
         while batch(group, case, call, contender, *calls)? < measurement.batch_seconds {
@@ -124,5 +125,5 @@ fn segment_bytes() -> Result<u64> {
         Some(u64::from_str_radix(end, 16).ok()? - u64::from_str_radix(start, 16).ok()?)
     };
     let lengths = maps.lines().filter(|line| line.contains("/shm-trees.")).filter_map(length);
-    lengths.reduce(|a, b| a + b).context("the segment is not among this process's mappings")
+    lengths.max().context("the segment is not among this process's mappings")
 }

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 /// A part of a slice for each rank, one after another, in bytes.
 #[derive(Debug)]
 pub(crate) struct Parts {
     /// Where each part ends. Equal parts need no list.
-    ends: Vec<usize>,
+    ends: SmallVec<[usize; 8]>,
     pub(crate) longest: usize,
     /// Ranks compare this to learn that they divide alike.
     pub(crate) digest: u64,
@@ -15,12 +17,13 @@ pub(crate) struct Parts {
 impl Parts {
     #[inline]
     pub(crate) fn even(bytes: usize) -> Self {
-        Self { ends: Vec::new(), longest: bytes, digest: 0 }
+        Self { ends: SmallVec::new(), longest: bytes, digest: 0 }
     }
 
     /// Parts of so many elements, of `element` bytes each. `None` if no slice can be that long.
+    #[inline(always)]
     pub(crate) fn uneven(counts: &[usize], element: usize) -> Option<Self> {
-        let mut parts = Self { ends: Vec::with_capacity(counts.len()), longest: 0, digest: 0 };
+        let mut parts = Self { ends: SmallVec::with_capacity(counts.len()), longest: 0, digest: 0 };
         let mut end = 0_usize;
         for &count in counts {
             let bytes = count.checked_mul(element)?;
@@ -57,6 +60,7 @@ pub(crate) fn within(round: &Range<usize>, len: usize) -> Range<usize> {
 }
 
 /// A one-to-one scrambling, so lists that differ in one count never have the same digest.
+#[inline]
 fn mix(word: u64) -> u64 {
     let word = (word ^ word >> 32).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (word ^ word >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)

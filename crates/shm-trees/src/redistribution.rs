@@ -9,7 +9,7 @@ use crate::algorithms::{in_chunks, pipelined};
 use crate::op::Fold;
 use crate::parts::{Parts, within};
 use crate::protocol::layout::{ATTACHED, BLOCK, Memory};
-use crate::protocol::{Broken, Endpoint, Fault, Offer, SHORTEST_OFFER, Step, copy};
+use crate::protocol::{Broken, Endpoint, Fault, Offer, Step, copy};
 
 /// Every element's size divides this.
 const GRAIN: usize = 16;
@@ -24,11 +24,14 @@ pub(crate) fn gather<M: Memory>(
     root: Option<usize>,
 ) -> Result<(), Broken> {
     let rank = at.rank;
-    if root.is_none()
-        && parts.longest >= SHORTEST_OFFER
-        && fetch_parts(at, |_| input, output, parts, parts.digest)?
-    {
-        return Ok(());
+    if root.is_none() {
+        let buffers = parts.longest.saturating_mul(at.size() + 1);
+        if at.cache_share.favours_one_copy(parts.longest, buffers)
+            && fetch_parts(at, None, |_| input, output, |from| parts.of(from), parts.digest)?
+        {
+            return Ok(());
+        }
+        at.expect_buffers(buffers);
     }
     let chunk = || if root.is_some() { pipelined(parts.longest) } else { BLOCK / 2 };
     in_chunks(parts.longest, chunk, |round| {
@@ -110,13 +113,14 @@ impl<'a, M: Memory> Round<'a, M> {
     }
 }
 
-/// Has each rank fetch its whole part from every other, and tells whether all could.
+/// Has each rank fetch its whole part from `root`, or with none from every other. Tells whether all could.
 #[cold]
 fn fetch_parts<'a, M: Memory>(
     at: &mut Endpoint<M>,
+    root: Option<usize>,
     part_for: impl Fn(usize) -> &'a [u8],
     output: &mut [u8],
-    received: &Parts,
+    place_of: impl Fn(usize) -> Range<usize>,
     note: u64,
 ) -> Result<bool, Broken> {
     if at.has_refusal {
@@ -124,16 +128,19 @@ fn fetch_parts<'a, M: Memory>(
     }
     let rank = at.rank;
     let peers = at.peers();
+    let sends = |rank: usize| root.is_none_or(|root| root == rank);
     let compartments = Compartments { size: at.size(), width: size_of::<Offer>() };
     let range = |from, to| compartments.range(from, to, compartments.width);
-    let offers = Vec::from_iter(peers.clone().flat_map(|peer| at.offer(part_for(peer))));
+    let offers = sends(rank).then(|| Vec::from_iter(peers.clone().flat_map(|peer| at.offer(part_for(peer)))));
     let step = at.step_with_note(compartments.bytes(), note);
-    step.send(bytemuck::cast_slice(&offers))?;
-    output[received.of(rank)].copy_from_slice(part_for(rank));
+    if let Some(offers) = offers {
+        step.send(bytemuck::cast_slice(&offers))?;
+        output[place_of(rank)].copy_from_slice(part_for(rank));
+    }
     let mut has_all = true;
-    for peer in peers.clone() {
+    for peer in peers.clone().filter(|&peer| sends(peer)) {
         let offer = &step.receive(peer)?[range(peer, rank)];
-        has_all = has_all && step.fetch(offer, &mut output[received.of(peer)])?;
+        has_all = has_all && step.fetch(offer, &mut output[place_of(peer)])?;
     }
 
     // This is each rank's answer, so no part is taken back while it is being read.
@@ -156,6 +163,14 @@ pub(crate) fn scatter<M: Memory>(
     root: usize,
 ) -> Result<(), Broken> {
     let size = at.size();
+    let buffers = parts.longest.saturating_mul(size + 1);
+    let whole = 0..output.len();
+    if at.cache_share.favours_one_copy(parts.longest, buffers)
+        && fetch_parts(at, Some(root), |to| &input[parts.of(to)], output, |_| whole.clone(), parts.digest)?
+    {
+        return Ok(());
+    }
+    at.expect_buffers(buffers);
     let chunk = || pipelined(parts.longest).min(Compartments::widest(BLOCK, size));
     in_chunks(parts.longest, chunk, |stretch| {
         let own = within(&stretch, output.len());
@@ -210,9 +225,13 @@ pub(crate) fn alltoall<M: Memory>(
     stretch: Range<usize>,
 ) -> Result<(), Broken> {
     let size = at.size();
-    if stretch.end >= SHORTEST_OFFER && fetch_parts(at, |to| &input[sent.of(to)], output, received, 0)? {
+    let buffers = stretch.end.saturating_mul(2 * size);
+    if at.cache_share.favours_one_copy(stretch.end, buffers)
+        && fetch_parts(at, None, |to| &input[sent.of(to)], output, |from| received.of(from), 0)?
+    {
         return Ok(());
     }
+    at.expect_buffers(buffers);
     in_chunks(
         stretch.len(),
         || Compartments::widest(BLOCK / 2, size),

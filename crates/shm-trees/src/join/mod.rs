@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use topo::{LocalRank, Topology};
+use topo::{CpuSet, LocalRank, Topology};
 
 use self::rendezvous::Seat;
 use crate::protocol::layout::{BLOCKS, MAX_RANKS, Memory};
-use crate::protocol::{Fault, Kind, Signature};
+use crate::protocol::{CacheShare, Fault, Kind, Signature};
 use crate::routes::{Routes, TreeSettings};
 use crate::tree::{check_rank, check_shape};
 use crate::{Error, Group, Level, Location, Shape, algorithms, sys};
@@ -118,13 +118,15 @@ impl Builder {
         let path = rendezvous::path_of(&self.directory, name)?;
         let cpus = sys::thread_cpus();
         // Where the machine cannot be read, flat trees still give right answers.
-        let locate =
-            || Topology::discover_installed().map_or(Location::unbound(), |all| Location::of(&all, &cpus));
-        let location = self.location.unwrap_or_else(locate);
+        let machine = Topology::discover_installed().ok();
+        let located = machine.as_ref().map(|machine| Location::of(machine, &cpus));
+        let location = self.location.or(located).unwrap_or(Location::unbound());
+        let share = machine.and_then(|machine| cache_share(&machine, &cpus, seat.size));
+        let share = share.unwrap_or(CacheShare::LARGEST);
 
         let mut endpoint = rendezvous::meet(&path, seat, self.join_timeout, entered)?;
         endpoint.timeout = self.timeout;
-        let locations = first_call::exchange_locations(&mut endpoint, &self.trees, location, &cpus)?;
+        let locations = first_call::exchange_locations(&mut endpoint, &self.trees, location, &cpus, share)?;
         Ok(Group::new(endpoint, Routes::new(self.trees.clone(), locations, seat.rank), self.clone()))
     }
 
@@ -146,6 +148,15 @@ impl Builder {
             None => self.join("alone", 0, 1),
         }
     }
+}
+
+/// The last-level cache of these CPUs, divided among as many of the ranks as can run on it at once.
+fn cache_share(machine: &Topology, cpus: &CpuSet, ranks: usize) -> Option<CacheShare> {
+    let cpu = cpus.first()?;
+    let caches = machine.caches().iter().filter(|cache| cache.cpus.contains(cpu));
+    let last = caches.max_by_key(|cache| cache.level)?;
+    let share = usize::try_from(last.bytes?).ok()? / ranks.min(last.cpus.len());
+    Some(CacheShare(share).min(CacheShare::LARGEST))
 }
 
 /// Forms a group of the ranks of `whole` that give the same `part`.

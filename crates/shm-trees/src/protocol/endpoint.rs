@@ -13,10 +13,7 @@ use super::sleepers::Awaited;
 use super::step::Step;
 use super::sync::Edge;
 use super::wait::{Event, Wait};
-use super::{Broken, Fault, Signature};
-
-/// A call of this many elements pushes a whole ring out of the cache between laps, and so keeps to few blocks.
-const LONG_CALL: u64 = 1 << 20;
+use super::{Broken, CacheShare, Fault, Signature};
 
 pub(crate) struct Endpoint<M: Memory> {
     pub(crate) memory: M,
@@ -25,6 +22,9 @@ pub(crate) struct Endpoint<M: Memory> {
     pub(super) backoff: Backoff,
     /// The blocks that a long call uses. Every rank has the same number.
     long_call_blocks: usize,
+    /// Those that the call in progress uses.
+    blocks: usize,
+    pub(crate) cache_share: CacheShare,
     /// The call in progress.
     pub(super) call: Signature,
     pub(super) call_began: u64,
@@ -45,6 +45,8 @@ impl<M: Memory> Endpoint<M> {
     pub(crate) unsafe fn new(memory: M, rank: usize, timeout: Duration) -> Self {
         Self {
             long_call_blocks: memory.blocks(),
+            blocks: memory.blocks(),
+            cache_share: CacheShare::LARGEST,
             memory,
             rank,
             timeout,
@@ -72,6 +74,13 @@ impl<M: Memory> Endpoint<M> {
     /// Every rank must call this between the same two calls, or none.
     pub(crate) fn shorten_ring_for_long_calls(&mut self) {
         self.long_call_blocks = FEWEST_BLOCKS;
+    }
+
+    /// Suits the ring to the bytes of the call's input and output. Every rank must give the same figure.
+    #[inline(always)]
+    pub(crate) fn expect_buffers(&mut self, bytes: usize) {
+        let is_long = self.cache_share.favours_short_ring(bytes);
+        self.blocks = if is_long { self.long_call_blocks } else { self.memory.blocks() };
     }
 
     #[inline(always)]
@@ -104,6 +113,8 @@ impl<M: Memory> Endpoint<M> {
 
         self.check()?;
         (self.call, self.call_began) = (call, self.cursor.steps);
+        // Most calls have an input and an output, of 4 bytes an element.
+        self.expect_buffers((call.len() as usize).saturating_mul(8));
         let guard = AbortOnPanic(self);
         let result = steps(guard.0);
         std::mem::forget(guard);
@@ -116,8 +127,7 @@ impl<M: Memory> Endpoint<M> {
     /// Ends the last step, and begins one whose messages have `bytes` bytes.
     #[inline(always)]
     pub(crate) fn step(&mut self, bytes: usize) -> Step<'_, M> {
-        let blocks = if self.call.len() < LONG_CALL { self.memory.blocks() } else { self.long_call_blocks };
-        let place = self.cursor.advance(bytes, blocks);
+        let place = self.cursor.advance(bytes, self.blocks);
         self.status().finished.store(place.step, Release);
         if place.opens_block {
             let control = self.memory.control(self.rank);

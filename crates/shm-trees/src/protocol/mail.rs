@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::layout::{CELL, CELLS, HEADS, Head, INLINE, Memory};
 use super::sleepers::Awaited;
 use super::sync::Edge;
-use super::{Broken, Endpoint, Fault, Offer, SHORTEST_OFFER, Signature, copy, cpu};
+use super::{Broken, CacheShare, Endpoint, Fault, Offer, Signature, copy, cpu};
 
 /// A message goes in at least this many pieces, so that the copies in and out overlap...
 const FEWEST_PIECES: usize = 4;
 /// ...unless they would be shorter than this.
 const SHORTEST_PIECE: usize = 4 << 10;
+/// Up to this, a piece's time is that of a few trips between caches.
+const SHORT_PIECE: usize = 1 << 10;
 
 /// What is left to send of a message.
 pub(crate) struct Outgoing<'a> {
@@ -81,8 +83,8 @@ enum Way {
 
 impl Way {
     #[inline]
-    fn of(bytes: usize, also_receives: bool) -> Self {
-        if bytes >= if also_receives { SHORTEST_OFFER } else { 2 * SHORTEST_OFFER } {
+    fn of(bytes: usize, received: usize, cache_share: CacheShare) -> Self {
+        if cache_share.favours_one_copy(bytes, bytes.saturating_add(received)) {
             return Self::ToBeOffered;
         }
         let piece = (bytes / FEWEST_PIECES).next_power_of_two();
@@ -127,7 +129,9 @@ impl Mailbox {
         if let Some(fault) = outgoing.as_ref().and_then(|message| at.absence_of(message.to)) {
             return Err(at.raise(fault));
         }
-        let mut way = Way::of(outgoing.as_ref().map_or(0, |message| message.rest.len()), incoming.is_some());
+        let sent = outgoing.as_ref().map_or(0, |message| message.rest.len());
+        let received = incoming.as_ref().map_or(0, |message| message.rest.len());
+        let mut way = Way::of(sent, received, at.cache_share);
         loop {
             let mut has_moved = false;
             if let Some(message) = &mut outgoing
@@ -228,6 +232,11 @@ impl Mailbox {
         head.flag.store(Piece { place, bytes }.flag(number), Edge::Post.needs(Release));
         at.memory.control(to).mail_wakeups.notify();
         self.counts[to].posted += 1;
+        if matches!(place, Place::Cell(_)) && bytes <= SHORT_PIECE {
+            // The next cell is still in its last reader's cache. Taking it back now saves that trip later.
+            let next = self.next_cell * CELL..self.next_cell * CELL + bytes;
+            cpu::prefetch_to_write(at.memory.outbox(at.rank).cells.address(&next), bytes);
+        }
     }
 
     /// Whether `rank` has taken `count` pieces. Its lane is read only if that is not known already.

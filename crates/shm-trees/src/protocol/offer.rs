@@ -7,13 +7,9 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::layout::{MODEL, Memory};
+use super::layout::Memory;
 use super::sync::{fence, read_process};
 use super::{Broken, Endpoint};
-
-/// The shortest message that is offered by a rank that also receives. One that only sends has time for
-/// its half of the copying, and offers from twice this.
-pub(crate) const SHORTEST_OFFER: usize = if MODEL { 200 } else { 8 << 20 };
 
 /// A random number in a rank's own memory. Whoever reads it there has reached the right process, which an
 /// id alone does not prove: it may be another namespace's, or have been used again.

@@ -173,6 +173,21 @@ fn uneven_parts_are_gathered_in_rounds_and_other_counts_are_noticed() {
 }
 
 #[test]
+fn a_scattered_part_is_fetched_before_the_root_changes_it() {
+    let body = |rank: &mut Rank| {
+        let counts = [3, 200];
+        let parts = Parts::uneven(&counts, 1).unwrap();
+        let mut input = Vec::from_iter(0..203);
+        let mut output = vec![0; counts[rank.at.rank]];
+        let call = Signature::new::<u8>(Kind::Scatter, parts.longest);
+        rank.at.call(call, |at| redistribution::scatter(at, &input, &mut output, &parts, 0)).unwrap();
+        assert_eq!(output, input[parts.of(rank.at.rank)]);
+        std::hint::black_box(&mut input).fill(0);
+    };
+    Model::polling(2, 1).check(body, drop);
+}
+
+#[test]
 fn a_rank_that_sleeps_for_a_start_is_woken() {
     let body = |rank: &mut Rank| {
         rank.at.memory.control(rank.at.rank).announce_start(1);

@@ -163,6 +163,9 @@ fn move_long_messages(rank: usize, builder: Builder) {
         );
         group.allgather_uneven(&own[..[LEN, 1][rank]], &mut heard[..=LEN], &[LEN, 1]).unwrap();
         assert!(heard[..LEN] == numbers(0)[..LEN] && heard[LEN] == 1);
+        let counts = [LEN - 1, LEN + 1];
+        group.scatter(&own, &mut heard[..counts[rank]], &counts, 1).unwrap();
+        assert!(heard[..counts[rank]] == numbers(1)[rank * counts[0]..][..counts[rank]]);
     }
     say("right");
 }
