@@ -3,6 +3,7 @@
 #
 #   run [FILTER]   everything; FILTER picks among the benchmarks
 #   run --quick    one of everything, most important first, in under three minutes
+#   run --check    the same without the measurements and the longest tests
 #
 # Benchmark rows go to standard output as lines of JSON, and everything else to standard error.
 set -u
@@ -54,8 +55,14 @@ tests() {
     step "$1" "tests/$2" --test-threads=1 ${3:+"$3"} >&2
 }
 
-quick() {
-    deadline=$(($(date +%s) + QUICK_SECONDS))
+# wgpu_tests SECONDS [ARGUMENT...]: each has a process and devices of its own, so several run at once.
+wgpu_tests() {
+    seconds=$1
+    shift
+    step "$seconds" tests/wgpu --ignored --skip software_with_no_memory --test-threads=8 "$@" >&2
+}
+
+quick_cuda() {
     step 15 ./saxpy >&2
     step 15 ./hetsched map --gpu 'test -n "$CUDA_VISIBLE_DEVICES" && echo {item} had a card' ::: a b >&2
     tests 25 executor random_graphs_on_cpus_and_gpus
@@ -68,30 +75,66 @@ quick() {
     tests 15 executor source_is_compiled
     tests 15 executor a_resident_value_survives_eviction
     tests 15 stream-pool children_follow_the_parent
-    for case in overhead/chain replay fork/8-threads copy/pinned jacobi; do
-        step 20 ./bench-gpu "$case"
-    done
+}
+
+quick() {
+    deadline=$(($(date +%s) + QUICK_SECONDS))
+    if $has_cuda; then
+        quick_cuda
+    fi
+    if $has_wgpu; then
+        step 20 ./bench-wgpu --check >&2
+        wgpu_tests 60 "$@"
+    fi
+}
+
+quick_measurements() {
+    if $has_wgpu; then
+        step 20 ./bench-wgpu
+    fi
+    if $has_cuda; then
+        for case in overhead/chain replay fork/8-threads copy/pinned jacobi; do
+            step 20 ./bench-gpu "$case"
+        done
+    fi
     step 20 ./bench-executor nested/fib
 }
 
 everything() {
-    for suite in driver nvml executor stream-pool; do
-        tests 0 "$suite"
-    done
-    for example in saxpy cholesky jacobi; do
-        step 0 "./$example" >&2
-    done
-    for suite in bench-gpu bench-executor bench-collectives; do
+    if $has_cuda; then
+        for suite in driver nvml executor stream-pool; do
+            tests 0 "$suite"
+        done
+        for example in saxpy cholesky jacobi; do
+            step 0 "./$example" >&2
+        done
+    fi
+    if $has_wgpu; then
+        wgpu_tests 0
+    fi
+    for suite in bench-gpu bench-wgpu bench-executor bench-collectives; do
         step 0 "./$suite" "$@"
     done
 }
 
-./bench-gpu --probe >&2 || exit 2
-if [ "${1:-}" = --quick ]; then
+has_cuda=true
+has_wgpu=true
+./bench-gpu --probe >&2 || has_cuda=false
+./bench-wgpu --probe >&2 || has_wgpu=false
+$has_cuda || $has_wgpu || exit 2
+$has_cuda || echo "skipped: all that needs CUDA" >&2
+$has_wgpu || echo "skipped: all that needs wgpu" >&2
+case "${1:-}" in
+--quick)
     quick
-else
-    everything "$@"
-fi
+    quick_measurements
+    ;;
+--check)
+    $has_cuda || exit 2
+    quick handles_are_bound
+    ;;
+*) everything "$@" ;;
+esac
 
 if [ -n "$skipped" ]; then
     echo "no time was left for:$skipped" >&2

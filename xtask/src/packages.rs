@@ -34,9 +34,10 @@ impl Package {
         self.name.strip_prefix("hetsched-").unwrap_or(&self.name).replace('-', "_")
     }
 
-    /// Whether it is worth using alone. The others make up the command.
+    /// Whether it is worth using alone. The others make up the command and the executor.
     pub fn is_library(&self) -> bool {
-        self.name != "hetsched-cli" && !self.name.starts_with("hetsched-runner")
+        let parts = ["hetsched-cli", "hetsched-runner", "hetsched-handles", "hetsched-offload"];
+        !parts.iter().any(|part| self.name.starts_with(part))
     }
 
     /// The list of its public items. Only a crate whose documented items are promised has one.

@@ -9,7 +9,7 @@ use crate::packages;
 
 const TARGETS: [&str; 3] = ["aarch64-unknown-linux-gnu", "aarch64-apple-darwin", "x86_64-pc-windows-gnu"];
 /// Every feature but `hwloc`, which needs that library built for the target.
-const FEATURES: &str = "hetsched/cuda,hetsched/half,hetsched/petgraph";
+const FEATURES: &str = "hetsched/cuda,hetsched/half,hetsched/petgraph,hetsched/wgpu";
 
 pub fn main() -> Result<()> {
     let published = packages::published()?;

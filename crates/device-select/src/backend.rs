@@ -16,6 +16,8 @@ pub struct Backend {
 impl Backend {
     /// NVIDIA's driver, with priority 100. It is compiled in with the `cuda` feature.
     pub const CUDA: Self = Self::specialised("cuda", 100).compiled_in(cfg!(feature = "cuda-unpinned"));
+    /// wgpu, which drives the GPUs of any maker, with priority 50. It is compiled in with the `wgpu` feature.
+    pub const WGPU: Self = Self::generic("wgpu", 50).compiled_in(cfg!(feature = "wgpu"));
     /// Threads on the host's CPUs, with priority 0.
     pub const HOST: Self = Self::specialised("host", 0);
 
@@ -38,6 +40,10 @@ impl Backend {
     /// The name by which [`Device::supports`] knows it.
     pub const fn name(self) -> &'static str {
         self.name
+    }
+
+    pub(crate) const fn priority(self) -> i32 {
+        self.priority
     }
 }
 

@@ -52,6 +52,16 @@ pub trait Device {
     fn supports(&self, backend: &str) -> bool {
         backend == self.backend()
     }
+
+    /// Its PCI address, such as `0000:34:00.0`, by which [`cards`](crate::cards) knows it under another backend.
+    fn address(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether it only imitates a GPU, on the CPUs. Automatic selection never takes such a device.
+    fn is_software(&self) -> bool {
+        false
+    }
 }
 
 impl<D: Device + ?Sized> Device for &D {
@@ -74,6 +84,14 @@ impl<D: Device + ?Sized> Device for &D {
     fn supports(&self, backend: &str) -> bool {
         D::supports(self, backend)
     }
+
+    fn address(&self) -> Option<&str> {
+        D::address(self)
+    }
+
+    fn is_software(&self) -> bool {
+        D::is_software(self)
+    }
 }
 
 /// A device as plain data. It starts with device memory and pinned host memory.
@@ -84,7 +102,9 @@ pub struct Description {
     name: String,
     /// The one that lists it comes first.
     backends: Vec<String>,
+    address: Option<String>,
     is_gpu: bool,
+    is_software: bool,
     capabilities: Vec<Capability>,
 }
 
@@ -94,7 +114,9 @@ impl Description {
         Self {
             name: name.into(),
             backends: vec![backend.into()],
+            address: None,
             is_gpu: false,
+            is_software: false,
             capabilities: Capability::USUAL.into(),
         }
     }
@@ -102,6 +124,11 @@ impl Description {
     /// A GPU.
     pub fn gpu(name: impl Into<String>, backend: impl Into<String>) -> Self {
         Self { is_gpu: true, ..Self::new(name, backend) }
+    }
+
+    /// A driver that imitates a GPU on the CPUs.
+    pub fn software(name: impl Into<String>, backend: impl Into<String>) -> Self {
+        Self { is_software: true, ..Self::gpu(name, backend) }
     }
 
     /// The host's CPUs, for which ordinary memory serves as both kinds.
@@ -113,6 +140,12 @@ impl Description {
     #[must_use]
     pub fn with_capabilities(self, capabilities: impl IntoIterator<Item = Capability>) -> Self {
         Self { capabilities: capabilities.into_iter().collect(), ..self }
+    }
+
+    /// Gives it a PCI address.
+    #[must_use]
+    pub fn with_address(self, address: impl Into<String>) -> Self {
+        Self { address: Some(address.into()), ..self }
     }
 
     /// Adds a backend that can drive it.
@@ -142,5 +175,13 @@ impl Device for Description {
 
     fn supports(&self, backend: &str) -> bool {
         self.backends.iter().any(|name| name == backend)
+    }
+
+    fn address(&self) -> Option<&str> {
+        self.address.as_deref()
+    }
+
+    fn is_software(&self) -> bool {
+        self.is_software
     }
 }

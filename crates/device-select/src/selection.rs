@@ -28,6 +28,8 @@ pub enum Verdict {
     OtherBackend(String),
     /// It went to another process on the host.
     OtherProcess,
+    /// It only imitates a GPU, and was not asked for.
+    Software,
 }
 
 impl Verdict {
@@ -48,13 +50,14 @@ impl fmt::Display for Verdict {
             Self::Lacks(capabilities) => write!(f, "lacks {}", Capability::list(capabilities)),
             Self::Excluded(score) => write!(f, "excluded by a score of {score}"),
             Self::NotGpu => write!(f, "not a GPU, and there are GPUs"),
+            Self::Software => write!(f, "is a software adapter, which is used only on request"),
             Self::OtherBackend(winner) => write!(f, "passed over for the devices of backend {winner}"),
             Self::OtherProcess => write!(f, "in another process's share"),
         }
     }
 }
 
-/// The devices that a process gets: at least one, all of one backend.
+/// The devices that a process gets: at least one, all of one backend unless [any will do](crate::Selector::any_backend).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selection {
     chosen: Vec<usize>,

@@ -16,13 +16,14 @@ enum Rule<'a, D> {
 pub struct Selector<'a, D> {
     rule: Rule<'a, D>,
     required: Vec<Capability>,
+    mixes_backends: bool,
     rank: usize,
     size: usize,
 }
 
 impl<'a, D: Device> Selector<'a, D> {
     /// Takes the capable GPUs of the backend that has the most of them. If there are none, it
-    /// does the same with devices of any sort.
+    /// does the same with devices of any sort. It takes no software adapter.
     pub fn automatic() -> Self {
         Self::new(Rule::Automatic)
     }
@@ -40,12 +41,17 @@ impl<'a, D: Device> Selector<'a, D> {
     }
 
     fn new(rule: Rule<'a, D>) -> Self {
-        Self { rule, required: Capability::USUAL.into(), rank: 0, size: 1 }
+        Self { rule, required: Capability::USUAL.into(), mixes_backends: false, rank: 0, size: 1 }
     }
 
     /// Sets what a device needs to be capable, in place of device memory and pinned host memory.
     pub fn require(self, capabilities: impl IntoIterator<Item = Capability>) -> Self {
         Self { required: capabilities.into_iter().collect(), ..self }
+    }
+
+    /// Lets the chosen devices be of different backends, for a program that can drive them all.
+    pub fn any_backend(self) -> Self {
+        Self { mixes_backends: true, ..self }
     }
 
     /// Keeps only the share of process `rank`, of `size` on this host that all see the same devices.
@@ -72,9 +78,15 @@ impl<'a, D: Device> Selector<'a, D> {
                 score @ 0.. => Verdict::Scored(score),
                 score => Verdict::Excluded(score),
             }),
-            Rule::Automatic => self
-                .best_backend(devices, |device| if device.is_gpu() { Verdict::Gpu } else { Verdict::NotGpu })
-                .or_else(|_| self.best_backend(devices, |_| Verdict::Fallback)),
+            Rule::Automatic => {
+                let judge = |device: &D, not_gpu| match (device.is_software(), device.is_gpu()) {
+                    (true, _) => Verdict::Software,
+                    (false, true) => Verdict::Gpu,
+                    (false, false) => not_gpu,
+                };
+                self.best_backend(devices, |device| judge(device, Verdict::NotGpu))
+                    .or_else(|_| self.best_backend(devices, |device| judge(device, Verdict::Fallback)))
+            }
         };
         Ok(selection?.share(self.rank, self.size))
     }
@@ -98,7 +110,7 @@ impl<'a, D: Device> Selector<'a, D> {
             if verdicts[position].is_chosen() {
                 return Err(Error::Repeated { position, name });
             }
-            if backend != expected {
+            if backend != expected && !self.mixes_backends {
                 return Err(Error::MixedBackends {
                     position,
                     name,
@@ -138,7 +150,7 @@ impl<'a, D: Device> Selector<'a, D> {
             return Err(Error::NoEligibleDevices { reasons });
         };
         for (device, verdict) in devices.iter().zip(&mut verdicts) {
-            if verdict.is_chosen() && device.backend() != winner {
+            if verdict.is_chosen() && device.backend() != winner && !self.mixes_backends {
                 *verdict = Verdict::OtherBackend(winner.into());
             }
         }

@@ -6,9 +6,10 @@ use affinity::{CpuId, CpuSet, Pinning, Policy, Topology};
 use pool::raw::{DEFAULT_SPIN, DEFAULT_STACK_SIZE, Settings, check_worker_count};
 use taskgraph::{CostModel, Device, Machine};
 
-use crate::layout::{CPU, Layout};
+use crate::gpus::{Gpus, Options};
+use crate::layout::{CPU, Layout, machine_of};
 use crate::runtime::InlineThreads;
-use crate::{Error, Executor, gpu};
+use crate::{Error, Executor};
 
 /// Settings for an [`Executor`]. The defaults give one worker for each CPU that the process may use.
 #[derive(Clone, Debug)]
@@ -24,7 +25,7 @@ pub struct Builder {
     strict: bool,
     inline: bool,
     costs: CostModel,
-    pub(crate) gpu: gpu::Options,
+    pub(crate) gpu: Options,
 }
 
 impl Default for Builder {
@@ -40,7 +41,7 @@ impl Default for Builder {
             strict: false,
             inline: true,
             costs: CostModel::new(),
-            gpu: gpu::Options::default(),
+            gpu: Options::default(),
         }
     }
 }
@@ -117,7 +118,7 @@ impl Builder {
             Some(cpus) => cpus.clone(),
             None => self.policy.unwrap_or_default().order(&topology).map_err(Error::setup)?,
         };
-        let mut machine = self.host_machine(&topology, order.len())?;
+        let machine = self.host_machine(&topology, order.len())?;
         let hosts = machine.devices().len();
         let count = machine.devices().iter().map(|device| device.cores() as usize).sum();
         machine.validate().map_err(Error::setup)?;
@@ -128,25 +129,13 @@ impl Builder {
             pinning = Some(Pinning::new(order.iter().copied(), count).map_err(Error::setup)?);
         }
 
-        let gpus = gpu::Gpus::open(&self.gpu, &topology, pinning.is_some()).map_err(Error::Setup)?;
-        for (number, (gpu, to_host)) in gpus.devices().into_iter().enumerate() {
-            let others: Vec<String> = machine.devices().iter().map(|device| device.name().into()).collect();
-            for (index, other) in others.into_iter().enumerate() {
-                let link = index.checked_sub(hosts).map_or(to_host, |lower| gpus.link_between(lower, number));
-                machine = machine.with_link(other, gpu.name(), link);
-            }
-            machine = machine.with_device(gpu);
-        }
+        let gpus = Gpus::open(&self.gpu, &topology, pinning.is_some()).map_err(Error::Setup)?;
+        let machine = machine_of(machine.devices(), &gpus.routes(None));
         machine.validate().map_err(Error::setup)?;
 
         let cpus = order.iter().cycle().take(count).map(|&cpu| CpuSet::from(cpu)).collect();
-        let gpu_links = gpus.devices().into_iter().map(|(_, link)| link).collect();
-        let layout = Layout {
-            gpu_links,
-            pinned: pinning.is_some(),
-            strict: self.strict,
-            ..Layout::new(machine, hosts, cpus)
-        };
+        let layout =
+            Layout { pinned: pinning.is_some(), strict: self.strict, ..Layout::new(machine, hosts, cpus) };
         let settings = Settings {
             layout: layout.of_pool.clone(),
             // A spinning worker would keep another from its CPU.

@@ -35,6 +35,10 @@ impl Error {
         Self::Setup(problem.into())
     }
 
+    pub(crate) fn of_fetch(error: offload::NotFetched) -> Self {
+        Self::Graph(error.to_string())
+    }
+
     pub(crate) fn of_pool(error: pool::Error) -> Self {
         match error {
             pool::Error::Failed(pool::Failure { stage, name, cause, .. }) => {

@@ -9,10 +9,11 @@ use pool::Pool;
 use pool::raw::{Settings, either_token};
 use taskgraph::{CostModel, Machine, Problem};
 
+use crate::gpus::{GpuChoice, Gpus};
 use crate::layout::Layout;
 use crate::run::{self, Request, RunMode};
 use crate::runtime::{InlineThreads, Runtime};
-use crate::{Builder, CancelToken, Data, Error, Graph, Submitted, TaskMut, WithContext, gpu};
+use crate::{Builder, CancelToken, Data, Error, Graph, Submitted, TaskMut, WithContext};
 
 /// A pool of workers that runs [`Graph`]s, [`Stream`](crate::Stream)s and fork-join work, and learns what tasks cost.
 ///
@@ -174,6 +175,11 @@ impl Executor {
         &self.runtime().layout().machine
     }
 
+    /// For each GPU: which backend would drive it for a graph, and why.
+    pub fn gpu_choices(&self, graph: &Graph<'_>) -> Vec<GpuChoice> {
+        self.runtime().gpus.choices(&graph.tasks)
+    }
+
     /// The number of workers.
     pub fn workers(&self) -> usize {
         self.runtime().layout().workers()
@@ -187,7 +193,7 @@ impl Executor {
     pub(crate) fn start(
         settings: Settings,
         layout: Layout,
-        gpus: gpu::Gpus,
+        gpus: Gpus,
         costs: CostModel,
         inline: InlineThreads,
     ) -> Result<Self, Error> {

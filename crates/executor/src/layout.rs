@@ -1,9 +1,41 @@
 //! An executor's devices and workers, as plain data.
 
 use affinity::CpuSet;
+use offload::Offer;
 use pool::raw::Group;
 pub(crate) use taskgraph::CPU;
-use taskgraph::{Device, Link, Machine};
+use taskgraph::{Device, GPU, Link, Machine};
+
+/// How one graph's tasks reach one GPU.
+pub(crate) struct Route {
+    /// The backend's place among the card's.
+    pub lane: usize,
+    pub backend: &'static str,
+    pub offer: Offer,
+    pub is_ruined: bool,
+    /// The GPUs with lower numbers that it copies to directly, if their backend is the same.
+    pub direct: Vec<usize>,
+}
+
+/// The devices that have workers, and then a GPU for each route.
+pub(crate) fn machine_of(hosts: &[Device], routes: &[Route]) -> Machine {
+    let mut machine: Machine = hosts.iter().cloned().collect();
+    for (high, route) in routes.iter().enumerate() {
+        let name = format!("{GPU}{high}");
+        let link = route.offer.link;
+        for host in hosts {
+            machine = machine.with_link(host.name(), &name, link);
+        }
+        for (low, other) in routes[..high].iter().enumerate() {
+            let is_direct = route.direct.contains(&low) && other.backend == route.backend;
+            let through_host = Link::new(link.bandwidth() / 2.0).with_latency(2.0 * link.latency());
+            machine =
+                machine.with_link(format!("{GPU}{low}"), &name, if is_direct { link } else { through_host });
+        }
+        machine = machine.with_device(Device::gpu(name).with_memory(route.offer.budget as f64));
+    }
+    machine
+}
 
 /// It adds to the pool's layout, which knows only the devices that have workers.
 #[derive(Debug)]
@@ -13,8 +45,6 @@ pub(crate) struct Layout {
     pub machine: Machine,
     /// Each worker's CPU, as a set of one.
     pub cpus: Vec<CpuSet>,
-    /// Each GPU's link to the host.
-    pub gpu_links: Vec<Link>,
     pub pinned: bool,
     pub strict: bool,
     /// The distinct device kinds, and each device's index among them.
@@ -40,7 +70,7 @@ impl Layout {
         let first_cpu = hosts.iter().position(|device| device.kind() == CPU);
         let of_pool =
             pool::raw::Layout::new(hosts.iter().map(group).collect(), kind_of[first_cpu.unwrap_or(0)]);
-        Self { of_pool, machine, cpus, gpu_links: Vec::new(), pinned: false, strict: false, kinds, kind_of }
+        Self { of_pool, machine, cpus, pinned: false, strict: false, kinds, kind_of }
     }
 
     pub fn devices(&self) -> &[Device] {

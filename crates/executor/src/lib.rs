@@ -7,11 +7,8 @@ mod executor;
 mod fork;
 #[cfg(feature = "cuda-unpinned")]
 pub mod gpu;
-#[cfg(not(feature = "cuda-unpinned"))]
-#[path = "no_gpu.rs"]
-mod gpu;
+mod gpus;
 mod graph;
-mod index;
 mod layout;
 mod learned;
 #[cfg(all(test, loom))]
@@ -21,6 +18,8 @@ mod run;
 mod runtime;
 mod spare;
 mod submit;
+#[cfg(feature = "wgpu")]
+pub mod wgsl;
 
 pub use affinity::{CpuId, CpuSet, Policy};
 pub use pool::{BoxError, CancelToken, Cause, Inputs, Items, Scope, Stage, Stream, chunks, enumerate, zip};
@@ -30,6 +29,7 @@ pub use crate::builder::Builder;
 pub use crate::context::Context;
 pub use crate::error::{Error, Failure};
 pub use crate::executor::{Executor, Summary};
+pub use crate::gpus::GpuChoice;
 pub use crate::graph::access::{Access, Data, Overwrite, Read, View, Views, WithContext, Write};
 pub use crate::graph::{Graph, Owned, PerWorker, Shared, TaskMut, Tile};
 pub use crate::submit::Submitted;

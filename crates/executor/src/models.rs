@@ -10,7 +10,7 @@ use taskgraph::{CostModel, Device, Machine};
 
 use crate::layout::Layout;
 use crate::runtime::InlineThreads;
-use crate::{CancelToken, CpuSet, Error, Executor, Graph, gpu};
+use crate::{CancelToken, CpuSet, Error, Executor, Graph};
 
 /// Explores `test` on two workers, which are one device or else two called `a` and `b`. Each device has 100 bytes.
 fn model(devices: usize, test: fn(&Executor)) {
@@ -32,11 +32,9 @@ fn explore(devices: usize, workers: u32, inline: InlineThreads, test: fn(&Execut
             pinning: None,
             keeps_to_cores: false,
         };
-        let topology = topo::Topology::builder().build().unwrap();
-        let gpus = gpu::Gpus::open(&gpu::Options::default(), &topology, false).unwrap();
         let mut costs = CostModel::new();
         costs.record("tiny", "cpu", 0.0);
-        test(&Executor::start(settings, layout, gpus, costs, inline).unwrap());
+        test(&Executor::start(settings, layout, Default::default(), costs, inline).unwrap());
     });
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use pool::raw::{Here, Shared};
 use taskgraph::CostModel;
 
-use crate::gpu;
+use crate::gpus::Gpus;
 use crate::layout::Layout;
 use crate::learned::LearnedCosts;
 
@@ -22,7 +22,7 @@ pub(crate) enum InlineThreads {
 pub(crate) struct Runtime {
     pub id: u64,
     pub pool: Arc<Shared>,
-    pub gpus: gpu::Gpus,
+    pub gpus: Gpus,
     layout: Layout,
     inline: InlineThreads,
     model: Mutex<LearnedCosts>,
@@ -32,7 +32,7 @@ impl Runtime {
     pub fn new(
         pool: Arc<Shared>,
         layout: Layout,
-        gpus: gpu::Gpus,
+        gpus: Gpus,
         model: CostModel,
         inline: InlineThreads,
     ) -> Self {

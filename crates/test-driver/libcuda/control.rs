@@ -11,6 +11,8 @@ use crate::status::Status;
 pub struct Script {
     pub cards: usize,
     pub paused: bool,
+    /// The PCI address and the name that every card gives in place of its own.
+    pub pose: Option<(String, String)>,
     pub has_no_peer_access: bool,
     /// The bytes that copies were asked to move up, down, and between devices directly.
     pub bytes_moved: [u64; 3],
@@ -35,7 +37,7 @@ impl Script {
         self.overrides.iter().find(applies).map(|rule| rule.status)
     }
 
-    fn calls(&self, function: &str) -> u64 {
+    pub fn calls(&self, function: &str) -> u64 {
         self.calls.get(function).copied().unwrap_or(0)
     }
 }
@@ -48,6 +50,8 @@ impl State {
             ["memory", bytes] => self.memory.capacity = number(bytes) as usize,
             ["prohibited"] => self.compute_mode = 2,
             ["no-peer-access"] => self.script.has_no_peer_access = true,
+            ["local-faults"] => self.queues.faults_are_local = true,
+            ["pose", pci, ref name @ ..] => self.script.pose = Some((pci.into(), name.join(" "))),
             ["moved", way] => return self.script.bytes_moved[number(way) as usize],
             ["graph-width"] => return self.graphs.last_width as u64,
             ["seed", seed] => self.queues.seed = number(seed),

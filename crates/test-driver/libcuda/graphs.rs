@@ -167,6 +167,16 @@ impl Graphs {
         })
     }
 
+    /// For a call that no thread may make while any stream of the device is capturing, in whichever mode.
+    pub fn forbid_on_device(&mut self, device: usize) -> Result {
+        let mut outcome = Ok(());
+        for (_, capture) in self.captures.values_mut().filter(|(_, capture)| capture.graph.device == device) {
+            capture.is_invalid = true;
+            outcome = Err(STREAM_CAPTURE_UNSUPPORTED);
+        }
+        outcome
+    }
+
     pub fn node(&self, handle: Handle) -> Result<&Node> {
         self.graphs
             .values()

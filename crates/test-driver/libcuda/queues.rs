@@ -31,6 +31,8 @@ pub struct Point {
 pub struct Event {
     pub device: usize,
     pub timed: bool,
+    /// How many modules had been loaded when it was last recorded.
+    pub loads: u64,
     pub point: Option<Point>,
     /// In place of `point`, if it was last recorded in a capture.
     pub captured: Option<CapturedPoint>,
@@ -52,7 +54,8 @@ pub struct Queues {
     pub seed: u64,
     pub events: HashMap<Handle, Event>,
     streams: BTreeMap<Handle, Stream>,
-    /// A fault stays with its device for good.
+    /// A fault stays for good, and ruins all devices, as the documentation says, unless this is set.
+    pub faults_are_local: bool,
     faults: HashMap<usize, Status>,
     submitted: u64,
     ticks: u64,
@@ -75,7 +78,8 @@ impl Queues {
     }
 
     pub fn healthy(&self, device: usize) -> Result {
-        self.faults.get(&device).map_or(Ok(()), |&fault| Err(fault))
+        let any = self.faults.values().next().filter(|_| !self.faults_are_local);
+        self.faults.get(&device).or(any).map_or(Ok(()), |&fault| Err(fault))
     }
 
     pub fn queued(&self, stream: Handle) -> usize {

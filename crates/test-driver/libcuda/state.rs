@@ -29,8 +29,8 @@ pub struct State {
     pub graphs: Graphs,
     /// The pairs of devices of which the first may reach the second's memory.
     pub peer_access: HashSet<(usize, usize)>,
-    /// The source of each NVRTC program.
-    pub programs: HashMap<Handle, String>,
+    /// The source of each NVRTC program, and whether it was compiled for a real architecture.
+    pub programs: HashMap<Handle, (String, bool)>,
     pub modules: HashMap<Handle, HashMap<String, Handle>>,
     pub functions: HashMap<Handle, (usize, Arc<Kernel>)>,
     /// The stream of each cuBLAS and cuSOLVER handle.

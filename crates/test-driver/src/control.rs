@@ -35,6 +35,11 @@ impl Driver {
         send("restore");
     }
 
+    /// Makes every card give this name and PCI address, as if it were one that another backend lists.
+    pub fn pose_as(self, name: &str, pci: &str) {
+        send(&format!("pose {pci} {name}"));
+    }
+
     /// Stops all queued work. Polls find it unfinished, and waits block.
     pub fn pause(self) {
         send("pause");

@@ -84,6 +84,11 @@ impl Setup {
         self.command("no-peer-access".into())
     }
 
+    /// Makes a kernel's fault ruin its own device alone, where the documentation lets it ruin all.
+    pub fn with_local_faults(self) -> Self {
+        self.command("local-faults".into())
+    }
+
     /// Makes `libcuda.so` a toolkit's stub, so that only `libcuda.so.1` is the driver.
     pub fn behind_a_stub(self) -> Self {
         Self { has_stub: true, ..self }
@@ -94,15 +99,15 @@ impl Setup {
         Self { library: EMPTY, ..self }
     }
 
-    /// Also stands in for `libcublas.so` and `libcusolver.so`.
+    /// Also stands in for cuBLAS and cuSOLVER, under the only names that CUDA 13's runtime has for them.
     pub fn with_cublas(mut self) -> Self {
-        self.aliases.extend(["libcublas.so", "libcusolver.so"]);
+        self.aliases.extend(["libcublas.so.13", "libcusolver.so.12"]);
         self
     }
 
-    /// Also stands in for `libnvrtc.so`. A program's PTX is the text after `/*PTX` in its source.
+    /// Also stands in for CUDA 13's `libnvrtc.so.13`. A program's PTX is the text after `/*PTX` in its source.
     pub fn with_nvrtc(mut self) -> Self {
-        self.aliases.push("libnvrtc.so");
+        self.aliases.push("libnvrtc.so.13");
         self
     }
 
@@ -129,7 +134,12 @@ impl Setup {
         self.isolate(std::env::var("HETSCHED_TEST_GPU").is_ok_and(|gpu| gpu == "real"), body);
     }
 
-    /// Makes any program load the test driver, and gives it an empty cache folder.
+    /// Like [`run`](Self::run), but always on the machine's own drivers.
+    pub fn run_alone(self, body: impl FnOnce()) {
+        self.isolate(true, body);
+    }
+
+    /// Makes any program load the test driver and find no other GPU, and gives it an empty cache folder.
     pub fn install(&self, command: &mut Command) -> Installed {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("libcuda.so.1"), self.library).unwrap();
@@ -145,6 +155,7 @@ impl Setup {
         command.env("HETSCHED_TEST_DRIVER", self.commands.join(";")).env("XDG_CACHE_HOME", folder.path());
         command.env("HETSCHED_QUEUE", folder.path().join("queue")).env("HETSCHED_BOOKING", "");
         command
+            .env("WGPU_BACKEND", "none")
             .env_remove("CUDA_VISIBLE_DEVICES")
             .env_remove("CUDA_DEVICE_ORDER")
             .envs(self.env.iter().cloned());

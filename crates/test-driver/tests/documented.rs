@@ -249,3 +249,40 @@ fn a_peer_copy_works_with_or_without_peer_access_which_is_enabled_once() {
         }
     });
 }
+
+#[test]
+fn no_thread_may_wait_for_a_context_while_one_of_its_streams_is_captured() {
+    Setup::new().run_on_any_driver(|| {
+        let rig = Rig::new();
+        let graph = rig.capture(|| {
+            let waited = std::thread::scope(|scope| scope.spawn(|| rig.context.synchronize()).join());
+            assert_eq!(waited.unwrap(), Err(DriverError(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)));
+        });
+        assert_eq!(graph, Err(DriverError(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)));
+    });
+}
+
+#[test]
+fn a_fault_may_ruin_every_device() {
+    Setup::new().devices(2).run(|_| {
+        let rig = Rig::new();
+        let other = CudaContext::new(1).unwrap().new_stream().unwrap();
+        rig.kernels.crash(&rig.first).unwrap();
+        let fault = rig.first.synchronize().unwrap_err();
+        assert_eq!(other.synchronize(), Err(fault));
+    });
+}
+
+#[test]
+fn a_free_may_wait_for_all_of_the_devices_work() {
+    Setup::new().run(|driver| {
+        let rig = Rig::new();
+        // SAFETY: the context is current, and nothing uses the memory.
+        let address = unsafe { result::malloc_sync(4) }.unwrap();
+        rig.append(&rig.first, 1);
+        assert_eq!(driver.queued(&rig.first), 1);
+        // SAFETY: it is ours.
+        unsafe { result::free_sync(address) }.unwrap();
+        assert_eq!(driver.queued(&rig.first), 0);
+    });
+}

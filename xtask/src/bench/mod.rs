@@ -15,7 +15,7 @@ use clap::builder::PossibleValuesParser;
 
 use self::results::Results;
 
-const SUITES: [&str; 13] = [
+const SUITES: [&str; 14] = [
     "planner",
     "quality",
     "reading",
@@ -28,6 +28,7 @@ const SUITES: [&str; 13] = [
     "slurm",
     "affinity",
     "gpu",
+    "wgpu",
     "packing",
 ];
 

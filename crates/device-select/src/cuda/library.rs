@@ -1,4 +1,4 @@
-//! Finding the driver's library.
+//! Finding the driver's library, and the toolkit's.
 //!
 //! A toolkit has a stub called `libcuda.so`, for linking, which is often on the search path. The
 //! driver itself is `libcuda.so.1`. cudarc takes the first of the two that loads, so once the
@@ -22,15 +22,34 @@ pub(super) fn driver() -> Option<&'static Library> {
                 stub.get_or_insert(library);
                 continue;
             }
-            #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
-            NAMES[index + 1..].iter().for_each(|later| super::alias::add(later, name));
-            #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
-            let _ = index;
+            NAMES[index + 1..].iter().for_each(|later| alias(later, name));
             return Some(library);
         }
         stub
     });
     DRIVER.as_ref()
+}
+
+/// Loads one of the toolkit's libraries, such as `nvrtc` or `cublas`, so that cudarc finds it. Says whether there is one.
+///
+/// Built for CUDA 12, cudarc does not look for the names that the libraries have from CUDA 13 on. This knows Linux's names only.
+pub fn find_library(name: &str) -> bool {
+    let plain = format!("lib{name}.so");
+    for version in ["", ".12", ".13", ".14", ".11"] {
+        let file = format!("{plain}{version}");
+        // SAFETY: loading NVIDIA's library runs only its own initialisers.
+        if let Ok(library) = unsafe { Library::new(&file) } {
+            std::mem::forget(library);
+            alias(&plain, &file);
+            return true;
+        }
+    }
+    false
+}
+
+fn alias(_alias: &str, _target: &str) {
+    #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+    super::alias::add(_alias, _target);
 }
 
 fn is_stub(library: &Library) -> bool {

@@ -5,6 +5,7 @@ mod alias;
 mod driver;
 mod library;
 
+pub use self::library::find_library;
 use crate::{Backend, Capability, Device, Error};
 
 /// The variable that tells the driver which GPUs to show a process, and in which order.
@@ -105,6 +106,10 @@ impl Device for CudaDevice {
             Capability::DeviceMemory | Capability::PinnedHostMemory => !self.is_prohibited,
             Capability::Other(_) => false,
         }
+    }
+
+    fn address(&self) -> Option<&str> {
+        Some(&self.pci)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Selection among described devices, and listing through a stand-in driver.
 
 mod backends;
+mod cards;
 mod cuda;
 mod selection;

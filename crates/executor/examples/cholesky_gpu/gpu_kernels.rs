@@ -10,7 +10,7 @@ use cudarc::cublas::sys::{self, cublasDiagType_t, cublasFillMode_t, cublasSideMo
 use cudarc::cusolver::{self, DnHandle};
 use cudarc::driver::{CudaView, CudaViewMut, DevicePtr, DevicePtrMut, LaunchConfig, PushKernelArg};
 use executor::BoxError;
-use executor::gpu::Gpu;
+use executor::gpu::{Gpu, find_library};
 
 const PTX: &str = include_str!("tiles.ptx");
 const LOWER: cublasFillMode_t = cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
@@ -18,16 +18,11 @@ const LOWER: cublasFillMode_t = cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
 type Tile<'a> = CudaView<'a, f64>;
 type TileMut<'a> = CudaViewMut<'a, f64>;
 
-static HAS_CUBLAS: LazyLock<bool> = LazyLock::new(|| {
-    // SAFETY: it loads NVIDIA's library, whose initialisers are sound.
-    std::env::var_os("NO_CUBLAS").is_none() && unsafe { sys::is_culib_present() }
-});
+static HAS_CUBLAS: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("NO_CUBLAS").is_none() && find_library("cublas"));
 
 /// Diagonal tiles have no plain kernel.
-pub static HAS_CUSOLVER: LazyLock<bool> = LazyLock::new(|| {
-    // SAFETY: as above.
-    *HAS_CUBLAS && unsafe { cusolver::sys::is_culib_present() }
-});
+pub static HAS_CUSOLVER: LazyLock<bool> = LazyLock::new(|| *HAS_CUBLAS && find_library("cusolver"));
 
 pub fn name() -> &'static str {
     match (*HAS_CUBLAS, *HAS_CUSOLVER) {

@@ -4,8 +4,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
+use handles::{HandleId, Mode};
+
 use crate::Context;
-use crate::index::HandleId;
 
 /// A handle to a value that a [`Graph`](crate::Graph) lends to its tasks.
 pub struct Data<T: ?Sized> {
@@ -20,22 +21,6 @@ pub struct Data<T: ?Sized> {
 pub struct Key {
     pub(crate) graph: u64,
     pub(crate) index: HandleId,
-}
-
-/// How a task uses a handle.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    Read,
-    Write,
-    Overwrite,
-    /// It writes one of the values of a [`PerWorker`](crate::PerWorker), so other such tasks may run beside it.
-    OwnValue,
-}
-
-impl Mode {
-    pub fn writes(self) -> bool {
-        matches!(self, Self::Write | Self::Overwrite)
-    }
 }
 
 // SAFETY: a handle gives no access by itself, and graphs issue them only for `T: Send + Sync`.

@@ -4,36 +4,10 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
+use handles::{HandleId, Index, Region, Residence};
+
 use super::access::{Data, Key};
 use super::{Graph, MAX_EDGES};
-use crate::index::{HandleId, Index};
-
-/// The memory behind a handle.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Region {
-    #[cfg_attr(not(feature = "cuda-unpinned"), expect(dead_code, reason = "only copies to a GPU need it"))]
-    pub ptr: *mut u8,
-    pub bytes: usize,
-    #[cfg_attr(not(feature = "cuda-unpinned"), expect(dead_code, reason = "only copies from a GPU need it"))]
-    pub is_borrowed: bool,
-    /// It counts only for a handle that is not part of another.
-    pub residence: Residence,
-}
-
-/// Where a value is between runs.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Residence {
-    Host,
-    /// Wherever it was last written.
-    Resident,
-    /// Nowhere.
-    Scratch,
-}
-
-// SAFETY: an address and a size. Whoever follows the pointer must justify that.
-unsafe impl Send for Region {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Region {}
 
 /// Who is to drop the value behind a handle.
 pub(crate) enum Value {
@@ -178,7 +152,7 @@ impl<'env> Graph<'env> {
     #[track_caller]
     pub fn get_mut<T: ?Sized>(&mut self, mut data: Data<T>) -> &mut T {
         self.get(data);
-        self.tasks.note_host_write(data.key.index);
+        self.tasks.gpu.buffers.note_host_write(&self.tasks.handles, data.key.index);
         // SAFETY: this graph keeps the value alive, and all other access borrows `self`.
         unsafe { data.value.as_mut() }
     }
@@ -219,7 +193,8 @@ impl<'env> Graph<'env> {
     #[track_caller]
     pub(crate) fn assert_reachable<T: ?Sized>(&self, data: Data<T>) {
         self.assert_present(data);
-        let is_shared = matches!(self.values[self.tasks.parts.whole_of(data.key.index)], Value::Shared);
+        let is_shared =
+            matches!(self.values[self.tasks.handles.parts.whole_of(data.key.index)], Value::Shared);
         assert!(
             !is_shared,
             "{data:?} is shared between graphs; reach it through `Shared::read` or `Shared::write`"
@@ -230,7 +205,7 @@ impl<'env> Graph<'env> {
     #[track_caller]
     fn leave_gpus<T: ?Sized>(&mut self, data: Data<T>) {
         self.assert_reachable(data);
-        match self.tasks.leave_gpus(data.key.index) {
+        match self.tasks.gpu.buffers.leave_gpus(&self.tasks.handles, data.key.index) {
             Ok(false) => {}
             Ok(true) => self.note_change(),
             Err(error) => panic!("{data:?}: {error}"),
@@ -238,7 +213,7 @@ impl<'env> Graph<'env> {
     }
 
     pub(super) fn is_taken(&self, handle: HandleId) -> bool {
-        matches!(self.values[self.tasks.parts.whole_of(handle)], Value::Taken)
+        matches!(self.values[self.tasks.handles.parts.whole_of(handle)], Value::Taken)
     }
 
     pub(crate) fn register<T: ?Sized>(&mut self, value: NonNull<T>, bytes: usize, owner: Value) -> Data<T> {
@@ -249,7 +224,7 @@ impl<'env> Graph<'env> {
         self.users.push(Default::default());
         let is_borrowed = matches!(owner, Value::Borrowed);
         self.values.push(owner);
-        self.tasks.regions.push(Region {
+        self.tasks.handles.regions.push(Region {
             ptr: value.as_ptr().cast(),
             bytes,
             is_borrowed,

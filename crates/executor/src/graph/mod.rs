@@ -3,11 +3,13 @@
 pub(crate) mod access;
 mod closures;
 pub(crate) mod data;
+#[cfg(any(feature = "cuda-unpinned", feature = "wgpu"))]
+pub(crate) mod gpu_access;
 mod labels;
 mod order;
 mod parts;
 mod per_worker;
-pub(crate) mod shape;
+mod residence;
 mod shared;
 mod task_mut;
 pub(crate) mod tasks;
@@ -18,6 +20,8 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use handles::{HandleId, Table};
+
 use self::access::{Access, View};
 use self::closures::{Closure, Closures};
 pub use self::data::Owned;
@@ -27,7 +31,6 @@ pub(crate) use self::shared::SharedLocks;
 pub use self::task_mut::TaskMut;
 pub(crate) use self::tasks::Tasks;
 pub use self::tile::Tile;
-use crate::index::{HandleId, Table};
 use crate::{BoxError, Context, Error, TaskId, spare};
 
 const MAX_TASKS: usize = 20_000_000;

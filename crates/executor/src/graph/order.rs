@@ -1,35 +1,12 @@
 //! The edges that follow from tasks' use of handles.
 
-use super::access::{Access, Key, Mode};
-use super::data::Residence;
+use handles::{HandleId, Mode, Residence, Use};
+
+use super::access::{Access, Key};
 use super::{Graph, MAX_EDGES};
 use crate::TaskId;
-use crate::index::HandleId;
 
 const TAKEN: &str = "uses a value that was taken out of the graph";
-
-/// One task's use of one handle.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Use(u32);
-
-impl Use {
-    fn new(HandleId(handle): HandleId, mode: Mode) -> Self {
-        Self(handle << 2 | mode as u32)
-    }
-
-    pub fn handle(self) -> HandleId {
-        HandleId(self.0 >> 2)
-    }
-
-    pub fn writes(self) -> bool {
-        self.0 & 3 == Mode::Write as u32 || !self.needs_value()
-    }
-
-    /// Whether the task must see the handle's present value.
-    pub fn needs_value(self) -> bool {
-        self.0 & 3 != Mode::Overwrite as u32
-    }
-}
 
 /// Who has used a handle, back to its last writer, in the order added.
 #[derive(Default)]
@@ -71,11 +48,10 @@ impl Graph<'_> {
         if self.is_taken(handle) {
             return Err(TAKEN);
         }
-        let is_scratch =
-            self.tasks.regions[self.tasks.parts.whole_of(handle)].residence == Residence::Scratch;
+        let is_scratch = self.tasks.handles.residence_of(handle) == Residence::Scratch;
         if is_scratch
             && mode != Mode::Overwrite
-            && self.tasks.parts.family(handle).all(|other| self.users[other].writer.is_none())
+            && self.tasks.handles.parts.family(handle).all(|other| self.users[other].writer.is_none())
         {
             return Err("is the first to use a scratch buffer, which has no value yet; use `overwrite()`");
         }
@@ -87,13 +63,13 @@ impl Graph<'_> {
                 _ => Err("lists a data handle twice and writes it; `write()` alone also allows reading"),
             };
         }
-        if self.tasks.uses.len().max(self.tasks.edges.len()) >= MAX_EDGES {
+        if self.tasks.handles.all_uses().len().max(self.tasks.edges.len()) >= MAX_EDGES {
             return Err("takes the graph past its limit of 200 million edges or accesses");
         }
-        self.tasks.push_use(task, Use::new(handle, mode));
+        self.tasks.handles.push_use(task, Use::new(handle, mode));
         users.conflicting(writes).for_each(|earlier| self.tasks.push_edge(earlier, task));
 
-        for other in self.tasks.parts.overlapping(handle) {
+        for other in self.tasks.handles.parts.overlapping(handle) {
             // The handle's own last writer follows all who came before it.
             for earlier in self.users[other].conflicting(writes).take_while(|&user| Some(user) > users.writer)
             {
@@ -119,7 +95,7 @@ impl Graph<'_> {
 
     /// Refuses the graph if a task uses any of a value that is leaving it.
     pub(super) fn reject_users_of(&mut self, handle: HandleId) {
-        let handles = self.tasks.parts.family(handle);
+        let handles = self.tasks.handles.parts.family(handle);
         if let Some(task) = handles.filter_map(|handle| self.users[handle].latest()).max() {
             self.reject_task(task, TAKEN);
         }

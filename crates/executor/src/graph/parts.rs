@@ -1,64 +1,15 @@
-//! Handles to parts of a buffer, and which of them overlap.
+//! Handles to parts of a buffer.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use rustc_hash::FxHashMap;
+use handles::{HandleId, Shape};
 
 use super::access::{Data, Key};
 use super::data::{ErasedVec, Value};
-use super::shape::{Shape, ShapeMap};
 use super::tile::Rectangle;
 use super::{Graph, Tile};
-use crate::index::HandleId;
-
-#[derive(Default)]
-pub(crate) struct Parts {
-    /// By part: the whole buffer, and the part's place in it.
-    places: FxHashMap<HandleId, (HandleId, Shape)>,
-    /// By whole buffer.
-    of_whole: FxHashMap<HandleId, ShapeMap<HandleId>>,
-}
-
-impl Parts {
-    /// The buffer that a handle is part of, or else the handle itself.
-    #[inline]
-    pub fn whole_of(&self, handle: HandleId) -> HandleId {
-        self.places.get(&handle).map_or(handle, |&(whole, _)| whole)
-    }
-
-    /// `None` unless the handle is a part.
-    pub fn shape(&self, handle: HandleId) -> Option<Shape> {
-        self.places.get(&handle).map(|&(_, shape)| shape)
-    }
-
-    /// The other handles that share elements with this one.
-    pub fn overlapping(&self, handle: HandleId) -> Vec<HandleId> {
-        let Some(&(whole, shape)) = self.places.get(&handle) else {
-            return self.of_whole.get(&handle).into_iter().flat_map(ShapeMap::values).copied().collect();
-        };
-        let others = self.of_whole[&whole].overlapping(shape).copied().filter(|&other| other != handle);
-        others.chain([whole]).collect()
-    }
-
-    /// The parts of a whole buffer that overlap a shape.
-    #[cfg(feature = "cuda-unpinned")]
-    pub fn shapes_within(&self, whole: HandleId, shape: Shape) -> impl Iterator<Item = Shape> {
-        let parts = self.of_whole.get(&whole).into_iter().flat_map(move |parts| parts.overlapping(shape));
-        parts.map(|part| self.places[part].1)
-    }
-
-    #[cfg(feature = "cuda-unpinned")]
-    pub fn has_parts(&self, whole: HandleId) -> bool {
-        self.of_whole.contains_key(&whole)
-    }
-
-    /// A handle, and those that overlap it.
-    pub fn family(&self, handle: HandleId) -> impl Iterator<Item = HandleId> + use<> {
-        self.overlapping(handle).into_iter().chain([handle])
-    }
-}
 
 /// What an element counts for in a [`Shape`].
 fn unit<T>() -> usize {
@@ -183,16 +134,15 @@ impl Graph<'_> {
         first: NonNull<T>,
         value: impl FnOnce() -> Value,
     ) -> HandleId {
-        let whole = self.tasks.parts.whole_of(outer);
-        shape.start += self.tasks.parts.shape(outer).map_or(0, |outer| outer.start);
-        if let Some(&part) = self.tasks.parts.of_whole.get(&whole).and_then(|parts| parts.get(shape)) {
+        let whole = self.tasks.handles.parts.whole_of(outer);
+        shape.start += self.tasks.handles.parts.shape(outer).map_or(0, |outer| outer.start);
+        if let Some(part) = self.tasks.handles.parts.find(whole, shape) {
             return part;
         }
         self.note_change();
         let bytes = if size_of::<T>() == 0 { 0 } else { shape.bytes() };
         let part = self.register(first, bytes, value()).key.index;
-        self.tasks.parts.places.insert(part, (whole, shape));
-        self.tasks.parts.of_whole.entry(whole).or_default().insert(shape, part);
+        self.tasks.handles.parts.add(whole, shape, part);
         part
     }
 }

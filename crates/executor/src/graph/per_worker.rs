@@ -6,13 +6,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
+use handles::{HandleId, Mode};
 use thread_local::ThreadLocal;
 
 use super::Graph;
-use super::access::{Access, Data, Key, Lend, Mode};
+use super::access::{Access, Data, Key, Lend};
 use crate::Context;
 use crate::context::thread_key;
-use crate::index::HandleId;
 
 /// An [`Access`] that gives a task `&mut T`, a value of the thread that runs it. So such tasks can run at once.
 ///
@@ -151,7 +151,7 @@ impl<'env> Graph<'env> {
             graph.push::<Values<P>, _>(access, Some(body)).task_type(&task_type);
         });
         let discard = Arc::new(move |graph: &mut Self| graph.get_mut(partials).drain().for_each(drop));
-        let target = self.tasks.parts.whole_of(target.key.index);
+        let target = self.tasks.handles.parts.whole_of(target.key.index);
         self.reductions.all.insert(partials.key.index, Reduction { target, add_merge, discard });
         PerWorker(partials)
     }
@@ -161,7 +161,7 @@ impl<'env> Graph<'env> {
     pub(super) fn close_reductions_of(&mut self, access: &impl Access) {
         access.declare(&mut |key, _| {
             if !self.reductions.open.is_empty() && key.graph == self.id {
-                self.close_reductions_into(self.tasks.parts.whole_of(key.index));
+                self.close_reductions_into(self.tasks.handles.parts.whole_of(key.index));
             }
         });
     }

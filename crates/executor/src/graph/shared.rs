@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use handles::{HandleId, Residence};
+
 use super::access::{Data, Key};
-use super::data::{ErasedVec, Residence, Value};
+use super::data::{ErasedVec, Value};
 use super::{Graph, Tasks};
-use crate::index::HandleId;
-use crate::{Error, gpu};
+use crate::Error;
 
 /// The count of users while one of them needs the buffer alone.
 const EXCLUSIVE: usize = usize::MAX;
@@ -46,7 +47,7 @@ pub struct Shared<T> {
 }
 
 pub(crate) struct SharedBuffer {
-    pub on_gpus: gpu::SharedSide,
+    pub on_gpus: Arc<offload::Pieces>,
     values: ErasedVec,
     /// A lock that is only ever tried: the number of readers, or [`EXCLUSIVE`].
     users: AtomicUsize,
@@ -110,7 +111,7 @@ impl<T: Send + Sync + 'static> Shared<T> {
             is_on_gpus: false,
         }];
         let _locks = SharedLocks::take(&uses)?;
-        self.buffer.on_gpus.fetch()?;
+        self.buffer.on_gpus.fetch().map_err(Error::of_fetch)?;
         Ok(body())
     }
 }
@@ -169,11 +170,11 @@ impl Tasks<'_> {
         }
         let mut shared = std::mem::take(&mut self.shared);
         for task in self.ids() {
-            for used in self.uses(task) {
-                let whole = self.parts.whole_of(used.handle());
+            for used in self.handles.uses(task) {
+                let whole = self.handles.parts.whole_of(used.handle());
                 if let Ok(index) = shared.binary_search_by_key(&whole, |shared| shared.handle) {
                     shared[index].is_written |= used.writes();
-                    shared[index].is_on_gpus |= self.gpu.has(task);
+                    shared[index].is_on_gpus |= self.gpu.bodies.has_any(task);
                 }
             }
         }
@@ -192,8 +193,8 @@ impl Graph<'_> {
         self.note_change();
         let data = self.register(value, value.len() * size_of::<T>(), Value::Shared);
         let handle = data.key.index;
-        self.tasks.regions[handle].residence = Residence::Resident;
-        self.tasks.gpu.add_shared(handle, &buffer.on_gpus);
+        self.tasks.handles.regions[handle].residence = Residence::Resident;
+        self.tasks.gpu.buffers.add_shared(handle, &buffer.on_gpus);
         self.tasks.shared.push(SharedUse {
             handle,
             buffer: buffer.clone(),

@@ -11,7 +11,10 @@ use crate::TaskId;
 pub struct TaskMut<'graph, 'env, A = ()> {
     pub(crate) graph: &'graph mut Graph<'env>,
     pub(crate) task: TaskId,
-    #[cfg_attr(not(feature = "cuda-unpinned"), allow(dead_code, reason = "a GPU body shares the accesses"))]
+    #[cfg_attr(
+        not(any(feature = "cuda-unpinned", feature = "wgpu")),
+        allow(dead_code, reason = "a GPU body shares the accesses")
+    )]
     pub(crate) access: A,
 }
 
@@ -47,6 +50,12 @@ impl<A> TaskMut<'_, '_, A> {
     /// Says how long the task takes on a CPU. Measurements replace it.
     pub fn cost(self, cost: Duration) -> Self {
         *self.graph.tasks.costs.reach(self.task, f32::NAN) = cost.as_secs_f32();
+        self
+    }
+
+    /// Says how long the task takes on a GPU, without copies. Measurements replace it.
+    pub fn gpu_cost(self, cost: Duration) -> Self {
+        self.graph.tasks.settings_mut(self.task).gpu_cost = cost.as_secs_f32();
         self
     }
 

@@ -2,15 +2,14 @@
 
 use std::borrow::Cow;
 
+use handles::{Handles, Table, push_frugally};
+
 use super::closures::Closure;
-use super::data::Region;
 use super::labels::Labels;
-use super::order::Use;
-use super::parts::Parts;
+use super::residence::GpuSide;
 use super::shared::SharedUse;
-use crate::index::{HandleId, Table};
 use crate::spare::{LARGE, Spare, emptied, move_into};
-use crate::{BoxError, Context, TaskId, gpu};
+use crate::{BoxError, Context, TaskId};
 
 /// The settings that most tasks leave alone.
 #[derive(Clone)]
@@ -39,23 +38,19 @@ pub(crate) struct Tasks<'env> {
     pub type_of: Table<TaskId, u32>,
     /// Short: the declared seconds on a CPU, or NaN.
     pub costs: Table<TaskId, f32>,
-    /// Short: where each task's part of `uses` ends.
-    uses_end: Table<TaskId, u32>,
     /// Short: indices into `needs`, or `u32::MAX`.
     settings_of: Table<TaskId, u32>,
     settings: Vec<Settings>,
-    pub uses: Vec<Use>,
     /// Explicit and derived edges, which may repeat.
     pub edges: Vec<(TaskId, TaskId)>,
     /// Whether every edge leads to a task added later, so that there can be no cycle.
     pub forward: bool,
     pub types: Labels,
     pub places: Labels,
-    pub regions: Table<HandleId, Region>,
-    pub parts: Parts,
+    pub handles: Handles,
     /// In the order of their handles.
     pub shared: Vec<SharedUse>,
-    pub gpu: gpu::GraphSide<'env>,
+    pub gpu: GpuSide<'env>,
 }
 
 impl Tasks<'_> {
@@ -64,18 +59,15 @@ impl Tasks<'_> {
             bodies: Table::default(),
             type_of: Table::default(),
             costs: Table::default(),
-            uses_end: Table::default(),
             settings_of: Table::default(),
             settings: Vec::new(),
-            uses: Vec::new(),
             edges: Vec::new(),
             forward: true,
             types: Labels::default(),
             places: Labels::default(),
-            regions: Table::default(),
-            parts: Parts::default(),
+            handles: Handles::default(),
             shared: Vec::new(),
-            gpu: gpu::GraphSide::default(),
+            gpu: GpuSide::default(),
         }
     }
 
@@ -85,7 +77,7 @@ impl Tasks<'_> {
     }
 
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = TaskId> + ExactSizeIterator + Clone + use<> {
-        crate::index::indices(self.len())
+        handles::indices(self.len())
     }
 
     #[inline]
@@ -101,24 +93,12 @@ impl Tasks<'_> {
         move_into(&mut self.edges, edges);
     }
 
-    /// Notes a use by the task that is being added.
-    pub(super) fn push_use(&mut self, task: TaskId, used: Use) {
-        *self.uses_end.reach(task, self.uses.len() as u32) += 1;
-        push_frugally(&mut self.uses, used);
-    }
-
     #[inline]
     pub(super) fn push_edge(&mut self, from: TaskId, to: TaskId) {
         if from >= to {
             self.forward = false;
         }
         push_frugally(&mut self.edges, (from, to));
-    }
-
-    pub fn uses(&self, task: TaskId) -> &[Use] {
-        let Some(&end) = self.uses_end.get(task) else { return &[] };
-        let start = task.index().checked_sub(1).map_or(0, |previous| self.uses_end[TaskId::new(previous)]);
-        &self.uses[start as usize..end as usize]
     }
 
     /// The declared seconds on a CPU, or NaN.
@@ -205,15 +185,6 @@ impl Drop for Tasks<'_> {
             SPARE_TABLES.offer(tables, *bytes);
         }
     }
-}
-
-/// Grows by half, where `push` would double: spare capacity counts against a graph's size.
-#[inline]
-fn push_frugally<T>(list: &mut Vec<T>, item: T) {
-    if list.len() == list.capacity() {
-        list.reserve_exact(16 + list.len() / 2);
-    }
-    list.push(item);
 }
 
 #[inline]

@@ -4,7 +4,7 @@ use taskgraph::TaskId;
 
 use crate::Error;
 use crate::graph::Tasks;
-use crate::layout::{CPU, Layout};
+use crate::layout::{CPU, Layout, Route};
 
 pub(crate) struct Eligibility {
     devices: usize,
@@ -12,15 +12,15 @@ pub(crate) struct Eligibility {
     allowed: Vec<bool>,
     /// For each row, the first allowed device that has workers.
     first_host: Vec<Option<usize>>,
-    /// The GPUs, counted from the first, that were out of use when this was made.
-    lost_gpus: Vec<usize>,
+    /// By GPU, counted from the first.
+    pub routes: Vec<Route>,
     /// Whether every worker can run every task at any time, and nothing else can.
     pub uniform: bool,
 }
 
 impl Eligibility {
     /// Fails if some task can run nowhere.
-    pub fn new(tasks: &Tasks<'_>, layout: &Layout, lost_gpus: Vec<usize>) -> Result<Self, Error> {
+    pub fn new(tasks: &Tasks<'_>, layout: &Layout, routes: Vec<Route>) -> Result<Self, Error> {
         let devices = layout.devices();
         let by_default = |index: usize| index >= layout.hosts() || devices[index].kind() == CPU;
         let mut allowed: Vec<bool> = (0..devices.len()).map(by_default).collect();
@@ -29,16 +29,16 @@ impl Eligibility {
         }
         let first_host = |row: &[bool]| row[..layout.hosts()].iter().position(|&allowed| allowed);
         let first_host = allowed.chunks(devices.len()).map(first_host).collect();
-        let mut table = Self { devices: devices.len(), allowed, first_host, lost_gpus, uniform: false };
+        let mut table = Self { devices: devices.len(), allowed, first_host, routes, uniform: false };
 
         let plain = is_plain(tasks, layout);
-        if !(plain && tasks.gpu.is_empty()) {
+        if !(plain && tasks.gpu.bodies.is_empty()) {
             let nowhere = |&task: &TaskId| table.devices_for(tasks, layout, task).next().is_none();
             if let Some(task) = tasks.ids().find(nowhere) {
                 return Err(Error::about(&tasks.name(task), table.why_nowhere(tasks, layout, task)));
             }
         }
-        table.uniform = plain && !layout.strict && (tasks.gpu.is_empty() || !layout.has_gpus());
+        table.uniform = plain && !layout.strict && (tasks.gpu.bodies.is_empty() || !layout.has_gpus());
         Ok(table)
     }
 
@@ -52,9 +52,11 @@ impl Eligibility {
                 && settings.cores <= offer.cores()
                 && settings.memory as f64 <= offer.memory()
         } else {
-            tasks.gpu.has(task)
-                && gpu_bytes(tasks, task) <= offer.memory()
-                && !self.lost_gpus.contains(&(device - layout.hosts()))
+            let Route { backend, offer, is_ruined, .. } = &self.routes[device - layout.hosts()];
+            !is_ruined
+                && tasks.gpu.bodies.has(task, backend)
+                && tasks.bytes_on_gpu(task) <= offer.budget as f64
+                && tasks.gpu.buffers.broken_limit(&tasks.handles, task, offer.limits).is_none()
         }
     }
 
@@ -88,15 +90,35 @@ impl Eligibility {
                 });
             described.collect::<Vec<_>>().join(", ")
         };
-        let has_body =
-            |device| if device < layout.hosts() { tasks.has_cpu_body(task) } else { tasks.gpu.has(task) };
+        let route = |device: usize| self.routes.get(device.checked_sub(layout.hosts())?);
+        let has_body = |device| {
+            route(device).map_or(tasks.has_cpu_body(task), |route| tasks.gpu.bodies.has(task, route.backend))
+        };
         let place = settings.place.map_or(CPU, |place| tasks.places.name(place));
-        let mut lost = self.lost_gpus.iter().map(|gpu| layout.hosts() + gpu);
+        let gpus = || {
+            (0..self.devices)
+                .filter(|&device| allowed[device])
+                .filter_map(|device| Some((device, route(device)?)))
+        };
+        let usable = || gpus().filter(|&(device, _)| has_body(device));
+        let broken_limit = |(device, route): (usize, &Route)| {
+            Some((device, tasks.gpu.buffers.broken_limit(&tasks.handles, task, route.offer.limits)?))
+        };
         if !tasks.has_cpu_body(task) && !layout.has_gpus() {
             "runs only on a GPU, and there is none; give it a CPU body".into()
-        } else if let Some(device) = lost.find(|&device| allowed[device] && has_body(device)) {
+        } else if let Some((device, _)) = usable().find(|(_, route)| route.is_ruined) {
             let name = layout.devices()[device].name();
             format!("needs `{name}`, which an earlier fault has put out of use until the process ends")
+        } else if let Some((device, problem)) = usable().find_map(broken_limit) {
+            format!("{problem} on `{}`", layout.devices()[device].name())
+        } else if let (Some((device, route)), Some(written), None) =
+            (gpus().next(), tasks.gpu.bodies.of(task).next(), usable().next())
+        {
+            let name = layout.devices()[device].name();
+            format!(
+                "has a GPU body only for {written}, and `{name}` is driven by {} for this graph",
+                route.backend
+            )
         } else if !(0..self.devices).any(|device| allowed[device] && has_body(device)) {
             format!(
                 "runs only on `{place}`, and no such device can run its body; there are {}",
@@ -104,7 +126,7 @@ impl Eligibility {
             )
         } else {
             let bytes =
-                if tasks.has_cpu_body(task) { settings.memory as f64 } else { gpu_bytes(tasks, task) };
+                if tasks.has_cpu_body(task) { settings.memory as f64 } else { tasks.bytes_on_gpu(task) };
             let offers = offers(&|device| allowed[device] && has_body(device));
             format!("needs {} cores and {bytes} bytes, which is too much for {offers}", settings.cores)
         }
@@ -119,9 +141,4 @@ pub(crate) fn is_plain(tasks: &Tasks<'_>, layout: &Layout) -> bool {
 #[inline]
 fn row(tasks: &Tasks<'_>, task: TaskId) -> usize {
     tasks.settings(task).place.map_or(0, |place| place as usize + 1)
-}
-
-/// What a task needs on a GPU: its handles, and the memory that it declared.
-fn gpu_bytes(tasks: &Tasks<'_>, task: TaskId) -> f64 {
-    tasks.bytes_on_gpu([task].into_iter()) as f64 + tasks.settings(task).memory as f64
 }

@@ -9,12 +9,12 @@ use taskgraph::{CostModel, Problem, TaskId};
 
 pub(crate) use self::costs::{Costs, Measured};
 pub(crate) use self::eligibility::{Eligibility, is_plain};
+pub(crate) use self::problem::IsOnGpu;
 use self::problem::{heft_plan, to_problem};
 pub(crate) use self::schedule::Schedule;
 use crate::Error;
-use crate::gpu::Gpus;
 use crate::graph::Tasks;
-use crate::layout::Layout;
+use crate::layout::{Layout, Route};
 
 /// From this mean cost on, in seconds, it is cheap to time every task and to plan with HEFT.
 pub(crate) const COARSE: f64 = 20e-6;
@@ -32,11 +32,11 @@ pub(crate) struct Plan {
 
 impl Plan {
     /// A plan whose order is merely valid, until [`revise`](Self::revise).
-    pub fn new(tasks: &Tasks<'_>, layout: &Layout, lost_gpus: Vec<usize>) -> Result<Self, Error> {
+    pub fn new(tasks: &Tasks<'_>, layout: &Layout, routes: Vec<Route>) -> Result<Self, Error> {
         Ok(Self {
             schedule: Schedule::new(tasks)?,
-            eligibility: Eligibility::new(tasks, layout, lost_gpus)?,
-            costs: Costs::new(tasks, layout),
+            costs: Costs::new(tasks, layout, &routes),
+            eligibility: Eligibility::new(tasks, layout, routes)?,
             by_heft: false,
             uses_gpus: false,
             has_movable_tasks: false,
@@ -47,22 +47,32 @@ impl Plan {
         self.costs.update(tasks, layout, &self.eligibility, model);
     }
 
-    pub fn problem(&self, tasks: &Tasks<'_>, layout: &Layout, gpus: &Gpus) -> Result<Problem, Error> {
-        to_problem(tasks, layout, gpus, &self.eligibility, &self.costs)
+    pub fn problem(
+        &self,
+        tasks: &Tasks<'_>,
+        layout: &Layout,
+        is_on_gpu: IsOnGpu<'_>,
+    ) -> Result<Problem, Error> {
+        to_problem(tasks, layout, is_on_gpu, &self.eligibility, &self.costs)
     }
 
     /// On identical workers HEFT's ranks are all of the plan that stealing would keep. Placing tasks
     /// costs more, and is done where nothing else can decide or where the tasks are long enough to repay it.
     pub fn wants_heft(&self, tasks: &Tasks<'_>, layout: &Layout) -> bool {
-        let needed = layout.strict || (layout.has_gpus() && !tasks.gpu.is_empty());
+        let needed = layout.strict || (layout.has_gpus() && !tasks.gpu.bodies.is_empty());
         needed || (!self.eligibility.uniform && self.costs.mean() >= COARSE)
     }
 
     /// Orders and places the tasks by their present costs.
-    pub fn revise(&mut self, tasks: &Tasks<'_>, layout: &Layout, gpus: &Gpus) -> Result<(), Error> {
+    pub fn revise(
+        &mut self,
+        tasks: &Tasks<'_>,
+        layout: &Layout,
+        is_on_gpu: IsOnGpu<'_>,
+    ) -> Result<(), Error> {
         self.by_heft = self.wants_heft(tasks, layout);
         if self.by_heft {
-            let problem = self.problem(tasks, layout, gpus)?;
+            let problem = self.problem(tasks, layout, is_on_gpu)?;
             let plan = heft_plan(&problem)?;
             self.schedule.arrange(tasks, plan.order(&problem));
             self.place(tasks, layout, |task| Some(plan[task].device.index()));

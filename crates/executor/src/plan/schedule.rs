@@ -1,10 +1,11 @@
 //! A graph laid out in the order of its plan.
 
+use handles::{Index, Table};
+use pool::raw::Position;
 use taskgraph::TaskId;
 
 use crate::Error;
 use crate::graph::Tasks;
-use crate::index::{Index, Position, Table};
 
 #[derive(Clone, Copy)]
 struct Node {

@@ -4,15 +4,17 @@ use std::any::Any;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use handles::{HandleId, Table};
+use pool::raw::Position;
 use taskgraph::{Problem, Trace};
 
 use super::inline::worth_sharing;
+use super::on_gpus::ProgramCache;
 use super::records::{Records, Sampling};
 use crate::graph::Tasks;
-use crate::index::{Position, Table};
 use crate::plan::{COARSE, Measured, Plan};
 use crate::runtime::Runtime;
-use crate::{Error, Graph, Summary, gpu};
+use crate::{Error, Graph, Summary};
 use pool::raw::Queues;
 use pool::raw::sync::atomic::AtomicU32;
 
@@ -32,8 +34,8 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
-    pub(super) fn new(tasks: &Tasks<'_>, runtime: &Runtime, lost_gpus: &[usize]) -> Result<Self, Error> {
-        let mut plan = Plan::new(tasks, runtime.layout(), lost_gpus.to_vec())?;
+    pub(super) fn new(tasks: &Tasks<'_>, runtime: &Runtime) -> Result<Self, Error> {
+        let mut plan = Plan::new(tasks, runtime.layout(), runtime.gpus.routes(Some(tasks)))?;
         plan.update_costs(tasks, runtime.layout(), &runtime.model());
         let pending = tasks.ids().map(|_| AtomicU32::new(0)).collect();
         Ok(Self {
@@ -45,21 +47,31 @@ impl Compiled {
     }
 
     pub(super) fn revise(&mut self, tasks: &Tasks<'_>, runtime: &Runtime) -> Result<(), Error> {
-        self.plan.revise(tasks, runtime.layout(), &runtime.gpus)?;
+        let is_on_gpu = self.is_on_gpu(tasks, runtime);
+        self.plan.revise(tasks, runtime.layout(), &is_on_gpu)?;
         self.is_stale = false;
         Ok(())
+    }
+
+    fn is_on_gpu<'a, 'env>(
+        &self,
+        tasks: &'a Tasks<'env>,
+        runtime: &'a Runtime,
+    ) -> impl Fn(HandleId, usize) -> bool + use<'a, 'env> {
+        let gpus = runtime.gpus.along(&self.plan.eligibility.routes);
+        move |handle, gpu| gpus[gpu].has(&tasks.handles, &tasks.gpu.buffers, handle)
     }
 }
 
 /// One graph's history on one executor.
 pub(super) struct RunHistory {
     executor: u64,
-    /// The GPUs that were out of use when this was made.
-    pub lost_gpus: Vec<usize>,
+    /// How many GPUs were out of use when this was made.
+    ruined_gpus: usize,
     /// Made when first needed, which may be in the middle of a run, or never.
     pub compiled: OnceLock<Compiled>,
     pub records: Records,
-    pub gpu: gpu::Cache,
+    pub gpu: ProgramCache,
     pub has_run: bool,
     /// How many runs have succeeded.
     pub runs: u32,
@@ -82,16 +94,15 @@ impl RunHistory {
         runtime: &Runtime,
     ) -> Result<(&'a Tasks<'env>, &'a mut Self), Error> {
         graph.check()?;
-        let suits = |history: &Self| {
-            history.executor == runtime.id && runtime.gpus.lost().eq(history.lost_gpus.iter().copied())
-        };
+        let suits =
+            |history: &Self| history.executor == runtime.id && runtime.gpus.ruined() == history.ruined_gpus;
         if !graph.history.as_ref().and_then(|history| history.downcast_ref()).is_some_and(suits) {
             graph.history = Some(Box::new(Self {
                 executor: runtime.id,
-                lost_gpus: runtime.gpus.lost().collect(),
+                ruined_gpus: runtime.gpus.ruined(),
                 compiled: OnceLock::new(),
                 records: Records::new(graph.len(), runtime.layout().workers()),
-                gpu: gpu::Cache::default(),
+                gpu: ProgramCache::default(),
                 has_run: false,
                 runs: 0,
                 // The first run pays for cold caches and page faults, so it is not believed alone.
@@ -108,7 +119,7 @@ impl RunHistory {
 
     pub fn compile(&mut self, tasks: &Tasks<'_>, runtime: &Runtime) -> Result<&mut Compiled, Error> {
         if self.compiled.get().is_none() {
-            self.compiled = Compiled::new(tasks, runtime, &self.lost_gpus)?.into();
+            self.compiled = Compiled::new(tasks, runtime)?.into();
         }
         Ok(self.compiled.get_mut().expect("it was just made"))
     }
@@ -180,7 +191,8 @@ impl FinishedRun {
 
 pub(crate) fn problem(graph: &mut Graph<'_>, runtime: &Runtime) -> Result<Problem, Error> {
     let (tasks, history) = RunHistory::of(graph, runtime)?;
-    history.compile(tasks, runtime)?.plan.problem(tasks, runtime.layout(), &runtime.gpus)
+    let compiled = history.compile(tasks, runtime)?;
+    compiled.plan.problem(tasks, runtime.layout(), &compiled.is_on_gpu(tasks, runtime))
 }
 
 impl Graph<'_> {

@@ -10,13 +10,14 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use handles::Index;
+use pool::raw::Position;
 use taskgraph::TaskId;
 
 use super::Run;
 use super::records::Sampling;
 use crate::Context;
 use crate::graph::Tasks;
-use crate::index::{Index, Position};
 use crate::plan::{Schedule, is_plain};
 use crate::runtime::Runtime;
 use pool::raw::Here;
@@ -50,7 +51,7 @@ impl Inline {
         let layout = runtime.layout();
         if !(tasks.forward
             && is_plain(tasks, layout)
-            && tasks.gpu.is_empty()
+            && tasks.gpu.bodies.is_empty()
             && tasks.costs.is_empty()
             && !layout.strict)
         {

@@ -4,6 +4,7 @@ mod caller;
 mod failures;
 mod history;
 mod inline;
+mod on_gpus;
 mod placed;
 mod records;
 mod uniform;
@@ -13,20 +14,22 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use affinity::CpuSet;
+use handles::HandleId;
+use pool::raw::Position;
 use taskgraph::{Status, TaskId};
 
 use self::failures::Failures;
 use self::history::{Compiled, RunHistory};
 pub(crate) use self::history::{FinishedRun, problem};
 use self::inline::{Inline, worth_sharing};
+use self::on_gpus::ProgramCache;
 use self::records::{Records, Sampling};
 use crate::context::{Origin, thread_key};
 use crate::graph::{SharedLocks, Tasks};
-use crate::index::{HandleId, Position};
 use crate::layout::Layout;
 use crate::plan::COARSE;
 use crate::runtime::Runtime;
-use crate::{CancelToken, Cause, Context, Error, Executor, Graph, Summary, gpu};
+use crate::{CancelToken, Cause, Context, Error, Executor, Graph, Summary};
 use pool::raw::sync::atomic::AtomicBool;
 use pool::raw::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use pool::raw::sync::{Mutex, lock};
@@ -71,7 +74,7 @@ pub(crate) struct Run<'a, 'env> {
     listing: Listing<'a>,
     /// Those of the tasks above this run that hold cores or memory.
     grantees: Vec<&'a Grantee<'a>>,
-    gpus: Option<gpu::Session>,
+    gpus: Option<offload::Session>,
     failures: Failures,
     /// The hold with which the run was listed, until its caller takes it.
     first_hold: Mutex<Option<Hold>>,
@@ -105,10 +108,10 @@ impl<'a, 'env> Run<'a, 'env> {
             let had_plan = history.compiled.get().is_some();
             let compiled = history.compile(tasks, runtime)?;
             let is_later_in_loop = matches!(request.mode, RunMode::InLoop { is_first: false, .. });
-            let keeps_plan = !planned && compiled.plan.by_heft && tasks.gpu.keeps_plan() || is_later_in_loop;
+            let keeps_plan = !planned && compiled.plan.by_heft && tasks.gpu.replays || is_later_in_loop;
             if compiled.is_stale && !keeps_plan {
                 compiled.revise(tasks, runtime)?;
-                history.gpu = gpu::Cache::default();
+                history.gpu = ProgramCache::default();
                 planned |= had_plan;
             }
         }
@@ -129,7 +132,10 @@ impl<'a, 'env> Run<'a, 'env> {
         history
             .records
             .reset(tracing, |task| placement(task).map_or(0, |placement| placement.device as usize));
-        let gpus = gpu::Session::prepare(&runtime.gpus, tasks, layout, plan, request.mode, &mut history.gpu)?;
+        let gpus = match plan.filter(|plan| plan.uses_gpus) {
+            Some(plan) => Some(on_gpus::prepare(request, tasks, plan, &mut history.gpu)?),
+            None => tasks.keep_to_host().map(|()| None)?,
+        };
         let eligible = if plan.is_none_or(|plan| plan.eligibility.uniform) {
             EligibleWorkers::Everyone
         } else {
@@ -160,7 +166,7 @@ impl<'a, 'env> Run<'a, 'env> {
     pub fn compiled(&self) -> &'a Compiled {
         self.compiled.get_or_init(|| {
             let runtime = self.request.runtime;
-            let compiled = Compiled::new(self.tasks, runtime, &[]);
+            let compiled = Compiled::new(self.tasks, runtime);
             let compiled =
                 compiled.and_then(|mut compiled| compiled.revise(self.tasks, runtime).map(|()| compiled));
             compiled.expect("a graph with no demands and no backward edge can be planned")
@@ -195,11 +201,6 @@ impl<'a, 'env> Run<'a, 'env> {
     /// The run cannot end before this is released.
     pub fn take_first_hold(&self) -> Option<Hold> {
         lock(&self.first_hold).take()
-    }
-
-    #[cfg(feature = "cuda-unpinned")]
-    pub fn release(&self, hold: Hold) {
-        self.request.runtime.pool.release(hold);
     }
 
     /// Waits until the GPUs have let go of a run whose listing has ended.
@@ -289,16 +290,7 @@ impl<'a, 'env> Run<'a, 'env> {
         self.gpus.is_some()
             && waited < LONGEST_POLL
             && !pool.spin.is_zero()
-            && pool.sleepers.idle_count() > self.layout.gpu_links.len()
-    }
-
-    /// Records when a task ran on a GPU, and its `share` of the GPU's seconds, or `None` if it failed.
-    #[cfg(feature = "cuda-unpinned")]
-    pub fn measured(&self, task: TaskId, gpu: usize, span: std::ops::Range<Instant>, share: Option<f64>) {
-        let device = self.layout.hosts() + gpu;
-        let status = if share.is_some() { Status::Succeeded } else { Status::Failed };
-        self.records.note(self.began, task, device, None, span, status);
-        share.inspect(|&seconds| self.records.sample(task, device, seconds as f32));
+            && pool.sleepers.idle_count() > self.layout.devices().len() - self.layout.hosts()
     }
 }
 

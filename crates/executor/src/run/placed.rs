@@ -6,12 +6,12 @@
 use std::time::Duration;
 
 use affinity::CpuSet;
+use pool::raw::Position;
 use taskgraph::TaskId;
 
 use super::Run;
 use super::history::Compiled;
 use crate::graph::Tasks;
-use crate::index::Position;
 use crate::layout::Layout;
 use crate::plan::Plan;
 use crate::{Cause, Context, Error};
@@ -60,7 +60,7 @@ impl Run<'_, '_> {
         // SAFETY: passed on to the caller, whose `end` finishes the session.
         unsafe {
             self.list();
-            self.gpus.iter().for_each(|gpus| gpus.start(self));
+            self.gpus.iter().for_each(|gpus| gpus.start(self, &self.tasks.gpu.bodies));
         }
         let schedule = &compiled.plan.schedule;
         for position in schedule
@@ -120,8 +120,7 @@ impl Run<'_, '_> {
     }
 
     /// Releases the edges from a GPU task that has ended to tasks on CPUs. The caller has a hold on the run.
-    #[cfg(feature = "cuda-unpinned")]
-    pub fn start_cpu_successors(&self, task: TaskId) {
+    pub(super) fn start_cpu_successors(&self, task: TaskId) {
         let compiled = self.compiled();
         let schedule = &compiled.plan.schedule;
         let on_cpus = schedule

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use handles::indices;
 use taskgraph::{DeviceId, Span, Status, TaskId, Trace};
 
-use crate::index::indices;
 use crate::spare::{LARGE, Spare, emptied};
 
 static SPARE_SAMPLES: Spare<Vec<AtomicU64>> = Spare::new();
@@ -112,7 +112,11 @@ impl Records {
         self.samples[task.index()].store((device as u64 + 1) << 32 | u64::from(seconds.to_bits()), Relaxed);
     }
 
-    #[cfg(feature = "cuda-unpinned")]
+    /// Keeps the cost model from learning of a task in this run.
+    pub fn drop_sample(&self, task: TaskId) {
+        self.samples[task.index()].store(0, Relaxed);
+    }
+
     pub fn is_tracing(&self) -> bool {
         self.spans.is_some()
     }

@@ -1,9 +1,11 @@
 //! Running a graph on workers when any of them can run any task.
 
+use handles::Index;
+use pool::raw::Position;
+
 use super::Run;
 use super::history::Compiled;
 use crate::Context;
-use crate::index::{Index, Position};
 use pool::raw::sync::atomic::Ordering::Relaxed;
 use pool::raw::{Here, VisitOptions, current_cpu};
 use pool::raw::{Next, Released, TaskRunner, Visit};

@@ -1,30 +1,11 @@
 use std::time::Duration;
 
 use executor::gpu::cudarc::driver::sys::CUresult::{CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_UNKNOWN};
-use executor::{CancelToken, Error, Graph};
+use executor::{Error, Graph};
 
+use crate::suite::places;
 use crate::workload::Workload;
-use crate::{add_mix, builder, kernels, machine, places};
-
-#[test]
-fn an_error_or_panic_names_its_task_stops_dependents_and_keeps_earlier_results() {
-    machine().orders(3).run_on_any_driver(|| {
-        let executor = builder().build().unwrap();
-        for (panics, message) in [(false, "task `bad` failed: no"), (true, "task `bad` panicked: no")] {
-            let mut graph = Graph::new();
-            let (value, one) = (graph.buffer(vec![0]), graph.buffer(vec![1]));
-            add_mix(&mut graph, value, one, 6).on("gpu0");
-            let bad =
-                graph.add_gpu(value.read(), move |_, _| if panics { panic!("no") } else { Err("no".into()) });
-            bad.name("bad").on("gpu0");
-            add_mix(&mut graph, value, one, 0).on("gpu0");
-            add_mix(&mut graph, value, one, 0).on("cpu");
-            assert_eq!(executor.run(&mut graph).unwrap_err().to_string(), message);
-            assert_eq!(graph.get(value), [7]);
-        }
-        assert!(Workload::new(1, &executor, &[8; 4], 30).run(&executor).unwrap());
-    });
-}
+use crate::{add_mix, builder, kernels, machine};
 
 #[test]
 fn a_kernel_that_faults_fails_by_name_and_cpu_work_goes_on() {
@@ -43,7 +24,7 @@ fn a_kernel_that_faults_fails_by_name_and_cpu_work_goes_on() {
 
 #[test]
 fn plans_keep_off_a_gpu_that_a_fault_has_ruined() {
-    machine().devices(2).run(|_| {
+    machine().devices(2).with_local_faults().run(|_| {
         let executor = builder().build().unwrap();
         let mut graph = Graph::new();
         graph.set_tracing(true);
@@ -63,6 +44,21 @@ fn plans_keep_off_a_gpu_that_a_fault_has_ruined() {
             executor.run(&mut graph).unwrap();
             assert_eq!((graph.get(value), places(&executor, &graph)), (&[7][..], vec![next.to_owned()]));
         }
+    });
+}
+
+#[test]
+fn one_fault_that_ruins_every_gpu_fails_one_run() {
+    machine().devices(3).run_on_any_driver(|| {
+        let executor = builder().build().unwrap();
+        let mut crash = Graph::new();
+        crash.add_gpu((), |gpu, ()| Ok(kernels(gpu)?.crash(gpu.stream())?)).on("gpu0");
+        assert!(matches!(executor.run(crash), Err(Error::Failed(_))));
+        let mut graph = Graph::new();
+        let (value, one) = (graph.buffer(vec![0]), graph.buffer(vec![1]));
+        add_mix(&mut graph, value, one, 6).cost(Duration::from_secs(100)).gpu_cost(Duration::ZERO);
+        executor.run(&mut graph).unwrap();
+        assert_eq!(graph.get(value), [7]);
     });
 }
 
@@ -116,27 +112,5 @@ fn a_gpu_with_no_memory_left_fails_the_task_that_needs_it() {
             Workload::new(7, &executor, &[8; 2], 1).run(&executor).unwrap_err().to_string(),
             "task `mix 0` failed: cannot fit the task's data into GPU memory: CUDA_ERROR_OUT_OF_MEMORY"
         );
-    });
-}
-
-#[test]
-fn cancelling_issues_no_more_and_brings_home_what_has_run() {
-    machine().orders(3).run_on_any_driver(|| {
-        let token = CancelToken::new();
-        let mut graph = Graph::new();
-        let (value, one) = (graph.buffer(vec![0]), graph.buffer(vec![1]));
-        add_mix(&mut graph, value, one, 0).on("gpu0");
-        graph
-            .add_gpu(value.read(), |_, _| {
-                token.cancel();
-                Ok(())
-            })
-            .on("gpu0");
-        for _ in 0..100 {
-            add_mix(&mut graph, value, one, 0).on("gpu");
-        }
-        let outcome = builder().build().unwrap().run_until(&mut graph, &token);
-        assert!(matches!(outcome, Err(Error::Cancelled)), "{outcome:?}");
-        assert_eq!(graph.get(value), [1]);
     });
 }

@@ -7,20 +7,21 @@ mod memory;
 mod modules;
 mod ordering;
 mod parts;
-mod planning;
 mod replay;
 mod residence;
-mod sharing;
 mod soundness;
-mod workload;
+#[macro_use]
+#[path = "../gpu_suite/mod.rs"]
+mod suite;
 
-use executor::gpu::Gpu;
 use executor::gpu::cudarc::driver::DevicePtr;
-use executor::{BoxError, Builder, Data, Executor, Graph, Read, TaskMut, Write};
+use executor::gpu::{Gpu, GpuAccess};
+use executor::{BoxError, Builder, Executor, Graph, TaskMut};
 use test_driver::{Kernels, Setup};
 
-type Words = Data<[u32]>;
-type MixAccess = (Write<[u32]>, Read<[u32]>);
+use crate::suite::{CopyAccess, MixAccess, TileAccess, Words, workload};
+
+suite!(#[test]);
 
 /// Small devices have their links measured quickly.
 fn machine() -> Setup {
@@ -56,8 +57,30 @@ fn add_mix<'graph, 'env>(
         .gpu(move |gpu, (to, from)| mix(gpu, &to, &from, salt))
 }
 
-/// The device on which each task of a traced run ran.
-fn places(executor: &Executor, graph: &Graph<'_>) -> Vec<String> {
-    let trace = graph.trace().unwrap();
-    trace.spans().iter().map(|span| executor.machine()[span.device].name().to_owned()).collect()
+/// Adds a task with both bodies that fills `to` from the start of `from`.
+fn add_copy<'graph, 'env>(
+    graph: &'graph mut Graph<'env>,
+    to: Words,
+    from: Words,
+) -> TaskMut<'graph, 'env, CopyAccess> {
+    graph
+        .add_with((to.overwrite(), from.read()), |(to, from)| to.copy_from_slice(&from[..to.len()]))
+        .gpu(|gpu, (mut to, from)| Ok(gpu.stream().memcpy_dtod(&from.slice(..to.len()), &mut to)?))
+}
+
+fn add_mix_of_tiles<'graph, 'env>(
+    graph: &'graph mut Graph<'env>,
+    access: TileAccess,
+    salt: u32,
+) -> TaskMut<'graph, 'env, TileAccess> {
+    graph.add_gpu(access, move |gpu, (to, from)| mix(gpu, &to, &from, salt))
+}
+
+/// Adds a task with only a GPU body, which queues nothing.
+fn add_call<'graph, 'env, A: GpuAccess + 'env>(
+    graph: &'graph mut Graph<'env>,
+    access: A,
+    mut body: impl FnMut() -> Result<(), BoxError> + Send + 'env,
+) -> TaskMut<'graph, 'env, A> {
+    graph.add_gpu(access, move |_, _| body())
 }

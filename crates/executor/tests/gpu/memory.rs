@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use executor::Graph;
 
-use crate::workload::{Workload, check_random_graphs};
+use crate::workload::Workload;
 use crate::{add_mix, builder, machine};
 
 #[test]
@@ -70,14 +70,6 @@ fn memory_is_reused_by_later_runs_and_returned_in_the_end() {
 }
 
 #[test]
-fn eviction_keeps_results_right_with_room_for_three_handles_or_two() {
-    machine().devices(2).orders(4).run_on_any_driver(|| {
-        check_random_graphs(&builder().gpu_memory(3 * 64).build().unwrap(), &[16; 8]);
-        check_random_graphs(&builder().gpu_memory(2 * 64).build().unwrap(), &[16, 16, 15, 9, 7, 3, 1]);
-    });
-}
-
-#[test]
 fn eviction_spares_the_handle_that_is_needed_soonest_and_keeps_to_the_budget() {
     machine().run(|driver| {
         let executor = builder().gpu_memory(3 * 64).strict(true).build().unwrap();
@@ -102,5 +94,36 @@ fn memory_taken_by_someone_else_is_made_up_for_by_evicting() {
         let stream = executor::gpu::cudarc::driver::CudaContext::new(0).unwrap().default_stream();
         let _hoard = stream.alloc_zeros::<u8>(4096 - 600).unwrap();
         assert!(Workload::new(7, &executor, &[64; 10], 100).run(&executor).unwrap());
+    });
+}
+
+#[test]
+fn making_room_for_a_larger_handle_does_not_block_the_thread_that_feeds_the_gpu() {
+    machine().run(|driver| {
+        let executor = builder().gpu_memory(64).strict(true).build().unwrap();
+        let mut graph = Graph::new();
+        let [small, large] = [8, 16].map(|words| graph.scratch::<u32>(words));
+        let first = graph.add_gpu(small.overwrite(), |_, _| Ok(())).id();
+        let between = graph.add(|| ()).after([first]).id();
+        let (send, paused) = std::sync::mpsc::channel();
+        let stuck = graph.add_gpu((), move |gpu, ()| {
+            driver.pause();
+            gpu.stream().alloc_zeros::<u8>(1)?;
+            Ok(send.send(())?)
+        });
+        let stuck = stuck.after([between]).id();
+        graph.add_gpu(large.overwrite(), |_, _| Ok(())).after([stuck]);
+        std::thread::scope(|scope| {
+            scope.spawn(|| executor.run(&mut graph).unwrap());
+            paused.recv().unwrap();
+            // A thread that is stuck in `cuMemFree` asks nothing.
+            let polls = driver.calls("cuEventQuery");
+            while driver.calls("cuEventQuery") < polls + 100 {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            assert_eq!(driver.calls("cuMemFree"), 0);
+            driver.resume();
+        });
+        assert_eq!(driver.calls("cuMemFree"), 1);
     });
 }

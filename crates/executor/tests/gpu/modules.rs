@@ -79,10 +79,23 @@ fn a_kernel_that_cannot_be_had_is_named_with_the_reason() {
 fn source_is_compiled_where_nvrtc_is_installed_and_is_otherwise_an_error_that_says_so() {
     machine().run_on_any_driver(|| {
         let outcome = launch(&builder().gpus([0]).build().unwrap(), || Module::from_cuda(source()), "seven");
-        // SAFETY: it loads NVIDIA's library, whose initialisers are sound.
-        match unsafe { executor::gpu::cudarc::nvrtc::sys::is_culib_present() } {
+        match executor::gpu::find_library("nvrtc") {
             true => outcome.unwrap(),
             false => assert!(outcome.unwrap_err().contains("needs NVRTC")),
         }
+    });
+}
+
+#[test]
+fn loading_a_module_is_not_learned_as_its_tasks_time() {
+    machine().run(|_| {
+        let executor = builder().build().unwrap();
+        let mut graph = Graph::new();
+        graph.add_gpu((), |gpu, ()| gpu.kernel(PTX, "seven").map(drop)).task_type("t");
+        executor.run(&mut graph).unwrap();
+        assert_eq!(executor.costs().estimate("t", "gpu"), None);
+        graph.set_tracing(true);
+        (0..2).for_each(|_| _ = executor.run(&mut graph).unwrap());
+        assert!(executor.costs().estimate("t", "gpu").unwrap() < 1e-3);
     });
 }

@@ -2,22 +2,7 @@ use std::sync::mpsc;
 
 use executor::Graph;
 
-use crate::workload::check_random_graphs;
 use crate::{add_mix, builder, machine, mix};
-
-#[test]
-fn random_graphs_on_cpus_and_gpus_match_a_serial_run() {
-    machine().devices(3).orders(4).run_on_any_driver(|| {
-        check_random_graphs(&builder().build().unwrap(), &[8, 8, 8, 40, 1, 0]);
-    });
-}
-
-#[test]
-fn strict_replay_matches_a_serial_run() {
-    machine().devices(2).orders(2).run_on_any_driver(|| {
-        check_random_graphs(&builder().strict(true).build().unwrap(), &[8; 5]);
-    });
-}
 
 #[test]
 fn leaving_out_one_wait_gives_a_wrong_result() {

@@ -171,3 +171,30 @@ fn a_body_that_cannot_be_captured_is_launched_as_usual_with_the_reason_in_the_lo
         }
     });
 }
+
+#[test]
+fn a_capture_that_another_thread_spoils_is_tried_again() {
+    machine().run(|driver| {
+        let executor = builder().build().unwrap();
+        let context = executor.gpu_context(0).unwrap();
+        let mut graph = Graph::new();
+        let (value, one) = (graph.buffer(vec![0]), graph.buffer(vec![1]));
+        let mut calls = 0;
+        graph.add_gpu((value.write(), one.read()), move |gpu, (value, one)| {
+            calls += 1;
+            if calls == 2 {
+                assert!(
+                    std::thread::scope(|scope| scope.spawn(|| context.synchronize()).join())
+                        .unwrap()
+                        .is_err()
+                );
+            }
+            mix(gpu, &value, &one, 0)
+        });
+        graph.set_replay(true);
+        take_log();
+        (0..4).for_each(|_| _ = executor.run(&mut graph).unwrap());
+        assert_eq!((graph.get(value), driver.calls("cuGraphLaunch")), (&[after_mixes(4)][..], 2));
+        assert!(take_log().ends_with("the capture will be tried again\n"));
+    });
+}

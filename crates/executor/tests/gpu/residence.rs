@@ -1,26 +1,16 @@
 //! Where data stays between runs, and what it takes to move it.
 
-use std::time::Duration;
-
 use executor::{Error, Executor, Graph};
 use test_driver::{Driver, Setup};
 
-use crate::workload::{Options, Workload};
-use crate::{Words, add_mix, builder, kernels, machine, places};
+use crate::suite::{counter, places};
+use crate::{add_mix, builder, kernels, machine};
 
 /// The bytes that go up, down and between GPUs meanwhile.
 pub fn moved<T>(driver: Driver, work: impl FnOnce() -> T) -> [u64; 3] {
     let before = driver.bytes_moved();
     work();
     std::array::from_fn(|way| driver.bytes_moved()[way] - before[way])
-}
-
-/// Each run turns every word `w` of the first handle into `31 w + 1`.
-fn counter(words: usize) -> (Graph<'static>, Words, Words) {
-    let mut graph = Graph::new();
-    let (value, one) = (graph.buffer(vec![0; words]), graph.buffer(vec![1; words]));
-    add_mix(&mut graph, value, one, 0).on("gpu0");
-    (graph, value, one)
 }
 
 #[test]
@@ -109,41 +99,6 @@ fn parts_and_their_whole_share_one_block_and_move_apart() {
         graph.add_with(parts[2].write(), |part| part.fill(9));
         assert_eq!(moved(driver, || executor.run(&mut graph).unwrap()), [80, 8, 0]);
         assert_eq!(graph.take(value), [1, 1, 1, 1, 32, 32, 32, 32, 9, 9]);
-    });
-}
-
-#[test]
-fn a_resident_value_survives_eviction_its_executor_and_its_graph() {
-    machine().run_on_any_driver(|| {
-        let tight = || builder().gpus([0]).gpu_memory(80).build().unwrap();
-        let (executor, mut outside) = (tight(), [0; 10]);
-        let mut graph = Graph::new();
-        let (value, one) = (graph.borrow(&mut outside[..]), graph.buffer(vec![1; 10]));
-        add_mix(&mut graph, value, one, 0);
-        graph.add_gpu(value.write(), |_, _| Ok(()));
-        graph.make_resident(value);
-        executor.run(&mut graph).unwrap();
-        executor.run(counter(10).0).unwrap();
-        executor.run(&mut graph).unwrap();
-        let second = tight();
-        second.run(&mut graph).unwrap();
-        drop(second);
-        executor.run(&mut graph).unwrap();
-        drop(graph);
-        assert_eq!(outside, [((31 + 1) * 31 + 1) * 31 + 1; 10]);
-    });
-}
-
-#[test]
-fn an_executor_without_gpus_takes_over_a_resident_value() {
-    machine().run_on_any_driver(|| {
-        let mut graph = Graph::new();
-        let (value, one) = (graph.buffer(vec![0]), graph.buffer(vec![1]));
-        add_mix(&mut graph, value, one, 0).cost(Duration::from_secs(100)).gpu_cost(Duration::ZERO);
-        graph.make_resident(value);
-        let (with, without) = (builder().build().unwrap(), builder().gpus([]).build().unwrap());
-        [&with, &without, &with].into_iter().for_each(|executor| _ = executor.run(&mut graph).unwrap());
-        assert_eq!(graph.get(value), [32 * 31 + 1]);
     });
 }
 
@@ -243,27 +198,5 @@ fn a_pinned_buffer_needs_no_staging_and_works_with_no_gpu() {
         let mut graph = Graph::new();
         let plain = graph.pinned_buffer::<u8>(&builder().gpus([]).build().unwrap(), 3);
         assert_eq!(graph.get(plain), [0; 3]);
-    });
-}
-
-#[test]
-fn random_graphs_with_every_kind_of_handle_match_a_serial_program_over_many_runs() {
-    machine().devices(2).orders(4).run_on_any_driver(|| {
-        for memory in [1 << 19, 3 * 64] {
-            let executor = builder().gpu_memory(memory).build().unwrap();
-            // Several graphs take turns, and so evict each other.
-            let options = |seed| Options { varied: true, replays: seed % 3 == 0 };
-            let mut workloads: Vec<_> = (0..12)
-                .map(|seed| Workload::with(seed, &executor, &[16, 16, 16, 12, 8], 25, options(seed)))
-                .collect();
-            for round in 0..5 {
-                for (seed, workload) in workloads.iter_mut().enumerate() {
-                    assert!(
-                        workload.run_on(&executor, round).unwrap(),
-                        "seed {seed}, round {round}, {memory} bytes"
-                    );
-                }
-            }
-        }
     });
 }

@@ -1,8 +1,9 @@
 //! Allocation and copies.
 //!
 //! Pinned memory is read and written when the stream gets there. Pageable memory is read during
-//! the call, and a copy into it returns only when it is done. Freeing waits for nothing, which
-//! the documentation allows, so queued work that still uses the memory faults.
+//! the call, and a copy into it returns only when it is done. The documentation lets
+//! `cuMemFree` wait for the device or not. Here it does the worse of both: queued work that still
+//! uses the memory faults, and the call then waits for all of the device's work.
 
 use std::sync::Arc;
 
@@ -53,8 +54,11 @@ export! {
     }
 
     fn cuMemFree_v2(state, address: u64) {
-        state.device()?;
-        state.memory.free(address)
+        let device = state.device()?;
+        let ends = state.queues.ends_on(device);
+        require(!state.script.paused || ends.iter().all(|&end| state.queues.reached(end)), PAUSED)?;
+        state.memory.free(address)?;
+        state.wait_for(device, ends)
     }
 
     fn cuMemAllocAsync(state, address: Out<u64>, size: usize, stream: Handle) {

@@ -84,12 +84,14 @@ export! {
 
     fn cuDeviceGetName(state, name: *mut c_char, size: i32, device: i32) {
         state.card(device)?;
+        let text = state.script.pose.as_ref().map_or("hetsched test driver", |(_, name)| name);
         // SAFETY: the caller gives the buffer's size.
-        unsafe { put_text(name, size, "hetsched test driver") }
+        unsafe { put_text(name, size, text) }
     }
 
     fn cuDeviceGetPCIBusId(state, address: *mut c_char, size: i32, device: i32) {
         let text = format!("0000:{:02X}:00.0", bus(state.card(device)?));
+        let text = state.script.pose.clone().map_or(text, |(pci, _)| pci);
         // SAFETY: the caller gives the buffer's size.
         unsafe { put_text(address, size, &text) }
     }

@@ -10,12 +10,18 @@ use crate::ptx;
 use crate::state::Handle;
 use crate::status::*;
 
+/// That of CUDA 12.0, which this driver claims to be.
+const NEWEST_PTX: f64 = 8.0;
+
 export! {
     fn cuModuleLoadData(state, module: Out<Handle>, image: *const c_char) {
         let device = state.device()?;
         // SAFETY: PTX is passed as a C string.
         let text = unsafe { CStr::from_ptr(image) }.to_string_lossy();
         // There is no machine code, so the magic number and then PTX stands for a cubin.
+        let version = text.split_whitespace().skip_while(|&word| word != ".version").nth(1);
+        let is_too_new = version.and_then(|version| version.parse::<f64>().ok()).is_some_and(|version| version > NEWEST_PTX);
+        require(!is_too_new || text.starts_with("\x7fELF"), UNSUPPORTED_PTX_VERSION)?;
         let text = text.trim_start_matches("\x7fELF");
         let mut functions = HashMap::new();
         for (name, kernel) in ptx::parse(text).ok_or(INVALID_PTX)? {

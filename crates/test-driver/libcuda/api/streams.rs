@@ -80,13 +80,14 @@ export! {
     fn cuCtxSynchronize(state) {
         let device = state.device()?;
         state.graphs.forbid_on_thread()?;
+        state.graphs.forbid_on_device(device)?;
         state.wait_for(device, state.queues.ends_on(device))
     }
 
     fn cuEventCreate(state, event: Out<Handle>, flags: u32) {
         require(flags < 8, INVALID_VALUE)?;
         let (device, handle) = (state.device()?, state.new_handle());
-        state.queues.events.insert(handle, Event { device, timed: flags & DISABLE_TIMING == 0, point: None, captured: None });
+        state.queues.events.insert(handle, Event { device, timed: flags & DISABLE_TIMING == 0, loads: 0, point: None, captured: None });
         put(&mut event, handle)
     }
 
@@ -102,6 +103,7 @@ export! {
             return Ok(());
         }
         state.queues.push(stream, Step::Run(Arc::new(|_| Ok(()))));
+        state.event(event)?.loads = state.script.calls("cuModuleLoadData");
         state.event(event)?.point = Some(state.queues.end_of(stream));
         Ok(())
     }
@@ -118,10 +120,11 @@ export! {
         state.wait_for(device, point)
     }
 
-    // Not a time: each step that ran in between counts as a microsecond.
+    // Not a time: each step that ran in between counts as a microsecond, and each module that was loaded as a second.
     fn cuEventElapsedTime(state, milliseconds: Out<f32>, start: Handle, end: Handle) {
         require(state.event(start)?.device == state.event(end)?.device, INVALID_HANDLE)?;
         let ticks = state.tick_of(end)? as f64 - state.tick_of(start)? as f64;
-        put(&mut milliseconds, (ticks / 1000.0) as f32)
+        let loads = state.event(end)?.loads as f64 - state.event(start)?.loads as f64;
+        put(&mut milliseconds, (ticks / 1000.0 + loads * 1000.0) as f32)
     }
 }
