@@ -110,8 +110,17 @@ impl Args {
         self.load(&SiteChoice::Here(self.hardware()))
     }
 
+    /// The same, with a pipeline's ranges of cores as it states them.
+    pub fn load_as_stated(&self) -> Result<Loaded> {
+        self.load_for(&SiteChoice::Here(self.hardware()), true)
+    }
+
     /// FILE as a problem for a site, unless it or the options describe devices.
     pub fn load(&self, site: &SiteChoice) -> Result<Loaded> {
+        self.load_for(site, false)
+    }
+
+    fn load_for(&self, site: &SiteChoice, as_stated: bool) -> Result<Loaded> {
         let (stored, file) = (StateLoader::of(&self.file), || self.file.display().to_string());
         let Input { work, machine, network } = self.read()?;
         let target = site.target(machine, network, &mut warn).map_err(|error| match error {
@@ -128,7 +137,7 @@ impl Args {
             Work::Pipeline(pipeline) => {
                 let mut inspection =
                     Inspection::new(pipeline, stored, &self.overrides.overrides()).with_context(file)?;
-                let (problem, description) = inspection.problem(target).with_context(file)?;
+                let (problem, description) = inspection.problem(target, as_stated).with_context(file)?;
                 pipeline::print_warnings(&mut inspection);
                 Ok(Loaded { problem, pipeline: Some((inspection, description)) })
             }
@@ -152,8 +161,8 @@ impl Loaded {
     /// A pipeline's plan as a run would have it. See [`Description::refine`].
     pub fn refine(&self, plan: Plan, may_reorder: bool) -> Plan {
         self.mark_assumed(match self.description() {
-            Some(description) => description.refine(&self.problem, plan, may_reorder),
-            None => plan,
+            Some(description) if may_reorder => description.refine(&self.problem, plan),
+            _ => plan,
         })
     }
 

@@ -6,7 +6,9 @@
 //!    and the run is keeping to the plan.
 //! 4. A device with room left takes a task from another's queue if the task would end sooner, and its
 //!    outputs arrive sooner too.
-//! 5. A task that holds limits joins its queue once it has their units, which go in the plan's order.
+//! 5. A task that holds limits joins its queue once it has their units, which go in the plan's order and are
+//!    kept as room is in 3.
+//! 6. A task with a range of cores starts on fewer than planned if it ends sooner than by waiting for the rest.
 //!
 //! Its caller says when a task is ready: only the table of tasks knows that.
 
@@ -16,12 +18,12 @@ mod queue;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use taskgraph::{DeviceId, Plan, Problem, TaskId};
+use taskgraph::{DeviceId, Needs, Placement, Plan, Problem, TaskId};
 
 pub use self::gated::{Gatekeeper, NoGate};
 use self::queue::{Amount, Holder, Queue, Reservation, claims};
 use super::pace::SHORT;
-pub(crate) use crate::limits::Limits;
+use crate::limits::Limits;
 
 /// How many of a device's ready tasks may be passed over in search of one that fits.
 const BACKFILL_DEPTH: usize = 256;
@@ -60,6 +62,8 @@ pub struct Dispatcher {
     ready: usize,
     queues: Vec<Queue>,
     limits: Limits,
+    /// For each task that has a range, the cores that it runs on or is to; empty if the plan chose none.
+    cores: Vec<u32>,
     /// The positions of ready tasks that hold no core, and have their units.
     coreless: BTreeSet<usize>,
     pub(crate) senders: Vec<Sender>,
@@ -75,12 +79,12 @@ pub(crate) struct Sender {
 
 impl Dispatcher {
     /// Every task begins as waiting.
-    pub fn new(problem: Problem, plan: Plan, limits: Limits, origin: f64, informed: bool) -> Self {
-        Self { origin, informed, reserves: true, ..Self::greedy(plan.order(&problem), problem, plan, limits) }
+    pub fn new(problem: Problem, plan: Plan, origin: f64, informed: bool) -> Self {
+        Self { origin, informed, reserves: true, ..Self::greedy(plan.order(&problem), problem, plan) }
     }
 
     /// One that keeps no room for any task: whatever is ready and fits starts, by its place in `order`.
-    pub fn greedy(order: Vec<TaskId>, problem: Problem, plan: Plan, limits: Limits) -> Self {
+    pub fn greedy(order: Vec<TaskId>, problem: Problem, plan: Plan) -> Self {
         let room =
             |device: &taskgraph::Device| Queue::new(Amount::new(device.cores(), device.memory().ceil()));
         let mut queues: Vec<_> = problem.machine().devices().iter().map(room).collect();
@@ -91,7 +95,10 @@ impl Dispatcher {
             queue.planned.push(position);
             queue.free = queue.free - Amount::new(0, problem.needs(task, plan[task].device).resident);
         }
+        let chosen = problem.tasks().filter(|_| problem.chooses_cores());
         Self {
+            limits: Limits::new(&problem, &order),
+            cores: chosen.map(|task| plan[task].cores().unwrap_or(0)).collect(),
             problem,
             plan,
             origin: 0.0,
@@ -103,36 +110,61 @@ impl Dispatcher {
             states,
             ready: 0,
             queues,
-            limits,
             coreless: BTreeSet::new(),
             senders: Vec::new(),
         }
     }
 
-    /// What a task holds on a device, and then on that device's host.
-    fn claims(&self, task: TaskId, device: DeviceId) -> impl Iterator<Item = (usize, Amount)> + use<> {
-        let is_coreless = self.is_coreless(task);
-        claims(&self.problem, task, device).map(move |(queue, mut amount)| {
-            if is_coreless {
-                amount.cores = 0;
-            }
-            (queue, amount)
-        })
+    /// The cores of its range that a task has on a device, if the plan chose them.
+    fn chosen_cores(&self, task: TaskId, device: DeviceId) -> Option<u32> {
+        let cores = *self.cores.get(task.index())?;
+        let (least, most) = self.problem.core_range(task, device).into_inner();
+        Some(cores.clamp(least, most))
     }
 
-    /// Whether a task holds no core, though the planner has had to give it one.
-    pub fn is_coreless(&self, task: TaskId) -> bool {
-        self.limits.is_coreless(task)
+    /// What a task holds on a device: as it was booked, or else as planned.
+    pub fn needs(&self, task: TaskId, device: DeviceId) -> Needs {
+        match self.chosen_cores(task, device) {
+            Some(cores) => self.problem.needs_with(task, device, cores),
+            None => self.problem.needs(task, device),
+        }
+    }
+
+    /// The seconds that it takes there, if it can run there.
+    pub fn cost(&self, task: TaskId, device: DeviceId) -> Option<f64> {
+        match self.chosen_cores(task, device) {
+            Some(cores) => self.problem.cost_with(task, device, cores),
+            None => self.problem.cost(task, device),
+        }
+    }
+
+    /// A placement with the cores that the task has on that device.
+    pub(crate) fn placement(&self, task: TaskId, device: DeviceId, start: f64, end: f64) -> Placement {
+        let placement = Placement::new(device, start, end);
+        self.chosen_cores(task, device).map_or(placement, |cores| placement.with_cores(cores))
+    }
+
+    /// What a task holds on a device, and then on that device's host.
+    fn claims(&self, task: TaskId, device: DeviceId) -> impl Iterator<Item = (usize, Amount)> + use<> {
+        claims(self.needs(task, device), device, self.problem.host(device))
+    }
+
+    /// Puts a ready task that has its units in line for a device.
+    fn queue_up(&mut self, task: TaskId, position: usize) {
+        let device = self.plan[task].device;
+        if self.problem.needs(task, device).cores == 0 {
+            self.coreless.insert(position);
+        } else {
+            self.queues[device.index()].ready.insert(position);
+        }
     }
 
     /// Hands out units of limits, and books the tasks that need nothing else but memory.
     fn dispatch_limited(&mut self, now: f64, gate: &mut impl Gatekeeper) -> Vec<(TaskId, DeviceId)> {
-        while let Some((position, task)) = self.limits.grant() {
-            if self.is_coreless(task) {
-                self.coreless.insert(position);
-            } else {
-                self.queues[self.plan[task].device.index()].ready.insert(position);
-            }
+        while let Some((position, task)) = self.limits.grant(|position| {
+            self.informed && now < awaited_until(&self.plan, self.origin, self.order[position])
+        }) {
+            self.queue_up(task, position);
         }
         let mut started = Vec::new();
         for task in Vec::from_iter(self.coreless.iter().map(|&position| self.order[position])) {
@@ -178,7 +210,7 @@ impl Dispatcher {
             }
             let task = self.order[position];
             let device = DeviceId::new(queue);
-            if !self.admits(task, device, now, gate) {
+            if !self.admits(task, device, now, gate) && !self.narrow(task, device, now, gate) {
                 self.reserve(task, device, now);
                 passed += 1;
             } else if let Some(device) = self.offer(task, device, now, gate) {
@@ -198,7 +230,7 @@ impl Dispatcher {
         }
         for thief in self.problem.devices() {
             while let Some(task) = self.worth_taking(thief, &queued, now, gate)
-                && gate.admit(&self.problem, task, &[thief]).is_some()
+                && gate.admit(self, task, &[thief]).is_some()
             {
                 self.book(task, thief, now);
                 started.push((task, thief));
@@ -227,8 +259,8 @@ impl Dispatcher {
             let others = || self.queues.iter().max_by_key(|queue| queue.ready.len())?.ready.last();
             let Some(&position) = self.queues[index].ready.first().or_else(others) else { break };
             let task = self.order[position];
-            let needs = self.problem.needs(task, device);
-            if self.problem.cost(task, device).is_none_or(|cost| cost > longest)
+            let needs = self.needs(task, device);
+            if self.cost(task, device).is_none_or(|cost| cost > longest)
                 || (needs.cores, needs.memory, needs.resident) != (1, 0.0, 0.0)
             {
                 break;
@@ -239,8 +271,28 @@ impl Dispatcher {
         booked
     }
 
+    /// Gives a task just the cores that are free, if it fits with those and ends no later than by waiting for more.
+    fn narrow(&mut self, task: TaskId, device: DeviceId, now: f64, gate: &impl Gatekeeper) -> bool {
+        let queue = &self.queues[device.index()];
+        let free = u32::try_from(queue.free.cores).unwrap_or(0);
+        let Some(planned) = self.chosen_cores(task, device) else { return false };
+        if !(self.problem.needs(task, device).cores..planned).contains(&free) {
+            return false;
+        }
+        let room_at =
+            self.claims(task, device).map(|(_, amount)| queue.room_at(amount, now)).fold(now, f64::max);
+        let end_after_waiting = self.cost(task, device).map(|cost| room_at + cost);
+        self.cores[task.index()] = free;
+        let is_better = self.cost(task, device).map(|cost| now + cost) <= end_after_waiting
+            && self.admits(task, device, now, gate);
+        if !is_better {
+            self.cores[task.index()] = planned;
+        }
+        is_better
+    }
+
     fn admits(&self, task: TaskId, device: DeviceId, now: f64, gate: &impl Gatekeeper) -> bool {
-        let Some(cost) = self.problem.cost(task, device) else { return false };
+        let Some(cost) = self.cost(task, device) else { return false };
         let mut upcoming = self.upcoming(device, now);
         self.claims(task, device).all(|(queue, amount)| {
             let is_gated = gate.keeps(DeviceId::new(queue));
@@ -259,7 +311,7 @@ impl Dispatcher {
     /// The room to keep for a device's next task, if that is not ready but should be soon.
     fn upcoming(&self, device: DeviceId, now: f64) -> Option<Reservation> {
         let task = self.order[*self.queues[device.index()].planned.last()?];
-        let at = self.origin + self.plan[task].start * 1.02 + NOISE;
+        let at = awaited_until(&self.plan, self.origin, task);
         let (_, amount) = self.claims(task, device).next()?;
         (self.informed && self.states[task.index()] == State::Waiting && now < at)
             .then_some(Reservation { at, amount })
@@ -306,7 +358,7 @@ impl Dispatcher {
             self.problem.needs(task, thief).resident == 0.0
                 && !(gate.keeps(thief) && gate.is_wide(task))
                 && self.admits(task, thief, now, gate)
-                && self.problem.cost(task, thief).is_some_and(|cost| {
+                && self.cost(task, thief).is_some_and(|cost| {
                     let end_there = end_there();
                     let transfers = || self.transfer_time(task, thief) + self.output_delay(task, thief);
                     now + cost < end_there && now + cost + transfers() < end_there
@@ -347,7 +399,7 @@ impl Dispatcher {
     pub fn book(&mut self, task: TaskId, device: DeviceId, now: f64) {
         self.withdraw(task);
         self.limits.take(task);
-        let due = now + self.problem.cost(task, device).unwrap_or(0.0);
+        let due = now + self.cost(task, device).unwrap_or(0.0);
         for (queue, amount) in self.claims(task, device) {
             self.queues[queue].free = self.queues[queue].free - amount;
             self.queues[queue].holders.push(Holder { task, amount, due });
@@ -357,6 +409,7 @@ impl Dispatcher {
 
     fn leave_queue(&mut self, task: TaskId, state: State) {
         self.states[task.index()] = state;
+        self.limits.expect_no_more(task, self.positions[task.index()]);
         let gone = |position: usize| {
             !matches!(self.states[self.order[position].index()], State::Waiting | State::Ready)
         };
@@ -400,7 +453,7 @@ impl Dispatcher {
             self.states[task.index()] = State::Ready;
             self.ready += 1;
             if !self.limits.enqueue(task, position) {
-                self.queues[self.plan[task].device.index()].ready.insert(position);
+                self.queue_up(task, position);
             }
         }
     }
@@ -439,6 +492,11 @@ impl Dispatcher {
             self.has_unstarted().then(|| self.origin + self.plan.makespan() + self.lateness(now).max(0.0));
         self.running().map(|holder| holder.end(now)).chain(planned).fold(now, f64::max)
     }
+}
+
+/// Room is kept for a task that is not ready until this time of the run, a little after its planned start.
+fn awaited_until(plan: &Plan, origin: f64, task: TaskId) -> f64 {
+    origin + plan[task].start * 1.02 + NOISE
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use taskgraph::{DeviceId, Plan, Problem, TaskId};
 
-use crate::dispatcher::Gatekeeper;
+use crate::dispatcher::{Dispatcher, Gatekeeper};
 use taskgraph::GPU;
 
 /// The positions in the plan of one card's tasks that have not ended.
@@ -48,7 +48,7 @@ impl PlannedCards {
 }
 
 impl Gatekeeper for PlannedCards {
-    fn admit(&mut self, _: &Problem, task: TaskId, devices: &[DeviceId]) -> Option<DeviceId> {
+    fn admit(&mut self, _: &Dispatcher, task: TaskId, devices: &[DeviceId]) -> Option<DeviceId> {
         let device = *devices.first()?;
         let Some(unfinished) = self.cards.get(&device) else { return Some(device) };
         let (position, planned) = &self.tasks[&task];

@@ -63,6 +63,11 @@ impl<'a> Rehearsal<'a> {
         rehearsal
     }
 
+    /// Knows what each task has been given.
+    pub fn dispatcher(&self) -> &Dispatcher {
+        &self.dispatcher
+    }
+
     /// When the next thing happens, unless all is over.
     pub fn next_time(&self) -> Option<f64> {
         self.coming.peek().map(|Reverse((bits, ..))| f64::from_bits(*bits))
@@ -87,9 +92,9 @@ impl<'a> Rehearsal<'a> {
             match step {
                 Step::Ready => continue,
                 Step::Start => {
-                    let seconds =
-                        (self.actual)(task, self.dispatcher.problem.cost(task, device).unwrap_or(0.0));
-                    *placement = Placement::new(device, now, now + seconds);
+                    let seconds = (self.actual)(task, self.dispatcher.cost(task, device).unwrap_or(0.0));
+                    placement.start = now;
+                    placement.end = now + seconds;
                     self.expect(now + seconds, Step::End, task);
                 }
                 Step::End => {
@@ -118,7 +123,7 @@ impl<'a> Rehearsal<'a> {
     /// A task that another device has taken waits there for its inputs.
     fn place(&mut self, task: TaskId, device: DeviceId, now: f64) {
         let start = self.arrival(task, device).max(now);
-        self.placements[task.index()] = Some(Placement::new(device, start, start));
+        self.placements[task.index()] = Some(self.dispatcher.placement(task, device, start, start));
         self.busy += 1;
         self.expect(start, Step::Start, task);
     }

@@ -7,7 +7,8 @@ use taskgraph::{DeviceId, NoPlan, Options, Plan, Problem, Scheduler, TaskId};
 use super::carry_over::Rest;
 use super::rehearsal::{AS_PLANNED, Rehearsal};
 use super::robust;
-use crate::dispatcher::{Dispatcher, Limits};
+use crate::dispatcher::Dispatcher;
+use crate::limits::shares;
 
 /// Planning with care takes some tens of microseconds a task, and is for plans that last this long a task.
 const CAREFUL_SECONDS: f64 = 0.02;
@@ -19,12 +20,12 @@ const THRIFT_SECONDS: f64 = 1.0;
 /// What a plan must heed that a [`Problem`] cannot say.
 #[derive(Clone, Debug, Default)]
 pub struct Hints {
-    /// The named limits, and who needs them.
-    pub limits: Limits,
     /// The tasks that read temporary files, each with how many of those are made or being made.
     pub temp_readers: FxHashMap<TaskId, usize>,
     /// The tasks that hold several cards.
     pub wide: crate::WideTasks,
+    /// The types that are worth a try on another number of cores.
+    pub trials: Vec<crate::Trial>,
 }
 
 /// Tasks that are running, each on the only device where it has a cost: the time that it has left.
@@ -37,6 +38,8 @@ pub fn first_plan(problem: &Problem, seed: u64, hints: &Hints, informed: bool) -
     let plan = match Heft.plan(problem).map(|plan| plan.with_lower_bound(critical_path::lower_bound(problem)))
     {
         Ok(plan) if plan.makespan() <= (1.0 + TIE) * plan.lower_bound() => plan,
+        // Cores that are chosen by guesses are soon chosen anew, and a long search would put that off.
+        Ok(plan) if !informed && problem.chooses_cores() => plan,
         _ => Best.schedule(problem, &Options::new().with_seed(seed))?,
     };
     if !repays_care(problem, &plan, informed) {
@@ -44,8 +47,8 @@ pub fn first_plan(problem: &Problem, seed: u64, hints: &Hints, informed: bool) -
     }
     let name = plan.algorithm().to_owned();
     let bound = plan.lower_bound();
-    let plans = [plan].into_iter().chain(list(problem, &[], &[]).ok()).chain(busiest(problem, &[], hints));
-    let best = robust::choose(problem, plans.collect(), &[], hints);
+    let plans = [plan].into_iter().chain(list(problem, &[], &[]).ok()).chain(busiest(problem, &[]));
+    let best = robust::choose(problem, plans.collect(), &[]);
     Ok(complete(problem, best, (name, bound), &[], hints))
 }
 
@@ -58,8 +61,8 @@ pub fn next_plan(rest: &Rest, hints: &Hints, informed: bool) -> Result<Plan, NoP
     }
     let name = plan.algorithm().to_owned();
     let kept = former.iter().filter_map(|former| around(problem, running).retime(former).ok());
-    let plans = kept.chain([plan]).chain(busiest(problem, running, hints));
-    let best = robust::choose(problem, plans.collect(), running, hints);
+    let plans = kept.chain([plan]).chain(busiest(problem, running));
+    let best = robust::choose(problem, plans.collect(), running);
     Ok(complete(problem, best, (name, 0.0), running, hints))
 }
 
@@ -68,11 +71,11 @@ pub fn repays_care(problem: &Problem, plan: &Plan, informed: bool) -> bool {
     informed && plan.makespan() >= CAREFUL_SECONDS * problem.task_count() as f64
 }
 
-/// A plan that keeps to the limits, keeps accelerators and limits busy, and keeps few temporary files.
+/// A plan that keeps accelerators and limits busy, and keeps few temporary files.
 pub fn improve(problem: &Problem, plan: Plan, running: &Running, hints: &Hints) -> Plan {
     let label = (plan.algorithm().to_owned(), plan.lower_bound());
-    let plans = [plan].into_iter().chain(busiest(problem, running, hints));
-    let best = shortest(plans.map(|plan| within_limits(problem, plan, running, hints)));
+    let plans = [plan].into_iter().chain(busiest(problem, running));
+    let best = shortest(plans);
     complete(problem, best, label, running, hints)
 }
 
@@ -82,8 +85,8 @@ pub fn shortest(plans: impl IntoIterator<Item = Plan>) -> Plan {
 }
 
 /// A plan that keeps accelerators and limits busy, if there are any.
-fn busiest(problem: &Problem, running: &Running, hints: &Hints) -> Option<Plan> {
-    let tails = backlogs(problem, &hints.limits);
+fn busiest(problem: &Problem, running: &Running) -> Option<Plan> {
+    let tails = backlogs(problem);
     if tails.is_empty() {
         return None;
     }
@@ -98,9 +101,6 @@ fn complete(
     running: &Running,
     hints: &Hints,
 ) -> Plan {
-    let tried = |tails: &[(TaskId, f64)]| {
-        Some(within_limits(problem, list(problem, running, tails).ok()?, running, hints))
-    };
     let (readers, step) = depth_first(problem, &hints.temp_readers);
     let cores: usize = problem.machine().devices().iter().map(|device| device.cores() as usize).sum();
     let longest = best.makespan() + (TIE * best.makespan()).max(THRIFT_SECONDS);
@@ -108,15 +108,13 @@ fn complete(
     let late_readers = std::iter::successors(Some(0), |&late| Some(cores.max(2 * late)));
     for early in late_readers.map(|late| readers.len().saturating_sub(late)).take_while(|&early| early > 1) {
         let tails: Vec<_> = (0..early).map(|turn| (readers[turn], (early - turn) as f64 * step)).collect();
-        if let Some(thriftier) = tried(&tails).filter(|plan| plan.makespan() <= longest) {
+        if let Some(thriftier) = list(problem, running, &tails).ok().filter(|plan| plan.makespan() <= longest)
+        {
             best = thriftier;
             break;
         }
     }
-    // The bound took each task to hold a core.
-    let bound =
-        if hints.limits.has_coreless() { critical_path::CriticalPath::new(problem).length() } else { bound };
-    let (best, _) = hints.wide.make_room(problem, best, running, &hints.limits);
+    let (best, _) = hints.wide.make_room(problem, best, running);
     Plan::new(name, best.placements().into()).with_lower_bound(bound)
 }
 
@@ -132,27 +130,23 @@ pub fn around<'a>(problem: &'a Problem, running: &Running) -> Replan<'a> {
     })
 }
 
-/// Planners know nothing of limits, so their plan gives the order, and the dispatcher the times.
-pub fn within_limits(problem: &Problem, plan: Plan, running: &Running, hints: &Hints) -> Plan {
-    if hints.limits.is_empty() { plan } else { rehearsed(problem, plan, running, hints) }
-}
-
 /// The plan's order, with the times that the dispatcher would give it.
-pub fn rehearsed(problem: &Problem, plan: Plan, running: &Running, hints: &Hints) -> Plan {
-    let dispatcher = Dispatcher::new(problem.clone(), plan.clone(), hints.limits.clone(), 0.0, false);
-    Rehearsal::new(dispatcher, running, AS_PLANNED).into_plan().unwrap_or(plan)
+pub fn rehearsed(problem: &Problem, plan: Plan) -> Plan {
+    let dispatcher = Dispatcher::new(problem.clone(), plan.clone(), 0.0, false);
+    Rehearsal::new(dispatcher, &[], AS_PLANNED).into_plan().unwrap_or(plan)
 }
 
 /// For each task that is best off on an accelerator or holds a limit, its rank plus the work queued there behind it.
 ///
 /// Plain HEFT places the whole first stage of a fan-out before any of the second. That takes every
 /// core of the host, and the accelerators, which need one each, idle meanwhile.
-fn backlogs(problem: &Problem, limits: &Limits) -> Vec<(TaskId, f64)> {
+fn backlogs(problem: &Problem) -> Vec<(TaskId, f64)> {
     let cards = problem.devices().filter(|&device| problem.host(device).is_some()).count() as f64;
-    if cards == 0.0 && limits.is_empty() {
+    if cards == 0.0 && problem.resources().len() == 0 {
         return Vec::new();
     }
-    let (ranks, mut on_cards, mut on_limits) = (Ranks::new(problem), 0.0, vec![0.0; limits.count()]);
+    let (ranks, mut on_cards, mut on_limits) =
+        (Ranks::new(problem), 0.0, vec![0.0; problem.resources().len()]);
     let queued = ranks.order().iter().rev().filter_map(|&task| {
         let (device, cost) = problem.costs(task).min_by(|a, b| a.1.total_cmp(&b.1))?;
         let on_card = problem.host(device).map(|_| {
@@ -162,7 +156,7 @@ fn backlogs(problem: &Problem, limits: &Limits) -> Vec<(TaskId, f64)> {
             on_cards += cost * share / cards;
             on_cards
         });
-        let on_limit = limits.shares(task).map(|(limit, share)| {
+        let on_limit = shares(problem, task).map(|(limit, share)| {
             on_limits[limit] += cost * share;
             on_limits[limit]
         });

@@ -5,10 +5,10 @@
 
 use fastrand::Rng;
 use heft::Ranks;
-use taskgraph::{Placement, Plan, Problem, TaskId};
+use taskgraph::{Plan, Problem, TaskId};
 
 use super::rehearsal::{AS_PLANNED, Rehearsal};
-use super::replan::{Hints, Running, around, shortest, within_limits};
+use super::replan::{Running, around, shortest};
 use crate::dispatcher::Dispatcher;
 
 /// In a rehearsal, each task is off by up to this share. With less, plans that are fragile win; with more,
@@ -20,20 +20,19 @@ const DRAWS: u64 = 2;
 /// The most [`work`] for which plans are rehearsed: about a tenth of a second in all.
 const MOST_WORK: usize = 100_000;
 
-/// One of `plans`, or of two more that put long tasks first. It keeps to the limits.
-pub(super) fn choose(problem: &Problem, mut plans: Vec<Plan>, running: &Running, hints: &Hints) -> Plan {
-    let within_limits = |plan| within_limits(problem, plan, running, hints);
+/// One of `plans`, or of two more that put long tasks first.
+pub(super) fn choose(problem: &Problem, mut plans: Vec<Plan>, running: &Running) -> Plan {
     if work(problem) > MOST_WORK {
-        return shortest(plans.into_iter().map(within_limits));
+        return shortest(plans);
     }
     let ranks = Ranks::new(problem);
     let first = &plans[0];
-    let more = [by_rank(problem, first, &ranks, running), greedy(problem, first, &ranks, running, hints)];
+    let more = [by_rank(problem, first, &ranks, running), greedy(problem, first, &ranks, running)];
     plans.extend(more.into_iter().flatten());
     let mut scored: Vec<(f64, Plan)> = Vec::new();
-    for plan in plans.into_iter().map(within_limits) {
+    for plan in plans {
         if scored.iter().all(|(_, other)| other.placements() != plan.placements()) {
-            scored.push((total_length(problem, &plan, running, hints), plan));
+            scored.push((total_length(problem, &plan, running), plan));
         }
     }
     scored.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a plan").1
@@ -50,22 +49,21 @@ fn work(problem: &Problem) -> usize {
 fn by_rank(problem: &Problem, plan: &Plan, ranks: &Ranks, running: &Running) -> Option<Plan> {
     let mut placements = plan.placements().to_vec();
     for (turn, &task) in ranks.order().iter().enumerate() {
-        placements[task.index()] = Placement::new(plan[task].device, turn as f64, turn as f64);
+        placements[task.index()].start = turn as f64;
     }
     around(problem, running).retime(&Plan::new(plan.algorithm(), placements)).ok()
 }
 
 /// What happens if the ready task of the highest rank starts as soon as it fits, and no room is kept for any.
-fn greedy(problem: &Problem, plan: &Plan, ranks: &Ranks, running: &Running, hints: &Hints) -> Option<Plan> {
-    let dispatcher =
-        Dispatcher::greedy(ranks.order().to_vec(), problem.clone(), plan.clone(), hints.limits.clone());
+fn greedy(problem: &Problem, plan: &Plan, ranks: &Ranks, running: &Running) -> Option<Plan> {
+    let dispatcher = Dispatcher::greedy(ranks.order().to_vec(), problem.clone(), plan.clone());
     Rehearsal::new(dispatcher, running, AS_PLANNED).into_plan()
 }
 
 /// The sum of the plan's lengths in the rehearsals. Every plan meets the same errors.
-fn total_length(problem: &Problem, plan: &Plan, running: &Running, hints: &Hints) -> f64 {
+fn total_length(problem: &Problem, plan: &Plan, running: &Running) -> f64 {
     let length = |errors: &[f64], sign: f64| {
-        let dispatcher = Dispatcher::new(problem.clone(), plan.clone(), hints.limits.clone(), 0.0, true);
+        let dispatcher = Dispatcher::new(problem.clone(), plan.clone(), 0.0, true);
         let actual = |task: TaskId, cost: f64| cost * (1.0 + sign * errors[task.index()]);
         Rehearsal::new(dispatcher, running, &actual).into_plan().map_or(f64::INFINITY, |run| run.makespan())
     };

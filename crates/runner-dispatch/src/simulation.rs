@@ -10,7 +10,7 @@ use super::carry_over::{Rest, time_left};
 use super::drift::Drift;
 use super::rehearsal::{Rehearsal, Step};
 use super::replan::{Hints, first_plan, next_plan};
-use crate::dispatcher::{Dispatcher, Limits};
+use crate::dispatcher::Dispatcher;
 
 /// The seconds that the first plan counts as having taken, and each later one for each task.
 const FIRST_EFFORT: f64 = 0.1;
@@ -79,7 +79,7 @@ impl<'a> Simulation<'a> {
             Some(None) => cost * factors[tasks[id.index()].index()],
         };
         let tick = (plan.makespan() / LOOKS).max(TICK.as_secs_f64());
-        let dispatcher = Dispatcher::new(rest.problem, plan, Limits::default(), 0.0, true);
+        let dispatcher = Dispatcher::new(rest.problem, plan, 0.0, true);
         let mut rehearsal = Rehearsal::new(dispatcher, &rest.running, &actual);
         let (mut now, mut is_over) = (0.0, vec![false; rehearsal.placements.len()]);
         let has_drifted = loop {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use taskgraph::{DeviceId, Placement, Plan, Problem, TaskId};
 
-use crate::dispatcher::Limits;
+use crate::limits::shares;
 use gpu_share::policy::Links;
 
 /// Shares that add up to a whole may pass it by this much.
@@ -51,7 +51,6 @@ impl WideTasks {
         problem: &Problem,
         plan: Plan,
         running: &[(TaskId, DeviceId)],
-        limits: &Limits,
     ) -> (Plan, FxHashMap<TaskId, Vec<DeviceId>>) {
         let mut held = FxHashMap::default();
         if self.counts.is_empty() {
@@ -60,20 +59,25 @@ impl WideTasks {
         let machine = problem.machine();
         let cards = gpu_share::cards(problem.machine());
         let device_count = machine.devices().len();
-        let mut timelines = vec![Timeline::default(); device_count + limits.count()];
+        let mut timelines = vec![Timeline::default(); device_count + problem.resources().len()];
         let mut placements = plan.placements().to_vec();
         let is_running = |task: TaskId| running.iter().any(|&(other, _)| other == task);
         let mut order = plan.order(problem);
         order.sort_by_cached_key(|&task| !is_running(task));
         for task in order {
+            // Only a task on a card moves, and its cores are not chosen.
+            let on = |device: DeviceId| {
+                if device == plan[task].device { plan[task] } else { Placement::new(device, 0.0, 0.0) }
+            };
             let claims = |device: DeviceId| {
                 let share = |on: DeviceId, cores: u32, bytes: f64| {
                     let memory = if bytes > 0.0 { bytes / machine[on].memory() } else { 0.0 };
                     (on.index(), [f64::from(cores) / f64::from(machine[on].cores()), memory])
                 };
-                let needs = problem.needs(task, device);
+                let needs = on(device).needs(problem, task);
                 let host = problem.host(device).map(|host| share(host, needs.host_cores, needs.host_memory));
-                let limited = limits.shares(task).map(|(limit, share)| (device_count + limit, [share, 0.0]));
+                let limited =
+                    shares(problem, task).map(|(limit, share)| (device_count + limit, [share, 0.0]));
                 Vec::from_iter(
                     [share(device, needs.cores, needs.memory)].into_iter().chain(host).chain(limited),
                 )
@@ -110,10 +114,12 @@ impl WideTasks {
             let waits = extra.iter().map(|card| timelines[card.index()].free_at([1.0; 2]));
             let start =
                 if is_running(task) { plan[task].start } else { waits.fold(start_on(device), f64::max) };
-            let end = start + problem.cost(task, device).unwrap_or(0.0);
+            let mut placed = on(device);
+            let end = start + placed.cost(problem, task).unwrap_or(0.0);
             let all = claims(device).into_iter().chain(extra.iter().map(|card| (card.index(), [1.0; 2])));
             all.for_each(|(at, shares)| timelines[at].hold(start, end, shares));
-            placements[task.index()] = Placement::new(device, start, end);
+            (placed.start, placed.end) = (start, end);
+            placements[task.index()] = placed;
         }
         (Plan::new(plan.algorithm(), placements).with_lower_bound(plan.lower_bound()), held)
     }

@@ -12,7 +12,7 @@ mod spec;
 mod write;
 
 pub use items::{Condition, Each, Items, Join, Source};
-pub use needs::{Need, OpenNeed, PerKind};
+pub use needs::{CoreRange, Need, OpenNeed, PerKind};
 pub use overrides::{Error, Overrides, truth};
 pub use params::{Params, Value};
 pub use read::{parse, read, read_as};

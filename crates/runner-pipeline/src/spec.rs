@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Condition, Items, OpenNeed, Params, PerKind, SlurmOptions, SlurmSettings};
+use crate::{Condition, CoreRange, Items, OpenNeed, Params, PerKind, SlurmOptions, SlurmSettings};
 
 /// The names in a table of paths, each with its positions in the list of all.
 pub type PathNames = Vec<(String, Range<usize>)>;
@@ -107,6 +107,12 @@ pub struct Extras {
     pub open_needs: Vec<OpenNeed>,
     /// What its batch jobs have in place of `[slurm]`'s options, or beside them.
     pub slurm: Option<SlurmOptions>,
+    /// The cores on a CPU, if the plan is to choose them. [`TaskSpec::cores`] then has only other kinds.
+    pub core_range: Option<CoreRange>,
+    /// The share of its time on one core that more cores of its range do not shorten.
+    pub serial: Option<f64>,
+    /// Bytes held on a CPU for each core, besides its `memory`.
+    pub memory_per_core: f64,
     /// How many whole cards of one host it holds; 0 if it does not say.
     pub gpus: u32,
     /// Whether its command on a GPU shares the card as far as measurements allow: `memory = { gpu = "auto" }`.

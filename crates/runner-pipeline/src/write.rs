@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use taskgraph::{Problem, TaskId};
 
-use crate::{Check, Command, PerKind, Pipeline, SlurmOptions, SlurmSettings, TaskSpec};
+use crate::{Check, Command, CoreRange, PerKind, Pipeline, SlurmOptions, SlurmSettings, TaskSpec};
 
 /// Writes a problem with the pipeline that it was made from, which has a task for each of the problem's.
 ///
@@ -77,6 +77,7 @@ fn add_command(entry: &mut Value, task: &TaskSpec) {
         ("prefix", list(&extras.prefix)),
         ("check", json!(check)),
         ("gpus", json!((extras.gpus > 0).then_some(extras.gpus))),
+        ("serial", json!(extras.serial)),
         ("resources", json!(table(&extras.resources))),
         ("slurm", json!(extras.slurm.as_ref().map(slurm_options))),
         ("env", json!(table(&task.env))),
@@ -94,18 +95,40 @@ fn add_command(entry: &mut Value, task: &TaskSpec) {
         entry["memory"]["gpu"] = json!("auto");
     }
 
-    // A command takes a core unless it says otherwise, so a stated 0 must stay.
-    let none_on = match &task.cores {
-        Some(PerKind::Plain(0)) => vec!["cpu"],
-        Some(PerKind::Table(cores)) => cores.iter().filter(|on| on.1 == 0).map(|on| &*on.0).collect(),
-        _ => Vec::new(),
+    restore_cores(entry, task);
+}
+
+/// The problem has the cores that fit its machine, and leaves out a `host` of 0, though a command's default is 1.
+fn restore_cores(entry: &mut Value, task: &TaskSpec) {
+    let mut cores = match entry["cores"].take() {
+        Value::Object(table) => table,
+        Value::Null => Default::default(),
+        plain => [("cpu".into(), plain)].into_iter().collect(),
     };
-    for kind in none_on {
-        if entry["cores"].is_number() {
-            entry["cores"] = json!({ "cpu": entry["cores"] });
+    let stated = match &task.cores {
+        Some(PerKind::Plain(count)) => vec![("cpu", *count)],
+        Some(PerKind::Table(counts)) => counts.iter().map(|(kind, count)| (&**kind, *count)).collect(),
+        None => Vec::new(),
+    };
+    for (kind, count) in stated {
+        if count == 0 || (["cpu", "host"].contains(&kind) && (count > 1 || cores.contains_key(kind))) {
+            cores.insert(kind.into(), json!(count));
         }
-        entry["cores"][kind] = json!(0);
     }
+    if let Some(range) = task.extras().core_range {
+        cores.retain(|key, _| key != "cpu" && !CoreRange::has_key(key));
+        let ends = [("min", range.min), ("max", range.max)];
+        cores.extend(ends.into_iter().filter_map(|(key, count)| Some((key.into(), json!(count?)))));
+        if range == CoreRange::default() {
+            cores.insert("cpu".into(), json!("auto"));
+        }
+    }
+    let Value::Object(entry) = entry else { return };
+    match (cores.len(), cores.get("cpu")) {
+        (0, _) => entry.shift_remove("cores"),
+        (1, Some(plain)) => entry.insert("cores".into(), plain.clone()),
+        _ => entry.insert("cores".into(), cores.into()),
+    };
 }
 
 fn list(texts: &[String]) -> Value {

@@ -7,10 +7,10 @@ use taskgraph::{Plan, Problem, Status};
 use crate::events::{Attempt, Event};
 use crate::inspect::Description;
 use crate::outcome::{Details, Ending, Outcome, TaskResult};
+use dispatch::Dispatcher;
 use dispatch::PlannedCards;
 use dispatch::TICK;
 use dispatch::{AS_PLANNED, Rehearsal, Step};
-use dispatch::{Dispatcher, Limits};
 use supervise::Signals;
 
 /// A sleep may overshoot by about this many seconds.
@@ -29,13 +29,12 @@ pub fn emulate(
     observer: &mut dyn FnMut(Event<'_>),
 ) -> Outcome {
     let spin = std::thread::available_parallelism().is_ok_and(|cpus| problem.device_count() <= cpus.get());
-    let limits = pipeline.map_or_else(Limits::default, |pipeline| pipeline.hints.limits.clone());
     let (plan, wide) = &match pipeline {
         Some(pipeline) => pipeline.with_cards(problem, plan.clone()),
         None => (plan.clone(), Default::default()),
     };
     let mut rehearsal =
-        Rehearsal::new(Dispatcher::new(problem.clone(), plan.clone(), limits, 0.0, true), &[], AS_PLANNED);
+        Rehearsal::new(Dispatcher::new(problem.clone(), plan.clone(), 0.0, true), &[], AS_PLANNED);
     rehearsal.cards = PlannedCards::new(problem, plan, wide);
     let mut attempts: Vec<Option<Attempt>> = vec![None; problem.task_count()];
     let clock = Instant::now();
@@ -68,13 +67,17 @@ pub fn emulate(
     }
     let cut_off = attempts.iter_mut().flatten().filter(|attempt| attempt.status == Status::Cancelled);
     cut_off.for_each(|attempt| attempt.end = clock.elapsed().as_secs_f64());
-    let result = |(id, attempt): (taskgraph::TaskId, Option<Attempt>)| {
+    let dispatcher = rehearsal.dispatcher();
+    let result = |(id, mut attempt): (taskgraph::TaskId, Option<Attempt>)| {
+        if let Some(attempt) = &mut attempt {
+            attempt.cores = Some(dispatcher.needs(id, attempt.device).cores);
+        }
         let device = attempt.as_ref().map_or(plan[id].device, |attempt| attempt.device);
         let details = Details {
             task_type: problem.task_type(id).into(),
             reason: None,
-            planned: plan[id],
-            predicted: problem.cost(id, device).unwrap_or(0.0) * scale,
+            planned: plan[id].with_cores(plan.needs(problem, id).cores),
+            predicted: dispatcher.cost(id, device).unwrap_or(0.0) * scale,
             attempts: attempt.into_iter().collect(),
             log: None,
         };

@@ -30,13 +30,8 @@ pub enum Error {
     #[error(transparent)]
     Machine(#[from] host::Error),
     /// No device can run a task.
-    #[error("{cause}{}", if *lacks_cores { "; with --jobs N, no task gets more than N cores" } else { "" })]
-    Unfit {
-        /// Which task, and why.
-        cause: taskgraph::Error,
-        /// Whether it asks for more cores than any CPU device has.
-        lacks_cores: bool,
-    },
+    #[error(transparent)]
+    Unfit(taskgraph::Error),
     /// The planner found no plan.
     #[error(transparent)]
     NoPlan(#[from] taskgraph::NoPlan),

@@ -73,7 +73,7 @@ pub struct Attempt {
     pub end: f64,
     /// How it ended. One that a backend gave back before it began has not run.
     pub status: Status,
-    /// The CPU cores that were booked for it. Those of an earlier run's attempt may not be known.
+    /// The cores that it held on its device. Those of an earlier run's attempt may not be known.
     pub cores: Option<u32>,
     /// The seconds that its processes spent on CPUs, where that was measured.
     pub cpu_seconds: Option<f64>,

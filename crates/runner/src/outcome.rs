@@ -142,6 +142,7 @@ impl Outcome {
             if let Some(last) = details.attempts.last() {
                 (span.device, span.start, span.end) = (last.device, last.start, last.end);
                 span.peak_memory = last.peak_memory;
+                span.cores = last.cores;
             }
             span.status = details.status();
             span

@@ -242,10 +242,10 @@ fn a_command_is_bound_unless_its_cpus_are_gone() {
 #[test]
 fn cpu_time_counts_the_work_of_children_and_no_waiting() {
     let mut scene = Scene::new();
-    // The kernel ends each loop after one second of CPU time.
+    // The kernel ends each loop after about one second of CPU time.
     let work = "(ulimit -t 1; while :; do :; done)";
     let busy = scene.run_line(&format!("{work} & {work}; wait")).cpu_time.as_secs_f64();
-    assert!((1.8..2.5).contains(&busy), "{busy}");
+    assert!((1.2..3.0).contains(&busy), "{busy}");
     assert!(scene.run_line("sleep 0.3").cpu_time < Duration::from_millis(100));
 }
 

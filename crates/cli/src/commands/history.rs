@@ -14,7 +14,7 @@ use crate::terminal::{self, count, label, padded, seconds, widest};
 /// Runs shown to a person. JSON has them all.
 const SHOWN: usize = 20;
 
-/// List earlier runs, and the times and peak memory of each type of task
+/// List earlier runs, and the times, peak memory and use of cores of each type of task
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -34,6 +34,7 @@ pub fn main(args: Args, json: bool) -> Outcome {
     }
     print_runs(&mut out, &runs)?;
     print_types(&mut out, &types)?;
+    terminal::learned_cores(&mut out, &types)?;
     out.flush()?;
     Ok(ExitCode::SUCCESS)
 }

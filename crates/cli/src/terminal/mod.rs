@@ -1,10 +1,12 @@
 //! Plans, as a person at a terminal reads them.
 
+mod cores;
 mod gantt;
 mod summary;
 
 use std::io::{BufWriter, Write};
 
+pub use cores::learned_cores;
 pub use gantt::gantt;
 pub use summary::{headline, summary};
 

@@ -41,6 +41,8 @@ class TaskResult:
     log: Path | None = None
     gathers: list[dict[str, Any]] = field(default_factory=list)
     """With `gathers=True` in a dry run: each `template` that it gathers, with its `values`."""
+    cores: int | None = None
+    cpu_seconds: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 //! Devices whose room is not the dispatcher's to count: a gate has the last word on what starts there.
 
-use taskgraph::{DeviceId, Problem, TaskId};
+use taskgraph::{DeviceId, TaskId};
 
 use super::Dispatcher;
 
@@ -15,7 +15,7 @@ pub trait Gatekeeper {
     }
 
     /// Gives a task one of `devices`, of which the first is preferred, or refuses it for now.
-    fn admit(&mut self, problem: &Problem, task: TaskId, devices: &[DeviceId]) -> Option<DeviceId>;
+    fn admit(&mut self, dispatcher: &Dispatcher, task: TaskId, devices: &[DeviceId]) -> Option<DeviceId>;
 
     /// Whether a task needs several devices, and so cannot be particular.
     fn is_wide(&self, _task: TaskId) -> bool {
@@ -31,7 +31,7 @@ pub trait Gatekeeper {
 pub struct NoGate;
 
 impl Gatekeeper for NoGate {
-    fn admit(&mut self, _: &Problem, _: TaskId, devices: &[DeviceId]) -> Option<DeviceId> {
+    fn admit(&mut self, _: &Dispatcher, _: TaskId, devices: &[DeviceId]) -> Option<DeviceId> {
         devices.first().copied()
     }
 }
@@ -46,7 +46,7 @@ impl Dispatcher {
         gate: &mut impl Gatekeeper,
     ) -> Option<DeviceId> {
         if !gate.keeps(planned) || self.problem.needs(task, planned).resident > 0.0 {
-            return gate.admit(&self.problem, task, &[planned]);
+            return gate.admit(self, task, &[planned]);
         }
         let longest = self.problem.cost(task, planned)? * SLOWER_CARD;
         let others = self.problem.costs(task).filter(|&(device, cost)| {
@@ -57,6 +57,6 @@ impl Dispatcher {
                 && (gate.is_wide(task) || is_quick() && self.admits(task, device, now, gate))
         });
         let devices = Vec::from_iter([planned].into_iter().chain(others.map(|(device, _)| device)));
-        gate.admit(&self.problem, task, &devices)
+        gate.admit(self, task, &devices)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::{Add, Sub};
 
-use taskgraph::{DeviceId, Problem, TaskId};
+use taskgraph::{DeviceId, Needs, TaskId};
 
 /// Cores and bytes. Bytes are whole numbers, so taking and giving back leaves no rounding error.
 #[derive(Clone, Copy, Debug)]
@@ -38,12 +38,11 @@ impl Sub for Amount {
 
 /// What a task holds on a device, and then on that device's host.
 pub fn claims(
-    problem: &Problem,
-    task: TaskId,
+    needs: Needs,
     device: DeviceId,
-) -> impl Iterator<Item = (usize, Amount)> + use<> {
-    let needs = problem.needs(task, device);
-    let host = problem.host(device).filter(|_| needs.host_cores > 0 || needs.host_memory > 0.0);
+    host: Option<DeviceId>,
+) -> impl Iterator<Item = (usize, Amount)> {
+    let host = host.filter(|_| needs.host_cores > 0 || needs.host_memory > 0.0);
     let on_host = host.map(|host| (host.index(), Amount::new(needs.host_cores, needs.host_memory)));
     [(device.index(), Amount::new(needs.cores, needs.memory))].into_iter().chain(on_host)
 }

@@ -10,7 +10,7 @@ fn plan_around(problem: &Problem, running: &Running, hints: &Hints) -> Plan {
 
 /// Follows a plan on a simulated clock, with tasks taking `actual` times their cost.
 fn simulate(problem: &Problem, plan: Plan, informed: bool, actual: impl Fn(TaskId) -> f64) -> Plan {
-    let dispatcher = Dispatcher::new(problem.clone(), plan, Limits::default(), 0.0, informed);
+    let dispatcher = Dispatcher::new(problem.clone(), plan, 0.0, informed);
     Rehearsal::new(dispatcher, &[], &|task, cost| cost * actual(task)).into_plan().expect("every task runs")
 }
 
@@ -45,6 +45,7 @@ fn nothing_is_overbooked_and_every_task_runs_however_wrong_the_costs() {
         let machine = with_gpus(cpu(random.u32(4..9)), random.usize(0..3));
         let problem = |scale: &dyn Fn(usize) -> f64| {
             let mut graph = Graph::new();
+            graph.resource("db", 2);
             let mut random = random.clone();
             for index in 0..errors.len() {
                 let mut task = graph.task(index.to_string());
@@ -58,6 +59,12 @@ fn nothing_is_overbooked_and_every_task_runs_however_wrong_the_costs() {
                 if random.bool() {
                     task.exclusive_on("gpu");
                 }
+                match random.u8(..6) {
+                    0 => task.cores_between(random.u32(1..3), random.u32(2..9)).serial(random.f64()),
+                    1 => task.cores(0),
+                    _ => &mut task,
+                };
+                task.holds("db", random.u32(..8).saturating_sub(5));
                 for before in (0..index).filter(|_| random.u32(0..20) == 0) {
                     task.after(TaskId::new(before));
                 }
@@ -94,6 +101,35 @@ fn a_small_task_overtakes_a_wide_one_only_if_that_costs_it_nothing() {
     let problem = Problem::new(graph, cpu(2)).unwrap();
     let plan = planned(&problem, &[(0, 0.0), (0, 3.0), (0, 4.0), (0, 4.0)]);
     assert_eq!(starts(&simulate(&problem, plan, true, |_| 1.0)), [0.0, 3.0, 4.0, 0.0]);
+}
+
+#[test]
+fn a_limit_waits_for_its_next_task_only_if_the_costs_are_known() {
+    let mut graph = Graph::new();
+    graph.resource("db", 1);
+    graph.task("feed").cost(1.0);
+    graph.task("urgent").cost(1.0).holds("db", 1).after("feed");
+    graph.task("filler").cost(5.0).holds("db", 1);
+    let problem = Problem::new(graph, cpu(4)).unwrap();
+    let plan = planned(&problem, &[(0, 0.0), (0, 1.0), (0, 2.0)]);
+    assert_eq!(starts(&simulate(&problem, plan.clone(), true, |_| 1.0)), [0.0, 1.0, 2.0]);
+    assert_eq!(starts(&simulate(&problem, plan, false, |_| 1.0)), [0.0, 5.0, 0.0]);
+}
+
+#[test]
+fn a_task_starts_on_fewer_cores_than_planned_only_if_it_ends_sooner_that_way() {
+    let start_and_cores = |other_cost: f64| {
+        let mut graph = Graph::new();
+        graph.task("other").cost(other_cost);
+        let wide = graph.task("wide").cost(12.0).cores_between(1, 4).id();
+        let problem = Problem::new(graph, cpu(4)).unwrap();
+        let at = |start, end| Placement::new(DeviceId::new(0), start, end);
+        let placements = vec![at(0.0, other_cost), at(other_cost, other_cost + 3.0).with_cores(4)];
+        let run = simulate(&problem, Plan::new("by hand", placements), true, |_| 1.0);
+        run.validate(&problem).unwrap();
+        (run[wide].start, run[wide].cores())
+    };
+    assert_eq!([0.5, 2.0].map(start_and_cores), [(0.5, Some(4)), (0.0, Some(3))]);
 }
 
 #[test]
@@ -136,14 +172,13 @@ fn gpus_do_not_wait_for_the_whole_first_stage() {
 #[test]
 fn a_limit_is_never_passed_and_tasks_without_cores_leave_them_to_others() {
     let mut graph = Graph::new();
-    let mut limits = Limits::new(&[3]);
+    graph.resource("net", 3);
     for index in 0..12 {
-        let fetch = graph.task(format!("fetch{index}")).id();
-        limits.add(fetch, vec![(0, 1)], true);
+        let fetch = graph.task(format!("fetch{index}")).cores(0).holds("net", 1).id();
         graph.task(format!("use{index}")).cost(0.25).after(fetch);
     }
     let problem = Problem::new(graph, cpu(1)).unwrap();
-    let plan = plan_around(&problem, &[], &Hints { limits, ..Hints::default() });
+    let plan = simulate(&problem, plan_around(&problem, &[], &Hints::default()), true, |_| 1.0);
     let fetches: Vec<_> = starts(&plan).into_iter().step_by(2).collect();
     assert!(fetches.iter().all(|start| fetches.iter().filter(|&other| other == start).count() == 3));
     assert_eq!(plan.makespan(), 4.0 + 3.0 * 0.25);

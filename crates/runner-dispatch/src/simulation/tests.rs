@@ -48,7 +48,7 @@ fn a_new_plan_knows_of_data_that_is_on_its_way() {
     graph.edge(source, reader, 100.0);
     let problem = Problem::new(graph, two_devices()).unwrap();
     let plan = Heft.plan(&problem).unwrap();
-    let mut former = Dispatcher::new(problem.clone(), plan, Limits::default(), 0.0, true);
+    let mut former = Dispatcher::new(problem.clone(), plan, 0.0, true);
     let first = DeviceId::new(0);
     former.note_success(source, first, 10.0);
     former.remove(source);
@@ -73,7 +73,7 @@ fn a_new_plan_keeps_what_the_search_has_found() {
         graph.task(index.to_string()).cost(cost);
     }
     let problem = Problem::new(graph, two_devices()).unwrap();
-    let former = Dispatcher::new(problem.clone(), Best.plan(&problem).unwrap(), Limits::default(), 0.0, true);
+    let former = Dispatcher::new(problem.clone(), Best.plan(&problem).unwrap(), 0.0, true);
     let ids: Vec<_> = problem.tasks().map(Some).collect();
     let rest = Rest::new(problem.clone(), Vec::new(), (&former, &ids), 0.0);
     let lengths =
@@ -96,6 +96,6 @@ fn a_plan_that_leaves_a_long_task_for_last_loses_to_one_as_short() {
     }
     let fragile = heft::Replan::new(&problem).retime(&Plan::new("fragile", placements)).unwrap();
     assert_eq!((fragile[long].start, fragile.makespan()), (100.0, 200.0));
-    let chosen = crate::robust::choose(&problem, vec![fragile], &[], &Hints::default());
+    let chosen = crate::robust::choose(&problem, vec![fragile], &[]);
     assert_eq!((chosen[long].start, chosen.makespan()), (0.0, 200.0));
 }

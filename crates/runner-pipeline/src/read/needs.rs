@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use formats::syntax::{Bytes, Count, Timeout, Varied};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
 
-use crate::{Need, OpenNeed, PerKind, TaskSpec};
+use crate::needs::is_auto;
+use crate::{CoreRange, Need, OpenNeed, PerKind, TaskSpec};
 
 /// How much of a need is stated.
 pub(super) enum Amount<T> {
@@ -41,7 +42,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for AmountVisitor<T> {
     visit_number!(visit_i64(i64), visit_u64(u64), visit_f64(f64));
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Amount<T>, E> {
-        if text.trim().eq_ignore_ascii_case("auto") {
+        if is_auto(text) {
             Ok(Amount::Auto)
         } else if text.contains('{') {
             Ok(Amount::Open(text.into()))
@@ -51,7 +52,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for AmountVisitor<T> {
     }
 }
 
-const MISPLACED_AUTO: &str = "only a GPU's memory can be \"auto\": write memory = { gpu = \"auto\" }";
+const MISPLACED_AUTO: &str = "only `cores` on a CPU and `memory` on a GPU can be \"auto\": write cores = \"auto\", or memory = { gpu = \"auto\" }";
 
 /// Notes in the task what is not a number, and gives the number for the need's own key.
 fn settle<T, U: From<T> + From<u8>>(
@@ -93,9 +94,48 @@ fn settle_all<T, U: From<T> + From<u8>>(
     }
 }
 
-pub(super) fn cores(task: &mut TaskSpec, cores: Varied<'_, Amount<Count>>) -> Result<(), &'static str> {
-    task.cores = settle_all(task, Need::Cores, cores)?;
+/// The key `cores`: the range on CPUs, and all that is not a number of it.
+type Cores<'a> = (Option<CoreRange>, Varied<'a, Amount<Count>>);
+
+pub(super) fn split_range(cores: Varied<'_, Amount<Count>>) -> Result<Cores<'_>, &'static str> {
+    let entries = match cores {
+        Varied::Plain(Amount::Auto) => return Ok((Some(CoreRange::default()), Varied::Table(Vec::new()))),
+        Varied::Plain(_) => return Ok((None, cores)),
+        Varied::Table(entries) => entries,
+    };
+    let mut range: Option<CoreRange> = None;
+    let mut rest = Vec::new();
+    for (key, amount) in entries {
+        if CoreRange::has_key(&key) {
+            range.get_or_insert_default();
+        }
+        match amount {
+            Amount::Auto if &*key == "cpu" => _ = range.get_or_insert_default(),
+            Amount::Auto => return Err(MISPLACED_AUTO),
+            Amount::Given(Count(cores)) if CoreRange::has_key(&key) => {
+                range.get_or_insert_default().set(&key, cores)?
+            }
+            amount => rest.push((key, amount)),
+        }
+    }
+    if range.is_some() && rest.iter().any(|(kind, _)| &**kind == "cpu") {
+        return Err("it has both a number for `cpu` and a range");
+    }
+    Ok((range, Varied::Table(rest)))
+}
+
+pub(super) fn cores(task: &mut TaskSpec, (range, rest): Cores<'_>) -> Result<(), &'static str> {
+    task.cores = settle_all(task, Need::Cores, rest)?;
+    if let (Some(_), Some(PerKind::Table(by_kind))) = (range, &mut task.cores) {
+        // An end that is a placeholder has been noted as open.
+        by_kind.retain(|(key, _)| !CoreRange::has_key(key));
+        task.extras_mut().core_range = range;
+    }
     Ok(())
+}
+
+pub(super) fn serial(share: f64) -> Result<f64, &'static str> {
+    if (0.0..=1.0).contains(&share) { Ok(share) } else { Err("expected a share from 0 to 1") }
 }
 
 pub(super) fn memory(task: &mut TaskSpec, bytes: Varied<'_, Amount<Bytes>>) -> Result<(), &'static str> {

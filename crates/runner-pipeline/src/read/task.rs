@@ -76,7 +76,8 @@ impl<'de> Fields<'de> for TaskRow {
             "name" => task.name = map.next_value::<Text<'de>>()?.into(),
             "cost" => task.cost = Some(map.next_value::<Varied<'de, Seconds>>()?.into()),
             "after" => task.after = map.next_value::<Strings<'de>>()?.into(),
-            "cores" => needs::cores(task, map.next_value()?).map_err(A::Error::custom)?,
+            "cores" => needs::cores(task, map.next_value_seed(Checked(needs::split_range))?)
+                .map_err(A::Error::custom)?,
             "memory" => needs::memory(task, map.next_value()?).map_err(A::Error::custom)?,
             "timeout" => needs::timeout(task, map.next_value()?).map_err(A::Error::custom)?,
             "resident" => task.resident = map.next_value::<Bytes>()?.0,
@@ -98,11 +99,6 @@ impl<'de> Fields<'de> for TaskRow {
             }
             "env" => task.env = map.next_value_seed(Checked(Varied::<Text<'de>>::into_table))?,
             "cwd" => task.cwd = Some(map.next_value::<Text<'de>>()?.into()),
-            "serial" | "memory_per_core" => {
-                return Err(A::Error::custom(
-                    "this is for a problem file; a pipeline learns it from its runs",
-                ));
-            }
             "retries" => task.retries = map.next_value::<Count>()?.0,
             _ => read_extra(task.extras_mut(), key, map)?,
         }
@@ -118,6 +114,8 @@ fn read_extra<'de, A: MapAccess<'de>>(extras: &mut Extras, key: &str, map: &mut 
     match key {
         "each" => extras.items = Some(map.next_value::<ItemsValue>()?.0),
         "gpus" => extras.gpus = map.next_value::<Count>()?.0,
+        "serial" => extras.serial = Some(map.next_value_seed(Checked(needs::serial))?),
+        "memory_per_core" => extras.memory_per_core = map.next_value::<Bytes>()?.0,
         "deps" => extras.deps = map.next_value::<Strings<'de>>()?.into(),
         "temp" => extras.temp = map.next_value::<Strings<'de>>()?.into(),
         "keep" => extras.keep = map.next_value::<Strings<'de>>()?.into(),
@@ -184,7 +182,12 @@ fn inherit(task: &mut TaskSpec, defaults: &TaskSpec, key: &str) {
     match key {
         "cost" => task.cost.clone_from(&defaults.cost),
         "after" => task.after.clone_from(&defaults.after),
-        "cores" => task.cores.clone_from(&defaults.cores),
+        "cores" => {
+            task.cores.clone_from(&defaults.cores);
+            extras.core_range = from.core_range;
+        }
+        "serial" => extras.serial = from.serial,
+        "memory_per_core" => extras.memory_per_core = from.memory_per_core,
         "memory" => {
             task.memory.clone_from(&defaults.memory);
             extras.auto_gpu_memory = from.auto_gpu_memory;

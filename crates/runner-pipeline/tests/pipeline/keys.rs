@@ -1,6 +1,6 @@
 use formats::Format::{Json, Toml};
 use formats::Work;
-use pipeline::{Command, Each, PerKind, Pipeline, Source, TaskSpec, parse};
+use pipeline::{Command, CoreRange, Each, PerKind, Pipeline, Source, TaskSpec, parse};
 use serde_json::{Value, json};
 use taskgraph::{Graph, Machine, Problem};
 
@@ -85,6 +85,18 @@ fn defaults_fill_only_the_keys_that_a_task_leaves_out() {
 }
 
 #[test]
+fn a_range_of_cores_is_inherited_whole_or_not_at_all() {
+    let read = pipeline(
+        "tasks = [{ name = 'a' }, { name = 'b', cores = 3 }, { name = 'c', cores = { cpu = 'Auto', host = 2 } }]
+         defaults = { cores = { max = 8 } }",
+        Toml,
+    );
+    let ranges = Vec::from_iter(read.tasks.iter().map(|task| task.extras().core_range));
+    assert_eq!(ranges, [Some(CoreRange { min: None, max: Some(8) }), None, Some(CoreRange::default())]);
+    assert_eq!(read.tasks[2].cores, Some(PerKind::Table(vec![("host".into(), 2)])));
+}
+
+#[test]
 fn deps_and_ignore_of_the_defaults_add_to_a_task_s_own() {
     let read = pipeline(
         "tasks = [{ name = 'a', deps = ['own', 'lib'], ignore = '$TOKEN', cache = true }, { name = 'b' }]
@@ -109,10 +121,15 @@ fn faults_in_a_task_name_their_line_and_cause() {
         ("each = { csv = 's', join = { set = 'a' } }", "expected the name of a set"),
         ("each = { csv = 's', where = { a = { no = 1 } } }", "{ not = VALUE }"),
         ("when = { 'item.a' = 1 }", "`where` in `each` chooses items"),
+        ("cores = { min = 0 }", "must be above 0"),
+        ("cores = { max = 2, min = 3 }", "`min` is above `max`"),
+        ("cores = { cpu = 2, max = 3 }", "both a number"),
+        ("cores = { host = 'auto' }", "only `cores` on a CPU"),
+        ("serial = 10", "from 0 to 1"),
         ("cache = 'no'", "expected a boolean"),
     ];
     for (line, cause) in cases {
-        let error = parse(&format!("[[tasks]]\nname = 'a'\n{line}\n"), Toml).unwrap_err();
+        let error = parse(&format!("[[tasks]]\nname = 'a'\n{line}\nretries = 1\n"), Toml).unwrap_err();
         assert!(error.line() == Some(3) && error.message().contains(cause), "{error}");
     }
 }

@@ -4,13 +4,13 @@ use dispatch::{Dispatcher, Gatekeeper, NoGate};
 use gpu_share::Ask;
 use gpu_share::policy::{Outcome, Reading};
 use ledger::state::record::key;
-use taskgraph::{CPU, DeviceId, GPU, Problem, TaskId, TaskIndex};
+use taskgraph::{CPU, DeviceId, GPU, TaskId, TaskIndex};
 
 use super::schedule::Schedule;
 use super::world::World;
 use crate::events::Event;
 use crate::gpu::{Gate, want};
-use crate::model::{Model, holds_no_cores};
+use crate::model::Model;
 use crate::source::Source;
 
 pub(super) struct Admission {
@@ -127,7 +127,7 @@ impl Gatekeeper for Offers<'_> {
         self.is_card[device.index()]
     }
 
-    fn admit(&mut self, problem: &Problem, id: TaskId, devices: &[DeviceId]) -> Option<DeviceId> {
+    fn admit(&mut self, dispatcher: &Dispatcher, id: TaskId, devices: &[DeviceId]) -> Option<DeviceId> {
         let first = *devices.first()?;
         let task = self.tasks[id.index()];
         let info = self.source.task(task);
@@ -135,8 +135,8 @@ impl Gatekeeper for Offers<'_> {
         if info.spec.run.is_empty() || !(self.keeps(first) || self.gate.shares()) {
             return Some(first);
         }
-        let needs = problem.needs(id, first);
-        let device = &problem.machine()[first];
+        let needs = dispatcher.needs(id, first);
+        let device = &dispatcher.problem.machine()[first];
         let cores = if device.kind() == CPU { needs.cores } else { needs.host_cores };
         let memory = if device.kind() == CPU { needs.memory } else { needs.host_memory };
         let ask = Ask {
@@ -144,7 +144,7 @@ impl Gatekeeper for Offers<'_> {
             name: info.name,
             task_type: key(info.task_type),
             want: self.keeps(first).then(|| want(info.spec, needs, device)),
-            cores: if holds_no_cores(info.spec) { 0 } else { cores },
+            cores: if info.spec.holds_no_cores() { 0 } else { cores },
             memory: memory as u64,
         };
         self.gate.admit(&ask, devices, self.now)

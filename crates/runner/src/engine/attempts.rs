@@ -23,7 +23,7 @@ pub(super) struct Active {
     pub expected: f64,
     /// How many it may, unless the backend sees to that.
     pub timeout: Option<f64>,
-    /// The CPU cores that are booked for it, unless an earlier run chose them.
+    /// The cores that it holds on its device, unless an earlier run chose them.
     pub cores: Option<u32>,
     /// The bytes of RAM that are booked for it.
     pub booked_memory: f64,
@@ -140,6 +140,7 @@ impl Attempts {
     pub fn underway(&self, now: f64) -> FxHashMap<TaskIndex, Underway> {
         let underway = |active: &Active| Underway {
             device: active.device,
+            cores: active.cores,
             elapsed: now - active.start,
             remaining: time_left(active.start, active.start + active.expected, now),
         };

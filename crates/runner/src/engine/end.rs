@@ -2,7 +2,7 @@
 
 use backend::{Ended, Exit};
 use ledger::state::record::{Measurement, key};
-use taskgraph::{Status, TaskIndex};
+use taskgraph::{CPU, Status, TaskIndex};
 
 use super::attempts::Active;
 use super::state::State;
@@ -168,6 +168,11 @@ fn learn(
         state.schedule.drift.hurry();
     }
     let device = &state.model.machine()[attempt.device];
+    let has_range = info.spec.extras().core_range.is_some();
+    // Its time says nothing without the cores that an earlier run gave it.
+    if has_range && attempt.cores.is_none() {
+        return;
+    }
     let peak = attempt.peak_memory.unwrap_or(0.0);
     let was_shared = attempt.gpu.is_some_and(|usage| usage.is_shared());
     let lesson = Lesson::Measured(Measurement {
@@ -179,10 +184,10 @@ fn learn(
         peak_memory: peak as f32,
         input_bytes: workload.input_bytes,
         output_bytes: workload.output_bytes,
-        cores: attempt.cores,
+        cores: attempt.cores.filter(|_| device.kind() == CPU),
         cpu_seconds: attempt.cpu_seconds.map(|seconds| (seconds * device.speed()) as f32),
     });
-    if let Some(stated) = stated_memory(info.spec, device.kind())
+    if let Some(stated) = stated_memory(info.spec, device.kind(), attempt.cores.unwrap_or(1).max(1))
         && is_far_above(peak, stated)
     {
         let text = format!(
@@ -194,7 +199,8 @@ fn learn(
         world.source.warn("tasks that used more memory than they state", text);
         state.schedule.drift.learned();
     }
-    if state.model.learn(lesson) && !state.schedule.is_informed() {
+    let novelty = state.model.learn(lesson);
+    if (novelty.is_first && !state.schedule.is_informed()) || (novelty.has_new_cores && has_range) {
         state.schedule.drift.learned();
     }
     world.source.remember(lesson);

@@ -29,6 +29,7 @@ use taskgraph::Problem;
 pub use self::schedule::Planner;
 use self::schedule::Schedule;
 use self::state::State;
+pub use self::world::System;
 use self::world::World;
 use crate::error::{Error, Result};
 use crate::events::Event;
@@ -119,17 +120,37 @@ impl Engine {
         signals: &Signals,
         observer: &mut dyn FnMut(Event<'_>),
     ) -> Result<Summary> {
-        let Self { site, model, schedule } = self;
-        if site.outlives_run() {
+        if self.site.outlives_run() {
             signals.leave_commands_running();
         }
         signals.defer();
+        self.run_by(signals, source, gpu_use, policy, observer)
+    }
+
+    /// The same by a clock of the caller's, on which the first plan has taken no time.
+    ///
+    /// # Errors
+    /// As for [`Self::run`].
+    pub fn simulate(mut self, source: &mut dyn Source, clock: &dyn System) -> Result<Summary> {
+        self.schedule.note_effort(0.0, 0.0);
+        self.run_by(clock, source, StoredProfiles::default(), Policy::default(), &mut |_| {})
+    }
+
+    fn run_by(
+        self,
+        system: &dyn System,
+        source: &mut dyn Source,
+        gpu_use: StoredProfiles,
+        policy: Policy,
+        observer: &mut dyn FnMut(Event<'_>),
+    ) -> Result<Summary> {
+        let Self { site, model, schedule } = self;
         let setting = site.gate(gpu_use.has_commands());
         let gate = setting.map(|setting| Gate::open(setting, model.machine(), gpu_use));
         let mut backend = site.into_backend(&schedule.dispatcher.problem, &schedule.dispatcher.plan)?;
         let first_plan = FirstPlan::of(&schedule);
         let mut state = State::new(model, schedule, gate, policy);
-        rounds::run(&mut state, &mut World::new(source, &mut *backend, signals, observer));
+        rounds::run(&mut state, &mut World::new(source, &mut *backend, system, observer));
         let State { model, is_interrupted, error, replans, .. } = state;
         Ok(Summary { is_interrupted, error, model, first_plan, replans, previewed: Vec::new() })
     }

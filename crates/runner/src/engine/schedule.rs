@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Instant;
 
 use backend::BatchTask;
-use dispatch::{Dispatcher, Drift, Limits, Rest, first_plan, improve, next_plan};
+use dispatch::{Dispatcher, Drift, Rest, first_plan, improve, next_plan, with_trials};
 use rustc_hash::FxHashMap;
 use taskgraph::{CPU, DeviceId, NoPlan, Placement, Plan, Problem, TaskId, TaskIndex};
 
@@ -65,7 +65,8 @@ impl Schedule {
         };
         // Memory that is held for the whole run ties tasks to the first plan.
         let is_fixed = tasks.iter().any(|&task| source.task(task).spec.resident > 0.0);
-        let mut dispatcher = dispatcher(problem, plan, hints.limits, keeps_order);
+        let (problem, plan) = with_trials(problem, plan, &[], &hints);
+        let mut dispatcher = dispatcher(problem, plan, keeps_order);
         dispatcher.informed = informed;
         let mut schedule = Self::new(source, tasks, dispatcher);
         schedule.drift =
@@ -88,7 +89,8 @@ impl Schedule {
         let former_ids = Vec::from_iter(tasks.iter().map(|&task| self.id(task)));
         let rest = Rest::new(problem, running, (&self.dispatcher, &former_ids), now);
         let plan = next_plan(&rest, &hints, informed)?;
-        let mut dispatcher = dispatcher(rest.problem, plan, hints.limits, keeps_order);
+        let (problem, plan) = with_trials(rest.problem, plan, &rest.running, &hints);
+        let mut dispatcher = dispatcher(problem, plan, keeps_order);
         dispatcher.informed = informed;
         dispatcher.origin = now;
         *self = Self::new(source, tasks, dispatcher);
@@ -155,16 +157,17 @@ impl Schedule {
         (self.is_informed() && !self.is_incomplete).then(|| self.dispatcher.expected_end(now) - now)
     }
 
-    /// A task's place in the plan, in seconds of the run.
+    /// A task's place in the plan, in seconds of the run, and with its cores.
     pub fn placement(&self, id: TaskId) -> Placement {
-        let Placement { device, start, end, .. } = self.dispatcher.plan[id];
-        Placement::new(device, self.dispatcher.origin + start, self.dispatcher.origin + end)
+        let Dispatcher { problem, plan, origin, .. } = &self.dispatcher;
+        let Placement { device, start, end, .. } = plan[id];
+        Placement::new(device, origin + start, origin + end).with_cores(plan.needs(problem, id).cores)
     }
 
     /// Tells the source where a task is planned. It starts on `device`, if that is given.
     pub fn tell_place(&self, source: &mut dyn Source, id: TaskId, device: Option<DeviceId>) {
         let planned = self.placement(id);
-        let predicted = device.and_then(|device| self.dispatcher.problem.cost(id, device));
+        let predicted = device.and_then(|device| self.dispatcher.cost(id, device));
         source.note_plan(self.tasks[id.index()], planned, predicted.unwrap_or(planned.end - planned.start));
     }
 
@@ -234,8 +237,8 @@ impl Schedule {
         let task = source.task(self.tasks[id.index()]);
         let problem = &self.dispatcher.problem;
         let kind = model.machine()[device].kind();
-        let needs = problem.needs(id, device);
-        let (expected_seconds, learned_bytes) = model.expectation(task, kind, input_bytes);
+        let needs = self.dispatcher.needs(id, device);
+        let (expected_seconds, learned_bytes) = model.expectation(task, kind, needs.cores, input_bytes);
         BatchTask {
             name: task.name,
             task_type: task.task_type,
@@ -244,7 +247,7 @@ impl Schedule {
             cpu_cores: if kind == CPU { needs.cores } else { needs.host_cores },
             gpus: if kind == CPU { 0 } else { task.spec.extras().gpus.max(1) },
             expected_seconds,
-            stated_bytes: stated_memory(task.spec, kind),
+            stated_bytes: stated_memory(task.spec, kind, needs.cores),
             learned_bytes,
             urgency: self.ranks.get_or_init(|| heft::Ranks::new(problem)).rank(id),
             receipt: String::new(),
@@ -263,11 +266,11 @@ impl Schedule {
     }
 }
 
-fn dispatcher(problem: Problem, plan: Plan, limits: Limits, keeps_order: bool) -> Dispatcher {
+fn dispatcher(problem: Problem, plan: Plan, keeps_order: bool) -> Dispatcher {
     if keeps_order {
-        Dispatcher::greedy(problem.tasks().collect(), problem, plan, limits)
+        Dispatcher::greedy(problem.tasks().collect(), problem, plan)
     } else {
-        Dispatcher::new(problem, plan, limits, 0.0, false)
+        Dispatcher::new(problem, plan, 0.0, false)
     }
 }
 

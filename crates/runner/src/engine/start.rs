@@ -83,10 +83,7 @@ fn start_all(
 fn booking(state: &State, id: TaskId, device: DeviceId) -> Booking {
     let task = state.schedule.tasks[id.index()];
     let dispatcher = &state.schedule.dispatcher;
-    let mut needs = dispatcher.problem.needs(id, device);
-    if dispatcher.is_coreless(id) {
-        needs.cores = 0;
-    }
+    let needs = dispatcher.needs(id, device);
     let is_cpu = dispatcher.problem.machine()[device].kind() == CPU;
     Booking {
         task,
@@ -124,9 +121,9 @@ fn start(state: &mut State, world: &mut World<'_>, booking: Booking, whereabouts
     let active = Active {
         device,
         start,
-        expected: state.schedule.dispatcher.problem.cost(id, device).unwrap_or(0.0),
+        expected: state.schedule.dispatcher.cost(id, device).unwrap_or(0.0),
         timeout: if world.is_batch { None } else { info.spec.timeout },
-        cores: Some(booking.cpu_cores),
+        cores: Some(booking.needs.cores),
         booked_memory: booking.memory,
         launch,
         whereabouts,
@@ -210,7 +207,7 @@ fn adopt(state: &mut State, world: &mut World<'_>, booking: Booking) -> bool {
         start: world.now(),
         expected,
         timeout: None,
-        cores: None,
+        cores: world.source.task(task).spec.extras().core_range.is_none().then_some(booking.needs.cores),
         booked_memory: 0.0,
         launch: adopted.launch,
         whereabouts: Whereabouts::Sent,

@@ -9,7 +9,8 @@ use crate::source::Source;
 use supervise::Signals;
 
 /// The clock, and this process's signals.
-pub(super) trait System {
+pub trait System {
+    /// The time.
     fn now(&self) -> Instant;
 
     /// The first asks the commands to end, and the second kills them.

@@ -6,7 +6,7 @@ mod status;
 
 use std::path::Path;
 
-use dispatch::{Hints, improve, within_limits};
+use dispatch::{Hints, improve};
 use ledger::state::runs::{self, PastRun};
 use ledger::state::{Access, StateLoader};
 use pipeline::{Overrides, Pipeline};
@@ -14,7 +14,7 @@ use rerun::{Listing, PipelineRun, Setup};
 use rustc_hash::FxHashMap;
 use taskgraph::{DeviceId, Plan, Problem, TaskId};
 
-pub use self::history::TypeHistory;
+pub use self::history::{CoresHistory, TypeHistory};
 pub use self::log::Log;
 pub use self::status::{Standing, TaskStatus};
 use crate::error::Result;
@@ -36,18 +36,14 @@ pub struct Description {
 }
 
 impl Description {
-    /// A plan that keeps to the pipeline's `resources`. With `may_reorder`, it is also improved as a run's is.
-    pub fn refine(&self, problem: &Problem, plan: Plan, may_reorder: bool) -> Plan {
-        if may_reorder {
-            return improve(problem, plan, &[], &self.hints);
-        }
-        let bound = if self.hints.limits.has_coreless() { 0.0 } else { plan.lower_bound() };
-        self.with_cards(problem, within_limits(problem, plan, &[], &self.hints).with_lower_bound(bound)).0
+    /// A plan that is improved as a run's is.
+    pub fn refine(&self, problem: &Problem, plan: Plan) -> Plan {
+        improve(problem, plan, &[], &self.hints)
     }
 
     /// A plan in which each task with `gpus` above 1 has all its cards to itself, and which those are.
     pub fn with_cards(&self, problem: &Problem, plan: Plan) -> (Plan, FxHashMap<TaskId, Vec<DeviceId>>) {
-        self.hints.wide.make_room(problem, plan, &[], &self.hints.limits)
+        self.hints.wide.make_room(problem, plan, &[])
     }
 }
 
@@ -81,11 +77,11 @@ impl Inspection {
     }
 
     /// Every task as a problem to plan, with the costs learned so far. An entry whose items are not
-    /// known yet is one task, and is warned of.
+    /// known yet is one task, and is warned of. Ranges of cores are as a run would have them, or `as_stated`.
     ///
     /// # Errors
     /// A task fits on none of the devices.
-    pub fn problem(&mut self, target: Target) -> Result<(Problem, Description)> {
+    pub fn problem(&mut self, target: Target, as_stated: bool) -> Result<(Problem, Description)> {
         self.work.assume_last_items()?;
         let workflow = self.work.workflow_mut();
         for task in workflow.stand_ins() {
@@ -94,7 +90,7 @@ impl Inspection {
             workflow.warnings.add("entries whose items are not known yet", text);
         }
         let tasks: Vec<_> = workflow.in_file_order().collect();
-        let described = run::describe(&mut self.work, &tasks, target)?;
+        let described = run::describe(&mut self.work, &tasks, target, as_stated)?;
         Ok((described.problem, Description { hints: described.hints, informed: described.informed }))
     }
 

@@ -18,7 +18,7 @@ pub struct Target {
     pub machine: Machine,
     /// Devices that the file names and the machine lacks. Costs under their names go to their kinds.
     pub(crate) replaced: Vec<Device>,
-    /// A task that asks for more CPU cores than this gets this many.
+    /// The most CPU cores that a task can have, if that is fewer than a device has.
     pub(crate) core_cap: Option<u32>,
     /// For a batch system, whose GPU device stands for all its cards: the seconds of waiting for each kind.
     pub(crate) queue_waits: Option<Vec<(String, f64)>>,
@@ -49,6 +49,9 @@ pub fn kind_key(kind: &str) -> u32 {
 pub(super) struct Kind {
     pub name: String,
     pub least_memory: f64,
+    /// The least that a device has for each core.
+    pub bytes_per_core: f64,
+    pub most_cores: u32,
 }
 
 /// A [`Target`] as it is now.
@@ -61,7 +64,7 @@ pub(crate) struct Devices {
     pub(super) kind_keys: Vec<u32>,
     /// The kinds of devices that the file names and the machine lacks.
     replaced: FxHashMap<String, String>,
-    pub(super) core_cap: Option<u32>,
+    core_cap: Option<u32>,
     pub queue_waits: Option<Vec<(String, f64)>>,
     pub cards: Cards,
 }
@@ -93,9 +96,17 @@ impl Devices {
         self.absent = absent;
         let mut kinds: Vec<Kind> = Vec::new();
         for (_, device) in self.present() {
+            let (least_memory, most_cores) = (device.memory(), device.cores());
+            let bytes_per_core = least_memory / f64::from(most_cores);
             match kinds.iter_mut().find(|kind| kind.name == device.kind()) {
-                Some(kind) => kind.least_memory = kind.least_memory.min(device.memory()),
-                None => kinds.push(Kind { name: device.kind().into(), least_memory: device.memory() }),
+                Some(kind) => {
+                    kind.least_memory = kind.least_memory.min(least_memory);
+                    kind.bytes_per_core = kind.bytes_per_core.min(bytes_per_core);
+                    kind.most_cores = kind.most_cores.max(most_cores);
+                }
+                None => {
+                    kinds.push(Kind { name: device.kind().into(), least_memory, bytes_per_core, most_cores })
+                }
             }
         }
         self.kind_keys = kinds.iter().map(|kind| kind_key(&kind.name)).collect();
@@ -105,8 +116,6 @@ impl Devices {
 
     /// Changes the numbers of cores. A task that asks for more than are left gets those.
     pub fn resize(&mut self, machine: Machine) {
-        let cpus = machine.devices().iter().filter(|device| device.kind() == CPU);
-        self.core_cap = cpus.map(Device::cores).max();
         self.set(machine, Vec::new());
     }
 
@@ -116,6 +125,10 @@ impl Devices {
 
     pub fn present(&self) -> impl Iterator<Item = (DeviceId, &Device)> {
         (0..).map(DeviceId::new).zip(self.machine.devices()).filter(|&(id, _)| self.is_present(id))
+    }
+
+    pub(super) fn cpus(&self) -> impl Iterator<Item = (DeviceId, &Device)> {
+        self.present().filter(|(_, device)| device.kind() == CPU)
     }
 
     /// The machine as the planner is to see it.
@@ -149,7 +162,7 @@ impl Devices {
 
     /// The cores that a task gets if it asks for so many.
     pub(super) fn capped(&self, cores: u32) -> u32 {
-        cores.min(self.core_cap.unwrap_or(u32::MAX))
+        self.core_cap.into_iter().chain(self.kind(CPU).map(|cpu| cpu.most_cores)).fold(cores, u32::min)
     }
 
     pub(super) fn kind(&self, name: &str) -> Option<&Kind> {

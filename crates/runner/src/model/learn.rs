@@ -2,12 +2,16 @@
 //!
 //! Every estimate of time is a median, so one stray measurement does not move it.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
+use cores::{Evidence, Profile, Run, SpeedUp, Usage, Wish};
 use rustc_hash::FxHashMap;
 
 use ledger::state::journal::REMEMBERED;
 use ledger::state::record::Measurement;
+use taskgraph::CPU;
+
+use super::kind_key;
 
 /// How many measurements of one type on one kind of device count.
 const SIBLINGS: usize = 48;
@@ -21,6 +25,23 @@ pub(crate) struct Subject {
     pub input_bytes: Option<f64>,
     /// A measurement of its own that [`Learned`] was not given.
     pub last: Option<Measurement>,
+    /// If the plan chooses its cores. Its times are then those on one core, and its memory that of none.
+    pub wish: Option<Wish>,
+    /// What turns the measurements into those.
+    pub speed_up: SpeedUp,
+    pub bytes_per_core: f64,
+}
+
+impl Subject {
+    /// One whose cores are fixed.
+    pub fn new(task: u64, task_type: u64, input_bytes: Option<f64>) -> Self {
+        let speed_up = SpeedUp::amdahl(1.0);
+        Self { task, task_type, input_bytes, last: None, wish: None, speed_up, bytes_per_core: 0.0 }
+    }
+
+    fn seconds_of(&self, measurement: &Measurement) -> f64 {
+        f64::from(measurement.seconds) / self.speed_up.time_on(measurement.cores.unwrap_or(1))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -36,16 +57,54 @@ pub(crate) struct Learned {
 #[derive(Debug, Default)]
 struct Siblings {
     recent: Vec<Measurement>,
-    /// Seconds and output bytes, by input bytes.
-    lines: OnceCell<[Line; 2]>,
+    /// Seconds by input bytes, for the speed-up that was last asked about.
+    seconds: Cell<Option<(SpeedUp, Line)>>,
+    output_bytes: OnceCell<Line>,
+    evidence: Evidence,
 }
 
 impl Siblings {
-    fn lines(&self) -> &[Line; 2] {
-        let fit =
-            |y: fn(&Measurement) -> f64| Line::fit(self.recent.iter().map(|m| (m.input_bytes as f64, y(m))));
-        self.lines.get_or_init(|| [fit(|m| m.seconds.into()), fit(|m| m.output_bytes as f64)])
+    fn fit(&self, y: impl Fn(&Measurement) -> f64) -> Line {
+        Line::fit(self.recent.iter().map(|m| (m.input_bytes as f64, y(m))))
     }
+
+    fn seconds(&self, subject: &Subject) -> Line {
+        let known = self.seconds.get().filter(|(speed_up, _)| *speed_up == subject.speed_up);
+        let line = known.map_or_else(|| self.fit(|m| subject.seconds_of(m)), |(_, line)| line);
+        self.seconds.set(Some((subject.speed_up, line)));
+        line
+    }
+
+    fn output_bytes(&self) -> Line {
+        *self.output_bytes.get_or_init(|| self.fit(|m| m.output_bytes as f64))
+    }
+}
+
+/// What is new in a measurement.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Novelty {
+    /// It is the first of its type on its kind of device.
+    pub is_first: bool,
+    /// It is the first of its type on so many cores.
+    pub has_new_cores: bool,
+}
+
+/// A measurement on a CPU as evidence of a speed-up. `earlier` are those of its task.
+fn run_of(new: &Measurement, earlier: &[Measurement]) -> Option<Run> {
+    let usage = |m: &Measurement| {
+        Some(Usage { cores: m.cores?, seconds: m.seconds.into(), bytes: m.peak_memory.into() })
+    };
+    let is_comparable = |m: &&Measurement| {
+        (m.command, m.input_bytes) == (new.command, new.input_bytes) && m.cores != new.cores
+    };
+    Some(Run {
+        task: new.task,
+        command: new.command,
+        input_bytes: new.input_bytes,
+        usage: usage(new)?,
+        cpu_seconds: new.cpu_seconds.map(f64::from),
+        before: earlier.iter().rev().filter(is_comparable).find_map(usage),
+    })
 }
 
 /// Adds a measurement to a list that keeps the `most` latest.
@@ -62,13 +121,21 @@ impl Learned {
         push(self.own.entry((new.task, new.kind)).or_default(), new, REMEMBERED);
     }
 
-    /// Tells whether it is the first of its type on its kind of device.
-    pub fn record_sibling(&mut self, new: Measurement) -> bool {
+    pub fn record_sibling(&mut self, new: Measurement) -> Novelty {
         let siblings = self.siblings.entry((new.task_type, new.kind)).or_default();
         let is_first = siblings.recent.is_empty();
         push(&mut siblings.recent, new, SIBLINGS);
-        siblings.lines.take();
-        is_first
+        siblings.seconds.take();
+        siblings.output_bytes.take();
+        let earlier = self.own.get(&(new.task, new.kind)).map_or(&[][..], Vec::as_slice);
+        let has_new_cores = run_of(&new, earlier).is_some_and(|run| siblings.evidence.add(run));
+        Novelty { is_first, has_new_cores }
+    }
+
+    /// What is known of a type's use of cores.
+    pub fn profile(&self, task_type: u64) -> Profile {
+        let siblings = self.siblings.get(&(task_type, kind_key(CPU)));
+        siblings.map(|siblings| *siblings.evidence.profile()).unwrap_or_default()
     }
 
     pub fn record_shortage(&mut self, task: u64, bytes: u64) {
@@ -102,8 +169,9 @@ impl Learned {
         if let Some(seconds) = self.own_seconds(subject, kind) {
             return Some(seconds);
         }
-        let typical =
-            |kind| Some(self.siblings.get(&(subject.task_type, kind))?.lines()[0].at(subject.input_bytes));
+        let typical = |kind| {
+            Some(self.siblings.get(&(subject.task_type, kind))?.seconds(&subject).at(subject.input_bytes))
+        };
         // An item that was slow for its size on one kind of device will be on another.
         let oddness =
             kinds.iter().find_map(|&other| Some(self.own_seconds(subject, other)? / typical(other)?));
@@ -114,11 +182,11 @@ impl Learned {
         let scaled = |m: &Measurement| {
             let resized = subject.input_bytes.filter(|&bytes| bytes != m.input_bytes as f64);
             let growth = resized.and_then(|bytes| {
-                let line = self.siblings.get(&(subject.task_type, kind))?.lines()[0];
+                let line = self.siblings.get(&(subject.task_type, kind))?.seconds(&subject);
                 Some(line.at(Some(bytes)) / line.at(Some(m.input_bytes as f64)))
                     .filter(|ratio| ratio.is_finite())
             });
-            f64::from(m.seconds) * growth.unwrap_or(1.0)
+            subject.seconds_of(m) * growth.unwrap_or(1.0)
         };
         lower_median(self.own(&subject, kind)?.iter().map(scaled))
     }
@@ -127,7 +195,8 @@ impl Learned {
     pub fn memory(&self, subject: Subject, kind: u32) -> Option<f64> {
         let siblings = || Some(&self.siblings.get(&(subject.task_type, kind))?.recent[..]);
         let seen = self.own(&subject, kind).or_else(siblings)?;
-        seen.iter().map(|m| f64::from(m.peak_memory)).reduce(f64::max)
+        let of_cores = |m: &Measurement| subject.bytes_per_core * f64::from(m.cores.unwrap_or(0));
+        seen.iter().map(|m| (f64::from(m.peak_memory) - of_cores(m)).max(0.0)).reduce(f64::max)
     }
 
     /// The bytes that the task will write.
@@ -139,8 +208,9 @@ impl Learned {
                 .is_none_or(|bytes| bytes == last.input_bytes as f64)
                 .then_some(last.output_bytes as f64)
         };
-        let typical =
-            |&kind| Some(self.siblings.get(&(subject.task_type, kind))?.lines()[1].at(subject.input_bytes));
+        let typical = |&kind| {
+            Some(self.siblings.get(&(subject.task_type, kind))?.output_bytes().at(subject.input_bytes))
+        };
         kinds.iter().find_map(own).or_else(|| kinds.iter().find_map(typical))
     }
 }
@@ -204,11 +274,7 @@ mod tests {
     }
 
     fn seconds(learned: &Learned, task: u64, kind: u32, bytes: f64) -> Option<f64> {
-        learned.seconds(
-            Subject { task, task_type: 0, input_bytes: Some(bytes), last: None },
-            kind,
-            &[CPU, GPU],
-        )
+        learned.seconds(Subject::new(task, 0, Some(bytes)), kind, &[CPU, GPU])
     }
 
     #[test]
@@ -231,7 +297,7 @@ mod tests {
         let learned = learned(&runs);
         assert_eq!(seconds(&learned, 99, CPU, 6400.0), Some(105.0));
         assert_eq!(seconds(&learned, 99, GPU, 6400.0), None);
-        let new = Subject { task: 99, task_type: 0, input_bytes: Some(10.0), last: None };
+        let new = Subject::new(99, 0, Some(10.0));
         assert_eq!(learned.output_bytes(new, &[CPU]), Some(30.0));
     }
 

@@ -1,12 +1,9 @@
 //! What a source of work tells the model.
 
-use dispatch::{Hints, Limits};
 use ledger::state::record::Measurement;
 use pipeline::TaskSpec;
 use rustc_hash::FxHashMap;
 use taskgraph::TaskId;
-
-use super::stated::holds_no_cores;
 
 /// What a plan must know of a task.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +33,10 @@ pub struct Outline {
     pub temp_readers: FxHashMap<TaskId, usize>,
     /// Whether tasks start in the list's order, whatever their costs.
     pub keeps_order: bool,
+    /// The tasks that each stand for any number of items.
+    pub stand_ins: Vec<TaskId>,
+    /// Whether ranges of cores are to stay as the tasks state them, whatever has been learned.
+    pub is_as_stated: bool,
 }
 
 /// Something that a run has found out, and later ones should know.
@@ -50,21 +51,4 @@ pub enum Lesson {
         /// What it is to book from now on.
         bytes: u64,
     },
-}
-
-impl Outline {
-    /// `specs` are those of the list's tasks.
-    pub(crate) fn into_hints<'a>(self, specs: impl Iterator<Item = &'a TaskSpec>) -> Hints {
-        let sizes = Vec::from_iter(self.resources.iter().map(|&(_, size)| size));
-        let mut limits = Limits::new(&sizes);
-        let position = |name: &str| self.resources.iter().position(|(known, _)| known == name);
-        for (id, spec) in (0..).map(TaskId::new).zip(specs) {
-            let held = spec.extras().resources.iter();
-            let units = Vec::from_iter(held.filter_map(|(name, units)| Some((position(name)?, *units))));
-            if !units.is_empty() {
-                limits.add(id, units, holds_no_cores(spec));
-            }
-        }
-        Hints { limits, temp_readers: self.temp_readers, ..Hints::default() }
-    }
 }

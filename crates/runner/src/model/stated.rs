@@ -23,20 +23,24 @@ pub(super) fn memory_under(spec: &TaskSpec, key: &str) -> Option<f64> {
 }
 
 pub(super) fn cores_under(spec: &TaskSpec, key: &str) -> Option<u32> {
-    match spec.cores.as_ref()? {
+    // A range is for CPUs, so a task that has no command for them holds its fewest on its GPU's host.
+    let is_for_host = key == HOST && spec.run.iter().all(|(kind, _)| kind != CPU);
+    let of_range = spec.extras().core_range.filter(|_| is_for_host).and_then(|range| range.min);
+    let stated = spec.cores.as_ref().and_then(|cores| match cores {
         PerKind::Plain(cores) => (key == CPU).then_some(*cores),
         table => table.entry(key).copied(),
-    }
+    });
+    stated.or(of_range)
 }
 
-/// The RAM that a task says it holds when it runs on a kind of device.
-pub(crate) fn stated_memory(spec: &TaskSpec, kind: &str) -> Option<f64> {
-    memory_under(spec, if kind == CPU { CPU } else { HOST })
-}
-
-pub(crate) fn holds_no_cores(spec: &TaskSpec) -> bool {
-    match &spec.cores {
-        Some(PerKind::Table(cores)) => cores.iter().any(|(kind, cores)| *cores == 0 && kind != HOST),
-        plain => *plain == Some(PerKind::Plain(0)),
+/// The RAM that a task says it holds when it runs on a kind of device, with so many cores if that is a CPU.
+pub(crate) fn stated_memory(spec: &TaskSpec, kind: &str, cores: u32) -> Option<f64> {
+    let per_core = spec.extras().memory_per_core;
+    if kind != CPU {
+        memory_under(spec, HOST)
+    } else if per_core > 0.0 {
+        Some(memory_under(spec, CPU).unwrap_or(0.0) + per_core * f64::from(cores))
+    } else {
+        memory_under(spec, CPU)
     }
 }

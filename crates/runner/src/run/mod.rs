@@ -24,7 +24,7 @@ use crate::engine::{Engine, Policy};
 use crate::error::{Error, Result};
 use crate::events::Event;
 use crate::gpu::StoredProfiles;
-use crate::model::{Described, Lesson, Model, Target};
+use crate::model::{Described, Lesson, Model, Outline, Target};
 use crate::options::Options;
 use crate::outcome::Outcome;
 use crate::sites::{RunFacts, SiteChoice, earlier_jobs};
@@ -124,13 +124,23 @@ pub(crate) fn open(
 }
 
 /// Some tasks as a problem for `target`, with the costs learned so far.
-pub(crate) fn describe(work: &mut PipelineRun, tasks: &[TaskIndex], target: Target) -> Result<Described> {
+pub(crate) fn describe(
+    work: &mut PipelineRun,
+    tasks: &[TaskIndex],
+    target: Target,
+    is_as_stated: bool,
+) -> Result<Described> {
     let model = model(work, target, &stored_profiles(work));
-    describe_with(work, tasks, &model)
+    describe_with(work, tasks, &model, is_as_stated)
 }
 
-pub(crate) fn describe_with(work: &mut PipelineRun, tasks: &[TaskIndex], model: &Model) -> Result<Described> {
-    let outline = outline(work, tasks, model);
+pub(crate) fn describe_with(
+    work: &mut PipelineRun,
+    tasks: &[TaskIndex],
+    model: &Model,
+    is_as_stated: bool,
+) -> Result<Described> {
+    let outline = Outline { is_as_stated, ..outline(work, tasks, model) };
     model.describe(tasks, |task| task_info(work.workflow(), task), outline, &FxHashMap::default())
 }
 
@@ -138,7 +148,7 @@ pub(crate) fn stored_profiles(work: &PipelineRun) -> StoredProfiles {
     StoredProfiles::read(work.stored().layout.journal.with_extension("gpu"), &work.workflow().pipeline)
 }
 
-fn model(work: &PipelineRun, target: Target, gpu_use: &StoredProfiles) -> Model {
+pub(crate) fn model(work: &PipelineRun, target: Target, gpu_use: &StoredProfiles) -> Model {
     let history = &work.stored().history;
     let measured = history.measurements.iter().copied().map(Lesson::Measured);
     let shortages = history.shortages.iter().map(|(&task, &bytes)| Lesson::OutOfMemory { task, bytes });

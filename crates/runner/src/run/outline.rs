@@ -32,6 +32,7 @@ pub(super) fn outline(work: &mut PipelineRun, tasks: &[TaskIndex], model: &Model
             outline.temp_readers.insert(id, made);
         }
     }
+    outline.stand_ins = workflow.stand_ins().into_iter().filter_map(|task| ids[task.index()]).collect();
     outline.input_bytes = sizes.read;
     outline
 }

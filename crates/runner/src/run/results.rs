@@ -4,12 +4,13 @@ use dispatch::rehearsed;
 use ledger::state::runs::{self, PastRun};
 use rerun::{PipelineRun, State};
 use rustc_hash::FxHashMap;
-use taskgraph::{Graph, Machine, Plan, Problem, Status, TaskId, TaskIndex};
+use taskgraph::{CPU, Graph, Machine, Placement, Plan, Problem, Status, TaskId, TaskIndex};
 
 use super::outline::outline;
 use super::source::{PipelineSource, task_info};
 use crate::engine::Summary;
 use crate::error::{Error, Result};
+use crate::model::Outline;
 use crate::options::Options;
 use crate::outcome::{Details, Ending, Outcome, Picture, TaskResult};
 
@@ -109,23 +110,34 @@ fn picture(
     with_commands: bool,
 ) -> Result<Picture> {
     let Summary { model, first_plan, .. } = summary;
-    let outline = outline(work, tasks, model);
+    let outline = Outline { is_as_stated: true, ..outline(work, tasks, model) };
     let info = |task| task_info(work.workflow(), task);
-    let (mut graph, _) = model.graph(tasks, info, &outline, &FxHashMap::default());
+    let (mut graph, ..) = model.graph(tasks, info, &outline, &FxHashMap::default());
+    let mut placements = Vec::new();
     for (id, task) in (0..).map(TaskId::new).zip(tasks) {
         let Details { planned, predicted, attempts, .. } = &details[task];
+        placements.push(Placement::new(planned.device, planned.start, planned.end));
+        let has_range = info(*task).spec.extras().core_range.is_some();
         let mut task = graph.edit(id);
+        let last =
+            attempts.last().map_or((planned.device, planned.cores()), |last| (last.device, last.cores));
+        if let (device, Some(cores)) = last
+            && has_range
+            && model.machine()[device].kind() == CPU
+        {
+            task.cores(cores);
+        }
         task.cost_on(model.machine()[planned.device].name(), planned.end - planned.start);
         if let Some(first) = attempts.first() {
             task.cost_on(model.machine()[first.device].name(), *predicted);
         }
     }
     let problem = Problem::new(graph, model.machine().clone()).map_err(invalid)?;
-    let plan = Plan::new(&first_plan.algorithm, tasks.iter().map(|task| details[task].planned).collect());
+    let plan = Plan::new(&first_plan.algorithm, placements);
     let plan = match summary.replans {
         0 => plan.with_lower_bound(first_plan.lower_bound),
         // Places from several plans overlap, and the first one's bound rests on other costs.
-        _ => rehearsed(&problem, plan, &[], &outline.into_hints(tasks.iter().map(|&task| info(task).spec))),
+        _ => rehearsed(&problem, plan),
     };
     let commands = if with_commands { work.workflow_mut().spelled_out(tasks)?.tasks } else { Vec::new() };
     Ok(Picture { problem, plan, commands })

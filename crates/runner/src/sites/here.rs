@@ -16,7 +16,7 @@ use crate::site::Site;
 /// How much of this machine to use. The default is all that this process may.
 #[derive(Clone, Debug, Default)]
 pub struct Hardware {
-    /// At most this many CPUs at a time. A task that asks for more gets this many.
+    /// At most this many CPUs at a time.
     pub jobs: Option<NonZeroUsize>,
     /// Take the machine to have `jobs` CPUs, even if it has fewer.
     pub oversubscribe: bool,
@@ -79,9 +79,6 @@ impl Hardware {
                 Target::in_place_of(described, machine)
             }
         };
-        if self.jobs.is_some() {
-            target.core_cap = of_kind(&target.machine, CPU).map(Device::cores).max();
-        }
         target.gpus = host.gpus().into();
         let lock = lock.map(File::try_clone).transpose().map_err(Error::io("keep the folder's lock"))?;
         Ok(Box::new(Here { host, target, bind, shares: self.share, lock }))
@@ -142,7 +139,7 @@ fn peak_cores(problem: &Problem, plan: &Plan) -> i64 {
     let mut changes = Vec::new();
     for task in problem.tasks() {
         let placed = plan[task];
-        let needs = problem.needs(task, placed.device);
+        let needs = plan.needs(problem, task);
         let cores =
             if problem.machine()[placed.device].kind() == CPU { needs.cores } else { needs.host_cores };
         changes.extend([(placed.start, i64::from(cores)), (placed.end, -i64::from(cores))]);

@@ -154,7 +154,7 @@ fn check_tasks(
         }
     }
     let open = work.open_tasks();
-    describe_with(work, &open, model).map_err(|error| Obstacle::Lasting(error.to_string()))?;
+    describe_with(work, &open, model, false).map_err(|error| Obstacle::Lasting(error.to_string()))?;
     Ok(needed)
 }
 

@@ -48,6 +48,9 @@ struct Explanation<'a> {
     what_if: Vec<WhatIf>,
     spread: Spread,
     tasks: Vec<Slack<'a>>,
+    /// Of a pipeline's types whose cores the plan chooses.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    learned: Vec<runner::TypeHistory>,
 }
 
 #[derive(Serialize)]
@@ -104,11 +107,14 @@ pub fn main(args: Args, json: bool) -> Outcome {
     let (problem, interrupt) = (&loaded.problem, Interrupt::catch()?);
     let plan =
         loaded.mark_assumed(args.planning.bounded(problem, args.planning.search(problem, &interrupt)?));
-    let explanation = explain(problem, &plan, &args, &interrupt);
+    let mut explanation = explain(problem, &plan, &args, &interrupt);
+    let types = loaded.pipeline.iter().flat_map(|(inspection, _)| inspection.types());
+    explanation.learned.extend(types.filter(|it| it.cores.is_some_and(|cores| cores.chooses_cores)));
     if json {
         terminal::print_json(&explanation)?;
     } else {
         text::write(&mut std::io::stdout().lock(), &plan, &explanation)?;
+        terminal::learned_cores(&mut std::io::stdout().lock(), &explanation.learned)?;
     }
     Ok(interrupt.status())
 }
@@ -155,5 +161,6 @@ fn explain<'a>(problem: &'a Problem, plan: &'a Plan, args: &Args, interrupt: &In
         what_if: what_if::all(problem, plan, &chain, &args.planning, interrupt),
         spread: Spread { cost_error_percent: args.cost_error, runs, p5, median, p95 },
         tasks: tasks.collect(),
+        learned: Vec::new(),
     }
 }

@@ -35,9 +35,13 @@ struct Task<'a> {
     device: Option<&'a str>,
     start: f64,
     end: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cores: Option<u32>,
     status: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     peak_memory: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,6 +80,8 @@ fn task<'a>(outcome: &'a Outcome, result: &'a TaskResult, is_dry_run: bool) -> T
         device: Some(outcome.machine[last.map_or(details.planned.device, |attempt| attempt.device)].name()),
         start,
         end,
+        cores: last.map_or(planned.and_then(|it| it.cores()), |attempt| attempt.cores),
+        cpu_seconds: last.and_then(|attempt| attempt.cpu_seconds),
         peak_memory: last.and_then(|attempt| attempt.peak_memory),
         peak_gpu_memory: last.and_then(|attempt| attempt.gpu?.peak),
         gpu_busy: last.and_then(|attempt| attempt.gpu?.busy),

@@ -126,7 +126,7 @@ fn what_cannot_start_or_makes_nothing_fails_with_the_cause() {
         ("run='true', outputs=['o']", 1, "did not write its output `o`"),
         ("run='kill -SEGV $$'", 1, "SIGSEGV"),
         ("run='true', inputs=['absent']", 2, "its input `absent` is not in"),
-        ("run='true', cores=100000", 2, "with --jobs N"),
+        ("run='true', cores={min=3, max=2}", 2, "`min` is above `max`"),
         ("run={gpu='true'}", 2, "fits on no device"),
         ("cost=1", 2, "--emulate"),
     ];

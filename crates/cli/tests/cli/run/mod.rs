@@ -1,6 +1,7 @@
 //! `hetsched run`, on real commands in temporary folders.
 
 mod caching;
+mod cores;
 mod dask;
 mod day_two;
 mod describing;

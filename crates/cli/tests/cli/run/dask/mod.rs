@@ -103,6 +103,21 @@ fn a_pipeline_does_on_a_cluster_what_it_does_locally() {
 
 #[test]
 #[ignore = "needs Python with distributed"]
+fn a_lone_task_gets_a_worker_s_cores_and_those_that_wait_spread_over_the_workers() {
+    let folder = Folder::new(
+        r#"{ name = "wait", each = { from = 1, to = 8 }, cores = "auto", run = "sleep 1" },
+        { name = "last", after = ["wait"], cores = "auto", run = "echo {cores} > last" }"#,
+    );
+    let cluster = Cluster::start();
+    let first = folder.run(&cluster.args(&[])).exits(0);
+    assert_eq!((folder.read("last"), &first.task("last")["cores"]), ("2\n".into(), &2.into()));
+    let second = folder.run(&cluster.args(&["wait"])).exits(0);
+    assert!(second.tasks()[..8].iter().all(|task| task["cores"] == 0));
+    assert_eq!([second.most_at_once("a"), second.most_at_once("b")], [4, 4]);
+}
+
+#[test]
+#[ignore = "needs Python with distributed"]
 fn cores_memory_and_gpus_are_respected_even_between_two_runs() {
     // `mkdir` fails if another task holds the same thing.
     let tasks = r#"

@@ -113,6 +113,23 @@ fn a_job_has_what_its_task_states_and_next_time_what_was_learned() {
 }
 
 #[test]
+#[ignore = "needs root and Slurm"]
+fn a_job_for_a_range_of_cores_gets_no_more_than_it_has_kept_busy() {
+    let folder = Folder::new(
+        r#"{ name = "t", cores = { max = 2 }, run = "for i in $(seq 50000); do :; done; echo {cores} $SLURM_CPUS_PER_TASK > t" }"#,
+    );
+    let cluster = Cluster::start();
+    for cores in [2, 1] {
+        let ran = cluster.run(&folder, &[]).wait().exits(0);
+        assert_eq!(
+            (folder.read("t"), &ran.task("t")["cores"]),
+            (format!("{cores} {cores}\n"), &cores.into())
+        );
+        assert!(super::number(ran.task("t"), "cpu_seconds") > 0.01);
+    }
+}
+
+#[test]
 #[ignore = "needs root, Slurm and Open MPI"]
 fn mpirun_and_srun_start_a_process_for_each_core() {
     // A real node is named after its host. Otherwise Open MPI takes it for another machine.
