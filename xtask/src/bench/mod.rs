@@ -24,6 +24,7 @@ const SUITES: [&str; 14] = [
     "collectives",
     "pipelines",
     "workflows",
+    "cores",
     "dask",
     "slurm",
     "affinity",
