@@ -19,6 +19,8 @@ pub const JOINED: &str = "joined";
 pub struct Outcome {
     /// Every task, in the file's order.
     pub tasks: Vec<TaskResult>,
+    /// The positions there of tasks that were to run, but were found too late to be planned. They have no details.
+    pub unplanned: Vec<usize>,
     /// How it ended.
     pub ending: Ending,
     /// What ended it early, if that was neither a signal nor a task: a full disk, say.
@@ -103,6 +105,7 @@ impl Outcome {
     pub fn new(tasks: Vec<TaskResult>, ending: Ending) -> Self {
         Self {
             tasks,
+            unplanned: Vec::new(),
             ending,
             error: None,
             machine: Machine::new(),

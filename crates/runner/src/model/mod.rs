@@ -21,6 +21,7 @@ pub use self::devices::{Target, kind_key};
 use self::estimate::Estimate;
 use self::learn::{Learned, Novelty, Subject};
 pub use self::outline::{Lesson, Outline, TaskInfo};
+pub(crate) use self::sizing::hold_place_to_wait;
 use self::sizing::{Sizer, wish};
 pub(crate) use self::stated::{is_far_above, stated_memory};
 use crate::error::{Error, Result};

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use cores::{Choice, Room, Wish, fair_shares, waiting_slots};
 use dispatch::Trial;
 use pipeline::{Command, TaskSpec};
-use taskgraph::{CPU, DeviceId, Graph, TaskId};
+use taskgraph::{CPU, Device, DeviceId, Graph, TaskId};
 
 use super::devices::{Devices, kind_key};
 use super::learn::{Learned, Subject};
@@ -56,6 +56,13 @@ pub(super) fn wish(spec: &TaskSpec, devices: &Devices) -> Option<Wish> {
 /// The name of the limit on the waiting tasks of a device.
 pub(super) fn waiting_limit(device: &str) -> String {
     format!("waiting on {device}")
+}
+
+/// Has a task hold that limit, as one does that was given no core.
+pub(crate) fn hold_place_to_wait(graph: &mut Graph, task: TaskId, device: &Device) {
+    let limit = waiting_limit(device.name());
+    graph.resource(&limit, waiting_slots(device.cores()));
+    graph.edit(task).holds(&limit, 1);
 }
 
 /// Sizes the tasks of one problem.

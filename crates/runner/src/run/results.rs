@@ -10,7 +10,7 @@ use super::outline::outline;
 use super::source::{PipelineSource, task_info};
 use crate::engine::Summary;
 use crate::error::{Error, Result};
-use crate::model::Outline;
+use crate::model::{Outline, hold_place_to_wait};
 use crate::options::Options;
 use crate::outcome::{Details, Ending, Outcome, Picture, TaskResult};
 
@@ -31,6 +31,18 @@ pub(super) fn outcome(
             Some(picture(&mut work, &tasks, &details, summary, wanted.with_commands)?)
         }
     };
+    let is_unplanned = |task: TaskIndex| {
+        let is_wanted = match work.state(task) {
+            // An error among an entry's new tasks comes before any of them is wanted.
+            State::Unwanted => options.selection.targets.is_empty(),
+            state => state.is_open() || state == State::Abandoned,
+        };
+        is_wanted && !details.contains_key(&task)
+    };
+    let mut unplanned = Vec::new();
+    if !is_complete {
+        unplanned.extend((0..order.len()).filter(|&position| is_unplanned(order[position])));
+    }
     let mut names = work.workflow_mut().take_names();
     let result = |task: TaskIndex| {
         task_result(&work, task, std::mem::take(&mut names[task.index()]), details.remove(&task))
@@ -41,6 +53,7 @@ pub(super) fn outcome(
         Some(summary) => summary.into_outcome(tasks, is_complete),
         None => Outcome::new(tasks, if is_complete { Ending::Succeeded } else { Ending::Failed }),
     };
+    outcome.unplanned = unplanned;
     outcome.picture = picture;
     outcome.set_aside = work.set_aside().into();
     if !options.dry_run && (was_planned || outcome.having(Status::Restored) > 0) {
@@ -118,15 +131,18 @@ fn picture(
         let Details { planned, predicted, attempts, .. } = &details[task];
         placements.push(Placement::new(planned.device, planned.start, planned.end));
         let has_range = info(*task).spec.extras().core_range.is_some();
-        let mut task = graph.edit(id);
         let last =
             attempts.last().map_or((planned.device, planned.cores()), |last| (last.device, last.cores));
         if let (device, Some(cores)) = last
             && has_range
             && model.machine()[device].kind() == CPU
         {
-            task.cores(cores);
+            graph.edit(id).cores(cores);
+            if cores == 0 {
+                hold_place_to_wait(&mut graph, id, &model.machine()[device]);
+            }
         }
+        let mut task = graph.edit(id);
         task.cost_on(model.machine()[planned.device].name(), planned.end - planned.start);
         if let Some(first) = attempts.first() {
             task.cost_on(model.machine()[first.device].name(), *predicted);

@@ -206,6 +206,7 @@ fn print_error(outcome: &Outcome) {
 }
 
 fn counts(outcome: &Outcome, noun: &str) -> String {
+    let not_run = outcome.detailed().filter(|(task, _)| task.status == Status::NotRun).count();
     let counts = [
         (outcome.having(Status::Succeeded), "succeeded"),
         (outcome.having(Status::Restored), "restored"),
@@ -215,7 +216,7 @@ fn counts(outcome: &Outcome, noun: &str) -> String {
             outcome.having(Status::Cancelled),
             if outcome.ending == Ending::Interrupted { "stopped" } else { "cancelled" },
         ),
-        (outcome.detailed().filter(|(task, _)| task.status == Status::NotRun).count(), "not run"),
+        (not_run + outcome.unplanned.len(), "not run"),
     ];
     let parts: Vec<_> =
         counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
