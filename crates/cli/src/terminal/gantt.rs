@@ -5,10 +5,12 @@ use std::io::{Result, Write};
 use console::{Term, measure_text_width};
 use taskgraph::{Plan, Problem, TaskId};
 
+use super::limits::{LimitUse, busiest_limits};
 use super::{label, padded, seconds, widest};
 
 const MOST_ROWS: usize = 32;
 const MOST_BARS: usize = 400;
+const MOST_LIMITS: usize = 8;
 
 /// A name, and its line of the chart.
 type Row = (String, String);
@@ -23,11 +25,14 @@ pub fn gantt(out: &mut impl Write, problem: &Problem, plan: &Plan) -> Result<()>
     let grouped = problem.device_count() > MOST_ROWS;
     let names = problem.machine().devices().iter().map(|device| device.name());
     let margin = if grouped { 2 * widest(names, 8) + 2 } else { widest(names, 16) };
+    let limits = busiest_limits(problem, plan, MOST_LIMITS);
+    let margin = margin.max(widest(limits.iter().map(|limit| &*limit.label), 16));
     let chart = Chart { problem, plan, width: columns - margin - 3 };
-    let (rows, legend) = match chart.bars() {
+    let (mut rows, legend) = match chart.bars() {
         Some(rows) => (rows, "━ sets the makespan"),
-        None => (chart.loads(), "height: share of cores in use"),
+        None => (chart.loads(), "height: share in use"),
     };
+    rows.extend(limits.iter().map(|limit| chart.limit_load(limit)));
     writeln!(out)?;
     for (name, line) in rows {
         writeln!(out, "{} │{line}│", padded(&name, margin))?;
@@ -90,29 +95,46 @@ impl Chart<'_> {
         let group = problem.device_count().div_ceil(MOST_ROWS);
         let mut busy = vec![vec![0.0; width]; problem.device_count().div_ceil(group)];
         for (task, at) in problem.tasks().zip(plan.placements()) {
-            let (needs, start, end) = (at.needs(problem, task), self.column(at.start), self.column(at.end));
-            let on_host = problem.host(at.device).map(|host| (host, needs.host_cores));
-            for (device, cores) in on_host.into_iter().chain([(at.device, needs.cores)]) {
-                let cells = busy[device.index() / group].iter_mut().enumerate();
-                for (cell, busy) in cells.take(end.ceil() as usize).skip(start as usize) {
-                    *busy += f64::from(cores) * (end.min(cell as f64 + 1.0) - start.max(cell as f64));
-                }
+            let needs = at.needs(problem, task);
+            if let Some(host) = problem.host(at.device) {
+                self.add_load(&mut busy[host.index() / group], task, needs.host_cores.into());
             }
+            // A task of no cores still shows, as the lowest block.
+            self.add_load(&mut busy[at.device.index() / group], task, f64::from(needs.cores).max(1e-12));
         }
         let rows = problem.machine().devices().chunks(group).zip(busy).map(|(devices, busy)| {
             let cores: f64 = devices.iter().map(|device| f64::from(device.cores())).sum();
-            let height =
-                |busy: &f64| if *busy > 0.0 { (busy / cores * 8.0).round().clamp(1.0, 8.0) } else { 0.0 };
-            let line =
-                busy.iter().map(|busy| [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][height(busy) as usize]);
             let name = match devices {
                 [first, .., last] => format!("{}..{}", label(first.name(), 8), label(last.name(), 8)),
                 _ => devices[0].name().into(),
             };
-            (name, line.collect())
+            (name, blocks(&busy, cores))
         });
         rows.collect()
     }
+
+    fn limit_load(&self, limit: &LimitUse) -> Row {
+        let mut busy = vec![0.0; self.width];
+        for task in self.problem.tasks() {
+            if let Some(&(_, units)) = self.problem.holdings(task).iter().find(|held| held.0 == limit.id) {
+                self.add_load(&mut busy, task, units.into());
+            }
+        }
+        (limit.label.clone(), blocks(&busy, limit.units))
+    }
+
+    /// Adds an amount to each cell of a row, for as much of it as the task covers.
+    fn add_load(&self, busy: &mut [f64], task: TaskId, amount: f64) {
+        let (start, end) = (self.column(self.plan[task].start), self.column(self.plan[task].end));
+        for (cell, busy) in busy.iter_mut().enumerate().take(end.ceil() as usize).skip(start as usize) {
+            *busy += amount * (end.min(cell as f64 + 1.0) - start.max(cell as f64));
+        }
+    }
+}
+
+fn blocks(busy: &[f64], capacity: f64) -> String {
+    let height = |busy: f64| if busy > 0.0 { (busy / capacity * 8.0).round().clamp(1.0, 8.0) } else { 0.0 };
+    busy.iter().map(|&busy| [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][height(busy) as usize]).collect()
 }
 
 fn bar(name: &str, width: usize, critical: bool) -> String {

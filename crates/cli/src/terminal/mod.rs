@@ -2,6 +2,7 @@
 
 mod cores;
 mod gantt;
+mod limits;
 mod summary;
 
 use std::io::{BufWriter, Write};

@@ -3,6 +3,7 @@ use std::io::{Result, Write};
 use console::style;
 use taskgraph::{Plan, Problem};
 
+use super::limits::busiest_limits;
 use super::{count, padded, seconds, widest};
 
 const LISTED_DEVICES: usize = 16;
@@ -24,7 +25,7 @@ pub fn headline(plan: &Plan) -> String {
     format!("makespan {}, {distance}", style(seconds(makespan)).bold())
 }
 
-/// The headline, then each device's tasks and the share of its cores that they use.
+/// The headline, then the tasks of each device and named limit, and the share of it that they use.
 pub fn summary(out: &mut impl Write, problem: &Problem, plan: &Plan) -> Result<()> {
     let (tasks, devices) = (count(problem.task_count(), "task"), count(problem.device_count(), "device"));
     writeln!(out, "{tasks} on {devices}, planned by {}\n{}\n", plan.algorithm(), headline(plan))?;
@@ -40,7 +41,9 @@ pub fn summary(out: &mut impl Write, problem: &Problem, plan: &Plan) -> Result<(
     }
     let devices = problem.machine().devices();
     let (listed, others) = devices.split_at(devices.len().min(LISTED_DEVICES));
-    let width = widest(listed.iter().map(|device| device.name()).chain(["device"]), 24).max(9);
+    let limits = busiest_limits(problem, plan, LISTED_DEVICES);
+    let names = listed.iter().map(|device| device.name()).chain(limits.iter().map(|limit| &*limit.label));
+    let width = widest(names, 24).max(9);
     let mut line = |name: &str, cores: f64, (tasks, busy): (usize, f64)| {
         let percent = if busy > 0.0 { 100.0 * busy / (cores * plan.makespan()) } else { 0.0 };
         let noun = if tasks == 1 { "task" } else { "tasks" };
@@ -57,5 +60,5 @@ pub fn summary(out: &mut impl Write, problem: &Problem, plan: &Plan) -> Result<(
             used,
         )?;
     }
-    Ok(())
+    limits.iter().try_for_each(|limit| line(&limit.label, limit.units, (limit.tasks, limit.busy)))
 }
