@@ -17,7 +17,7 @@ use formats::Work;
 use pipeline::Pipeline;
 use runner::{Inspection, Options, Planner, Selection, Signals, StateLoader};
 use steering::Report;
-use taskgraph::{Machine, NoPlan, Plan, Problem, Status};
+use taskgraph::{Machine, NoPlan, Plan, Problem};
 
 use self::gathers::Gathers;
 use self::progress::{Progress, Style};
@@ -25,7 +25,7 @@ use super::gc::{set_aside, state_folder};
 use crate::exit::{self, Outcome};
 use crate::input::Input;
 use crate::pipeline::with_target_hint;
-use crate::report::{Replanned, Subject};
+use crate::report::Subject;
 use crate::{cache, cluster, input, report};
 
 pub const DEFAULT_GRACE: &str = "3s";
@@ -135,7 +135,12 @@ fn emulate(args: &Args, signals: &Signals, json: bool) -> Outcome {
     });
     drop(progress);
     let trace = ended.trace();
-    let subject = Subject { trace: Some(&trace), time_scale: Some(scale), ..Subject::new(problem, &plan) };
+    let subject = Subject {
+        trace: Some(&trace),
+        ended: Some(&ended),
+        time_scale: Some(scale),
+        ..Subject::new(problem, &plan)
+    };
     let written = args.report.write(&args.input, subject);
     let printed = outcome::print(&ended, json);
     written?;
@@ -244,23 +249,15 @@ impl Args {
     fn write_report(&self, ended: &runner::Outcome, cache: &::cache::Settings) -> Result<()> {
         let Some(picture) = &ended.picture else { return Ok(()) };
         let trace = (!self.dry_run).then(|| ended.trace());
-        let (failures, error) = (report::failures(ended), ended.error.as_ref().map(ToString::to_string));
         let mut results = None;
         if self.report.wants_page() {
             results = Some(results::Table::new(results::read(&self.input.file, &[], cache)?, &[], false)?);
         }
         let subject = Subject {
             results: results.as_ref().filter(|table| !table.rows.is_empty()),
-            failures: &failures,
-            gpu_use: &report::gpu_use(ended),
-            stopped_by: error.as_deref(),
+            ended: Some(ended),
             commands: &picture.commands,
             trace: trace.as_ref(),
-            up_to_date: ended.having(Status::UpToDate),
-            restored: ended.having(Status::Restored),
-            is_guess: !ended.informed,
-            replanned: (ended.replans > 0)
-                .then_some(Replanned { times: ended.replans, first_makespan: ended.predicted_makespan }),
             ..Subject::new(&picture.problem, &picture.plan)
         };
         self.report.write(&self.input, subject)

@@ -2,25 +2,27 @@
 
 use std::path::PathBuf;
 
-use taskgraph::{Error, Problem, Span, Status, TaskId, Trace};
+use runner::{Ending, Outcome, TaskResult};
+use taskgraph::{CPU, Error, Problem, Span, Status, TaskId, Trace};
 
 /// An attempt that failed, or that was cut short and repeated.
 #[derive(Clone, Debug)]
 pub struct Failure {
-    pub span: Span,
+    span: Span,
     pub cause: String,
     pub log: Option<PathBuf>,
     /// Whether another attempt at the task came after it.
-    pub is_repeated: bool,
+    is_repeated: bool,
 }
 
 /// Each task's failures, oldest first.
-pub fn failures(outcome: &runner::Outcome) -> Vec<Failure> {
+fn failures(outcome: &Outcome) -> Vec<Failure> {
     let mut failures = Vec::new();
     for (task, (_, details)) in outcome.detailed().enumerate() {
         for (number, attempt) in (1..).zip(&details.attempts) {
             let mut span = Span::new(TaskId::new(task), attempt.device, attempt.start, attempt.end);
             (span.status, span.peak_memory) = (attempt.status, attempt.peak_memory);
+            span.cores = attempt.cores;
             let is_repeated = number < details.attempts.len();
             let (cause, log) = match &attempt.failure {
                 Some(failure) => {
@@ -44,17 +46,26 @@ pub struct Attempts<'a> {
     /// For each task here, which attempt it is, from 1.
     numbers: Vec<u32>,
     /// For each task here, why it failed.
-    failures: Vec<Option<&'a Failure>>,
+    failures: Vec<Option<Failure>>,
+    /// For each task here, how it ended. Unlike the trace, this tells who was cancelled before it began.
+    pub statuses: Vec<Status>,
+    /// The word for [`Status::Cancelled`], as the terminal has it.
+    pub cancelled_as: &'static str,
 }
 
 impl<'a> Attempts<'a> {
     /// `trace` has each task's last attempt.
-    pub fn new(original: &'a Problem, trace: &Trace, failures: &'a [Failure]) -> Result<Self, Error> {
+    pub fn new(original: &'a Problem, trace: &Trace, ended: &Outcome) -> Result<Self, Error> {
+        let status = |(task, span): ((&TaskResult, _), &Span)| match task.0.status {
+            Status::Cancelled => Status::Cancelled,
+            _ => span.status,
+        };
+        let mut statuses = Vec::from_iter(ended.detailed().zip(trace.spans()).map(status));
         let tasks = original.task_count();
         let (mut spans, mut numbers, mut by_task) =
             (trace.spans().to_vec(), vec![1; tasks], vec![None; tasks]);
         let (mut graph, mut previous) = (None, vec![None; tasks]);
-        for failure in failures {
+        for failure in failures(ended) {
             let Span { task, device, .. } = failure.span;
             if !failure.is_repeated {
                 by_task[task.index()] = Some(failure);
@@ -68,7 +79,11 @@ impl<'a> Attempts<'a> {
             let (needs, device) = (original.needs(task, device), &original.machine()[device]);
             let mut builder = graph.task(name);
             builder.task_type(original.task_type(task)).cost_on(device.name(), 0.0).only_on([device.name()]);
-            builder.cores_on(device.kind(), needs.cores).memory(needs.memory);
+            let cores = failure.span.cores.filter(|_| device.kind() == CPU).unwrap_or(needs.cores);
+            builder.cores_on(device.kind(), cores).memory(needs.memory);
+            for &(limit, units) in original.holdings(task) {
+                builder.holds(original.resource_name(limit), units);
+            }
             let attempt = builder.host_cores(needs.host_cores).host_memory(needs.host_memory).id();
             match previous[task.index()].replace(attempt) {
                 Some(before) => graph.edge(before, attempt, 0.0),
@@ -79,6 +94,7 @@ impl<'a> Attempts<'a> {
             let mut span = failure.span;
             span.task = attempt;
             spans.push(span);
+            statuses.push(span.status);
             by_task.push(Some(failure));
             numbers.push(numbers[task.index()]);
             numbers[task.index()] += 1;
@@ -94,6 +110,8 @@ impl<'a> Attempts<'a> {
             trace: spans.into_iter().collect(),
             numbers,
             failures: by_task,
+            statuses,
+            cancelled_as: if ended.ending == Ending::Interrupted { "stopped" } else { "cancelled" },
         })
     }
 
@@ -110,12 +128,13 @@ impl<'a> Attempts<'a> {
         self.numbers[task.index()]
     }
 
-    pub fn failure(&self, task: TaskId) -> Option<&'a Failure> {
-        self.failures[task.index()]
+    pub fn failure(&self, task: TaskId) -> Option<&Failure> {
+        self.failures[task.index()].as_ref()
     }
 
     /// The last attempts that ended like this.
     pub fn ended(&self, status: Status) -> impl Iterator<Item = &Span> + Clone {
-        self.trace.spans().iter().filter(move |span| span.status == status && !self.is_earlier(span.task))
+        let last = &self.trace.spans()[..self.original.task_count()];
+        last.iter().filter(move |span| self.statuses[span.task.index()] == status)
     }
 }

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 
 use formats::write::chart::Legend;
 use heft::Wait;
-use taskgraph::{DeviceId, Problem, Span, TaskId};
+use taskgraph::{DeviceId, Problem, ResourceId, Span, TaskId};
 
 use super::attempts::Attempts;
 use super::schedule::Schedule;
-use super::unlimited;
-use super::usage::Usage;
-use crate::terminal::{label, seconds};
+use super::units::seconds;
+use super::usage::{Usage, needs};
+use crate::terminal::{count, label};
 
-/// Cores or memory are not blamed unless an unlimited supply would save this share of the makespan.
+/// A queue is not blamed unless an unlimited supply would save this share of the makespan.
 const WORTH_MORE_DEVICES: f64 = 0.1;
+/// In its place, a part of the chain is blamed only if it takes this share.
+const WORTH_NAMING: f64 = 0.5;
 const NAME_WIDTH: usize = 120;
 
 /// Why a stretch of the critical chain delays what follows it.
@@ -26,7 +28,9 @@ enum Cause<'a> {
     Memory(&'a str),
     /// Likewise for cores.
     Cores(&'a str),
-    /// A task neither waited for a device nor kept one from the next.
+    /// Likewise for a named limit.
+    Limit(ResourceId),
+    /// A task neither waited for any of those nor kept them from the next.
     Dependency,
     /// An attempt failed, and another followed.
     Retry,
@@ -58,42 +62,67 @@ struct Stretch {
     device: DeviceId,
 }
 
-/// `run` is `None` for a plan.
+/// A task of the critical chain, and what it waited for.
+type Step = (Wait, Span);
+
+/// `run` is `None` for a plan. `path` is the length of the longest path through the graph.
+///
+/// Whatever task the sentence names is on the chain that the chart marks.
 pub fn sentence(
     problem: &Problem,
     run: Option<&Attempts<'_>>,
-    schedule: &Schedule,
+    Schedule { chain, chart }: &Schedule,
+    path: f64,
     usage: &[Usage],
     legend: &Legend<'_>,
 ) -> String {
+    let makespan = chart.makespan;
     let is_retried = |task| run.is_some_and(|run| run.is_earlier(task));
-    let path = match run {
-        Some(_) => unlimited::of_run(problem, &schedule.chart),
-        None => unlimited::of_costs(problem),
-    };
-    let (makespan, on_chain) = (schedule.chart.makespan, chain_causes(problem, schedule, usage, is_retried));
+    let steps = chain.steps().iter().filter_map(|step| Some((step.wait, chart.spans[step.task.index()]?)));
+    let steps = Vec::from_iter(steps);
+    let lacked = |step: &Step, until: f64| queue(problem, usage, step, until - makespan * 1e-8);
+    let causes = split(&steps, 0.0, is_retried, lacked);
     // No number of cores closes the gaps of a run.
-    let unlimited = unlimited::length(&path) + on_chain.0.get(&Cause::Gap).map_or(0.0, |gaps| total(gaps));
+    let unlimited = path + causes.0.get(&Cause::Gap).map_or(0.0, |gaps| total(gaps));
     let saving = 1.0 - unlimited / makespan;
-    let largest = match on_chain.largest() {
-        Some((Cause::Cores(_) | Cause::Memory(_), _)) if saving < WORTH_MORE_DEVICES => {
-            path_causes(&path, is_retried).largest()
+    let blamed = match causes.largest() {
+        None => return "There is no work, and so no bottleneck.".into(),
+        Some((Cause::Cores(_) | Cause::Memory(_) | Cause::Limit(_), _)) if saving < WORTH_MORE_DEVICES => {
+            let part = longest_without_queue(&steps);
+            if length(part) >= WORTH_NAMING * makespan
+                && let Some((cause, stretches)) =
+                    split(part, part[0].1.start, is_retried, |_, _| None).largest()
+            {
+                describe(problem, legend, cause, &stretches, makespan)
+            } else {
+                "The bottleneck is the graph's dependencies: beside the critical chain is a path that \
+                 queues for nothing, and is about as long."
+                    .into()
+            }
         }
-        largest => largest,
+        Some((cause, stretches)) => describe(problem, legend, cause, &stretches, makespan),
     };
-    let Some((cause, stretches)) = largest else {
-        return "There is no work, and so no bottleneck.".into();
-    };
-    let blamed = describe(problem, legend, cause, &stretches, makespan);
+    let has_limits = problem.tasks().any(|task| !problem.holdings(task).is_empty());
+    let supply = if has_limits { "cores, memory and resources" } else { "cores and memory" };
     match (saving * 100.0).round() {
         percent @ 1.0.. => {
             format!(
-                "{blamed} With unlimited cores and memory it would take {}, or {percent}% less.",
+                "{blamed} With unlimited {supply} it would take {}, or {percent}% less.",
                 seconds(unlimited)
             )
         }
         _ => blamed,
     }
+}
+
+/// The longest part of the chain in which each task needs the result of the one before.
+fn longest_without_queue(steps: &[Step]) -> &[Step] {
+    let parts = steps.chunk_by(|_, next| matches!(next.0, Wait::Input(_)));
+    parts.max_by(|a, b| length(a).total_cmp(&length(b))).unwrap_or_default()
+}
+
+fn length(steps: &[Step]) -> f64 {
+    steps.first().zip(steps.last()).map_or(0.0, |(first, last)| last.1.end - first.1.start)
 }
 
 fn describe(
@@ -119,13 +148,17 @@ fn describe(
     };
     match (cause, stretches.len()) {
         (Cause::Dependency, 1) => format!("The bottleneck is the task {name}: its {time} are {share}."),
-        (Cause::Dependency, count) => format!(
-            "The bottleneck is the graph's dependencies: {count} tasks that must run in turn take {share}. \
+        (Cause::Dependency, tasks) => format!(
+            "The bottleneck is the graph's dependencies: {tasks} tasks that must run in turn take {share}. \
              The longest is {name}, at {time}."
         ),
         (Cause::Cores(kind @ "cpu"), _) => queued(format!("the cores of {}", devices(kind)), "them"),
         (Cause::Cores(kind), _) => queued(devices(kind), "a turn there"),
         (Cause::Memory(kind), _) => queued(format!("the memory of {}", devices(kind)), "it"),
+        (Cause::Limit(limit), _) => queued(
+            format!("the limit “{}”", label(problem.resource_name(limit), NAME_WIDTH)),
+            &format!("its {}", count(problem.resource_units(limit) as usize, "unit")),
+        ),
         (Cause::Transfer, _) => format!(
             "The bottleneck is moving data: transfers between devices take {share}. \
              The longest brings {name} its input, in {time}."
@@ -140,50 +173,47 @@ fn describe(
     }
 }
 
-/// What would still take time with unlimited cores and memory.
-fn path_causes(path: &[unlimited::Step], is_retried: impl Fn(TaskId) -> bool) -> Causes<'static> {
-    let mut causes = Causes::default();
-    for &unlimited::Step { task, device, transfer, seconds } in path {
-        causes.blame(Cause::Transfer, transfer, task, device);
-        causes.blame(if is_retried(task) { Cause::Retry } else { Cause::Dependency }, seconds, task, device);
-    }
-    causes
+/// What a task lacked at a time when it was waiting, and where, if that was not its input.
+fn queue<'a>(
+    problem: &'a Problem,
+    usage: &[Usage],
+    (wait, span): &Step,
+    time: f64,
+) -> Option<(Cause<'a>, DeviceId)> {
+    let id = match *wait {
+        Wait::Device(id) => id,
+        Wait::Resource(limit) => return Some((Cause::Limit(limit), span.device)),
+        _ => return None,
+    };
+    let (device, needs) = (&problem.machine()[id], needs(problem, span));
+    let (cores, memory) = match id == span.device {
+        true => (needs.cores, needs.memory),
+        false => (needs.host_cores, needs.host_memory),
+    };
+    let has_cores = usage[id.index()].cores.at(time) + f64::from(cores) <= device.cores().into();
+    let lacks_memory = has_cores && memory > 0.0 && device.memory().is_finite();
+    Some((if lacks_memory { Cause::Memory(device.kind()) } else { Cause::Cores(device.kind()) }, id))
 }
 
-/// What takes time along the critical chain.
-fn chain_causes<'a>(
-    problem: &'a Problem,
-    Schedule { chain, chart }: &Schedule,
-    usage: &[Usage],
+/// What takes the time from `now` to the end of some steps. `lacked` tells what one queued for until a time.
+fn split<'a>(
+    steps: &[Step],
+    mut now: f64,
     is_retried: impl Fn(TaskId) -> bool,
+    lacked: impl Fn(&Step, f64) -> Option<(Cause<'a>, DeviceId)>,
 ) -> Causes<'a> {
     let mut causes = Causes::default();
-    // What a task lacked until the step before it ended, if that was not its input.
-    let queue = |wait, span: &Span, until: f64| {
-        let Wait::Device(id) = wait else { return None };
-        let (device, needs) = (&problem.machine()[id], problem.needs(span.task, span.device));
-        let (cores, memory) = match id == span.device {
-            true => (needs.cores, needs.memory),
-            false => (needs.host_cores, needs.host_memory),
-        };
-        let in_use = usage[id.index()].cores.at(until - chart.makespan * 1e-8);
-        let has_cores = in_use + f64::from(cores) <= device.cores().into();
-        let lacks_memory = has_cores && memory > 0.0 && device.memory().is_finite();
-        Some((if lacks_memory { Cause::Memory(device.kind()) } else { Cause::Cores(device.kind()) }, id))
-    };
-    let steps = chain.steps().iter().filter_map(|step| Some((step.wait, chart.spans[step.task.index()]?)));
-    let (mut steps, mut now) = (steps.peekable(), 0.0);
-    while let Some((wait, span)) = steps.next() {
+    for (position, step @ (wait, span)) in steps.iter().enumerate() {
         // A run may move data faster than its links promise.
         let gap = (span.start - now).max(0.0);
         let transfer = if let Wait::Input(transfer) = wait { transfer.min(gap) } else { 0.0 };
         causes.blame(Cause::Transfer, transfer, span.task, span.device);
         causes.blame(Cause::Gap, gap - transfer, span.task, span.device);
 
-        let ahead = steps.peek().and_then(|&(wait, next)| queue(wait, &next, span.end));
+        let ahead = steps.get(position + 1).and_then(|next| lacked(next, span.end));
         let retry = is_retried(span.task).then_some((Cause::Retry, span.device));
         let (cause, device) =
-            retry.or(ahead).or_else(|| queue(wait, &span, now)).unwrap_or((Cause::Dependency, span.device));
+            retry.or(ahead).or_else(|| lacked(step, now)).unwrap_or((Cause::Dependency, span.device));
         causes.blame(cause, span.end - span.start.max(now), span.task, device);
         now = span.end;
     }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use indicatif::HumanBytes;
 use serde::Serialize;
 use taskgraph::{Problem, TaskId};
 
 use super::tables::{Row, Table};
+use super::units::bytes;
 
 const LISTED_TYPES: usize = 32;
 
@@ -54,7 +54,7 @@ pub fn table(problem: &Problem, uses: &[GpuUse]) -> Table {
         };
         let cells = [
             Some(uses.len().to_string()),
-            peak(&uses).map(|bytes| HumanBytes(bytes).to_string().replace(".00", "")),
+            peak(&uses).map(|peak| bytes(peak as f64)),
             mean(|used| used.busy).map(|busy| format!("{:.0}%", busy * 100.0)),
             mean(|used| Some(used.level)).map(|level| format!("{level:.1}")),
         ];

@@ -2,12 +2,17 @@
 
 mod attempts;
 mod bottleneck;
+mod cores;
 mod data;
 mod gpu;
+mod headline;
+mod list;
 mod outcome;
 mod page;
+mod reasons;
 mod schedule;
 mod tables;
+mod units;
 mod unlimited;
 mod usage;
 
@@ -23,8 +28,6 @@ use runner::PictureOptions;
 use taskgraph::{Plan, Problem, Span, Trace};
 
 use self::attempts::Attempts;
-pub use self::attempts::{Failure, failures};
-pub use self::gpu::{GpuUse, gpu_use};
 use self::schedule::Schedule;
 use crate::input::{self, Loaded};
 
@@ -68,49 +71,22 @@ pub struct Subject<'a> {
     pub commands: &'a [TaskSpec],
     /// Each task's last attempt; `None` if there is only a plan.
     pub trace: Option<&'a Trace>,
-    /// Every attempt that failed, each task's oldest first.
-    pub failures: &'a [Failure],
-    /// What was measured on GPUs.
-    pub gpu_use: &'a [GpuUse],
+    /// What a run, dry or not, knows of its tasks. The problem has those with details.
+    pub ended: Option<&'a runner::Outcome>,
     /// The pipeline's results, if it has any.
     pub results: Option<&'a ::results::Table>,
-    /// What ended the run early, if that was not a task.
-    pub stopped_by: Option<&'a str>,
     /// In an emulation, the trace's seconds per second of the plan.
     pub time_scale: Option<f64>,
-    /// Tasks that were left out of the problem because their results were there.
-    pub up_to_date: usize,
-    /// Those that were left out because their results were in the cache.
-    pub restored: usize,
-    /// Whether some costs were neither stated nor measured.
-    pub is_guess: bool,
-    /// If the run was planned anew, so that `plan` has each task as it was last planned.
-    pub replanned: Option<Replanned>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Replanned {
-    pub times: usize,
-    pub first_makespan: f64,
 }
 
 impl<'a> Subject<'a> {
     pub fn new(problem: &'a Problem, plan: &'a Plan) -> Self {
-        Self {
-            problem,
-            plan,
-            commands: &[],
-            trace: None,
-            failures: &[],
-            gpu_use: &[],
-            results: None,
-            stopped_by: None,
-            time_scale: None,
-            up_to_date: 0,
-            restored: 0,
-            is_guess: false,
-            replanned: None,
-        }
+        Self { problem, plan, commands: &[], trace: None, ended: None, results: None, time_scale: None }
+    }
+
+    /// The length of the first plan, if others followed it. `plan` then has each task as it was last planned.
+    fn first_of_several_plans(&self) -> Option<f64> {
+        self.ended.filter(|ended| ended.replans > 0).map(|ended| ended.predicted_makespan)
     }
 
     /// An emulation's trace in the plan's seconds, which is what its transfers and costs are in.
@@ -182,14 +158,15 @@ impl Args {
             return Ok(());
         }
         let (problem, plan) = (&*subject.problem.as_planned(subject.plan), subject.plan);
-        let subject = Subject { problem, ..subject };
-        let attempts = |trace: &Trace| Attempts::new(problem, trace, subject.failures);
+        let attempts = |trace: Option<&Trace>| {
+            trace.zip(subject.ended).map(|(trace, ended)| Attempts::new(problem, trace, ended)).transpose()
+        };
         if !self.report.is_empty() {
             let unscaled = subject.unscaled();
-            let run = unscaled.as_ref().or(subject.trace).map(attempts).transpose()?;
+            let run = attempts(unscaled.as_ref().or(subject.trace))?;
             for Report { path, is_page } in &self.report {
                 save(path, |out| match &run {
-                    run if *is_page => page::write(out, &input.file, subject, run.as_ref()),
+                    run if *is_page => page::write(out, &input.file, subject, problem, run.as_ref()),
                     Some(run) => {
                         write::run_svg(out, run.problem(), &run.trace, &Schedule::measured(run).critical())
                     }
@@ -198,7 +175,7 @@ impl Args {
             }
         }
         let Some(path) = &self.trace else { return Ok(()) };
-        match subject.trace.map(attempts).transpose()? {
+        match attempts(subject.trace)? {
             Some(run) => save(path, |out| write::run_trace(out, run.problem(), &run.trace)),
             None => save(path, |out| write::plan_trace(out, problem, plan)),
         }

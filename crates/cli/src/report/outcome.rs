@@ -1,21 +1,16 @@
 //! What went wrong in a run: the tasks that failed, and those that never started.
 
 use formats::write::chart::Legend;
-use taskgraph::{Span, Status, TaskId};
+use runner::{Ending, Error};
+use taskgraph::{Span, Status};
 
 use super::attempts::Attempts;
-use crate::terminal::{count, seconds};
+use super::list::{Listed, TaskLink};
+use super::units::seconds;
+use crate::terminal::count;
 
 const LISTED_FAILURES: usize = 20;
 const LISTED_NOT_RUN: usize = 200;
-
-/// A task's name, as a link to it.
-pub struct TaskLink<'a> {
-    pub task: usize,
-    pub name: &'a str,
-    /// Without the prefix that all names share.
-    pub shown: &'a str,
-}
 
 pub struct Failed<'a> {
     pub link: TaskLink<'a>,
@@ -25,19 +20,37 @@ pub struct Failed<'a> {
     pub log: Option<String>,
 }
 
+/// Why a task did not run. They are listed in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Why {
+    /// The error that ended the run is about it.
+    Error,
+    Blocked,
+    Cancelled,
+    RunEnded,
+}
+
+impl Why {
+    pub fn words(&self) -> &'static str {
+        match self {
+            Self::Error => "the error above is its own",
+            Self::Blocked => "needs",
+            Self::Cancelled => "it was cancelled",
+            Self::RunEnded => "the run ended first",
+        }
+    }
+}
+
 pub struct NotRun<'a> {
     pub link: TaskLink<'a>,
-    /// The failed task that it needs, directly or through others.
+    pub why: Why,
+    /// The task that blocked it, directly or through others.
     pub needs: Option<TaskLink<'a>>,
 }
 
-/// The first items of a list that may be long.
-pub struct Listed<T> {
-    pub first: Vec<T>,
-    pub more: usize,
-}
-
 pub struct Outcome<'a> {
+    /// What ended the run early, if that was not a command.
+    pub error: Option<String>,
     /// How many tasks did not succeed, and how many attempts were repeated; empty if none.
     pub counts: String,
     /// In the order that they failed.
@@ -47,47 +60,74 @@ pub struct Outcome<'a> {
 }
 
 impl<'a> Outcome<'a> {
-    pub fn new(run: &'a Attempts<'a>, legend: &Legend<'_>) -> Self {
-        let problem = run.problem();
-        let link = |task: TaskId| {
-            let name = problem.task_name(task);
-            TaskLink { task: task.index(), name, shown: legend.without_prefix(name) }
-        };
+    pub fn new(run: &'a Attempts<'a>, ended: &'a runner::Outcome, legend: &Legend<'_>) -> Self {
         let mut failed: Vec<_> = run.ended(Status::Failed).collect();
         failed.sort_by(|a, b| a.end.total_cmp(&b.end));
         let describe = |span: &Span| Failed {
-            link: link(span.task),
+            link: TaskLink::new(run.problem(), legend, span.task),
             cause: run.failure(span.task).map_or("no cause was recorded", |failure| &failure.cause),
             circumstances: circumstances(run, span),
             log: run.failure(span.task).and_then(|failure| Some(failure.log.as_ref()?.display().to_string())),
         };
-
-        let mut needs = vec![None; problem.task_count()];
-        failed.iter().for_each(|span| needs[span.task.index()] = Some(span.task));
-        for &task in problem.topological_order() {
-            let inherited = problem.predecessors(task).find_map(|(input, _)| needs[input.index()]);
-            needs[task.index()] = needs[task.index()].or(inherited);
-        }
-        let explain =
-            |span: &Span| NotRun { link: link(span.task), needs: needs[span.task.index()].map(link) };
-
+        let not_run = not_run(run, ended, legend);
+        let uncancelled = not_run.iter().filter(|task| task.why != Why::Cancelled).count();
+        let unfinished = [
+            (failed.len(), "failed"),
+            (run.ended(Status::Cancelled).count(), run.cancelled_as),
+            (uncancelled, "not run"),
+        ];
         Self {
-            counts: counts(run),
-            failed: listed(failed.iter().copied(), LISTED_FAILURES, describe),
-            not_run: listed(run.ended(Status::NotRun), LISTED_NOT_RUN, explain),
-            is_finished: UNFINISHED.iter().all(|&(status, _)| run.ended(status).next().is_none()),
+            error: ended.error.as_ref().map(ToString::to_string),
+            counts: counts(run, &unfinished),
+            failed: Listed::new(failed.into_iter().map(describe), LISTED_FAILURES),
+            not_run: Listed::new(not_run.into_iter(), LISTED_NOT_RUN),
+            is_finished: ended.ending == Ending::Succeeded && unfinished.iter().all(|&(tasks, _)| tasks == 0),
         }
     }
 }
 
-const UNFINISHED: [(Status, &str); 3] =
-    [(Status::Failed, "failed"), (Status::Cancelled, "stopped"), (Status::NotRun, "not run")];
+fn not_run<'a>(run: &'a Attempts<'a>, ended: &'a runner::Outcome, legend: &Legend<'_>) -> Vec<NotRun<'a>> {
+    let problem = run.problem();
+    let link = |task| TaskLink::new(problem, legend, task);
+    let culprit = match &ended.error {
+        Some(Error::Task { task, .. }) => Some(task.as_str()),
+        _ => None,
+    };
+    // A signal stops all tasks alike, so none of them blocked another.
+    let cancelled = run.ended(Status::Cancelled).filter(|_| ended.ending != Ending::Interrupted);
+    let blockers = run.ended(Status::Failed).chain(cancelled).map(|span| span.task);
+    let mut blocked_by = vec![None; problem.task_count()];
+    for task in blockers.chain(culprit.and_then(|name| problem.task_id(name))) {
+        blocked_by[task.index()] = Some(task);
+    }
+    for &task in problem.topological_order() {
+        let inherited = problem.predecessors(task).find_map(|(input, _)| blocked_by[input.index()]);
+        blocked_by[task.index()] = blocked_by[task.index()].or(inherited);
+    }
 
-fn counts(run: &Attempts<'_>) -> String {
-    let tasks = UNFINISHED.into_iter().filter_map(|(status, words)| {
-        let tasks = run.ended(status).count();
-        (tasks > 0).then(|| format!("{} {words}", count(tasks, "task")))
-    });
+    let mut tasks = Vec::new();
+    let mut add = |link: TaskLink<'a>, why, needs| {
+        let (why, needs) = if culprit == Some(link.name) { (Why::Error, None) } else { (why, needs) };
+        tasks.push(NotRun { link, why, needs });
+    };
+    for span in run.ended(Status::NotRun) {
+        let needs = blocked_by[span.task.index()].map(link);
+        add(link(span.task), if needs.is_some() { Why::Blocked } else { Why::RunEnded }, needs);
+    }
+    for span in run.ended(Status::Cancelled).filter(|span| !span.ran()) {
+        add(link(span.task), Why::Cancelled, None);
+    }
+    for &position in &ended.unplanned {
+        let name = &*ended.tasks[position].name;
+        add(TaskLink { task: None, name, shown: legend.without_prefix(name) }, Why::RunEnded, None);
+    }
+    tasks.sort_by_key(|task| task.why);
+    tasks
+}
+
+fn counts(run: &Attempts<'_>, unfinished: &[(usize, &str)]) -> String {
+    let tasks = unfinished.iter().filter(|&&(tasks, _)| tasks > 0);
+    let tasks = tasks.map(|&(tasks, words)| format!("{} {words}", count(tasks, "task")));
     let repeated = run.problem().tasks().filter(|&task| run.is_earlier(task)).count();
     let repeated = (repeated > 0).then(|| format!("{} retried", count(repeated, "failed attempt")));
     tasks.chain(repeated).collect::<Vec<_>>().join(", ")
@@ -99,12 +139,4 @@ fn circumstances(run: &Attempts<'_>, span: &Span) -> String {
         1 => format!("on {device}, after {time}"),
         last => format!("on {device}, after {time}, in the last of {last} attempts"),
     }
-}
-
-fn listed<'s, T>(
-    mut spans: impl Iterator<Item = &'s Span>,
-    most: usize,
-    item: impl Fn(&Span) -> T,
-) -> Listed<T> {
-    Listed { first: spans.by_ref().take(most).map(item).collect(), more: spans.count() }
 }

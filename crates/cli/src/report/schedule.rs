@@ -22,7 +22,8 @@ impl Schedule {
         // A task that did not run is put where it delays nothing.
         let mut placements = vec![Placement::new(DeviceId::new(0), 0.0, 0.0); problem.task_count()];
         for span in trace.spans().iter().filter(|span| span.ran()) {
-            placements[span.task.index()] = Placement::new(span.device, span.start, span.end);
+            let at = Placement::new(span.device, span.start, span.end);
+            placements[span.task.index()] = span.cores.map_or(at, |cores| at.with_cores(cores));
         }
         let chain = Chain::new(problem, &Plan::new("measured", placements));
         Self { chart: Chart::of_run(problem, trace, &tasks(&chain)), chain }

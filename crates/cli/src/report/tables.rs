@@ -1,11 +1,10 @@
 //! The tables under the charts.
 
 use formats::write::chart::{Chart, Legend};
-use indicatif::HumanBytes;
-use taskgraph::{Problem, Span, Status, TaskId};
+use taskgraph::{Problem, ResourceId, Span, Status, TaskId};
 
-use super::usage::Usage;
-use crate::terminal::seconds;
+use super::units::{bytes, percent, seconds};
+use super::usage::{self, Usage};
 
 const LISTED_DEVICES: usize = 16;
 const LISTED_TASKS: usize = 10;
@@ -25,10 +24,6 @@ pub struct Row {
     pub task: Option<usize>,
     pub fill: Option<&'static str>,
     pub cells: Vec<String>,
-}
-
-fn percent(part: f64, whole: f64) -> String {
-    format!("{:.0}%", if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
 }
 
 fn task_row(problem: &Problem, legend: &Legend<'_>, task: TaskId, cells: Vec<String>) -> Row {
@@ -54,8 +49,7 @@ pub fn devices(problem: &Problem, chart: &Chart, usage: &[Usage]) -> Table {
         });
     }
     let rows = devices.into_iter().take(LISTED_DEVICES).map(|((device, usage), tasks)| {
-        let (cores, bytes) =
-            (f64::from(device.cores()), |bytes: f64| HumanBytes(bytes as u64).to_string().replace(".00", ""));
+        let cores = f64::from(device.cores());
         let memory = match (usage.memory.peak(), device.memory()) {
             (0.0, _) => "–".into(),
             (peak, f64::INFINITY) => bytes(peak),
@@ -66,6 +60,29 @@ pub fn devices(problem: &Problem, chart: &Chart, usage: &[Usage]) -> Table {
         Row { name: device.name().into(), shown: device.name().into(), cells, ..Row::default() }
     });
     Table { title, columns: &["device", "tasks", "busy", "peak cores", "peak memory"], rows: rows.collect() }
+}
+
+/// The named limits that were held, the busiest first. `all` also has the earlier attempts.
+pub fn limits(problem: &Problem, all: &Problem, chart: &Chart) -> Table {
+    let mut tasks = vec![0; problem.resources().len()];
+    for span in chart.spans[..problem.task_count()].iter().flatten() {
+        problem.holdings(span.task).iter().for_each(|(limit, _)| tasks[limit.index()] += 1);
+    }
+    let usage = usage::by_limit(all, chart);
+    let mut limits = Vec::from_iter(problem.resources().filter(|limit| tasks[limit.index()] > 0));
+    let busy = |limit: ResourceId| usage[limit.index()].area() / f64::from(problem.resource_units(limit));
+    limits.sort_by(|&a, &b| busy(b).total_cmp(&busy(a)));
+    let title = match limits.len() {
+        ..=LISTED_DEVICES => "Limits".into(),
+        all => format!("The {LISTED_DEVICES} busiest of {all} limits"),
+    };
+    let rows = limits.into_iter().take(LISTED_DEVICES).map(|limit| {
+        let name = problem.resource_name(limit);
+        let peak = format!("{} of {}", usage[limit.index()].peak(), problem.resource_units(limit));
+        let cells = vec![tasks[limit.index()].to_string(), percent(busy(limit), chart.makespan), peak];
+        Row { name: name.into(), shown: name.into(), cells, ..Row::default() }
+    });
+    Table { title, columns: &["limit", "tasks", "busy", "peak units"], rows: rows.collect() }
 }
 
 pub fn types(problem: &Problem, chart: &Chart, legend: &Legend<'_>) -> Table {
@@ -90,7 +107,11 @@ pub fn types(problem: &Problem, chart: &Chart, legend: &Legend<'_>) -> Table {
 
 /// What a task was expected to take where it ran. One that did not succeed says nothing about that.
 pub fn estimate(problem: &Problem, span: &Span) -> Option<f64> {
-    problem.cost(span.task, span.device).filter(|_| span.status == Status::Succeeded)
+    let cost = match span.cores {
+        Some(cores) => problem.cost_with(span.task, span.device, cores),
+        None => problem.cost(span.task, span.device),
+    };
+    cost.filter(|_| span.status == Status::Succeeded)
 }
 
 /// The tasks whose estimates were off by the most seconds.

@@ -1,8 +1,8 @@
-//! Cores and memory in use over time.
+//! Cores, memory and named limits in use over time.
 
 use formats::write::chart::Chart;
 use serde::Serialize;
-use taskgraph::{DeviceId, Problem};
+use taskgraph::{DeviceId, Needs, Problem, Span};
 
 /// A step function, which takes each value at its time and is 0 before the first.
 #[derive(Debug, Default, PartialEq, Serialize)]
@@ -43,6 +43,14 @@ impl Steps {
     }
 }
 
+/// What a task holds, with the cores that it was given.
+pub fn needs(problem: &Problem, span: &Span) -> Needs {
+    match span.cores {
+        Some(cores) => problem.needs_with(span.task, span.device, cores),
+        None => problem.needs(span.task, span.device),
+    }
+}
+
 pub struct Usage {
     pub cores: Steps,
     pub memory: Steps,
@@ -62,7 +70,7 @@ pub fn by_group(problem: &Problem, chart: &Chart, group_of: &[usize]) -> Vec<Usa
         }
     };
     for span in chart.spans.iter().flatten() {
-        let needs = problem.needs(span.task, span.device);
+        let needs = needs(problem, span);
         let memory = match problem.host(span.device) {
             Some(host) => {
                 let amounts = [needs.host_cores.into(), span.peak_memory.unwrap_or(needs.host_memory)];
@@ -81,4 +89,15 @@ pub fn by_group(problem: &Problem, chart: &Chart, group_of: &[usize]) -> Vec<Usa
 /// The usage of each device.
 pub fn by_device(problem: &Problem, chart: &Chart) -> Vec<Usage> {
     by_group(problem, chart, &(0..problem.device_count()).collect::<Vec<_>>())
+}
+
+/// The units in use of each named limit.
+pub fn by_limit(problem: &Problem, chart: &Chart) -> Vec<Steps> {
+    let mut changes = vec![Vec::new(); problem.resources().len()];
+    for span in chart.spans.iter().flatten() {
+        for &(limit, units) in problem.holdings(span.task) {
+            changes[limit.index()].extend([(span.start, f64::from(units)), (span.end, -f64::from(units))]);
+        }
+    }
+    changes.into_iter().map(|changes| Steps::new(changes, chart.makespan * 1e-9)).collect()
 }

@@ -11,14 +11,16 @@
  * @property {number[]} memory
  * @property {(number | null)[]} peak
  * @property {number[]} slack
- * @property {[task: number, waitedFor: number | null][]} chain
- * @property {[lanes: number, top: number, height: number][]} bands
+ * @property {[task: number, waitedFor: {device: number} | {limit: number} | null][]} chain
+ * @property {[label: string, time: number]} mark
+ * @property {[lanes: number, top: number, height: number, hasCoreless: boolean][]} bands
  * @property {number[]} bars Task, device, first lane and lanes, four numbers to a bar.
  */
 /** @typedef {{times: number[], values: number[]}} Steps */
 /** @typedef {{name: string, unit: string, capacity: number | null, steps: Steps[]}} Gauge */
 /**
  * @typedef {object} Data In a run, each attempt that was repeated counts as a task, after the real ones.
+ * @property {number} tasks How many are real.
  * @property {string[]} names
  * @property {string} prefix
  * @property {[name: string, fill: string][]} entries
@@ -28,10 +30,16 @@
  * @property {[inputs: string[], outputs: string[]][]} files
  * @property {{from: number[], to: number[], bytes: number[]}} edges
  * @property {[name: string, kind: string, cores: number][]} devices
- * @property {number} lowerBound
+ * @property {string[]} limits
+ * @property {Record<number, [limit: number, units: number][]>} holdings
+ * @property {Record<number, string>} allowed What a task allows, if the plan chose its cores.
  * @property {View[]} views The run, if there was one, and then the plan.
+ * @property {boolean} isReplanned
  * @property {Gauge[]} gauges
  * @property {string[]} status
+ * @property {string} cancelledAs
+ * @property {string[]} reasons
+ * @property {(number | null)[]} reasonOf
  * @property {(number | null)[]} estimates
  * @property {Record<number, [number: number, cause: string | null, log: string | null]>} attempts
  * @property {{task: number, peak: number | null, busy: number | null, level: number, cards: number[]}[]} gpuUse
@@ -124,6 +132,9 @@ function neighbours(task) {
   }
   return { inputs, outputs };
 }
+
+/** Whether it is an attempt that another followed. @param {number} task */
+const isRetried = (task) => task >= DATA.tasks;
 
 /** @param {number} task */
 const fillOf = (task) => DATA.entries[DATA.entryOf[task]][1];

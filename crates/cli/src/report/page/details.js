@@ -18,11 +18,12 @@ const named = (tag, shown, title) => Object.assign(element(tag, shown), { classN
 function waitText(step) {
   const { chain, start, end } = state.layout.view;
   if (step === 0) return "its first task";
-  const [[before], [task, device]] = [chain[step - 1], chain[step]];
+  const [[before], [task, waitedFor]] = [chain[step - 1], chain[step]];
   const gap = start[task] - end[before] > horizon() * 1e-9 ? `, then ${timeText(start[task] - end[before])}` : "";
-  if (device === null && DATA.status[before] === "failed" && state.layout.view !== PLAN) return `followed a failed attempt${gap}`;
-  const what = device === null ? "its input from" : `${DATA.devices[device][0]} to finish`;
-  return `waited for ${what} ${withoutPrefix(DATA.names[before])}${gap}`;
+  const name = withoutPrefix(DATA.names[before]);
+  if (!waitedFor) return isRetried(before) ? `followed a failed attempt${gap}` : `waited for its input from ${name}${gap}`;
+  if ("limit" in waitedFor) return `waited for ${name} to give back ${DATA.limits[waitedFor.limit]}${gap}`;
+  return `waited for ${DATA.devices[waitedFor.device][0]} to finish ${name}${gap}`;
 }
 
 /** What a run measured on a task's cards. @param {number} task */
@@ -49,6 +50,7 @@ function taskNote(task) {
   const outcome = [
     ["type", withoutPrefix(type)],
     ["status", status === "succeeded" ? "" : status],
+    [IS_RUN && DATA.views[0].device[task] !== null ? "ran because" : "due because", DATA.reasons[DATA.reasonOf[task] ?? -1] ?? ""],
     ["attempt", attempt ? String(attempt) : ""],
     ["cause", cause ?? ""],
     ["log", log ?? ""],
@@ -57,18 +59,20 @@ function taskNote(task) {
 
   /** @param {View} of */
   const when = ({ start, end }) => {
-    const figures = 3 + clamp(Math.ceil(Math.log10(end[task] / (end[task] - start[task]))) || 0, 0, 9);
-    const [from, to] = [start[task], end[task]].map((time) => timeText(time, figures));
+    const [from, to] = [start[task], end[task]].map((time) => momentText(time, end[task] - start[task]));
     return `${timeText(end[task] - start[task])}, from ${from} to ${to}`;
   };
   const [name, kind] = DATA.devices[device];
   const held = [name, countText(view.cores[task], kind === "cpu" ? "core" : "slot")];
   if (view.memory[task] > 0) held.push(bytesText(view.memory[task]));
+  const limits = (DATA.holdings[task] ?? []).map(([limit, units]) => `${countText(units, "unit")} of ${DATA.limits[limit]}`);
   const plannedOn = DATA.devices[PLAN.device[task] ?? device][0];
   const isUnplanned = view === PLAN || PLAN.device[task] === null;
   const facts = [
     ...outcome,
     ["on", held.join(", ")],
+    ["cores", DATA.allowed[task] ? `chosen by the plan; allowed: ${DATA.allowed[task]}` : ""],
+    ["holds", limits.join(", ")],
     ["time", when(view)],
     ["planned", isUnplanned ? "" : `${when(PLAN)}${plannedOn === name ? "" : `, on ${plannedOn}`}`],
     ["peak RAM", peak === null ? "" : bytesText(peak)],
@@ -113,7 +117,9 @@ function listElement(title, tasks, files) {
   const items = [...taskItems, ...fileItems];
   const more = tasks.length + files.length - items.length;
   if (more > 0 || !items.length) items.push(element("li", element("small", more ? `and ${more} more` : "none")));
-  return element("div", element("h3", title), element("ul", ...items));
+  const counts = [tasks.length ? countText(tasks.length, "task") : "", files.length ? countText(files.length, "file") : ""];
+  const heading = element("h3", `${title} `, element("small", counts.filter(Boolean).join(", ")));
+  return element("div", heading, element("ul", ...items));
 }
 
 function showDetails() {

@@ -21,7 +21,7 @@ class Gantt extends Timeline {
     this.clear(Math.ceil(BANDS_TOP + height + 22));
     this.devices();
     this.axis();
-    this.markers();
+    this.mark();
     this.text("critical chain", GUTTER - 12, STRIP_TOP + STRIP_HEIGHT / 2, "right", colour("faint"));
     this.strip.draw(layout.strip, STRIP_HEIGHT);
     this.bands.draw(layout.bars, height, stretch, scroll);
@@ -31,17 +31,14 @@ class Gantt extends Timeline {
 
   axis() {
     this.grid(STRIP_TOP - 6, BANDS_TOP + state.layout.view.height);
-    for (const { x, label } of this.ticks()) {
-      const middle = Math.min(x, this.width - this.pen.measureText(label).width / 2);
-      this.text(label, middle, 10, "center", colour("faint"));
-    }
+    this.labels(this.ticks(), 10);
   }
 
   devices() {
     const { bands, height } = state.layout.view;
     const fill = colour("band");
     let labelled = -Infinity;
-    bands.forEach(([lanes, bandTop, bandHeight], device) => {
+    bands.forEach(([lanes, bandTop, bandHeight, hasCoreless], device) => {
       const [top, bottom] = [bandTop, bandTop + bandHeight].map(
         (y) => BANDS_TOP + clamp(y * state.stretch - state.scroll, 0, height),
       );
@@ -51,8 +48,9 @@ class Gantt extends Timeline {
       if ((top + bottom) / 2 - labelled < 15) return;
       labelled = (top + bottom) / 2;
       const [name, kind, cores] = DATA.devices[device];
-      const note = `${lanes < cores ? `${lanes} of ` : ""}${cores} ${kind === "cpu" ? "cores" : "slots"}`;
-      this.name(name, cores > 1 && bottom - top >= 26 ? note : "", labelled);
+      const ofCores = `${lanes < cores ? `${lanes} of ` : ""}${countText(cores, kind === "cpu" ? "core" : "slot")}`;
+      const note = hasCoreless ? countText(lanes, "lane") : ofCores;
+      this.name(name, (cores > 1 || hasCoreless) && bottom - top >= 26 ? note : "", labelled);
     });
   }
 
@@ -110,13 +108,12 @@ class Gantt extends Timeline {
     }
   }
 
-  /** The lower bound under a plan; under a run, the end of its plan. */
-  markers() {
+  /** The time that the headline compares with. */
+  mark() {
     const { view } = state.layout;
-    const [name, time] = view === PLAN ? ["lower bound", DATA.lowerBound] : ["planned", PLAN.makespan];
+    const [label, time] = view.mark;
     if (time <= state.from || time > state.to) return;
     const [x, bottom] = [Math.round(this.x(time)) + 0.5, BANDS_TOP + view.height];
-    const label = `${name} ${timeText(time, time >= 100 && time < 600 ? 4 : 3)}`;
     const fitsLeft = x - GUTTER > this.pen.measureText(label).width + 6;
     this.line([x, STRIP_TOP, x, bottom + 20], colour("faint"), [4, 3]);
     this.text(label, x + (fitsLeft ? -6 : 6), bottom + 13, fitsLeft ? "right" : "left", colour("faint"));

@@ -1,4 +1,4 @@
-// Cores and memory in use, over the same times as the Gantt chart.
+// Cores, memory and limits in use, over the same times as the Gantt chart.
 
 const [GAUGE_HEIGHT, GAUGE_PITCH] = [44, 54];
 
@@ -79,6 +79,6 @@ class Gauges extends Timeline {
       amountText(gauge, steps.values[stepAt(steps, time)] ?? 0),
     ]);
     if (gauge.capacity !== null) facts.push(["capacity", amountText(gauge, gauge.capacity)]);
-    return { title: `${gauge.name} at ${timeText(time, 5)}`, facts };
+    return { title: `${gauge.name} at ${momentText(time, (state.to - state.from) / 10)}`, facts };
   }
 }

@@ -20,10 +20,13 @@ function draw() {
   detailed = { selected, layout };
 
   const place = matches && selected ? matches.indexOf(selected.task) + 1 : 0;
-  byId("found").textContent = matches ? `${place ? `${place} of ` : ""}${countText(matches.length, "task")}` : "";
+  byId("found").textContent = matches ? `${place ? `${place} of ` : ""}${matchesText(matches)}` : "";
   byId("chain").ariaPressed = String(state.chainOnly);
   buttonsWith("view").forEach((button, view) => (button.ariaPressed = String(LAYOUTS[view] === layout)));
   buttonsWith("entry").forEach((button, entry) => (button.ariaPressed = String(entry === state.entry)));
+  byId("replanned").hidden = !DATA.isReplanned || layout.view !== PLAN;
+  // A finger scrolls the page, unless there are lanes out of view to drag in.
+  gantt.canvas.style.touchAction = state.stretch > 1 ? "none" : "";
   byId("rows").hidden = layout.thinnest >= 14;
   byId("key-chain").style.visibility = gantt.marksChain ? "" : "hidden";
   byId("key-held").hidden = !layout.bars.look.includes(HELD);
@@ -106,6 +109,15 @@ const KEYS = {
   },
 };
 
+/** The up and down arrows move thick lanes as far as they go, and are otherwise the browser's. @param {KeyboardEvent} event */
+function scrollLanes(event) {
+  const direction = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+  if (!direction || (event.target instanceof Element && event.target.closest("ul, #results"))) return;
+  const before = state.scroll;
+  pan(0, (direction * state.layout.view.height) / 4);
+  if (state.scroll !== before) event.preventDefault();
+}
+
 document.addEventListener("click", ({ target }) => {
   const button = target instanceof Element ? target.closest("button") : null;
   if (!button) return;
@@ -126,7 +138,8 @@ document.addEventListener("keydown", (event) => {
     visit(matches.at(event.shiftKey ? Math.max(current, 0) - 1 : (current + 1) % matches.length) ?? -1);
   }
   const isTyping = event.target === searchBox && event.key !== "Escape";
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !KEYS[event.key]) return;
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!KEYS[event.key]) return scrollLanes(event);
   event.preventDefault();
   KEYS[event.key]();
 });

@@ -39,13 +39,13 @@ class Scatter extends Surface {
     const [left, right, top, bottom] = [this.x(least), this.x(most), this.y(most), this.y(least)];
     pen.fillStyle = colour("band");
     pen.fillRect(left, top, right - left, bottom - top);
-    for (const tick of this.ticks()) {
-      const [x, y, label] = [this.x(tick), this.y(tick), timeText(10 ** tick * (1 + 1e-9))];
+    const ticks = this.ticks().map((tick) => ({ x: this.x(tick), y: this.y(tick), label: timeText(10 ** tick * (1 + 1e-9)) }));
+    for (const { x, y, label } of ticks) {
       this.line([x, top, x, bottom], grid);
       this.line([left, y, right, y], grid);
-      this.text(label, x, bottom + 12, "center", faint);
       this.text(label, left - 6, y, "right", faint);
     }
+    this.labels(ticks, bottom + 12);
     this.line([left, bottom, right, top], faint, [4, 3]);
     this.text("slower than planned", left + 8, top + 13, "left", faint);
     this.text("faster than planned", right - 8, bottom - 13, "right", faint);

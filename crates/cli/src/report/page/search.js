@@ -4,7 +4,10 @@
 const LEAST_STATUS_LETTERS = 3;
 
 /** @param {number} task */
-const statusText = (task) => (DATA.status[task] ?? "").replace("_", " ").replace("cancelled", "stopped");
+function statusText(task) {
+  if (isRetried(task)) return "retried";
+  return (DATA.status[task] ?? "").replace("_", " ").replace("cancelled", DATA.cancelledAs);
+}
 
 /** @param {number} task */
 const typeOf = (task) => DATA.types[DATA.typeOf[task]];
@@ -16,7 +19,7 @@ function matching(text) {
   const [byEntry, byType] = [DATA.entries.map(([name]) => holds(name)), DATA.types.map(holds)];
   /** @param {number} task */
   const byStatus = (task) =>
-    IS_RUN && wanted.length >= LEAST_STATUS_LETTERS && [statusText(task), DATA.status[task]].some((it) => it.startsWith(wanted));
+    IS_RUN && wanted.length >= LEAST_STATUS_LETTERS && statusText(task).startsWith(wanted.replace("_", " "));
   const { device, start } = state.layout.view;
   return DATA.names
     .flatMap((name, task) => {
@@ -31,5 +34,14 @@ function matching(text) {
 /** @param {string} text */
 function search(text) {
   state.matches = text.trim() ? matching(text.trim()) : null;
+  state.sought = state.matches?.[0] ?? state.sought;
   select(-1);
+}
+
+/** Counts tasks as the headline does, and their earlier attempts apart. @param {number[]} matches */
+function matchesText(matches) {
+  const retried = matches.filter(isRetried).length;
+  const [tasks, attempts] = [countText(matches.length - retried, "task"), countText(retried, "retried attempt")];
+  if (retried === 0) return tasks;
+  return retried === matches.length ? attempts : `${tasks} and ${attempts}`;
 }

@@ -25,6 +25,8 @@ const state = {
   selected: null,
   /** The tasks that the search finds. @type {number[] | null} */
   matches: null,
+  /** The task that was last found or selected, or -1. Zooming keeps it in view. */
+  sought: -1,
   /** The one legend entry to show, or -1. */
   entry: -1,
   chainOnly: false,
@@ -43,8 +45,22 @@ function showTimes(from, length) {
   state.changed();
 }
 
+/** The point to zoom about so that the sought task stays in view: a share of the width, and pixels down. */
+function centre() {
+  const { bars, barOf, view } = state.layout;
+  const bar = barOf[state.sought] ?? -1;
+  const ofChart = { across: 0.5, down: view.height / 2 };
+  if (bar < 0) return ofChart;
+  const [start, end] = [Math.max(bars.start[bar], state.from), Math.min(bars.end[bar], state.to)];
+  const down = (bars.top[bar] + bars.height[bar] / 2) * state.stretch - state.scroll;
+  if (start > end || down < 0 || down > view.height) return ofChart;
+  // The room on either side of it then runs out together.
+  const [before, after] = [start - state.from, state.to - end];
+  return { across: before + after > 0 ? before / (before + after) : 0.5, down };
+}
+
 /** Zooms about the time that lies `anchor` of the way across. @param {number} factor */
-function zoom(factor, anchor = 0.5) {
+function zoom(factor, anchor = centre().across) {
   const length = state.to - state.from;
   const next = clamp(length / factor, horizon() * 1e-10, horizon());
   showTimes(state.from + (length - next) * anchor, next);
@@ -57,14 +73,14 @@ function pan(across, down) {
 }
 
 /** Thickens the lanes about the one `anchor` pixels down. @param {number} factor */
-function stretchLanes(factor, anchor = state.layout.view.height / 2) {
+function stretchLanes(factor, anchor = centre().down) {
   const before = state.stretch;
   state.stretch = clamp(before * factor, 1, Math.max(1, 26 / state.layout.thinnest));
   pan(0, (state.scroll + anchor) * (state.stretch / before - 1));
 }
 
 function fit() {
-  Object.assign(state, { stretch: 1, scroll: 0 });
+  Object.assign(state, { stretch: 1, scroll: 0, sought: state.selected?.task ?? state.matches?.[0] ?? -1 });
   showTimes(0, horizon());
 }
 
@@ -85,6 +101,7 @@ function reveal(task) {
 /** @param {number} task -1 for none. */
 function select(task) {
   state.selected = task < 0 ? null : { task, ...neighbours(task) };
+  if (task >= 0) state.sought = task;
   relight();
 }
 

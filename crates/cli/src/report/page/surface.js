@@ -1,6 +1,7 @@
 // Canvases, their colours, and the time axis that two of them share.
 
 const FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
+const LABEL_GAP = 10;
 
 /** A colour from the style sheet. @param {string} name */
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -33,6 +34,21 @@ class Surface {
     this.pen.fillText(text, x, y);
   }
 
+  /**
+   * The labels of an axis that runs across, less those that would touch the one before.
+   * @param {{x: number, label: string}[]} ticks @param {number} y
+   */
+  labels(ticks, y) {
+    let free = 0;
+    for (const { x, label } of ticks) {
+      const { width } = this.pen.measureText(label);
+      const left = clamp(x - width / 2, 0, this.width - width);
+      if (left < free) continue;
+      this.text(label, left, y, "left", colour("faint"));
+      free = left + width + LABEL_GAP;
+    }
+  }
+
   /** @param {[number, number, number, number]} ends @param {string} stroke @param {number[]} dashes */
   line([x0, y0, x1, y1], stroke, dashes = [], width = 1) {
     const { pen } = this;
@@ -56,8 +72,9 @@ class Surface {
   }
 }
 
+const LONGEST_NAME = Math.max(...DATA.devices.map(([name]) => name.length), ...DATA.gauges.map(({ name }) => name.length));
 /** The room for names, left of the time axis. */
-const GUTTER = clamp(24 + 7 * Math.max(...DATA.devices.map(([name]) => name.length)), 104, Math.min(170, innerWidth / 4));
+const GUTTER = clamp(24 + 7 * LONGEST_NAME, 104, Math.min(170, innerWidth / 4));
 
 /** A surface with names on the left, and the times in view across the rest. */
 class Timeline extends Surface {

@@ -1,10 +1,15 @@
 //! `--report` and `--trace`.
 
 mod browser;
+#[cfg(target_os = "linux")]
+mod failures;
+mod limits;
 mod names;
+mod navigation;
 mod page;
 #[cfg(target_os = "linux")]
 mod runs;
+mod units;
 
 use serde_json::{Value, json};
 
@@ -34,12 +39,38 @@ fn data(page: &str) -> Value {
     serde_json::from_str(between(page, r#"type="application/json">"#, "</script>")).unwrap()
 }
 
+/// The page, with plain spaces for those that do not break.
+fn page_in(folder: &Folder) -> String {
+    folder.read("page.html").replace('\u{a0}', " ")
+}
+
+fn sentence(page: &str) -> &str {
+    between(page, r#"id="bottleneck">"#, "</p>")
+}
+
+/// The words of the card that has this title.
+fn card(page: &str, title: &str) -> String {
+    let markup = between(page, &format!("<h2>{title}"), "</section>").replace("&nbsp;", " ");
+    let texts = markup.split('<').map(|part| part.split_once('>').map_or(part, |(_, text)| text));
+    texts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+}
+
+/// A folder in which these tasks have run, and ended with this status.
+#[cfg(target_os = "linux")]
+#[track_caller]
+fn reported(status: i32, tasks: &str, options: &str) -> Folder {
+    let folder = Folder::new();
+    folder.write("flow.toml", format!("tasks = [{tasks}]"));
+    folder.run(status, format!("run flow.toml --report page.html {options}").trim_end());
+    folder
+}
+
 /// The page for a problem in TOML, planned by HEFT.
 fn page_for(problem: &str) -> String {
     let folder = Folder::new();
     folder.write("problem.toml", problem);
     folder.run(0, "plan problem.toml --algorithm heft --report page.html");
-    folder.read("page.html")
+    page_in(&folder)
 }
 
 #[test]
@@ -96,7 +127,7 @@ fn the_sentence_names_what_holds_the_plan_up() {
     ];
     for (tasks, expected) in cases {
         let page = page_for(&format!("{two}\n{tasks}"));
-        let sentence = between(&page, r#"id="bottleneck">"#, "</p>");
+        let sentence = sentence(&page);
         assert!(sentence.contains(expected), "{sentence}\nwanted: {expected}");
     }
 }
@@ -113,10 +144,41 @@ fn the_cores_are_blamed_only_if_explain_agrees_that_more_would_help() {
         let saving =
             format!("it would take {unlimited} s, or {:.0}% less.", 100.0 * (1.0 - unlimited / makespan));
         folder.run(0, "plan three.dot --devices 2 --report page.html");
-        let page = folder.read("page.html");
-        let sentence = between(&page, r#"id="bottleneck">"#, "</p>");
+        let page = page_in(&folder);
+        let sentence = sentence(&page);
         assert!(sentence.contains(expected) && sentence.ends_with(&saving), "{sentence}");
     }
+}
+
+#[test]
+fn the_task_that_the_sentence_names_is_on_the_chain_that_is_drawn() {
+    let folder = Folder::new();
+    folder.write("server.toml", include_str!("../../../examples/server.toml"));
+    let mut named = 0;
+    for algorithm in ["best", "heft", "cpop", "peft"] {
+        folder.run(0, &format!("plan server.toml --algorithm {algorithm} --report page.html"));
+        let (page, data) = (page_in(&folder), data(&page_in(&folder)));
+        for (task, name) in data["names"].as_array().unwrap().iter().enumerate() {
+            if sentence(&page).contains(name.as_str().unwrap()) {
+                named += 1;
+                let chain = data["views"][0]["chain"].as_array().unwrap();
+                assert!(chain.iter().any(|step| step[0] == task), "{algorithm}: {}", sentence(&page));
+            }
+        }
+    }
+    assert!(named > 0);
+}
+
+#[test]
+fn a_queue_beside_a_path_that_is_as_long_gets_no_task_named() {
+    let page = page_for(
+        "devices = [{ name = 'cpu' }, { name = 'card', kind = 'gpu' }]
+        tasks = [{ name = 'long', cost.gpu = 29 },
+          { name = 'x', cost.cpu = 10 }, { name = 'y', cost.cpu = 10 }, { name = 'z', cost.cpu = 10 }]",
+    );
+    assert!(
+        sentence(&page).contains("beside the critical chain") && sentence(&page).contains("29 s, or 3% less")
+    );
 }
 
 #[test]
@@ -207,5 +269,6 @@ fn a_run_is_reported_whether_it_is_dry_fails_or_has_nothing_to_do() {
     assert_eq!(data(&page)["files"], json!([[[], ["made"]], [["made"], []], [[], []]]));
 
     folder.run(0, "run flow.toml make --report a.html --report a.svg --trace a.json");
-    assert!(folder.read("a.html").contains("1 task up to date"));
+    let page = folder.read("a.html");
+    assert!(page.contains("1 task up to date") && page.contains("<h1>Nothing had to run"));
 }

@@ -3,15 +3,8 @@
 use serde_json::{Value, json};
 
 use super::browser::{DESKTOP, PHONE, evaluate, evaluate_at};
-use super::{between, data};
+use super::{between, card, data, page_in, reported};
 use crate::files::Folder;
-
-fn reported(status: i32, tasks: &str, options: &str) -> Folder {
-    let folder = Folder::new();
-    folder.write("flow.toml", format!("tasks = [{tasks}]"));
-    folder.run(status, format!("run flow.toml --report page.html {options}").trim_end());
-    folder
-}
 
 const BROKEN: &str = "
     { name = 'fetch', run = 'true' },
@@ -47,20 +40,24 @@ fn tasks_found_while_running_are_shown_in_a_plan_that_fits_the_machine() {
     let folder = Folder::new();
     folder.write("flow.toml", format!("tasks = [{tasks}]"));
     let run = folder.json("run flow.toml --jobs 1 --json --report page.html");
-    let page = folder.read("page.html");
+    let page = page_in(&folder);
     assert_eq!(data(&page)["names"], json!(["split", "sum-a", "sum-b", "sum-c"]));
     let planned_cores = data(&page)["gauges"][0]["steps"][1]["values"].take();
     let peak = planned_cores.as_array().unwrap().iter().filter_map(Value::as_f64).fold(0.0, f64::max);
     assert_eq!(peak, 1.0);
     assert_eq!(run["predicted_makespan"], 2.0);
-    assert!(page.contains("planned anew") && page.contains("the plan of 2 s was partly a guess"));
+    assert!(page.contains("planned anew") && page.contains("the first plan of 2 s was partly a guess"));
+    // Four tasks in turn were last planned to take another time, but both charts mark the headline's.
+    for view in [0, 1] {
+        assert_eq!(data(&page)["views"][view]["mark"], json!(["first plan 2 s", 2.0]));
+    }
 }
 
 #[test]
 #[ignore = "needs Chromium"]
 fn a_failed_run_says_what_failed_why_and_what_did_not_run() {
     let script = r##"
-        const found = ["failed", "not run", "succeeded"].map((status) => (type(status), text("#found")));
+        const found = ["failed", "not run", "succeeded", "retried", "align"].map((status) => (type(status), text("#found")));
         return [visible("h1 .name, header .cause, #outcome"), visible(".log code"), visible("#not-run .name"), found];"##;
     let folder = reported(1, BROKEN, "");
     for width in [DESKTOP, PHONE] {
@@ -70,7 +67,10 @@ fn a_failed_run_says_what_failed_why_and_what_did_not_run() {
         assert!(cause.starts_with("exit status 3") && cause.ends_with("the last of 2 attempts"), "{cause}");
         assert!(folder.read(seen[1][0].as_str().unwrap()).contains("no index"));
         assert_eq!(seen[2], json!(["call", "align", "plot", "align"]));
-        assert_eq!(seen[3], json!(["2 tasks", "2 tasks", "1 task"]));
+        assert_eq!(
+            seen[3],
+            json!(["1 task", "2 tasks", "1 task", "1 retried attempt", "1 task and 1 retried attempt"])
+        );
     }
 }
 
@@ -83,7 +83,7 @@ fn an_earlier_attempt_has_its_own_cause_in_both_views() {
         const facts = texts("#details dt").map((name, at) => `${name}: ${texts("#details dd")[at]}`);
         press("[data-view='1']");
         return [facts.filter((fact) => /^(status|attempt|cause)/.test(fact)), text("#details h3")];"##;
-    let expected = json!([["status: failed", "attempt: 1", "cause: exit status 3"], "align (attempt 1)"]);
+    let expected = json!([["status: retried", "attempt: 1", "cause: exit status 3"], "align (attempt 1)"]);
     assert_eq!(evaluate(&reported(1, BROKEN, ""), &[], script), expected);
 }
 
@@ -97,6 +97,51 @@ fn a_run_far_shorter_than_its_plan_fills_the_chart() {
         return [measured, share()];"##;
     let folder = reported(0, "{ name = 'quick', run = 'true', cost = '1h' }", "");
     assert_eq!(evaluate(&folder, &[], script), json!([100, 100]));
+}
+
+/// `a` and `b` have run for two values of `n`. The last run goes back to the first, and adds `c`.
+fn partly_restored() -> Folder {
+    let folder = Folder::new();
+    let flow = |more: &str| {
+        format!(
+            "params = {{ n = 1 }}
+            tasks = [{{ name = '<{{item}}>', each = ['a', 'b'], outputs = ['{{item}}.txt'], run = 'echo {{params.n}} > {{outputs}}' }}, {more}]"
+        )
+    };
+    folder.write("flow.toml", flow(""));
+    folder.run(0, "run flow.toml");
+    folder.run(0, "run flow.toml --set n=2 --report changed.html");
+    folder.write("flow.toml", flow("{ name = 'c', outputs = ['c'], run = 'touch c' }"));
+    folder.run(0, "run flow.toml --dry-run --report dry.html");
+    folder.run(0, "run flow.toml --report page.html");
+    folder
+}
+
+#[test]
+fn the_page_says_why_tasks_ran_and_lists_those_that_were_restored() {
+    let folder = partly_restored();
+    let changed = card(&folder.read("changed.html"), "Why tasks ran");
+    assert!(changed.contains("n` was 1, and is 2 ") && changed.ends_with("and 1 more"), "{changed}");
+    for (file, why, restored) in
+        [("page.html", "ran", "Restored"), ("dry.html", "would run", "Would be restored")]
+    {
+        let page = folder.read(file);
+        assert_eq!(card(&page, &format!("Why tasks {why}")), "it has not run before c");
+        let restored = card(&page, &format!("{restored} from the cache"));
+        assert_eq!(restored.matches("was 2, and is 1").count(), 2, "{restored}");
+        assert!(restored.contains("&#60;a&#62;") && !page.contains("<a>"), "{restored}");
+    }
+    folder.run(0, "run flow.toml --set n=2 --report page.html");
+    let page = folder.read("page.html");
+    assert!(page.contains("<h1>Nothing had to run") && card(&page, "Restored").contains("was 1, and is 2"));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_task_s_panel_says_why_it_ran() {
+    let script = r##"return [factsOf("c")["ran because"], visible("#restored li > span")];"##;
+    let expected = json!(["it has not run before", ["<a>", "<b>"]]);
+    assert_eq!(evaluate_at(PHONE, &partly_restored(), &[], script), expected);
 }
 
 /// The second run has nothing to do, and so no charts.
@@ -124,9 +169,10 @@ fn the_page_has_the_results_as_text() {
 #[ignore = "needs Chromium"]
 fn a_click_sorts_the_results_by_value_with_empty_cells_last() {
     let script = r##"
+        const column = texts("#results th").indexOf("loss");
         const sorted = () => {
-            document.querySelectorAll("#results th")[2].click();
-            return texts("#results td:nth-child(3)");
+            document.querySelectorAll("#results th")[column].click();
+            return texts(`#results td:nth-child(${column + 1})`);
         };
         return [sorted(), sorted()];"##;
     assert_eq!(evaluate(&with_results(), &[], script), json!([["9", "10", ""], ["10", "9", ""]]));

@@ -1,8 +1,30 @@
 // What a person does to the page, and what they then see. The page is drawn after each action,
 // because a browser that only dumps the document shows no frames.
 
-const text = (selector) => document.querySelector(selector).innerText;
-const texts = (selector) => [...document.querySelectorAll(selector)].map((found) => found.textContent);
+const plain = (text) => text.replaceAll("\u00a0", " ");
+const text = (selector) => plain(document.querySelector(selector).innerText);
+const texts = (selector) => [...document.querySelectorAll(selector)].map((found) => plain(found.textContent));
+
+/** Selects a task by the search, and gives what its panel says. */
+function factsOf(name) {
+  type(name);
+  key("Enter");
+  return Object.fromEntries(texts("#details dt").map((term, at) => [term, texts("#details dd")[at]]));
+}
+
+/** What a chart writes on its canvas, with the edges of each text. */
+function labelsOf(surface) {
+  const { pen } = surface;
+  const labels = [];
+  pen.fillText = (text, x, y) => {
+    const { width } = pen.measureText(text);
+    const left = x - width * { left: 0, center: 0.5, right: 1 }[pen.textAlign];
+    labels.push({ text: plain(text), left, right: left + width, y });
+  };
+  surface.draw();
+  delete pen.fillText;
+  return labels;
+}
 
 /** The text of each element, or `clipped` where a person could not read all of it. */
 function visible(selector) {
@@ -11,7 +33,7 @@ function visible(selector) {
     range.selectNodeContents(found);
     const [ink, box] = [range.getBoundingClientRect(), found.getBoundingClientRect()];
     const isWhole = ink.width > 0 && ink.right <= box.right + 1 && box.left >= 0 && box.right <= innerWidth;
-    return isWhole ? found.innerText : `clipped: ${found.innerText}`;
+    return isWhole ? plain(found.innerText) : `clipped: ${found.innerText}`;
   });
 }
 
@@ -37,6 +59,13 @@ const click = (name) => ["pointerdown", "pointerup"].forEach((type) => mouse(typ
 const doubleClick = (name) => [click(name), click(name), mouse("dblclick", middleOf(name))];
 const press = (selector) => send(document.querySelector(selector), new MouseEvent("click", { bubbles: true }));
 const key = (key) => send(searchBox, new KeyboardEvent("keydown", { key, bubbles: true }));
+
+/** Presses a key outside the search box, and tells whether the page took it from the browser. */
+function chartKey(key) {
+  const event = new KeyboardEvent("keydown", { key, bubbles: true, cancelable: true });
+  send(gantt.canvas, event);
+  return event.defaultPrevented;
+}
 
 function type(value) {
   searchBox.value = value;

@@ -38,6 +38,8 @@ pub struct Chart {
 pub struct Band {
     /// As many as it needs, and at least one.
     pub lanes: u64,
+    /// Whether a task of no cores takes one of them, so that they do not count the cores in use.
+    pub has_coreless: bool,
     /// Pixels.
     pub top: f64,
     /// Pixels.
@@ -80,7 +82,10 @@ impl Chart {
         let critical: Vec<_> =
             critical.iter().copied().filter(|task| spans[task.index()].is_some()).collect();
         let bars = bars(problem, &spans, &critical, makespan);
-        let bands = bands(problem, &bars);
+        let mut bands = bands(problem, &bars);
+        for span in spans.iter().flatten().filter(|span| needs_of(problem, span).cores == 0) {
+            bands[span.device.index()].has_coreless = true;
+        }
         let height = bands.last().map_or(0.0, |band| band.top + band.height);
         Self { spans, bands, bars, critical, makespan, height }
     }
@@ -154,7 +159,7 @@ fn bands(problem: &Problem, bars: &[Bar]) -> Vec<Band> {
     let gap = if least < 8.0 { 0.0 } else { least / 3.25 };
     let mut top = 0.0;
     let band = |used: &(u64, u64)| {
-        let band = Band { lanes: used.0, top, height: (rows(used) * row).max(least) };
+        let band = Band { lanes: used.0, has_coreless: false, top, height: (rows(used) * row).max(least) };
         top += band.height + gap;
         band
     };

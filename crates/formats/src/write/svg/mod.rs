@@ -130,7 +130,7 @@ impl<'a> Picture<'a> {
                 continue;
             }
             labelled = middle;
-            let shift = if cores > 1 && height >= 26.0 { 7.0 } else { 0.0 };
+            let shift = if (cores > 1 || band.has_coreless) && height >= 26.0 { 7.0 } else { 0.0 };
             writeln!(
                 out,
                 "{}",
@@ -139,7 +139,12 @@ impl<'a> Picture<'a> {
             if shift > 0.0 {
                 let shown = if band.lanes < cores { format!("{} of ", band.lanes) } else { String::new() };
                 let noun = if device.kind() == "cpu" { "cores" } else { "slots" };
-                writeln!(out, "{}", label(middle + shift, FAINT_TEXT, &format!("{shown}{cores} {noun}")))?;
+                let note = match (band.has_coreless, band.lanes) {
+                    (true, 1) => "1 lane".into(),
+                    (true, lanes) => format!("{lanes} lanes"),
+                    (false, _) => format!("{shown}{cores} {noun}"),
+                };
+                writeln!(out, "{}", label(middle + shift, FAINT_TEXT, &note))?;
             }
         }
         writeln!(out, r##"<path class="band" fill="#f2f4f7" d="{shapes}"/>"##)
