@@ -1,4 +1,4 @@
-//! Outside planners, which `peers.py` runs. They take one-core devices and equal links.
+//! Outside planners, which `peers.py` runs. They take equal links, whole bytes and no `resident` memory.
 
 use std::io::Write;
 use std::process::Command;
@@ -6,14 +6,14 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use bench_support::workspace::{output, root};
 use heft::Heft;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
-use taskgraph::{DeviceId, Placement, Plan, Problem, Scheduler};
+use taskgraph::{DeviceId, Placement, Plan, Problem, Scheduler, TaskId};
 
 /// A planner that is not ours.
 #[derive(Clone, Copy, Debug)]
 pub enum Peer<'a> {
-    /// These of SAGA's schedulers. Devices may differ only in speed.
+    /// These of SAGA's schedulers. Devices have one core, and may differ only in speed.
     Saga(&'a [&'a str]),
     /// CP-SAT, for this many seconds from HEFT's plan.
     CpSat(f64),
@@ -22,7 +22,8 @@ pub enum Peer<'a> {
 #[derive(Deserialize)]
 struct Answer {
     seconds: f64,
-    placements: Vec<(usize, f64)>,
+    is_optimal: bool,
+    placements: Vec<(usize, u32, f64)>,
 }
 
 impl Peer<'_> {
@@ -56,23 +57,70 @@ impl Peer<'_> {
 
 impl Answer {
     fn plan(&self, problem: &Problem) -> Option<Plan> {
-        let placements = problem.tasks().zip(&self.placements).map(|(task, &(device, start))| {
+        let placements = problem.tasks().zip(&self.placements).map(|(task, &(device, cores, start))| {
             let (device, start) = (DeviceId::new(device), start.max(0.0));
-            Some(Placement::new(device, start, start + problem.cost(task, device)?))
+            Some(
+                Placement::new(device, start, start + problem.cost_with(task, device, cores)?)
+                    .with_cores(cores),
+            )
         });
-        Some(Plan::new("peer", placements.collect::<Option<_>>()?))
-            .filter(|plan| plan.validate(problem).is_ok())
+        let plan = Plan::new("peer", placements.collect::<Option<_>>()?);
+        let bound = if self.is_optimal { plan.makespan() } else { 0.0 };
+        Some(plan.with_lower_bound(bound)).filter(|plan| plan.validate(problem).is_ok())
     }
+}
+
+/// One way to run a task.
+#[derive(Serialize)]
+struct Mode {
+    device: usize,
+    cores: u32,
+    seconds: Option<f64>,
+    /// Positions in [`capacities`], each with an amount.
+    holds: Vec<(usize, u64)>,
+}
+
+/// Each device's cores and memory, then each named limit. Unlimited memory is 0, and nothing holds any.
+fn capacities(problem: &Problem) -> Vec<u64> {
+    let bytes = |memory: f64| if memory.is_finite() { memory as u64 } else { 0 };
+    let devices = problem.machine().devices().iter().flat_map(|it| [it.cores().into(), bytes(it.memory())]);
+    devices.chain(problem.resources().map(|limit| problem.resource_units(limit).into())).collect()
+}
+
+fn modes(problem: &Problem, task: TaskId, capacities: &[u64]) -> Vec<Mode> {
+    let mode = |device: DeviceId, cores: u32| {
+        let needs = problem.needs_with(task, device, cores);
+        let mut holds =
+            vec![(2 * device.index(), cores.into()), (2 * device.index() + 1, needs.memory as u64)];
+        if let Some(host) = problem.host(device) {
+            holds.push((2 * host.index(), needs.host_cores.into()));
+            holds.push((2 * host.index() + 1, needs.host_memory as u64));
+        }
+        let limits = problem.holdings(task).iter();
+        holds
+            .extend(limits.map(|&(limit, units)| (2 * problem.device_count() + limit.index(), units.into())));
+        holds.retain(|&(resource, amount)| amount > 0 && capacities[resource] > 0);
+        Mode { device: device.index(), cores, seconds: problem.cost_with(task, device, cores), holds }
+    };
+    let ways =
+        problem.costs(task).flat_map(|(on, _)| problem.core_range(task, on).map(move |cores| (on, cores)));
+    ways.map(|(device, cores)| mode(device, cores)).collect()
 }
 
 fn describe(problem: &Problem) -> Result<serde_json::Value> {
     let (link, plan) = (problem.uniform_link().context("the links differ")?, Heft.plan(problem)?);
-    let costs = |task| problem.devices().map(|device| problem.cost(task, device)).collect::<Vec<_>>();
+    let capacities = capacities(problem);
+    let modes: Vec<_> = problem.tasks().map(|task| modes(problem, task, &capacities)).collect();
+    let first_plan = problem.tasks().zip(&modes).map(|(task, modes)| {
+        let planned = (plan[task].device.index(), plan.needs(problem, task).cores);
+        (modes.iter().position(|mode| (mode.device, mode.cores) == planned), plan[task].start)
+    });
     Ok(json!({
         "speeds": Vec::from_iter(problem.machine().devices().iter().map(|device| device.speed())),
-        "costs": Vec::from_iter(problem.tasks().map(costs)),
+        "capacities": capacities,
+        "modes": modes,
         "edges": Vec::from_iter(problem.edges().map(|(from, to, bytes)| (from.index(), to.index(), link.time(bytes)))),
-        "first_plan": Vec::from_iter(plan.placements().iter().map(|at| (at.device.index(), at.start))),
+        "first_plan": Vec::from_iter(first_plan),
         "order": Vec::from_iter(plan.order(problem).iter().map(|task| task.index())),
     }))
 }

@@ -1,5 +1,6 @@
 //! How short the default planner's plans are.
 
+mod cores;
 mod wrong_costs;
 
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use serde::Deserialize;
 use taskgraph::{Options, Plan, Problem, Scheduler};
 
 const METHOD: &str = "\
-`best` on every core, once for each of 3 seeds, with a budget of 200 ms, or 1 s for job shops. `default` is the fixed \
+`best` on every core, once for each of 3 seeds, with a budget of 200 ms, or 1 s for published problems. `default` is the fixed \
 amount of work done without a budget. Means are geometric, except for the gap to the bound, and every plan passes the \
 checker, the peers' too.
 
@@ -21,21 +22,35 @@ checker, the peers' too.
 tight memory. `workflows` is five WfCommons workflows of 64 to 164 tasks, on 4 or 8 devices of unequal speed and at \
 three bandwidths; `heft or saga` is the better of HEFT and SAGA's best heuristic, as recorded with the cases. \
 `job-shop` is 20 flexible job shops by Brandimarte, by Dauzère-Pérès and Paulli, and by Chambers and Barnes, with the \
-best makespans listed in SchedulingLab/fjsp-instances; later papers have lowered a few. The cases are not in this \
-repository: `HETSCHED_CASES` names their folder. The search was tuned on the workflows and the job shops.
+best makespans listed in SchedulingLab/fjsp-instances; later papers have lowered a few. `published` is five families \
+of 12 problems, with the best makespans listed in PyJobShop/Experiments: hybrid flow shops (`stages`), PSPLIB's classes \
+with the scarcest resources, Taillard's job shops, and unrelated parallel machines. These cases are not in this \
+repository: `HETSCHED_CASES` names their folder. `cores` is 16 generated problems of 7 to 10 tasks with ranges of cores. \
+The search was tuned on all but `optimal`.
 
 Two peers run once in the suite. `saga` is the best plan of eight heuristics of SAGA 2.0.2. `cp-sat` is OR-Tools 9.15 with \
-eight workers or one for each core, and HEFT's plan as a hint. It gets three times our budget.";
+eight workers or one for each core, and HEFT's plan as a hint. It gets three times our budget, and 10 s for `cores`.";
 
 const SEEDS: u64 = 3;
 /// CP-SAT's time, as a multiple of ours.
 const CP_SAT_BUDGET: f64 = 3.0;
+/// Its seconds to find the optimum of a problem with ranges of cores.
+const CP_SAT_PROOF: f64 = 10.0;
+/// The published families, each with its targets in 1 s and by default.
+const FAMILIES: [(&str, f64, f64); 5] = [
+    ("stages", 1.02, 1.077),
+    ("resources-120", 1.025, 1.0415),
+    ("resources-60", 1.005, 1.014),
+    ("job-shop", 1.012, 1.019),
+    ("unlike-devices", 1.003, 1.005),
+];
 /// Those that are best on some workflow.
 const SAGA_SCHEDULERS: [&str; 8] = ["Heft", "Cpop", "ETF", "MCT", "Duplex", "Sufferage", "DPS", "Msbc"];
 
 #[derive(Deserialize)]
 struct Case {
     name: String,
+    family: Option<String>,
     problem: Problem,
     #[serde(alias = "optimum")]
     best_known: Option<f64>,
@@ -97,7 +112,7 @@ fn ratios(run: &Run, theirs: &[f64]) -> impl Iterator<Item = f64> {
 
 /// A file of cases, planned with and without a budget.
 struct Set {
-    name: &'static str,
+    name: String,
     cases: Vec<Case>,
     recorded: Vec<f64>,
     budget: Duration,
@@ -122,20 +137,36 @@ fn main() -> Result<()> {
         ("job-shop", "job-shop.jsonl", 1000, job_shops),
     ];
     for (name, file, milliseconds, report) in sets.into_iter().filter(|set| set.0.contains(&filter)) {
-        let (cases, budget) = (json_lines(&folder.join(file))?, Duration::from_millis(milliseconds));
-        let (budgeted, default) = (Runs::new(&cases, Some(budget))?, Runs::new(&cases, None)?);
-        let longest = budgeted.longest_milliseconds();
-        Row::new(format!("{name}/longest-search"), "the budget", longest, milliseconds as f64, "ms")
-            .target(1.1)
-            .print();
-        let recorded = cases.iter().map(Case::recorded).collect();
-        report(&Set { name, cases, recorded, budget, budgeted, default });
+        report(&Set::new(name.into(), json_lines(&folder.join(file))?, milliseconds)?);
+    }
+    for (family, budgeted, default) in FAMILIES {
+        let name = format!("published/{family}");
+        if name.starts_with(&filter) {
+            let mut cases: Vec<Case> = json_lines(&folder.join("published.jsonl"))?;
+            cases.retain(|case| case.family.as_deref() == Some(family));
+            published(&Set::new(name, cases, 1000)?, [budgeted, default]);
+        }
+    }
+    if "cores".contains(&filter) {
+        chosen_cores(&Set::new("cores".into(), cores::cases()?, 200)?);
     }
     let workflows: Vec<Case> = json_lines(&folder.join("quality.jsonl"))?;
     wrong_costs::measure(workflows.into_iter().map(|case| case.problem).collect(), &filter)
 }
 
 impl Set {
+    /// Plans the cases, and prints how well the budget was kept.
+    fn new(name: String, cases: Vec<Case>, milliseconds: u64) -> Result<Self> {
+        let budget = Duration::from_millis(milliseconds);
+        let (budgeted, default) = (Runs::new(&cases, Some(budget))?, Runs::new(&cases, None)?);
+        let longest = budgeted.longest_milliseconds();
+        Row::new(format!("{name}/longest-search"), "the budget", longest, milliseconds as f64, "ms")
+            .target(1.1)
+            .print();
+        let recorded = cases.iter().map(Case::recorded).collect();
+        Ok(Self { name, cases, recorded, budget, budgeted, default })
+    }
+
     fn row(&self, case: &str, peer: &str, ours: Sample) -> Row {
         Row::new(format!("{}/{case}", self.name), peer, ours, 1.0, "ratio")
     }
@@ -204,9 +235,26 @@ fn workflows(set: &Set) {
 }
 
 fn job_shops(set: &Set) {
-    let [budgeted, default] = set.means("best known");
-    budgeted.target(1.006).print();
-    default.target(1.018).print();
     set.print_each_case("best known");
+    published(set, [1.006, 1.018]);
+}
+
+fn published(set: &Set, targets: [f64; 2]) {
+    set.means("best known").into_iter().zip(targets).for_each(|(row, target)| row.target(target).print());
     set.print_beside_cp_sat();
+}
+
+fn chosen_cores(set: &Set) {
+    let problems: Vec<_> = set.cases.iter().map(|case| &case.problem).collect();
+    let plans = match Peer::CpSat(CP_SAT_PROOF).plan(&problems) {
+        Ok(plans) => plans,
+        Err(error) => return missing("cp-sat", error),
+    };
+    let theirs: Vec<_> = plans.iter().map(|(plan, _)| plan.makespan()).collect();
+    let proven = plans.iter().filter(|(plan, _)| plan.is_optimal()).count();
+    let note = format!("it proves {proven} of {} optimal", plans.len());
+    set.row("geometric-mean", "cp-sat", set.budgeted.mean_ratio(&theirs)).target(1.02).note(note).print();
+    set.row("default", "cp-sat", set.default.mean_ratio(&theirs)).target(1.02).print();
+    let worst = set.default.sample(|run| ratios(run, &theirs).fold(0.0, f64::max));
+    set.row("default-worst", "cp-sat", worst).target(1.02).print();
 }

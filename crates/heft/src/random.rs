@@ -34,6 +34,10 @@ impl Random {
         (((self.bits() >> 32) * count as u64) >> 32) as usize
     }
 
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        (1..items.len()).for_each(|last| items.swap(last, self.below(last + 1)));
+    }
+
     /// One of some items, of which there must be one.
     #[inline]
     pub fn pick<T: Copy>(&mut self, items: &[T]) -> T {

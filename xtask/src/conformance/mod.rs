@@ -1,8 +1,8 @@
 //! The product against outside data with known answers.
 
 mod graphs;
-mod job_shop;
 mod optimal;
+mod published;
 mod topologies;
 mod trees;
 
@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 /// Check the planners, readers and topology against a folder of cases
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The folder with optimal.jsonl, job-shop.jsonl, graphs/ and topologies/
+    /// The folder with optimal.jsonl, job-shop.jsonl, published.jsonl, graphs/ and topologies/
     cases: PathBuf,
 }
 
@@ -21,9 +21,10 @@ pub struct Args {
 type Check = fn(&Path) -> Result<String>;
 
 pub fn main(args: Args) -> Result<()> {
-    let checks: [(&str, Check); 5] = [
+    let checks: [(&str, Check); 6] = [
         ("optimal", optimal::check),
-        ("job-shop", job_shop::check),
+        ("job-shop", published::job_shops),
+        ("published", published::families),
         ("graphs", graphs::check),
         ("topologies", topologies::check),
         ("trees", trees::check),

@@ -1,12 +1,15 @@
 //! The search behind [`Best`].
 
 mod anneal;
+mod evolve;
 mod exact;
 mod few_devices;
+mod lists;
 mod packing;
 mod parallel;
 mod search;
 mod seeds;
+mod stages;
 mod start;
 mod tabu;
 
@@ -39,7 +42,7 @@ fn meets(makespan: f64, bound: f64) -> bool {
 /// It is never worse than [`Heft`](crate::Heft), unless that spends most of its time looking for gaps, as with
 /// hundreds of thousands of tasks that differ in both cores and memory. There it leaves some gaps unfilled.
 ///
-/// It improves order and placement by tabu search and annealing, and solves small problems by branch and
+/// It improves order, placement and cores by local and genetic search, and solves small problems by branch and
 /// bound. Its plans carry a lower bound, and it stops as soon as one meets it.
 ///
 /// By default it does a fixed amount of work, about 0.1 s on two cores, and gives the same plan on

@@ -1,16 +1,19 @@
 //! How the search spends its work.
 //!
 //! Work is counted in steps of roughly a nanosecond, never by a clock, and is dealt out as *trials*:
-//! one tabu search, one cooling or one share of a proof each. Their results are merged in a fixed order,
+//! one tabu search, cooling, run of sweeps or share of a proof each. Their results are merged in a fixed order,
 //! so the threads decide only how soon it is over.
 
 use std::sync::OnceLock;
 
+use critical_path::Direction::{Backward, Forward};
 use critical_path::refined_bound;
 use taskgraph::{Options, Plan, Problem};
 
 use super::anneal::Annealer;
+use super::evolve::Evolution;
 use super::exact::{self, Branch};
+use super::stages::{Origin, Stages};
 use super::tabu::Tabu;
 use super::{ALL_LISTS_TASKS, NAME, few_devices, is_huge, meets, parallel, seeds};
 use crate::Ranks;
@@ -30,6 +33,8 @@ const MILD: f64 = 0.25;
 const MOST_TRIALS: usize = 8;
 /// The trials in a round of tabu search, which gains more from long runs than from many.
 const TABU_TRIALS: usize = 4;
+/// The trials in a round of sweeps through stages, which gain as much from long runs.
+const STAGES_TRIALS: usize = 2;
 /// A trial must afford this many list schedules. With less, it is over before it has found anything.
 const LEAST_TRIAL_PASSES: u64 = 8;
 /// Blending two plans pays once a round has this much work for each pair of tasks. With less, the search
@@ -41,6 +46,8 @@ const SEED_SHARE: f64 = 0.2;
 const MOST_SEEDS: usize = 64;
 /// Up to this many tasks, list schedules are pushed late and early again, which triples their work.
 const SHAKEN_TASKS: usize = 20_000;
+/// Up to this many tasks, the default work is enough for a search to leave any list schedule behind.
+const SEARCHED_TASKS: usize = 1000;
 /// Branch and bound gets this much work before any thread starts, which settles many small problems.
 const FIRST_PROOF_WORK: u64 = 3_000_000;
 /// Up to this many tasks a proof is likely, and gets three quarters of the trials instead of an eighth.
@@ -50,6 +57,7 @@ const PROVABLE_TASKS: usize = 20;
 enum Trial {
     Tabu { parents: [usize; 2], seed: u64 },
     Anneal { parent: usize, hot: f64, seed: u64 },
+    Balance { seed: u64 },
     Explore(Vec<Branch>),
 }
 
@@ -66,6 +74,10 @@ pub(super) struct Search<'a> {
     /// These two are set up when they are first needed, as most large problems never get to them.
     tabu: OnceLock<Option<Tabu<'a>>>,
     annealer: OnceLock<Annealer<'a>>,
+    /// Takes the place of those two, if the problem suits it and has no lanes.
+    evolution: Option<Evolution<'a>>,
+    /// Takes the place of all three, if it did better in a first round.
+    stages: Option<Stages<'a>>,
 }
 
 impl<'a> Search<'a> {
@@ -80,6 +92,8 @@ impl<'a> Search<'a> {
             random: Random::new(options.seed()),
             tabu: OnceLock::new(),
             annealer: OnceLock::new(),
+            evolution: None,
+            stages: None,
         }
     }
 
@@ -97,29 +111,116 @@ impl<'a> Search<'a> {
 
     /// Improves on the plans that were offered, of which there must be one.
     pub fn run(mut self) -> Plan {
-        if let Some(open) = self.open.take().filter(|_| !self.is_over()) {
-            let (plan, open) = self.explore(open, FIRST_PROOF_WORK);
-            self.merge([(plan, open)], true);
+        self.prove(FIRST_PROOF_WORK);
+        if !self.is_over() {
+            self.first_epoch();
         }
-        for epoch in (0..).take_while(|&epoch| epoch == 0 || self.options.is_open_ended()) {
+        for epoch in (1..).take_while(|_| self.options.is_open_ended()) {
             if self.is_over() {
                 break;
             }
-            let work = EPOCH_WORK + epoch * EPOCH_WORK / 2;
-            self.population.truncate(1);
-            let spent = self.add_seeds(work) + if epoch == 0 { self.try_few_devices() } else { 0 };
-            // A list schedule may turn out to be optimal. The shorter plan of an epoch later rules out more.
-            if epoch <= 1 {
+            // The shorter plan of an epoch later rules out more.
+            if epoch == 1 {
                 self.bound = refined_bound(self.problem, self.bound, self.best(), self.options);
             }
-            for round in 0..HEAT.len() {
-                if !self.is_over() {
-                    self.round(round, work.saturating_sub(spent) / HEAT.len() as u64);
-                }
-            }
+            self.later_epoch(EPOCH_WORK + epoch * EPOCH_WORK / 2);
         }
         let best = self.population.swap_remove(0);
         Plan::new(NAME, best.placements().to_vec()).with_lower_bound(self.bound)
+    }
+
+    fn first_epoch(&mut self) {
+        let (problem, options) = (self.problem, self.options);
+        self.population.truncate(1);
+        let evolution = Evolution::new(problem, options, &self.population[0], self.bound);
+        self.evolution = evolution.filter(|_| problem.task_count() > PROVABLE_TASKS && self.tabu().is_none());
+        let stages = Stages::new(problem, options, self.bound).filter(|_| self.open.is_none());
+        let seed_work = if stages.is_none() && self.gains_from_seeds() { EPOCH_WORK } else { 0 };
+        let work = EPOCH_WORK.saturating_sub(self.add_seeds(seed_work) + self.try_few_devices());
+        // A list schedule may turn out to be optimal.
+        self.bound = refined_bound(problem, self.bound, self.best(), options);
+        let Some(stages) = stages.filter(|_| !self.is_over()) else {
+            return self.rounds(0..HEAT.len(), work);
+        };
+
+        let share = work / HEAT.len() as u64;
+        self.rounds(0..1, share);
+        let general = self.best();
+        self.stages = Some(stages);
+        self.stages_round(true, share);
+        if self.best() < general {
+            self.stages_round(false, 2 * share);
+        } else {
+            self.stages = None;
+            self.rounds(1..HEAT.len(), 2 * share);
+        }
+    }
+
+    fn later_epoch(&mut self, work: u64) {
+        if self.stages.is_some() {
+            // New orders of parts find better ends for short lines, and long lines need many sweeps.
+            self.stages_round(true, work / 2);
+            self.stages_round(false, work / 2);
+            return;
+        }
+        self.population.truncate(1);
+        let spent = self.add_seeds(if self.gains_from_seeds() { work } else { 0 });
+        self.rounds(0..HEAT.len(), work.saturating_sub(spent));
+    }
+
+    /// Whether list schedules are worth more than the few that are essential. They mostly differ in their devices,
+    /// and the evolution makes its own.
+    fn gains_from_seeds(&self) -> bool {
+        let is_searched = self.problem.task_count() <= SEARCHED_TASKS;
+        self.evolution.is_none() && (!is_searched || self.tabu().is_none_or(Tabu::has_choices))
+    }
+
+    /// Spends work on some rounds of an epoch, which are one long one for the evolution.
+    fn rounds(&mut self, rounds: std::ops::Range<usize>, work: u64) {
+        let Some(evolution) = self.evolution.as_ref().filter(|_| !self.is_over()) else {
+            for round in rounds.clone() {
+                if !self.is_over() {
+                    self.round(round, work / rounds.len() as u64);
+                }
+            }
+            return;
+        };
+        let proof_work = if self.open.is_some() { work / 8 } else { 0 };
+        if let Some(plan) = evolution.search(work - proof_work, &mut self.random) {
+            self.offer(plan);
+        }
+        self.prove(proof_work);
+    }
+
+    /// Searches the stages from new orders of the parts, or from the best plans.
+    fn stages_round(&mut self, is_fresh: bool, work: u64) {
+        let Some(stages) = self.stages.as_ref().filter(|_| !self.is_over()) else { return };
+        let threads = self.options.threads();
+        let count = if self.options.is_open_ended() {
+            STAGES_TRIALS.next_multiple_of(threads)
+        } else {
+            STAGES_TRIALS
+        };
+        let trials = (0..count).map(|trial| {
+            let parent = &self.population[trial % STAGES_TRIALS % self.population.len()];
+            let origin =
+                if is_fresh { Origin::Entry([Forward, Backward][trial % 2]) } else { Origin::Plan(parent) };
+            (origin, self.random.bits())
+        });
+        let plans = parallel::map(threads, trials, |(origin, seed)| {
+            stages.search(origin, work / STAGES_TRIALS as u64, seed)
+        });
+        plans.into_iter().flatten().for_each(|plan| self.offer(plan));
+    }
+
+    /// Gives branch and bound some work on this thread.
+    fn prove(&mut self, work: u64) {
+        if !self.is_over()
+            && let Some(open) = self.open.take()
+        {
+            let explored = self.explore(open, work);
+            self.merge([explored], true);
+        }
     }
 
     fn best(&self) -> f64 {
@@ -199,7 +300,7 @@ impl<'a> Search<'a> {
         }
         let blends = work / (self.problem.task_count() as u64).pow(2) >= BLEND_WORK;
         let count = affordable.min(match self.tabu() {
-            Some(_) if self.open.is_none() && blends => TABU_TRIALS,
+            Some(tabu) if self.open.is_none() && blends && tabu.has_choices() => TABU_TRIALS,
             Some(_) if self.open.is_none() => TABU_TRIALS / 2,
             _ => MOST_TRIALS,
         });
@@ -214,7 +315,9 @@ impl<'a> Search<'a> {
             Some(tabu) if tabu.has_transfers() && blends => count.div_ceil(TABU_TRIALS),
             Some(_) => 0,
         };
-        let mut trials = self.tabu_trials(round, count - coolings, blends);
+        let balancings = if self.tabu().is_some_and(Tabu::can_balance) { count / 2 } else { 0 };
+        let mut trials = self.tabu_trials(round, count.saturating_sub(coolings + balancings), blends);
+        trials.extend((0..balancings).map(|_| Trial::Balance { seed: self.random.bits() }));
         trials.extend(self.annealing_trials(round, coolings, work).into_iter().chain(proofs));
         let results = parallel::map(threads, trials, |trial| match trial {
             Trial::Tabu { parents, seed } => {
@@ -224,6 +327,9 @@ impl<'a> Search<'a> {
             Trial::Anneal { parent, hot, seed } => {
                 (self.annealer().anneal(&self.population[parent], hot, work, seed), Vec::new())
             }
+            Trial::Balance { seed } => {
+                (self.tabu().and_then(|tabu| tabu.balance(&self.population[0], work, seed)), Vec::new())
+            }
             Trial::Explore(open) => self.explore(open, work),
         });
         self.merge(results, explored);
@@ -231,7 +337,8 @@ impl<'a> Search<'a> {
 
     /// The first round improves the best list schedules. Later ones blend each of the best plans with another.
     fn tabu_trials(&mut self, round: usize, count: usize, blends: bool) -> Vec<Trial> {
-        let breeders = count.max(TABU_TRIALS).min(self.population.len());
+        let least = if self.tabu().is_some_and(Tabu::has_choices) { TABU_TRIALS } else { TABU_TRIALS / 2 };
+        let breeders = count.max(least).min(self.population.len());
         let trial = |trial: usize| {
             let first = trial % breeders;
             let other = (first + 1 + self.random.below(breeders - 1)) % breeders;

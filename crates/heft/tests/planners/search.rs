@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use heft::{Best, Heft};
-use taskgraph::{Graph, Link, Machine, Options, Problem, Scheduler, TaskId};
+use taskgraph::{Device, Graph, Link, Machine, Options, Problem, Scheduler, TaskId};
 
 use crate::{LISTS, checked, generate};
 
@@ -136,4 +136,72 @@ fn job_shops_come_within_two_percent_of_their_planted_optimum() {
             plan.makespan()
         );
     }
+}
+
+/// Items that pass through these devices, between one task that splits them and one that merges them.
+fn line(seed: u64, machine: Machine, route: &[&str], transfer: f64) -> Problem {
+    let (mut rng, mut graph) = (fastrand::Rng::with_seed(seed), Graph::new());
+    let [split, merge] = ["split", "merge"].map(|name| graph.task(name).cost_on(route[0], 1.0).id());
+    for item in 0..30 {
+        let mut last = split;
+        for (step, device) in route.iter().enumerate() {
+            let task = graph.task(format!("{item}.{step}")).cost_on(device, 100.0 * rng.f64()).id();
+            graph.edge(std::mem::replace(&mut last, task), task, transfer);
+        }
+        graph.edge(last, merge, 0.0);
+    }
+    Problem::new(graph, machine.with_network(Link::new(if transfer > 0.0 { 1.0 } else { f64::INFINITY })))
+        .unwrap()
+}
+
+/// Valid, the same on any number of threads, and with its gap to the bound a small part of HEFT's.
+fn closes_the_gap(problem: &Problem, part_left: f64) {
+    let [plan, other] =
+        [1, 3].map(|threads| Best.schedule(problem, &Options::new().with_threads(threads)).unwrap());
+    plan.validate(problem).unwrap();
+    assert_eq!(plan, other);
+    let (heft, bound) = (checked(&Heft, problem).makespan(), plan.lower_bound());
+    assert!(plan.makespan() - bound <= part_left * (heft - bound), "{bound} {} {heft}", plan.makespan());
+}
+
+#[test]
+fn items_through_stages_come_close_to_the_bound_whatever_the_stages_are_made_of() {
+    let kinds = ["a", "b", "c", "d"];
+    let many_cores: Machine = kinds.iter().map(|&kind| Device::new(kind, kind).with_cores(3)).collect();
+    let twins = (0..12).map(|number| Device::new(number.to_string(), kinds[number % 4]));
+    closes_the_gap(&line(1, many_cores.clone(), &kinds, 5.0), 0.25);
+    closes_the_gap(&line(2, twins.collect(), &kinds, 0.0), 0.25);
+    closes_the_gap(&line(3, many_cores, &["a", "b", "c", "a"], 0.0), 0.25);
+}
+
+#[test]
+fn tasks_that_differ_in_cores_memory_and_limits_come_close_to_the_bound() {
+    for gpus in [0, 2] {
+        let cards = (0..gpus).map(|card| Device::gpu(format!("d{}", card + 1)).with_host("d0").with_cores(3));
+        let machine: Machine =
+            [Device::cpu("d0").with_cores(12).with_memory(16e9)].into_iter().chain(cards).collect();
+        let (mut rng, mut graph) = (fastrand::Rng::with_seed(5), Graph::new());
+        graph.resource("db", 3);
+        for number in 0..60 {
+            let mut task = graph.task(number.to_string());
+            let cost = if number % 20 == 7 { 0.0 } else { 1.0 + 9.0 * rng.f64() };
+            task.cost_on(&format!("d{}", rng.usize(..=gpus)), cost)
+                .cores(rng.u32(..8))
+                .host_cores(rng.u32(..6));
+            task.memory(7e9 * rng.f64()).holds("db", rng.u32(..4) / 2);
+            if number > 20 {
+                graph.edge(TaskId::new(rng.usize(..number)), TaskId::new(number), rng.f64());
+            }
+        }
+        closes_the_gap(&Problem::new(graph, machine.with_network(Link::new(1.0))).unwrap(), 0.5);
+    }
+}
+
+#[test]
+fn independent_tasks_on_unlike_devices_come_close_to_the_bound() {
+    let (mut rng, mut graph) = (fastrand::Rng::with_seed(2), Graph::new());
+    for task in 0..100 {
+        graph.task(task.to_string()).costs((0..10).map(|_| 10.0 + 90.0 * rng.f64()));
+    }
+    closes_the_gap(&Problem::new(graph, Machine::identical(10)).unwrap(), 0.15);
 }

@@ -63,6 +63,8 @@ pub(super) struct Layout {
     pub inputs: Neighbours,
     pub outputs: Neighbours,
     pub has_transfers: bool,
+    /// Whether any task could go to more than one lane.
+    pub has_choices: bool,
     equal_links: bool,
     /// For each lane, how many seconds of an average device one of its seconds is worth.
     speeds: Vec<f64>,
@@ -90,8 +92,11 @@ impl Layout {
         };
         let (inputs, equal_links) = (Neighbours::new(problem, false), problem.uniform_link().is_some());
         let speeds = speeds(problem);
+        let choices: Vec<Vec<_>> =
+            problem.tasks().map(|task| problem.costs(task).map(choice).collect()).collect();
         Some(Self {
-            choices: problem.tasks().map(|task| problem.costs(task).map(choice).collect()).collect(),
+            has_choices: choices.iter().any(|own| own.len() > 1 || own[0].lanes > 1),
+            choices,
             has_transfers: !equal_links || inputs.neighbours.iter().any(|neighbour| neighbour.weight > 0.0),
             equal_links,
             speeds: devices.iter().map(|device| speeds[device.index()]).collect(),

@@ -4,6 +4,7 @@
 //! The moves follow Mastrolilli and Gambardella (2000) for flexible job shops, extended to any graph
 //! and to transfers.
 
+mod balance;
 mod layout;
 mod list;
 mod moves;
@@ -12,13 +13,14 @@ mod schedule;
 mod tests;
 
 use critical_path::Direction::Backward;
-use taskgraph::{Options, Plan, Problem, TaskId};
+use taskgraph::{Options, Placement, Plan, Problem, TaskId};
 
+use self::balance::Balancer;
 use self::layout::Layout;
 use self::moves::Mover;
 use self::schedule::Schedule;
 use super::seeds::justified;
-use super::{POLL_WORK, meets};
+use super::{NAME, POLL_WORK, meets};
 use crate::cores::Wishes;
 use crate::order::highest_ready_first;
 use crate::random::Random;
@@ -29,13 +31,43 @@ pub(super) struct Tabu<'a> {
     problem: &'a Problem,
     options: &'a Options<'a>,
     layout: Layout,
+    balancer: Option<Balancer>,
     bound: f64,
 }
 
 impl<'a> Tabu<'a> {
     /// `None` if the machine does not divide into lanes.
     pub fn new(problem: &'a Problem, options: &'a Options<'a>, bound: f64) -> Option<Self> {
-        Some(Self { problem, options, layout: Layout::new(problem)?, bound })
+        let layout = Layout::new(problem)?;
+        Some(Self { problem, options, balancer: Balancer::new(problem, &layout), layout, bound })
+    }
+
+    pub fn has_choices(&self) -> bool {
+        self.layout.has_choices
+    }
+
+    /// Whether [`Self::balance`] is of use.
+    pub fn can_balance(&self) -> bool {
+        self.balancer.is_some()
+    }
+
+    /// A shorter plan of tasks that do not depend on each other, if so much work finds one.
+    pub fn balance(&self, start: &Plan, work: u64, seed: u64) -> Option<Plan> {
+        let Self { problem, layout, options, bound, .. } = self;
+        let lanes = self.balancer.as_ref()?.search(
+            (problem, layout, options),
+            start,
+            *bound,
+            work,
+            Random::new(seed),
+        )?;
+        let mut ends = vec![0.0; layout.devices.len()];
+        let placements = problem.tasks().zip(lanes).map(|(task, lane)| {
+            let (device, start) = (layout.devices[lane as usize], ends[lane as usize]);
+            ends[lane as usize] += problem.cost(task, device)?;
+            Some(Placement::new(device, start, ends[lane as usize]))
+        });
+        Some(Plan::new(NAME, placements.collect::<Option<_>>()?))
     }
 
     pub fn has_transfers(&self) -> bool {

@@ -20,6 +20,8 @@ use crate::random::Random;
 /// it cannot reach the best plan nearby.
 const TENURE: f64 = 4.0;
 const TENURE_PER_TASK: f64 = 0.25;
+/// The same where no task can change lanes. There are far fewer moves then, so fewer may be forbidden.
+const SETTLED_TENURE_PER_TASK: f64 = 0.06;
 /// What a second of added work counts for, beside a second of the longest path. At 0, tasks drift to devices
 /// that suit them badly until every device is full; near 1, they hardly ever leave their best device.
 const WORK_WEIGHT: f64 = 0.3;
@@ -34,7 +36,8 @@ const ROUNDING: f64 = 1e-11;
 struct Move {
     task: u32,
     lane: u32,
-    /// Where it goes in the lane's sequence, counted without itself.
+    /// Where it goes in the lane's sequence, counted without itself. Until a move within a lane is chosen, this
+    /// counts from the start of its block, which saves looking each block up.
     index: usize,
     /// Whether the task now at that index goes to this one's old lane in return.
     swaps: bool,
@@ -82,15 +85,24 @@ impl<'a> Mover<'a> {
         self.record = record * (1.0 - ROUNDING);
         let mut path = std::mem::take(&mut self.path);
         schedule.trace_critical(&mut path, &mut self.random);
+        let mut chosen_block = None;
         for block in path.chunk_by(|&a, &b| schedule.node(a).next == b).filter(|block| block.len() > 1) {
-            let first_index = schedule.index_in_lane(block[0]);
+            let former = self.chosen.take();
             for at in 0..block.len() {
-                self.try_later(schedule, block, first_index, at);
-                self.try_earlier(schedule, block, first_index, at);
+                self.try_later(schedule, block, at);
+                self.try_earlier(schedule, block, at);
             }
+            chosen_block = if self.chosen.is_some() { Some(block[0]) } else { chosen_block };
+            self.chosen = self.chosen.or(former);
         }
-        path.iter().for_each(|&task| self.try_other_lanes(schedule, task));
-        self.work += 100 + 25 * path.len() as u64;
+        if let Some((chosen, first)) = self.chosen.as_mut().zip(chosen_block) {
+            chosen.index += schedule.index_in_lane(first);
+        }
+        self.work += 100 + 10 * path.len() as u64;
+        if self.layout.has_choices {
+            path.iter().for_each(|&task| self.try_other_lanes(schedule, task));
+            self.work += 10 * path.len() as u64;
+        }
         self.path = path;
 
         let Some(chosen) = self.chosen else { return };
@@ -116,13 +128,13 @@ impl<'a> Mover<'a> {
     /// [a TASK b c]  ->  [a b c TASK]
     /// ```
     #[inline]
-    fn try_later(&mut self, schedule: &Schedule<'_>, block: &[u32], first_index: usize, at: usize) {
+    fn try_later(&mut self, schedule: &Schedule<'_>, block: &[u32], at: usize) {
         let (task, node, last) = (block[at], schedule.node(block[at]), block.len() - 1);
         if at > 0 && schedule.may_follow(block[last], task) {
             return;
         }
         // The tasks that it passes start sooner. These are their last end, and the longest path that leaves them.
-        let (mut end, mut longest, mut forbidden) = (schedule.node(node.previous).end, 0.0, false);
+        let (mut end, mut longest) = (schedule.node(node.previous).end, 0.0);
         for (to, &passed) in block.iter().enumerate().skip(at + 1) {
             self.work += 6;
             if schedule.may_follow(passed, task) {
@@ -131,12 +143,18 @@ impl<'a> Mover<'a> {
             let other = schedule.node(passed);
             end = later(end, other.ready) + other.cost;
             longest = later(longest, end + other.onward);
-            forbidden |= self.tabu_list.forbids(Before(passed, task));
+            if longest > self.to_beat {
+                return;
+            }
             if at == 0 || to == last {
                 let own =
                     later(end, node.ready) + node.cost + later(node.onward, schedule.node(other.next).tail);
-                let candidate = Move { task, lane: node.lane, index: first_index + to, swaps: false };
-                self.consider(candidate, later(longest, own), 0.0, forbidden);
+                if own <= self.to_beat {
+                    let forbidden =
+                        block[at + 1..=to].iter().any(|&other| self.tabu_list.forbids(Before(other, task)));
+                    let candidate = Move { task, lane: node.lane, index: to, swaps: false };
+                    self.consider(candidate, later(longest, own), 0.0, forbidden);
+                }
             }
         }
     }
@@ -147,12 +165,12 @@ impl<'a> Mover<'a> {
     /// [a b TASK c]  ->  [TASK a b c]
     /// ```
     #[inline]
-    fn try_earlier(&mut self, schedule: &Schedule<'_>, block: &[u32], first_index: usize, at: usize) {
+    fn try_earlier(&mut self, schedule: &Schedule<'_>, block: &[u32], at: usize) {
         let (task, node, last) = (block[at], schedule.node(block[at]), block.len() - 1);
         if at < last && schedule.may_precede(block[0], task) {
             return;
         }
-        let (mut tail, mut longest, mut forbidden) = (schedule.node(node.next).tail, 0.0, false);
+        let (mut tail, mut longest) = (schedule.node(node.next).tail, 0.0);
         for (to, &passed) in block[..at].iter().enumerate().rev() {
             self.work += 6;
             if schedule.may_precede(passed, task) {
@@ -161,14 +179,20 @@ impl<'a> Mover<'a> {
             let other = schedule.node(passed);
             tail = later(tail, other.onward) + other.cost;
             longest = later(longest, other.ready + tail);
-            forbidden |= self.tabu_list.forbids(Before(task, passed));
+            if longest > self.to_beat {
+                return;
+            }
             // Passing one task only is that task's move later.
             if (at == last || to == 0) && to + 1 < at {
                 let own = later(node.ready, schedule.node(other.previous).end)
                     + node.cost
                     + later(tail, node.onward);
-                let candidate = Move { task, lane: node.lane, index: first_index + to, swaps: false };
-                self.consider(candidate, later(longest, own), 0.0, forbidden);
+                if own <= self.to_beat {
+                    let forbidden =
+                        block[to..at].iter().any(|&other| self.tabu_list.forbids(Before(task, other)));
+                    let candidate = Move { task, lane: node.lane, index: to, swaps: false };
+                    self.consider(candidate, later(longest, own), 0.0, forbidden);
+                }
             }
         }
     }
@@ -262,7 +286,8 @@ impl<'a> Mover<'a> {
 
     /// Makes a move, and forbids undoing it for a while.
     fn make(&mut self, schedule: &mut Schedule<'_>, Move { task, lane, index, .. }: Move) {
-        let least = (TENURE + TENURE_PER_TASK * self.path.len() as f64) as usize;
+        let per_task = if self.layout.has_choices { TENURE_PER_TASK } else { SETTLED_TENURE_PER_TASK };
+        let least = (TENURE + per_task * self.path.len() as f64) as usize;
         let steps = 1 + least + self.random.below(least + 1);
         let (old_lane, old_index) = (schedule.node(task).lane, schedule.index_in_lane(task));
         let sequence = &schedule.sequences[old_lane as usize];
