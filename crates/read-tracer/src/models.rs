@@ -40,8 +40,8 @@ impl Process {
         add_once(self, kind::READ, 0, path.as_bytes(), || path.len() as u64);
     }
 
-    fn beside(&self, is_killed: bool, path: &'static str) -> thread::JoinHandle<()> {
-        let other = Self { is_killed, ..self.clone() };
+    fn beside(&self, path: &'static str) -> thread::JoinHandle<()> {
+        let other = self.clone();
         thread::spawn(move || other.read(path))
     }
 
@@ -63,7 +63,7 @@ impl Process {
 fn writers_that_cross_into_a_tier_lose_no_record() {
     loom::model(|| {
         let process = Process::with_log_of(128);
-        let other = process.beside(false, "/two/words");
+        let other = process.beside("/two/words");
         process.read("/a");
         process.read("/bc");
         other.join().unwrap();
@@ -75,7 +75,7 @@ fn writers_that_cross_into_a_tier_lose_no_record() {
 fn a_record_that_finds_no_room_is_a_known_loss() {
     loom::model(|| {
         let process = Process::with_log_of(40);
-        let other = process.beside(false, "/a");
+        let other = process.beside("/a");
         process.read("/bc");
         other.join().unwrap();
         let (paths, has_losses) = process.found();
@@ -87,12 +87,14 @@ fn a_record_that_finds_no_room_is_a_known_loss() {
 fn a_writer_that_is_killed_hides_no_record_of_the_same_path() {
     loom::model(|| {
         let process = Process::with_log_of(128);
-        add(&process, kind::NAME, 0, &[b'x'; 24]);
-        add(&process, kind::NAME, 0, b"in tier");
-        let other = process.beside(true, "/");
-        process.read("/");
-        process.read("/");
+        add(&process, kind::NAME, 0, &[b'x'; 32]);
+        // This one begins the tier.
+        add(&process, kind::NAME, 0, b"");
+        let other = process.beside("/");
+        let killed = Process { is_killed: true, ..process.clone() };
+        killed.read("/");
         other.join().unwrap();
+        process.read("/");
         assert_eq!(process.found(), (vec!["/".into()], false));
     });
 }

@@ -8,6 +8,7 @@ use ledger::files::{PathId, split};
 use ledger::state::manifest::{Content, Manifest};
 use pipeline::Command;
 use reads::{Name, Patterns};
+use rustc_hash::FxHashSet;
 use taskgraph::TaskIndex;
 
 use crate::Look;
@@ -62,15 +63,22 @@ impl Matching {
         let folder_name = real.file_name().unwrap_or_default().to_string_lossy();
         let is_file = files.location(files.text(path)).is_file();
         let name = Name { folder: &folder_name, text, may_be_folder: !is_file };
-        // A file there that it read for no known reason was found by a pattern that is not known either.
-        let is_explained = |read: &str| {
-            let name = Name { text: split(read).1, may_be_folder: false, ..name };
-            let is_makefile = name.text.to_lowercase().ends_with("makefile");
-            is_makefile || self.patterns.iter().any(|patterns| patterns.explains_a_read(name))
-        };
-        self.patterns.iter().any(|patterns| patterns.fits(name))
+        if self.patterns.iter().any(|patterns| patterns.fits(name))
             || !self.patterns.iter().any(|patterns| patterns.explains_a_listing(name.folder))
-            || !self.read.iter().filter(|read| split(read).0 == folder).all(|read| is_explained(read))
+        {
+            return true;
+        }
+        // A file there that it read for no known reason was found by a pattern that is not known either.
+        // But `x.o` goes with `x.c`.
+        let read =
+            self.read.iter().map(|read| split(read)).filter(|read| read.0 == folder).map(|read| read.1);
+        let is_explained = |&text: &&str| {
+            let name = Name { text, may_be_folder: false, ..name };
+            self.patterns.iter().any(|patterns| patterns.explains_a_read(name))
+        };
+        let stem = |text| Path::new(text).file_stem();
+        let explained = FxHashSet::from_iter(read.clone().filter(is_explained).map(stem));
+        !read.map(stem).all(|stem| explained.contains(&stem))
     }
 }
 

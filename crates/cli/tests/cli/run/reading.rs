@@ -203,7 +203,7 @@ fn beside_the_pipeline_a_new_name_counts_only_if_a_pattern_could_match_it() {
 #[ignore = "needs make"]
 fn the_sources_of_objects_that_were_built_by_hand_count() {
     let folder = Folder::new("{name='t', outputs=['app'], run='make'}");
-    folder.write("Makefile", "app: a.o b.o\n\tcat $^ > $@\n%.o: %.c\n\tcp $< $@\n");
+    folder.write("Makefile", "app: $(subst .c,.o,$(wildcard *.c))\n\tcat $^ > $@\n%.o: %.c\n\tcp $< $@\n");
     ["a.c", "b.c", "a.o", "b.o"].into_iter().for_each(|path| folder.write(path, "1"));
     folder.reruns("it has not run before");
     folder.write("notes.md", "");
