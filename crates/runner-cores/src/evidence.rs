@@ -13,6 +13,9 @@ const LIFE: u32 = 5;
 /// Figures of different tasks are alike if the largest is at most this many times the least.
 const ALIKE: f64 = 1.25;
 
+/// Two numbers of cores are compared if one is this many times the other. Closer ones differ mostly by noise.
+const LEAST_STEP: f64 = 1.5;
+
 /// What a command took.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
@@ -51,7 +54,7 @@ pub struct Run {
     pub usage: Usage,
     /// The time that its processes spent on CPUs.
     pub cpu_seconds: Option<f64>,
-    /// What the same task last took for the same work on another number of cores.
+    /// What the same task took for the same work on the most different number of cores.
     pub before: Option<Usage>,
 }
 
@@ -106,7 +109,7 @@ impl Evidence {
         let figure = |usage: Usage| if is_time { usage.seconds } else { usage.bytes };
         let point = |usage: Usage| (usage.width(), figure(usage));
         let pair = |a: (u32, f64), b: (u32, f64)| {
-            let is_telling = a.0 != b.0 && a.1 > 0.0 && b.1 > 0.0;
+            let is_telling = f64::from(a.0.max(b.0)) >= LEAST_STEP * f64::from(a.0.min(b.0)) && a.1 > 0.0 && b.1 > 0.0;
             is_telling.then_some(if a.0 < b.0 { [a, b] } else { [b, a] })
         };
         let own = Vec::from_iter(self.runs().filter_map(|run| pair(point(run.usage), point(run.before?))));

@@ -69,7 +69,7 @@ fn speed_up(evidence: &Evidence, is_idle: bool) -> Option<SpeedUp> {
         is_telling.then_some(Comparison { fewer: 1, more: run.usage.cores, ratio })
     };
     let by_cpu_time = SpeedUp::fit(&Vec::from_iter(evidence.runs().filter_map(compare)));
-    by_cpu_time.filter(|curve| !curve.is_refuted_by(&by_clock)).or_else(|| SpeedUp::fit(&by_clock))
+    by_cpu_time.map(|curve| curve.corrected_by(&by_clock)).or_else(|| SpeedUp::fit(&by_clock))
 }
 
 fn is_crowded(evidence: &Evidence) -> bool {

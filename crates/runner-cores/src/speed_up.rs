@@ -98,9 +98,17 @@ impl SpeedUp {
         comparisons.iter().map(|it| self.error(it).abs()).sum::<f64>() / comparisons.len() as f64
     }
 
-    /// Whether the comparisons differ from it by more than times do from run to run.
-    pub(crate) fn is_refuted_by(self, comparisons: &[Comparison]) -> bool {
+    /// Itself, unless the comparisons differ from it by more than times do from run to run. Then it is the curve
+    /// that they give once each is allowed some noise: taken as they are, two stray runs could undo all that is known.
+    pub(crate) fn corrected_by(self, comparisons: &[Comparison]) -> Self {
         let tolerance = NOISE + 0.2 / (comparisons.len() as f64).sqrt();
-        median(comparisons.iter().map(|it| self.error(it))).is_some_and(|error| error.abs() > tolerance)
+        if median(comparisons.iter().map(|it| self.error(it))).is_none_or(|error| error.abs() <= tolerance) {
+            return self;
+        }
+        let softened = comparisons.iter().map(|it| {
+            let noise = self.error(it).clamp(-tolerance / 2.0, tolerance / 2.0);
+            Comparison { ratio: it.ratio / noise.exp(), ..*it }
+        });
+        Self::fit(&Vec::from_iter(softened)).unwrap_or(self)
     }
 }

@@ -69,11 +69,20 @@ fn a_program_without_threads_keeps_to_its_fewest_cores_on_an_idle_machine() {
 fn the_clock_exposes_threads_that_spin_and_work_that_a_daemon_does() {
     let spinning = [(1, 8, 56.25, 450.0, 0.0), (1, 4, 62.5, 250.0, 0.0)];
     assert_eq!(profile(&spinning[..1]).trial(&AUTO), Some(4));
-    let hidden = [(1, 1, 100.0, 0.1, 0.0), (1, 4, 62.5, 0.1, 0.0)];
-    for runs in [spinning, hidden] {
-        let learned = profile(&runs);
-        assert!((learned.speed_up.unwrap().serial - 0.5).abs() < 1e-9);
-        assert_eq!((choose(&learned, AUTO, 64), learned.trial(&AUTO)), (Choice::Between(1, 11), None));
+    let exposed = profile(&spinning);
+    assert!((0.25..=0.5).contains(&exposed.speed_up.unwrap().serial) && exposed.trial(&AUTO).is_none());
+    let hidden = profile(&[(1, 1, 100.0, 0.1, 0.0), (1, 4, 62.5, 0.1, 0.0)]);
+    assert!((hidden.speed_up.unwrap().serial - 0.5).abs() < 1e-9);
+    assert_eq!(choose(&hidden, AUTO, 64), Choice::Between(1, 11));
+}
+
+#[test]
+fn one_slow_run_on_more_cores_does_not_make_a_program_serial() {
+    // A tenth of it is serial, and the second run takes a quarter longer than it should.
+    for fewer in [62, 32] {
+        let first = (1, fewer, 100.0 + 900.0 / f64::from(fewer), 1000.0, 0.0);
+        let learned = profile(&[first, (1, 64, 142.6, 1250.0, 0.0)]).speed_up.unwrap();
+        assert!(learned.useful() >= 16, "{learned:?}");
     }
 }
 

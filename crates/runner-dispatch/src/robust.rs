@@ -20,15 +20,24 @@ const DRAWS: u64 = 2;
 /// The most [`work`] for which plans are rehearsed: about a tenth of a second in all.
 const MOST_WORK: usize = 100_000;
 
-/// One of `plans`, or of two more that put long tasks first.
+/// How long tasks with ranges may be, as a share of the plan, and how busy their cores must stay to get them there.
+const WIDENINGS: [(f64, f64); 2] = [(0.3, 0.85), (0.15, 0.75)];
+
+/// One of `plans`, or of some more that put long tasks first.
 pub(super) fn choose(problem: &Problem, mut plans: Vec<Plan>, running: &Running) -> Plan {
     if work(problem) > MOST_WORK {
         return shortest(plans);
     }
-    let ranks = Ranks::new(problem);
-    let first = &plans[0];
-    let more = [by_rank(problem, first, &ranks, running), greedy(problem, first, &ranks, running)];
-    plans.extend(more.into_iter().flatten());
+    let mut choices = vec![plans[0].clone()];
+    if problem.chooses_cores() {
+        choices.extend(WIDENINGS.map(|(share, efficiency)| widened(problem, &plans[0], share, efficiency)));
+        choices.dedup();
+    }
+    for choice in &choices {
+        let ranks = Ranks::new(&problem.as_planned(choice));
+        plans.extend(by_rank(problem, choice, &ranks, running));
+        plans.extend(greedy(problem, choice, &ranks, running));
+    }
     let mut scored: Vec<(f64, Plan)> = Vec::new();
     for plan in plans {
         if scored.iter().all(|(_, other)| other.placements() != plan.placements()) {
@@ -43,6 +52,22 @@ fn work(problem: &Problem) -> usize {
     let cores: usize = problem.machine().devices().iter().map(|device| device.cores() as usize).sum();
     let tasks = problem.task_count();
     tasks * (problem.device_count() + cores.min(tasks)) + problem.edge_count()
+}
+
+/// The plan with more cores for its long tasks, and its old times. A task keeps its cores once it has started, so
+/// nothing can make up for a long and narrow one that is late.
+fn widened(problem: &Problem, plan: &Plan, share: f64, efficiency: f64) -> Plan {
+    let widen = |task: TaskId| {
+        let at = plan[task];
+        let Some(scaling) = problem.scaling(task) else { return at };
+        let is_enough = |&cores: &u32| {
+            problem.cost_with(task, at.device, cores) <= Some(share * plan.makespan())
+                || scaling.factor(cores + 1) * f64::from(cores + 1) * efficiency > 1.0
+        };
+        let most = *problem.core_range(task, at.device).end();
+        at.with_cores((at.needs(problem, task).cores..most).find(is_enough).unwrap_or(most))
+    };
+    Plan::new(plan.algorithm(), problem.tasks().map(widen).collect())
 }
 
 /// The same devices, with the tasks in the order of their ranks.

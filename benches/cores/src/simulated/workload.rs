@@ -106,11 +106,7 @@ impl Workload {
                 (random.u32(6..25), 2.0, [&steps[..], &[Step::once(300.0, 0.08)]].concat())
             }
             "uneven" => (random.u32(10..31), 100.0, vec![Step::each(600.0, 0.03), Step::each(200.0, 0.1)]),
-            "last-step" => (
-                cores + random.u32(1..cores / 2),
-                2.0,
-                vec![Step::each(80.0, 0.15), Step::once(2000.0, 0.03)],
-            ),
+            "last-step" => (random.u32(20..50), 2.0, vec![Step::each(80.0, 0.15), Step::once(2000.0, 0.03)]),
             "awkward" => {
                 let download = Step { waits: true, bytes: 1e7, ..Step::each(40.0, 1.0) };
                 let capped = Step { ceiling: 6, ..Step::each(400.0, 0.02) };

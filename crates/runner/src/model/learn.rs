@@ -97,13 +97,15 @@ fn run_of(new: &Measurement, earlier: &[Measurement]) -> Option<Run> {
     let is_comparable = |m: &&Measurement| {
         (m.command, m.input_bytes) == (new.command, new.input_bytes) && m.cores != new.cores
     };
+    let now = usage(new)?;
+    let step = |before: &Usage| (f64::from(before.cores.max(1)) / f64::from(now.cores.max(1))).ln().abs();
     Some(Run {
         task: new.task,
         command: new.command,
         input_bytes: new.input_bytes,
-        usage: usage(new)?,
+        usage: now,
         cpu_seconds: new.cpu_seconds.map(f64::from),
-        before: earlier.iter().rev().filter(is_comparable).find_map(usage),
+        before: earlier.iter().filter(is_comparable).filter_map(usage).max_by(|a, b| step(a).total_cmp(&step(b))),
     })
 }
 
