@@ -109,7 +109,8 @@ impl Evidence {
         let figure = |usage: Usage| if is_time { usage.seconds } else { usage.bytes };
         let point = |usage: Usage| (usage.width(), figure(usage));
         let pair = |a: (u32, f64), b: (u32, f64)| {
-            let is_telling = f64::from(a.0.max(b.0)) >= LEAST_STEP * f64::from(a.0.min(b.0)) && a.1 > 0.0 && b.1 > 0.0;
+            let is_telling =
+                f64::from(a.0.max(b.0)) >= LEAST_STEP * f64::from(a.0.min(b.0)) && a.1 > 0.0 && b.1 > 0.0;
             is_telling.then_some(if a.0 < b.0 { [a, b] } else { [b, a] })
         };
         let own = Vec::from_iter(self.runs().filter_map(|run| pair(point(run.usage), point(run.before?))));

@@ -88,9 +88,9 @@ impl Server {
     }
 
     fn wait(&mut self) -> Result<(), Error> {
-        for Ended { id, exit, elapsed, cpu_time, peak_memory, accesses, .. } in
-            self.supervisor.wait(Duration::MAX)?
-        {
+        for ended in self.supervisor.wait(Duration::MAX)? {
+            let cpu_seconds = ended.cpu_seconds();
+            let Ended { id, exit, elapsed, peak_memory, accesses, .. } = ended;
             let Some(id) = self.assignments.remove(&id) else { continue };
             let exit = match exit {
                 Exit::Code(code) => Outcome::Code(code),
@@ -104,7 +104,7 @@ impl Server {
                 seconds: Some(elapsed.as_secs_f64()),
                 at: None,
                 peak_memory,
-                cpu_seconds: Some(cpu_time.as_secs_f64()),
+                cpu_seconds,
                 accesses,
             })?;
         }

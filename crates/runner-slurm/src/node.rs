@@ -155,6 +155,7 @@ impl Job {
         if self.must_end() {
             return Ok(None);
         }
+        let cpu_seconds = ended.cpu_seconds();
         let mut exit = match ended.exit {
             Exit::Code(code) => TaskExit::Code(code),
             Exit::Signal(number) => TaskExit::Signal(number),
@@ -173,7 +174,7 @@ impl Job {
             ended_at,
             seconds: ended.elapsed.as_secs_f64(),
             peak_memory: ended.peak_memory.map(|bytes| bytes as f64),
-            cpu_seconds: Some(ended.cpu_time.as_secs_f64()),
+            cpu_seconds,
             accesses: ended.accesses.map(Box::new),
             is_doubted: has_failed && self.doubts_failures(),
         }))

@@ -70,8 +70,39 @@ pub struct Ended {
     pub elapsed: Duration,
     /// The time that its processes spent on CPUs, in all. Work that it had a daemon do is not seen.
     pub cpu_time: Duration,
+    /// How often one of them had to give up a CPU that it still wanted.
+    pub preemptions: u64,
     /// The most bytes of RAM that it held. That of a short, small command cannot be measured.
     pub peak_memory: Option<u64>,
     /// What it read and wrote, if it was traced.
     pub accesses: Option<Accesses>,
+}
+
+impl Ended {
+    /// Its CPU time, unless that is low because other programs had the CPUs: it would seem to be waiting.
+    pub fn cpu_seconds(&self) -> Option<f64> {
+        let (cpu, wall) = (self.cpu_time.as_secs_f64(), self.elapsed.as_secs_f64());
+        // A turn on a CPU lasts some milliseconds, so even a fiftieth of one is several turns a second.
+        let was_held_off = self.preemptions >= 20 && self.preemptions as f64 >= 3.0 * wall;
+        (!was_held_off || cpu >= 0.25 * wall).then_some(cpu)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn little_cpu_time_counts_only_if_the_command_wanted_no_more() {
+        let cpu_seconds = |cpu, preemptions| {
+            let (elapsed, cpu_time) = (Duration::from_secs(10), Duration::from_secs(cpu));
+            let exit = Exit::Code(0);
+            Ended { id: Id(0), exit, elapsed, cpu_time, preemptions, peak_memory: None, accesses: None }
+                .cpu_seconds()
+        };
+        assert_eq!(
+            [cpu_seconds(1, 5), cpu_seconds(1, 300), cpu_seconds(9, 300)],
+            [Some(1.0), None, Some(9.0)]
+        );
+    }
 }

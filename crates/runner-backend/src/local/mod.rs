@@ -154,7 +154,7 @@ impl Backend for Local {
             self.cpus.give_back(&cpus);
             all.push(Ended {
                 peak_memory: ended.peak_memory.map(|bytes| bytes as f64),
-                cpu_seconds: Some(ended.cpu_time.as_secs_f64()),
+                cpu_seconds: ended.cpu_seconds(),
                 accesses: ended.accesses,
                 ..Ended::new(task, ended.exit.into())
             });

@@ -105,7 +105,11 @@ fn run_of(new: &Measurement, earlier: &[Measurement]) -> Option<Run> {
         input_bytes: new.input_bytes,
         usage: now,
         cpu_seconds: new.cpu_seconds.map(f64::from),
-        before: earlier.iter().filter(is_comparable).filter_map(usage).max_by(|a, b| step(a).total_cmp(&step(b))),
+        before: earlier
+            .iter()
+            .filter(is_comparable)
+            .filter_map(usage)
+            .max_by(|a, b| step(a).total_cmp(&step(b))),
     })
 }
 

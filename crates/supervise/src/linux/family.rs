@@ -22,6 +22,7 @@ pub(super) struct Family {
     pub largest_process: u64,
     /// Of the processes that have been reaped, with the children that they reaped.
     pub cpu_time: Duration,
+    pub preemptions: u64,
     /// The leader's group, then any made by programs such as `timeout`.
     groups: Vec<Group>,
 }
@@ -35,7 +36,7 @@ struct Group {
 impl Family {
     pub fn new(leader: pid_t, entry: usize) -> Self {
         let groups = vec![Group { id: leader, entry }];
-        Self { leader, exit: None, largest_process: 0, cpu_time: Duration::ZERO, groups }
+        Self { leader, exit: None, largest_process: 0, cpu_time: Duration::ZERO, preemptions: 0, groups }
     }
 
     /// Collects the processes that have ended, and tells whether that was all.
@@ -70,6 +71,7 @@ impl Family {
                 Err(_) => return false,
                 Ok(_) => self.largest_process = self.largest_process.max(usage.ru_maxrss as u64 * 1024),
             }
+            self.preemptions += usage.ru_nivcsw as u64;
             for time in [usage.ru_utime, usage.ru_stime] {
                 self.cpu_time += Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
             }

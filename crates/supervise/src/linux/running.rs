@@ -197,6 +197,7 @@ impl Running {
             exit,
             elapsed: now - self.started,
             cpu_time: self.family.cpu_time,
+            preemptions: self.family.preemptions,
             peak_memory,
             accesses: self.trace.map(Trace::finish),
         }

@@ -69,11 +69,13 @@ fn more_cores_than_the_machine_has_are_lowered_to_it() {
 fn a_program_without_threads_gets_one_core_once_that_is_known() {
     let folder =
         Folder::new("{name='t', cores='auto', run='i=0; while ((i < 50000)); do i=$((i + 1)); done'}");
-    assert_eq!(cores_of(&folder.run(&[]).exits(0), "t"), [cpus() as u64]);
-    // On a crowded machine it may seem to wait, and get none.
-    assert!(cores_of(&folder.run(&[]).exits(0), "t")[0] <= 1);
+    let first = folder.run(&[]).exits(0);
+    assert_eq!(cores_of(&first, "t"), [cpus() as u64]);
+    // A machine that is crowded with other programs shows nothing, and the task is tried again.
+    let fewest = if first.task("t")["cpu_seconds"].is_null() { cpus() as u64 } else { 1 };
+    assert_eq!(cores_of(&folder.run(&[]).exits(0), "t"), [fewest]);
     let learned = &folder.call("history", &[]).exits(0).json["types"][0];
-    assert_eq!(learned["cores_tried"], serde_json::json!([1, cpus()]));
+    assert_eq!(learned["cores_tried"], serde_json::json!([fewest, cpus()]));
     assert_eq!(&folder.call("explain", &[]).exits(0).json["learned"][0], learned);
 }
 

@@ -119,14 +119,12 @@ fn a_job_for_a_range_of_cores_gets_no_more_than_it_has_kept_busy() {
         r#"{ name = "t", cores = { max = 2 }, run = "for i in $(seq 50000); do :; done; echo {cores} $SLURM_CPUS_PER_TASK > t" }"#,
     );
     let cluster = Cluster::start();
-    for cores in [2, 1] {
-        let ran = cluster.run(&folder, &[]).wait().exits(0);
-        assert_eq!(
-            (folder.read("t"), &ran.task("t")["cores"]),
-            (format!("{cores} {cores}\n"), &cores.into())
-        );
-        assert!(super::number(ran.task("t"), "cpu_seconds") > 0.01);
-    }
+    let first = cluster.run(&folder, &[]).wait().exits(0);
+    assert_eq!((folder.read("t"), &first.task("t")["cores"]), ("2 2\n".into(), &2.into()));
+    // A node that is crowded with other programs shows nothing, and the task is tried again.
+    let expected = if first.task("t")["cpu_seconds"].is_null() { "2 2\n" } else { "1 1\n" };
+    cluster.run(&folder, &[]).wait().exits(0);
+    assert_eq!(folder.read("t"), expected);
 }
 
 #[test]
