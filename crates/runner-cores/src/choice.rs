@@ -5,8 +5,10 @@ use crate::{Profile, SpeedUp};
 
 /// What a plan assumes until a speed-up is stated or measured. It only has to make idle cores look useful.
 const ASSUMED_SERIAL: f64 = 0.25;
-/// A measured speed-up is believed up to this many times the most cores that were tried.
-const REACH: u32 = 4;
+/// A measured speed-up is believed up to this many times the most cores that it has put to use.
+const REACH: f64 = 6.0;
+/// A batch job's cores grow by at most this factor from those that were tried.
+const BATCH_STEP: u32 = 4;
 /// A batch system always has more cores, and charges for them. They must be busy for this share of the time.
 const BATCH_EFFICIENCY: f64 = 0.7;
 /// More commands than this wait on a machine only if it has a core for each. They may all ask one server.
@@ -74,7 +76,10 @@ impl Profile {
             return Choice::Between(cores, cores);
         };
         let (believed, mut most) = match (self.speed_up, wish.serial) {
-            (Some(measured), _) => (self.tried[1].saturating_mul(REACH), measured.useful().min(wish.most)),
+            (Some(measured), _) => {
+                let reach = (REACH / measured.time_on(self.tried[1])).round() as u32;
+                (reach.max(self.tried[1]), measured.useful().min(wish.most))
+            }
             (None, Some(_)) => (wish.most, wish.most),
             (None, None) => (wish.least, wish.most),
         };
@@ -89,17 +94,18 @@ impl Profile {
         if wish.may_share && self.mostly_waits && !self.is_crowded && !may_gain {
             return Choice::Waiting;
         }
-        Choice::Between(wish.least, most.max(wish.least))
+        let least = (self.compared_from / 2).clamp(wish.least, wish.most);
+        Choice::Between(least, most.max(least))
     }
 
     /// A power of two where the wish allows, so that like tasks can share a job.
     fn for_batch(&self, wish: &Wish) -> u32 {
         let cores = match (self.speed_up, wish.serial) {
             (Some(measured), _) => {
-                measured.most_at(BATCH_EFFICIENCY).min(self.tried[1].saturating_mul(REACH))
+                measured.most_at(BATCH_EFFICIENCY).min(self.tried[1].saturating_mul(BATCH_STEP))
             }
             (None, Some(serial)) => SpeedUp::amdahl(serial).most_at(BATCH_EFFICIENCY),
-            (None, None) if wish.is_told && !self.mostly_waits => REACH,
+            (None, None) if wish.is_told && !self.mostly_waits => BATCH_STEP,
             (None, None) if self.tried[1] == 1 && !self.mostly_waits => 2,
             (None, None) => 1,
         };
@@ -109,7 +115,7 @@ impl Profile {
     /// A number of cores that would show something new, if a plan has cheap room for one such run.
     pub fn trial(&self, wish: &Wish) -> Option<u32> {
         let [fewest, most] = self.tried;
-        if most == 0 || wish.least == wish.most {
+        if wish.least == wish.most {
             None
         } else if most <= wish.least {
             Some(wish.least.saturating_mul(2).min(wish.most))

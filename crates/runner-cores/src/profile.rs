@@ -18,6 +18,9 @@ pub struct Profile {
     pub tried: [u32; 2],
     /// Known once it has had more than one core.
     pub speed_up: Option<SpeedUp>,
+    /// If that rests on wall times alone, the fewest cores that were compared; otherwise 1. Between two large
+    /// numbers the time hardly differs, whatever it would be on a few.
+    pub compared_from: u32,
     /// How many cores it typically keeps busy.
     pub busy: Option<f64>,
     /// Whether it takes a while, and little of that on a CPU.
@@ -37,9 +40,11 @@ impl Profile {
         let busy = median(evidence.runs().filter_map(cores_busy));
         let is_idle = busy.is_some_and(|busy| busy < WAITING);
         let seconds = median(evidence.runs().map(|run| run.usage.seconds)).unwrap_or(0.0);
+        let (speed_up, compared_from) = speed_up(evidence, is_idle);
         Self {
             tried,
-            speed_up: speed_up(evidence, is_idle),
+            speed_up,
+            compared_from,
             busy,
             mostly_waits: is_idle && seconds >= LEAST_SECONDS,
             is_crowded: is_crowded(evidence),
@@ -55,12 +60,13 @@ fn cores_busy(run: &Run) -> Option<f64> {
 
 /// CPU time gives the speed-up from a single run, however large its input. But threads that spin or wait for
 /// memory are busy in vain, and a daemon's work is not seen. So the clock has the last word.
-fn speed_up(evidence: &Evidence, is_idle: bool) -> Option<SpeedUp> {
+fn speed_up(evidence: &Evidence, is_idle: bool) -> (Option<SpeedUp>, u32) {
     let compare =
         |[(fewer, long), (more, short)]: [(u32, f64); 2]| Comparison { fewer, more, ratio: short / long };
     let by_clock = Vec::from_iter(evidence.pairs(Figure::Seconds).into_iter().map(compare));
+    let fewest = by_clock.iter().map(|it| it.fewer).min().unwrap_or(1);
     if is_idle {
-        return SpeedUp::fit(&by_clock);
+        return (SpeedUp::fit(&by_clock), fewest);
     }
     let on_one = median(evidence.runs().filter(|run| run.usage.cores == 1).filter_map(cores_busy));
     let compare = |run: &Run| {
@@ -69,7 +75,8 @@ fn speed_up(evidence: &Evidence, is_idle: bool) -> Option<SpeedUp> {
         is_telling.then_some(Comparison { fewer: 1, more: run.usage.cores, ratio })
     };
     let by_cpu_time = SpeedUp::fit(&Vec::from_iter(evidence.runs().filter_map(compare)));
-    by_cpu_time.map(|curve| curve.corrected_by(&by_clock)).or_else(|| SpeedUp::fit(&by_clock))
+    let curve = by_cpu_time.map(|curve| curve.corrected_by(&by_clock)).or_else(|| SpeedUp::fit(&by_clock));
+    (curve, if curve == by_cpu_time { 1 } else { fewest })
 }
 
 fn is_crowded(evidence: &Evidence) -> bool {

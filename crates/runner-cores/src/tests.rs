@@ -78,11 +78,11 @@ fn the_clock_exposes_threads_that_spin_and_work_that_a_daemon_does() {
 
 #[test]
 fn one_slow_run_on_more_cores_does_not_make_a_program_serial() {
-    // A tenth of it is serial, and the second run takes a quarter longer than it should.
+    // A tenth of it is serial, and the second run takes three quarters longer than it should.
     for fewer in [62, 32] {
         let first = (1, fewer, 100.0 + 900.0 / f64::from(fewer), 1000.0, 0.0);
-        let learned = profile(&[first, (1, 64, 142.6, 1250.0, 0.0)]).speed_up.unwrap();
-        assert!(learned.useful() >= 16, "{learned:?}");
+        let learned = profile(&[first, (1, 64, 200.0, 1750.0, 0.0)]);
+        assert!(matches!(choose(&learned, AUTO, 64), Choice::Between(_, 16..)), "{learned:?}");
     }
 }
 
@@ -99,9 +99,9 @@ fn cores_beyond_what_is_known_are_only_those_that_would_idle() {
     for unknown in [Profile::default(), on_one] {
         assert_eq!([1, 6].map(|share| choose(&unknown, AUTO, share)), [1, 6].map(|n| Choice::Between(1, n)));
     }
-    assert_eq!((Profile::default().trial(&AUTO), on_one.trial(&AUTO)), (None, Some(2)));
+    assert_eq!((Profile::default().trial(&AUTO), on_one.trial(&AUTO)), (Some(2), Some(2)));
     let on_two = profile(&[(1, 2, 5.0, 10.0, 0.0)]);
-    assert_eq!([1, 20].map(|share| choose(&on_two, AUTO, share)), [8, 20].map(|n| Choice::Between(1, n)));
+    assert_eq!([1, 20].map(|share| choose(&on_two, AUTO, share)), [12, 20].map(|n| Choice::Between(1, n)));
     assert_eq!(choose(&on_one, Wish { serial: Some(0.1), ..AUTO }, 1), Choice::Between(1, 64));
 }
 

@@ -18,7 +18,7 @@ use self::workload::{NAMES, Workload};
 use crate::TARGET_TO_ONE_EACH;
 
 const MACHINES: [u32; 4] = [16, 32, 64, 128];
-const SEEDS: Range<u64> = 10..13;
+const SEEDS: Range<u64> = 20..23;
 /// How many of the best fixed choices the engine runs.
 const FINALISTS: usize = 2;
 const RUNS: [&str; 3] = ["first-run", "second-run", "third-run"];

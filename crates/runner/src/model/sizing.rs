@@ -15,6 +15,8 @@ use super::{Outline, Underway};
 
 /// A task gets enough cores to end within this share of its timeout, if any number is enough.
 const TIMEOUT_SHARE: f64 = 0.5;
+/// A type that has never run gets a trial if that takes at most one in this many of a machine's cores.
+const TRIAL_CORES: u32 = 16;
 
 /// The cores that a plan may give a task on a CPU.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -108,7 +110,7 @@ impl<'a> Sizer<'a> {
         }
         if let Some(underway) = underway {
             let cores = underway.cores.unwrap_or(wish.least);
-            if cores.max(1) != profile.tried[1] {
+            if cores.max(1) != profile.tried[1].max(wish.least) {
                 self.trials.insert(subject.task_type, None);
             }
             let place = self.waiting.iter_mut().find(|(device, ..)| *device == underway.device);
@@ -134,13 +136,19 @@ impl<'a> Sizer<'a> {
             Choice::Between(least, most) => (least, most),
         };
         let least = self.least_in_time(spec, subject, least, most);
-        if let Some(cores) = profile.trial(&wish).filter(|&cores| cores >= least && !self.devices.is_batch())
-        {
+        // Until a type has run, the plan cannot tell what a trial costs. But one core is little of many.
+        let is_small_risk =
+            wish.is_told && wish.least.saturating_mul(TRIAL_CORES) <= self.devices.capped(u32::MAX);
+        let may_try = !self.devices.is_batch() && (profile.tried[1] > 0 || is_small_risk);
+        if let Some(cores) = profile.trial(&wish).filter(|&cores| cores >= least && may_try) {
             let tried = profile.tried[1].max(wish.least);
-            let new = Trial { tasks: Vec::new(), tried, cores, is_promising: wish.is_told && cores > tried };
+            let most = if profile.tried[1] > 0 { wish.most } else { cores };
+            let new =
+                Trial { tasks: Vec::new(), tried, cores, most, is_promising: wish.is_told && cores > tried };
             if let Some(trial) = self.trials.entry(subject.task_type).or_insert(Some(new))
                 && trial.cores == cores
             {
+                trial.most = trial.most.min(most);
                 trial.tasks.push(id);
             }
         }
