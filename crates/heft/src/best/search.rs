@@ -254,7 +254,8 @@ impl<'a> Search<'a> {
             return 0;
         }
         let affordable = (work as f64 * SEED_SHARE / seed_work as f64) as usize;
-        let count = affordable.clamp(seeds::ESSENTIAL, MOST_SEEDS);
+        let least = if problem.chooses_cores() { seeds::ESSENTIAL_WITH_RANGES } else { seeds::ESSENTIAL };
+        let count = affordable.clamp(least, MOST_SEEDS);
         let numbers = self.seeds_used..self.seeds_used + count;
         self.seeds_used += count;
         let shake = problem.task_count() <= SHAKEN_TASKS;

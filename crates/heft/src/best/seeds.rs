@@ -14,6 +14,8 @@ use crate::timeline::GapSearch;
 
 /// The first few seeds: a thrifty schedule, a backward one, and the published list schedulers.
 pub(super) const ESSENTIAL: usize = 6;
+/// Each of the published ones takes up to nine schedules to choose cores, which is too slow for a large graph.
+pub(super) const ESSENTIAL_WITH_RANGES: usize = 2;
 
 /// The `number`th kind of starting plan; `None` if it ran out of memory or was stopped.
 pub(super) fn seed(problem: &Problem, number: usize, options: &Options<'_>) -> Option<Plan> {

@@ -31,6 +31,9 @@ impl<'a> Timing<'a> {
         // Timelines are slower to search when they are long, and when tasks overlap on them.
         let overlaps = problem.machine().devices().iter().any(|device| device.cores() > 1);
         let step_work = (1 + u64::from(problem.task_count().ilog2())) * if overlaps { 8 } else { 5 };
+        // A task with a range looks for a gap for each of several counts of cores.
+        let step_work =
+            if problem.chooses_cores() && problem.task_count() > 20 { 2 * step_work } else { step_work };
         Self { step_work, problem, lengths, board, kept, starts, critical: Vec::new(), work: 0 }
     }
 
