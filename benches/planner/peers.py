@@ -131,8 +131,8 @@ def cp_sat_plans(problem: Problem, limit: float) -> Iterator[Answer]:
         model.add(capacity * makespan >= sum(amount * costs[t][m] * is_chosen[t][m] for t, m, amount in held))
     for a, b, delay in edges:
         model.add(starts[b] >= ends[a])
-        for mode, sends in zip(modes[a], is_chosen[a]) if delay else ():
-            leaves = [~flag for to, flag in zip(modes[b], is_chosen[b]) if to["device"] == mode["device"]]
+        for way, sends in zip(modes[a], is_chosen[a]) if delay else ():
+            leaves = [~flag for to, flag in zip(modes[b], is_chosen[b]) if to["device"] == way["device"]]
             model.add(starts[b] >= ends[a] + delay).only_enforce_if([sends, *leaves])
     model.minimize(makespan)
 
