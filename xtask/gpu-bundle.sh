@@ -117,6 +117,11 @@ everything() {
     done
 }
 
+for packed in tests/*.gz; do
+    if [ -e "$packed" ]; then
+        gunzip --force "$packed" || exit 2
+    fi
+done
 has_cuda=true
 has_wgpu=true
 ./bench-gpu --probe >&2 || has_cuda=false

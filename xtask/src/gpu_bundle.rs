@@ -74,6 +74,11 @@ pub fn main(args: Args) -> Result<()> {
         binaries.push(peer?.path());
     }
     run(Command::new("strip").args(&binaries))?;
+    // The tests would take the folder past its limit, so `run` unpacks them.
+    for test in binaries.iter_mut().filter(|binary| binary.starts_with(folder.join("tests"))) {
+        run(Command::new("gzip").arg("--force").arg(&test))?;
+        test.set_extension("gz");
+    }
 
     let mut bytes = 0;
     for binary in &binaries {
