@@ -43,7 +43,14 @@ impl Cuda {
             let identity = format!("{}-{}", device.uuid(), device.pci());
             let link = link::of(&identity, budget, |bytes| time_copy(streams.get(QUEUES.up), bytes))?;
             let is_ruined = context.is_ruined.clone();
-            let offer = Offer { kind: taskgraph::GPU.into(), budget, link, limits: Limits::NONE, is_ruined };
+            let offer = Offer {
+                kind: taskgraph::GPU.into(),
+                budget,
+                link,
+                limits: Limits::NONE,
+                is_software: false,
+                is_ruined,
+            };
             Ok(Opened { driver: Self { context, bodies: BodyState::new(context), streams }, offer })
         };
         open().map_err(stream_pool::printable)

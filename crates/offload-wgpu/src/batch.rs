@@ -164,6 +164,10 @@ impl Batches {
         self.fault.clone().map_or(Ok(()), Err)
     }
 
+    pub fn has_work_in_flight(&self) -> bool {
+        !self.in_flight.is_empty()
+    }
+
     /// Submits all, and blocks until it has ended.
     pub fn wait(&mut self) -> Result<(), Fault> {
         self.submit();

@@ -1,6 +1,7 @@
 //! wgpu's errors as values. Left alone, it would panic on them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use offload::Fault;
 use wgpu::{ErrorFilter, wgc, wgt};
@@ -41,6 +42,11 @@ impl Device {
             None => Ok(value),
             Some(error) => Err(fault(action, error)),
         }
+    }
+
+    /// Waits for all work, but no longer than this. An error is left for the next [`poll`](Self::poll).
+    pub fn wait_at_most(&self, timeout: Duration) {
+        _ = self.core.poll(wgt::PollType::Wait { submission_index: None, timeout: Some(timeout) });
     }
 
     /// Calls the callbacks of the work that has ended, after waiting for all of it if asked to.

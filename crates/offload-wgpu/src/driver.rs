@@ -27,12 +27,16 @@ use crate::kernels::Kernels;
 use crate::memory::{Block, Staging, WORD};
 use crate::stand_ins::StandIns;
 
+/// How long a feeder's messages may go unread while a software adapter works.
+const DOZE: Duration = Duration::from_millis(1);
+
 /// One of wgpu's devices.
 pub struct Wgpu {
     device: Device,
     batches: RefCell<Batches>,
     kernels: RefCell<Kernels>,
     stand_ins: StandIns,
+    is_software: bool,
     is_ruined: Arc<AtomicBool>,
 }
 
@@ -51,7 +55,9 @@ impl Wgpu {
         };
         let budget = crate::open::budget(&device).min(limit);
         let device = Device::new((device, queue)).ok_or("it is not one of wgpu's native devices")?;
+        let is_software = info.device_type == wgpu::DeviceType::Cpu;
         let mut driver = Self {
+            is_software,
             batches: Batches::new(device.clone()).into(),
             kernels: Kernels::new(device.clone()).into(),
             stand_ins: StandIns::new(limits.largest_block),
@@ -66,6 +72,7 @@ impl Wgpu {
             budget,
             link,
             limits,
+            is_software,
             is_ruined: driver.is_ruined.clone(),
         };
         Ok(Opened { driver, offer })
@@ -200,6 +207,14 @@ impl Driver for Wgpu {
 
     fn flush(&mut self, more_is_coming: bool) -> Result<(), Fault> {
         self.batches.get_mut().flush(more_is_coming)
+    }
+
+    fn doze(&mut self) -> bool {
+        let dozes = self.is_software && self.batches.get_mut().has_work_in_flight();
+        if dozes {
+            self.device.wait_at_most(DOZE);
+        }
+        dozes
     }
 
     fn halt(&mut self) -> Damage {

@@ -13,7 +13,7 @@ use crate::calls::Tasks;
 use crate::fault::Fault;
 use crate::stretch::Stretch;
 
-/// One GPU, as its feeder's thread drives it. Only [`halt`](Self::halt) may wait for the GPU.
+/// One GPU, as its feeder's thread drives it. Only [`halt`](Self::halt) and [`doze`](Self::doze) may wait for the GPU.
 ///
 /// Work is queued on numbered streams, each of which runs in order. The methods with default bodies are for
 /// what a driver may lack.
@@ -84,6 +84,11 @@ pub trait Driver: Sized + 'static {
     /// Sends off any work that the driver has been collecting. It may keep that if more is coming.
     fn flush(&mut self, _more_is_coming: bool) -> Result<(), Fault> {
         Ok(())
+    }
+
+    /// Where polling would take CPU time from the GPU's work: waits a moment for that to end, and returns true.
+    fn doze(&mut self) -> bool {
+        false
     }
 
     /// After a failed call: blocks until nothing runs any more.
@@ -204,6 +209,8 @@ pub struct Offer {
     /// To the host.
     pub link: Link,
     pub limits: Limits,
+    /// Whether its work runs on the CPUs, so that nobody should spin while waiting for it.
+    pub is_software: bool,
     /// Set by the driver once the GPU can do no more work. It publishes nothing else.
     pub is_ruined: Arc<AtomicBool>,
 }

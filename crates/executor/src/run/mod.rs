@@ -290,6 +290,7 @@ impl<'a, 'env> Run<'a, 'env> {
         self.gpus.is_some()
             && waited < LONGEST_POLL
             && !pool.spin.is_zero()
+            && !self.request.runtime.gpus.all().any(|gpu| gpu.offer.is_software)
             && pool.sleepers.idle_count() > self.layout.devices().len() - self.layout.hosts()
     }
 }

@@ -87,6 +87,8 @@ impl<D: Driver> Feeder<D> {
             patience = if moved {
                 last_progress = Instant::now();
                 Duration::ZERO
+            } else if self.card.store.streams.driver.doze() {
+                Duration::ZERO
             } else if waited < EAGER || (!is_idle && has_spare_cpu()) {
                 // Yielding would hand a busy worker a whole time slice.
                 std::hint::spin_loop();
