@@ -145,10 +145,7 @@ impl<'a> Item<'a> {
 
     /// Its fields with their values. One that has none is the field `item`.
     pub fn fields(self) -> Vec<(String, String)> {
-        if self.set.by.is_none()
-            && matches!(self.set.kind, Kind::Values | Kind::Paths)
-            && self.cells().count() == 1
-        {
+        if self.cells().next().is_none() {
             return vec![("item".into(), self.label().into())];
         }
         let names = self.set.items.columns().map(String::from);

@@ -19,6 +19,9 @@ use crate::options::{Options, Steering};
 use crate::outcome::{Ending, JOINED, Outcome};
 use crate::run::task_result;
 
+/// How a notice begins that only the run's own user needs.
+const HAS_JOINED: &str = "another run has joined";
+
 pub(super) struct Guests<'a> {
     options: &'a Options<'a>,
     steering: Steering<'a>,
@@ -136,10 +139,7 @@ impl<'a> Guests<'a> {
         tasks.work().advance()?;
         let count =
             tasks.work().open_tasks().into_iter().filter(|&task| added.contains(&tasks.key(task))).count();
-        tasks.notices.push(format!(
-            "another run has joined, adding {count} task{}",
-            if count == 1 { "" } else { "s" }
-        ));
+        tasks.notices.push(format!("{HAS_JOINED}, adding {count} task{}", if count == 1 { "" } else { "s" }));
         caller.answer(&Answer::Joined(count));
         let mut guest = Guest {
             targets: join.targets,
@@ -261,7 +261,8 @@ impl Guest {
 
     /// Whether any of those has yet to end. They are worked out anew only if that seems not to be so, or there are more.
     fn is_waiting(&mut self, tasks: &mut Tasks<'_>) -> bool {
-        let is_to_end = |state: State| state.is_open() || state.is_under_way();
+        // One that a signal to this run has stopped is the guest's to finish, once it has been seen off.
+        let is_to_end = |state: State| state.is_open() || state.is_under_way() || state == State::Stopped;
         let workflow = tasks.source.work.workflow();
         let is_awaited = |task| is_to_end(tasks.state(task)) && self.needed.0.contains(&tasks.key(task));
         (self.needed.1 == workflow.len() && workflow.tasks().any(is_awaited))
@@ -271,7 +272,8 @@ impl Guest {
     fn pass_on(&mut self, updates: &[Update]) {
         let Some(caller) = &mut self.caller else { return };
         for update in updates {
-            if update.task().is_none_or(|name| self.needed.0.contains(&key(name))) {
+            let is_for_host = matches!(update, Update::Notice(text) if text.starts_with(HAS_JOINED));
+            if !is_for_host && update.task().is_none_or(|name| self.needed.0.contains(&key(name))) {
                 caller.answer(&Answer::Update(update.clone()));
             }
         }

@@ -91,6 +91,7 @@ fn a_file_that_is_no_object_or_holds_nan_spoils_only_its_own_row() {
     }
     folder.run(&[]).exits(0);
     let rows = rows(&folder, &["--sort", "-loss", "--sort", "task"]);
+    assert_eq!(rows[0]["item"], json!({"item": "in/c"}));
     let metrics = Vec::from_iter(rows.iter().map(|row| row["metrics"].clone()));
     assert_eq!(metrics, [json!({"loss": 0.5, "n": 2}), json!({"loss": null, "n": 1}), json!({}), json!({})]);
     assert_eq!(Vec::from_iter(rows.iter().map(|row| row["error"].is_string())), [false, true, true, true]);

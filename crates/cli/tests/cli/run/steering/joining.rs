@@ -194,3 +194,24 @@ fn a_run_inside_a_task_of_the_same_folder_is_refused_since_it_would_wait_for_eve
     folder.write("q.toml", "tasks = [{ name = 'inner', run = 'true' }]");
     folder.run(&[]).exits(1).says("whose task `outer` has started it");
 }
+
+#[test]
+fn a_task_that_has_failed_is_tried_again_and_an_added_one_may_be_restored() {
+    let tasks = r#"{ name = "t-{item}", each = "{params.values}", outputs = ["out/{item}"], run = "echo {item} > {outputs}" },
+        { name = "flaky", outputs = ["flaky"], retries = 1, run = "[ -d mended ] && touch flaky" },
+        { name = "all", inputs = ["out/{item}", "flaky"], outputs = ["all"], run = "cat {inputs} > all" },
+        { name = "long", outputs = ["long"], cores = 0, resources = { any = 1 }, run = "until [ -d open ]; do sleep 0.02; done; touch long" }"#;
+    let sweep = Sweep(Folder::with(&format!("{ROOM}\nparams = {{ values = ['a'] }}"), tasks));
+    let shared = tempfile::tempdir().unwrap();
+    let cache = ["--cache", shared.path().to_str().unwrap()];
+    sweep.run(&[&cache[..], &["t-b", "--set", "values=[b]"]].concat()).exits(0);
+    sweep.remove("out/b");
+    let first = sweep.start(&[&cache[..], &["-k"]].concat());
+    first.await_text("failed: flaky");
+    sweep.open("mended");
+    let second = sweep.run(&["all", "--set", "values=[a, b]"]).exits(0).says("joined");
+    assert_eq!([second.with("restored"), second.with("succeeded")], ["t-b", "t-a flaky all"]);
+    sweep.open("open");
+    assert_eq!(first.wait().exits(0).task("flaky")["attempts"], 3);
+    assert_eq!(sweep.read("all"), "a\nb\n");
+}

@@ -57,9 +57,14 @@ impl Sweep {
         self.await_line(&format!("pid-{item}"));
     }
 
+    /// By its folder and its words, since Slurm's processes have other ids inside their namespace.
     fn is_running(&self, item: &str) -> bool {
-        let pid = nix::unistd::Pid::from_raw(self.read(&format!("pid-{item}")).trim().parse().unwrap());
-        nix::sys::signal::kill(pid, None).is_ok()
+        let folder = self.path("").canonicalize().unwrap();
+        fs::read_dir("/proc").unwrap().flatten().any(|process| {
+            let words = || fs::read_to_string(process.path().join("cmdline")).unwrap_or_default();
+            fs::read_link(process.path().join("cwd")).is_ok_and(|cwd| cwd == folder)
+                && words().contains(&format!("pid-{item}"))
+        })
     }
 
     fn starts(&self) -> String {
@@ -75,6 +80,7 @@ pub(super) fn add_and_cancel(sweep: &Sweep, site: &[&str], command: impl Fn(&str
     let detached = [site, &["--detach"]].concat();
     call("run", &detached).exits(0);
     sweep.await_start("a");
+    assert!(sweep.is_running("a"));
     sweep.set_values("a b c");
     call("run", &detached).exits(0).says("adding 2 tasks");
     assert_eq!(call("cancel", &["t-a", "t-b"]).exits(0).json["cancelled"], serde_json::json!(["t-a", "t-b"]));
