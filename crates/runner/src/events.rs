@@ -49,18 +49,6 @@ pub struct Failure {
     pub had_shared: bool,
 }
 
-impl From<&Failure> for steering::Failure {
-    fn from(failure: &Failure) -> Self {
-        Self {
-            cause: failure.cause.to_string(),
-            command: failure.command.clone(),
-            log: failure.log.as_ref().map(|(path, offset)| (path.to_string_lossy().into(), *offset)),
-            retried: failure.retried,
-            had_shared: failure.had_shared,
-        }
-    }
-}
-
 /// One start of a task's command.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

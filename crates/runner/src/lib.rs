@@ -15,7 +15,6 @@ mod run;
 mod site;
 mod sites;
 mod source;
-mod steer;
 
 pub use backend::Bind;
 pub use clean::{CleanOptions, awaited_files, clean};
@@ -29,11 +28,11 @@ pub use ledger::state::StateLoader;
 pub use ledger::state::record::Measurement;
 pub use ledger::state::runs::PastRun;
 pub use model::{Lesson, Model, Outline, Target, TaskInfo, kind_key};
-pub use options::{Options, PictureOptions, Steering};
+pub use options::{Helm, Options, PictureOptions, RunEngine};
 pub use outcome::{Details, Ending, JOINED, Outcome, Picture, TaskResult};
 pub use pipeline::Overrides;
 pub use rerun::{Cleaned, Listing, ListingEntry, Reason, Selection, SetAside};
-pub use run::{cancel_left_jobs, run};
+pub use run::{PipelineSource, cancel_left_jobs, check_fit, run, task_result};
 pub use site::Site;
 pub use sites::{Hardware, SiteChoice};
 pub use source::{

@@ -1,16 +1,19 @@
 //! What a caller asks of a run.
 
+use std::fmt::Debug;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use pipeline::Overrides;
 use rerun::Selection;
-use steering::{Join, Presence, Report};
 use taskgraph::Machine;
 
-use crate::engine::Planner;
-use crate::outcome::Outcome;
+use crate::engine::{Planner, Summary};
+use crate::error::Result;
+use crate::events::Event;
+use crate::run::PipelineSource;
 use crate::sites::SiteChoice;
+use crate::source::Source;
 
 /// What to run, and how. The default runs all that is due on this machine.
 #[derive(Debug, Default)]
@@ -39,43 +42,29 @@ pub struct Options<'a> {
     pub planner: Planner<'a>,
     /// Whether the outcome is to have a picture, and what is needed to write it.
     pub picture: Option<PictureOptions>,
-    /// How other commands reach the run, if they can.
-    pub steering: Option<Steering<'a>>,
+    /// What answers other commands, if they can reach the run.
+    pub helm: Option<&'a dyn Helm>,
 }
 
-/// What a run needs to answer other commands.
-#[derive(Clone, Copy, Debug)]
-pub struct Steering<'a> {
-    /// Where their requests arrive.
-    pub presence: &'a Presence,
-    /// What a run that has joined is to print of its outcome.
-    pub report: fn(&Outcome) -> Report,
-}
+/// Runs the engine on a source, with an observer.
+pub type RunEngine<'a> = Box<dyn FnOnce(&mut dyn Source, &mut dyn FnMut(Event<'_>)) -> Result<Summary> + 'a>;
 
-impl Options<'_> {
-    /// What a run of the pipeline file with this name asks of one that holds its folder.
-    pub fn to_join(&self, file: &str) -> Join {
-        let own_options = [
-            (self.selection.force, "--force"),
-            (!self.selection.redo.is_empty(), "--redo"),
-            (self.touch, "--touch"),
-            (self.picture.is_some(), "a report"),
-        ];
-        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
-        Join {
-            file: file.into(),
-            targets: self.selection.targets.clone(),
-            params_files: self.overrides.params_files.iter().map(absolute).collect(),
-            params: self.overrides.params.clone(),
-            resources: self.overrides.resources.clone(),
-            keep_going: self.keep_going,
-            cluster: self.site.cluster(),
-            cache: self.cache.shared.clone(),
-            variables: steering::variable_hashes(),
-            own_option: own_options.iter().find(|(is_given, _)| *is_given).map(|&(_, name)| name.into()),
-            inside: std::env::var("HETSCHED_TASK").ok(),
-        }
-    }
+/// Stands between a pipeline and the engine, and may cancel and add tasks.
+pub trait Helm: Debug {
+    /// Hears that the run holds its folder, and has found nothing wrong.
+    fn note_checked(&self);
+
+    /// Has `run` see the source's tasks through.
+    ///
+    /// # Errors
+    /// Those of `run`.
+    fn steer(
+        &self,
+        source: &mut PipelineSource,
+        options: &Options<'_>,
+        observer: &mut dyn FnMut(Event<'_>),
+        run: RunEngine<'_>,
+    ) -> Result<Summary>;
 }
 
 /// What the caller will do with a picture of the run.

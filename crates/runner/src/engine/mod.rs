@@ -64,7 +64,8 @@ pub struct Summary {
     pub is_interrupted: bool,
     /// What ended it early, if that was neither a signal nor a task.
     pub error: Option<Error>,
-    pub(crate) model: Model,
+    /// With all that it has learned.
+    pub model: Model,
     pub(crate) first_plan: FirstPlan,
     pub(crate) replans: usize,
     previewed: Vec<String>,

@@ -84,7 +84,8 @@ impl Model {
         self.learned.end_shortage_of_type(key(task_type))
     }
 
-    pub(crate) fn machine(&self) -> &Machine {
+    /// The devices that attempts and placements name.
+    pub fn machine(&self) -> &Machine {
         &self.devices.machine
     }
 

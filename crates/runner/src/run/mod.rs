@@ -17,21 +17,19 @@ pub use self::earlier::cancel_left_jobs;
 use self::earlier::stop_outdated;
 use self::killed::Mark;
 use self::outline::outline;
-pub(crate) use self::results::task_result;
-pub(crate) use self::source::PipelineSource;
+pub use self::results::task_result;
+pub use self::source::PipelineSource;
 use self::source::task_info;
 use crate::engine::{Engine, Policy};
 use crate::error::{Error, Result};
 use crate::events::Event;
 use crate::gpu::StoredProfiles;
 use crate::model::{Described, Lesson, Model, Outline, Target};
-use crate::options::Options;
+use crate::options::{Options, RunEngine};
 use crate::outcome::Outcome;
 use crate::sites::{RunFacts, SiteChoice, earlier_jobs};
 use crate::source::Source;
-use crate::steer;
 use slurm::EarlierJobs;
-use steering::Phase;
 use supervise::Signals;
 
 /// Runs what is due of a pipeline, whose state is `stored`.
@@ -59,7 +57,7 @@ pub fn run(
     if !options.dry_run {
         source.start_recording();
     }
-    let announce = || options.steering.inspect(|steering| steering.presence.enter(Phase::Running));
+    let announce = || options.helm.inspect(|helm| helm.note_checked());
     if source.open_tasks().is_empty() {
         announce();
         source.work.end(true, false)?;
@@ -90,10 +88,13 @@ pub fn run(
         source.work.note_forced()?;
         let policy = Policy { keep_going: options.keep_going, grace: options.grace };
         announce();
-        let (mut summary, has_targets) =
-            steer::during(&mut source, options, observer, |source, observer| {
-                engine.run(source, gpu_use, policy, signals, observer)
-            })?;
+        let run: RunEngine<'_> =
+            Box::new(|source, observer| engine.run(source, gpu_use, policy, signals, observer));
+        let mut summary = match options.helm {
+            Some(helm) => helm.steer(&mut source, options, observer, run)?,
+            None => run(&mut source, observer)?,
+        };
+        let has_targets = has_targets(&mut source.work, &options.selection.targets);
         let is_complete = summary.error.is_none() && source.work.is_complete();
         let ended = source.work.end(is_complete, signals.interrupts() > 0);
         summary.error = summary.error.or(ended.err().map(Error::from));
@@ -101,6 +102,15 @@ pub fn run(
     };
     source.report_all(observer);
     results::outcome(source, options, Some(summary), has_targets)
+}
+
+/// Whether a run's own targets are done, whatever has become of those of runs that joined it.
+fn has_targets(work: &mut PipelineRun, targets: &[String]) -> bool {
+    let is_complete = work.is_complete();
+    if is_complete || targets.is_empty() {
+        return is_complete;
+    }
+    rerun::steer::needed_by(work, targets).is_ok_and(|own| own.iter().all(|&task| work.state(task).is_done()))
 }
 
 /// Opens a pipeline with its state. To write there, the jobs of earlier runs must have ended, unless the
@@ -134,7 +144,15 @@ pub(crate) fn describe(
     describe_with(work, tasks, &model, is_as_stated)
 }
 
-pub(crate) fn describe_with(
+/// Checks that some tasks can be planned.
+///
+/// # Errors
+/// One fits on no device.
+pub fn check_fit(work: &mut PipelineRun, tasks: &[TaskIndex], model: &Model) -> Result<()> {
+    describe_with(work, tasks, model, false).map(drop)
+}
+
+fn describe_with(
     work: &mut PipelineRun,
     tasks: &[TaskIndex],
     model: &Model,

@@ -65,7 +65,8 @@ pub(super) fn outcome(
     Ok(outcome)
 }
 
-pub(crate) fn task_result(
+/// What has become of a task so far.
+pub fn task_result(
     work: &PipelineRun,
     task: TaskIndex,
     name: Box<str>,

@@ -28,8 +28,10 @@ const JUDGING_RESTRAINT: u32 = 10;
 /// A shorter round is not held against the next.
 const QUICK_ROUND: Duration = Duration::from_millis(1);
 
+/// A pipeline's run, and what the engine has said of its tasks.
 #[derive(Debug)]
-pub(crate) struct PipelineSource {
+pub struct PipelineSource {
+    /// The tasks, with their states and files.
     pub work: PipelineRun,
     /// Of the tasks that ran or were to run.
     pub details: FxHashMap<TaskIndex, Details>,
@@ -55,7 +57,7 @@ pub(crate) fn task_info(workflow: &Workflow, task: TaskIndex) -> TaskInfo<'_> {
 }
 
 impl PipelineSource {
-    pub fn new(work: PipelineRun, is_dry: bool) -> Self {
+    pub(super) fn new(work: PipelineRun, is_dry: bool) -> Self {
         Self {
             work,
             details: FxHashMap::default(),
@@ -93,7 +95,7 @@ impl PipelineSource {
     }
 
     /// The last report, which says how many warnings were held back.
-    pub fn report_all(&mut self, observer: &mut dyn FnMut(Event<'_>)) {
+    pub(super) fn report_all(&mut self, observer: &mut dyn FnMut(Event<'_>)) {
         self.report(observer);
         for text in self.work.take_warnings(true) {
             observer(Event::Warning(&text));

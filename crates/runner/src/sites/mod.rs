@@ -90,7 +90,7 @@ impl SiteChoice {
     }
 
     /// As a person would name it, unless it is this machine.
-    pub(crate) fn cluster(&self) -> Option<String> {
+    pub fn cluster(&self) -> Option<String> {
         match self {
             Self::Here(_) => None,
             Self::Dask { address, .. } => Some(format!("Dask at {address}")),

@@ -93,7 +93,7 @@ impl Progress {
                 self.follow(task, device, log, Duration::ZERO);
             }
             Event::Ended { task, device, attempt } => {
-                let failure = attempt.failure.as_ref().map(Failure::from);
+                let failure = attempt.failure.as_ref().map(requests::relayed);
                 self.ended(task, device, attempt.end - attempt.start, attempt.status, failure);
             }
             Event::Restored { task, reason } => {

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 use pipeline::Pipeline;
-use runner::{Ending, Inspection, Options, Signals, StateLoader, Steering};
+use requests::Steering;
+use runner::{Ending, Helm, Inspection, Options, Signals, StateLoader};
 use steering::{Desk, Phase, Presence, Report, Turn};
 use taskgraph::Problem;
 
@@ -52,8 +53,9 @@ impl Visit<'_> {
     ) -> Result<Report> {
         let Self { args, presence, signals, json, .. } = *self;
         let own_planner = |problem: &Problem| args.planner.options.plan(problem);
+        let steering = presence.map(|presence| Steering { presence, report: outcome::report });
         let mut options = args.options(&own_planner)?;
-        options.steering = presence.map(|presence| Steering { presence, report: outcome::report });
+        options.helm = steering.as_ref().map(|steering| steering as &dyn Helm);
         // A pipe can be read only once.
         let can_wait = args.input.file.is_file();
         let mut is_next = !can_wait || !presence.is_some_and(Presence::has_runs_ahead);
@@ -86,7 +88,7 @@ impl Visit<'_> {
                 .and_then(|mut inspection| inspection.check_targets(&targets))
                 .with_context(|| file.display().to_string())?;
         }
-        let mut join = options.to_join(self.desk.file());
+        let mut join = requests::request_to_join(options, self.desk.file());
         // No task waits for a detached run.
         join.inside.take_if(|_| self.args.detached_as.is_some());
         let mut progress = Progress::new(self.args.style());

@@ -5,19 +5,18 @@ use std::path::PathBuf;
 
 use backend::Ended;
 use rerun::Reason;
+use runner::{
+    Adopted, Attempt, BatchSource, Event, Finding, Lesson, Model, Outline, Outlook, Prepared, Round, Source,
+    Stage, Start, TaskInfo, Workload,
+};
 use taskgraph::{Placement, TaskIndex};
 
-use super::Requests;
-use super::tasks::Tasks;
-use crate::error::Result;
-use crate::events::{Attempt, Event};
-use crate::model::{Lesson, Model, Outline, TaskInfo};
-use crate::source::{
-    Adopted, BatchSource, Finding, Outlook, Prepared, Round, Source, Stage, Start, Workload,
-};
+use crate::Requests;
+use crate::Result;
+use crate::tasks::Tasks;
 
-/// The engine's indices are the tasks' [numbers](super::tasks).
-pub(super) struct SteeredSource<'a> {
+/// The engine's indices are the tasks' [numbers](crate::tasks).
+pub(crate) struct SteeredSource<'a> {
     pub tasks: Tasks<'a>,
     pub requests: Requests<'a>,
 }

@@ -4,13 +4,13 @@ use ledger::state::record::key;
 use steering::{Answer, Caller};
 use taskgraph::TaskIndex;
 
-use super::tasks::Tasks;
+use crate::tasks::Tasks;
 
 /// How many names a notice lists.
 const NAMED: usize = 5;
 
 #[derive(Default)]
-pub(super) struct Cancels {
+pub(crate) struct Cancels {
     /// Those whose commands have yet to end, each with the names of its tasks.
     unanswered: Vec<(Caller, Vec<String>)>,
     /// Targets that may name tasks whose items are not known yet.
@@ -73,7 +73,7 @@ impl Cancels {
 }
 
 /// Gives their names.
-pub(super) fn cancel(tasks: &mut Tasks<'_>, chosen: &[TaskIndex]) -> Vec<String> {
+pub(crate) fn cancel(tasks: &mut Tasks<'_>, chosen: &[TaskIndex]) -> Vec<String> {
     let names = Vec::from_iter(chosen.iter().map(|&task| tasks.name(task).to_owned()));
     tasks.cancel(chosen);
     if names.len() > NAMED {

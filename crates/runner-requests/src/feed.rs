@@ -2,14 +2,13 @@
 
 use std::time::Instant;
 
+use runner::{Event, Failure};
 use rustc_hash::FxHashMap;
 use steering::{Counts, Update};
 use taskgraph::Status;
 
-use crate::events::Event;
-
 #[derive(Debug, Default)]
-pub(super) struct Feed {
+pub(crate) struct Feed {
     /// Whether anyone listens. If not, only the present is kept.
     pub is_wanted: bool,
     updates: Vec<Update>,
@@ -40,7 +39,7 @@ impl Feed {
                     device: device.into(),
                     seconds: attempt.end - attempt.start,
                     status: attempt.status,
-                    failure: attempt.failure.as_ref().map(Into::into),
+                    failure: attempt.failure.as_ref().map(relayed),
                 });
             }
             Event::Restored { task, reason } => {
@@ -53,6 +52,7 @@ impl Feed {
                 self.counts.time_left = time_left.map(f64::ceil);
                 self.counts.total = total;
             }
+            _ => {}
         }
     }
 
@@ -87,5 +87,16 @@ impl Feed {
             }
         }
         under_way.into_iter().map(|(update, _)| update).chain([Update::Counts(self.counts)]).collect()
+    }
+}
+
+/// A failure as a live view takes it.
+pub fn relayed(failure: &Failure) -> steering::Failure {
+    steering::Failure {
+        cause: failure.cause.to_string(),
+        command: failure.command.clone(),
+        log: failure.log.as_ref().map(|(path, offset)| (path.to_string_lossy().into(), *offset)),
+        retried: failure.retried,
+        had_shared: failure.had_shared,
     }
 }

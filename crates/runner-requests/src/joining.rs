@@ -1,21 +1,20 @@
 //! Taking in a second run's tasks, if it only adds tasks.
 
+use std::path::PathBuf;
+
 use formats::{Format, Work};
 use ledger::state::record::key;
 use pipeline::{Overrides, Pipeline};
 use rerun::switch::{self, Refusal, Wishes};
 use rerun::{PipelineRun, State, steer};
+use runner::{Model, Options, check_fit};
 use rustc_hash::FxHashSet;
 use steering::Join;
 use taskgraph::{CPU, TaskIndex};
 use workflow::Shelved;
 
-use crate::model::Model;
-use crate::options::Options;
-use crate::run::describe_with;
-
 /// Why a second run does not join.
-pub(super) enum Obstacle {
+pub(crate) enum Obstacle {
     /// It would be refused in a free folder too, or would wait for ever.
     Wrong(String),
     /// It does more than add tasks.
@@ -25,15 +24,39 @@ pub(super) enum Obstacle {
 }
 
 /// What has changed now that a second run has joined.
-pub(super) struct Joined {
+pub(crate) struct Joined {
     /// The tasks from before.
     pub former: Shelved,
     /// The keys of the tasks that would not run but for it.
     pub added: FxHashSet<u64>,
 }
 
+/// What a run of the pipeline file with this name asks of one that holds its folder.
+pub fn request_to_join(options: &Options<'_>, file: &str) -> Join {
+    let own_options = [
+        (options.selection.force, "--force"),
+        (!options.selection.redo.is_empty(), "--redo"),
+        (options.touch, "--touch"),
+        (options.picture.is_some(), "a report"),
+    ];
+    let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
+    Join {
+        file: file.into(),
+        targets: options.selection.targets.clone(),
+        params_files: options.overrides.params_files.iter().map(absolute).collect(),
+        params: options.overrides.params.clone(),
+        resources: options.overrides.resources.clone(),
+        keep_going: options.keep_going,
+        cluster: options.site.cluster(),
+        cache: options.cache.shared.clone(),
+        variables: steering::variable_hashes(),
+        own_option: own_options.iter().find(|(is_given, _)| *is_given).map(|&(_, name)| name.into()),
+        inside: std::env::var("HETSCHED_TASK").ok(),
+    }
+}
+
 /// Checks what can be told without reading the second run's pipeline.
-pub(super) fn check_request(work: &PipelineRun, options: &Options<'_>, join: &Join) -> Result<(), Obstacle> {
+pub(crate) fn check_request(work: &PipelineRun, options: &Options<'_>, join: &Join) -> Result<(), Obstacle> {
     let workflow = work.workflow();
     if let Some(name) = &join.inside
         && workflow.tasks().any(|task| workflow.name(task) == name && work.state(task) == State::Running)
@@ -58,7 +81,7 @@ pub(super) fn check_request(work: &PipelineRun, options: &Options<'_>, join: &Jo
 }
 
 /// Switches the run to the second one's pipeline. `before` has the targets of those that have joined so far.
-pub(super) fn join(
+pub(crate) fn join(
     work: &mut PipelineRun,
     model: &Model,
     join: &Join,
@@ -154,7 +177,7 @@ fn check_tasks(
         }
     }
     let open = work.open_tasks();
-    describe_with(work, &open, model, false).map_err(|error| Obstacle::Lasting(error.to_string()))?;
+    check_fit(work, &open, model).map_err(|error| Obstacle::Lasting(error.to_string()))?;
     Ok(needed)
 }
 

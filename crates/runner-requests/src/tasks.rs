@@ -4,13 +4,11 @@
 //! So they know it by a *number*, which is its first index.
 
 use rerun::{PipelineRun, State};
+use runner::{PipelineSource, Source};
 use rustc_hash::FxHashMap;
 use taskgraph::TaskIndex;
 
-use crate::run::PipelineSource;
-use crate::source::Source;
-
-pub(super) struct Tasks<'a> {
+pub(crate) struct Tasks<'a> {
     pub source: &'a mut PipelineSource,
     /// By number, and by index. Both are empty until the first switch. Tasks that are found later follow both ends.
     indices: Vec<Option<TaskIndex>>,

@@ -3,26 +3,23 @@
 use ledger::state::record::key;
 use rerun::switch::{self, Refusal, Wishes};
 use rerun::{State, steer};
+use runner::{Ending, JOINED, Model, Options, Outcome, Summary, task_result};
 use rustc_hash::FxHashSet;
 use steering::{Answer, Caller, Join, Update};
 use taskgraph::TaskIndex;
 use workflow::Shelved;
 
-use super::cancels::cancel;
-use super::feed::Feed;
-use super::joining::{self, Joined, Obstacle};
-use super::tasks::Tasks;
-use crate::engine::Summary;
-use crate::error::Result;
-use crate::model::Model;
-use crate::options::{Options, Steering};
-use crate::outcome::{Ending, JOINED, Outcome};
-use crate::run::task_result;
+use crate::Result;
+use crate::Steering;
+use crate::cancels::cancel;
+use crate::feed::Feed;
+use crate::joining::{self, Joined, Obstacle};
+use crate::tasks::Tasks;
 
 /// How a notice begins that only the run's own user needs.
 const HAS_JOINED: &str = "another run has joined";
 
-pub(super) struct Guests<'a> {
+pub(crate) struct Guests<'a> {
     options: &'a Options<'a>,
     steering: Steering<'a>,
     /// Those that have asked, each with the key of the task that must end first.
