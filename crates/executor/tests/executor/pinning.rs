@@ -36,6 +36,23 @@ fn a_wide_task_and_its_threads_get_all_its_cpus_and_everyone_ends_as_they_began(
 }
 
 #[test]
+fn a_pinned_pool_works_on_every_cpu_at_once() {
+    let count = topo::Topology::discover().unwrap().parallelism();
+    let (arrived, used) = (AtomicUsize::new(0), Mutex::new(CpuSet::default()));
+    let mut graph = Graph::new();
+    for _ in 0..count {
+        graph.add(|| {
+            meet(&arrived, count);
+            let own = affinity::current().unwrap();
+            assert_eq!(own.len(), 1);
+            used.lock().unwrap().insert(own.first().unwrap());
+        });
+    }
+    Executor::builder().pin(true).inline(false).build().unwrap().run(graph).unwrap();
+    assert_eq!(used.into_inner().unwrap().len(), count);
+}
+
+#[test]
 fn a_pool_is_pinned_only_on_request() {
     let allowed = topo::process_cpus();
     assert!(
