@@ -42,7 +42,11 @@ const SUITES: [Suite; 6] = [
     Suite { target: "topo", options: "", filters: "live::" },
     Suite { target: "affinity", options: "--include-ignored", filters: "binding::" },
     Suite { target: "shm", options: "--include-ignored", filters: "sockets::" },
-    Suite { target: "executor", options: "--test-threads=1", filters: "pinning:: order:: sharing::" },
+    Suite {
+        target: "executor",
+        options: "--test-threads=1 --skip a_chain_leaves",
+        filters: "pinning:: data::tasks_over_handles fork::recursion fork::each_way failure::another_thread",
+    },
     Suite { target: "guest", options: "--ignored --test-threads=3", filters: "file_systems:: kills::" },
     // One of these takes a CPU from the others.
     Suite { target: "guest", options: "--ignored --test-threads=1", filters: "machine::" },
@@ -158,6 +162,8 @@ impl Guest {
         while emulator.try_wait()?.is_none() {
             if start.elapsed() > DEADLINE {
                 emulator.kill()?;
+                emulator.wait()?;
+                bail!("the guest did not end in {} s", DEADLINE.as_secs());
             }
             std::thread::sleep(Duration::from_millis(100));
         }

@@ -31,7 +31,7 @@ fn an_edit_within_one_tick_of_a_coarse_clock_is_noticed() {
     Place::at("/vfat").sh("truncate -s 32M /tmp/vfat; mkfs.vfat /tmp/vfat; mount -o loop /tmp/vfat /vfat");
     let place = Place::with_pipeline("/vfat/coarse", COPY);
     // The emulator is too slow to run within two seconds for sure, so the times are set as that would leave them.
-    place.sh("tick=$(($(date +%s) / 2 * 2 + 60)); echo 1 >in; touch -d @$tick in; hetsched run; echo 2 >in; touch -d @$tick in");
+    place.sh("tick=$(($(date +%s) / 2 * 2 + 600)); echo 1 >in; touch -d @$tick in; hetsched run; echo 2 >in; touch -d @$tick in");
     assert_eq!(place.sh("hetsched run >&2; cat out"), "2");
 }
 

@@ -2,15 +2,18 @@
 
 use super::{Place, cgroup};
 
-/// A command that holds so many mebibytes for a while.
-fn holding(mebibytes: u32, seconds: u32) -> String {
-    format!("dd if=/dev/zero bs={mebibytes}M count=1 | (head -c 1; sleep {seconds}; cat) >/dev/null")
+/// A command that takes so many mebibytes.
+fn taking(mebibytes: u32) -> String {
+    format!("dd if=/dev/zero of=/dev/null bs={mebibytes}M count=1")
 }
+
+/// A command that holds 30 MiB for two seconds, as its reader takes only one byte.
+const HOLDING: &str = "(dd if=/dev/zero bs=30M count=1 || true) | (head -c 1; sleep 2) >/dev/null";
 
 #[test]
 #[ignore = "needs cargo xtask guest"]
 fn a_kill_is_known_whatever_the_status() {
-    let task = format!("{{ name = 'a', run = '{} || exit 1' }}", holding(100, 0));
+    let task = format!("{{ name = 'a', run = '{} || exit 1' }}", taking(100));
     let limited = cgroup("limited", &[("memory.max", "60M")]);
     let said = Place::with_pipeline("/tmp/own", &task).sh(&format!("{limited}; ! hetsched run 2>&1"));
     assert!(said.contains("lack of memory"), "{said}");
@@ -19,7 +22,7 @@ fn a_kill_is_known_whatever_the_status() {
 #[test]
 #[ignore = "needs cargo xtask guest"]
 fn a_kill_in_another_cgroup_is_laid_on_no_task() {
-    let stranger = format!("{}; {}", cgroup("stranger", &[("memory.max", "20M")]), holding(40, 0));
+    let stranger = format!("{}; {}", cgroup("stranger", &[("memory.max", "20M")]), taking(40));
     for (name, enter) in [("root", "true".into()), ("beside", cgroup("beside", &[]))] {
         let task = format!("{{ name = 'a', run = '({stranger}) || kill -9 $$' }}");
         let place = Place::with_pipeline(&format!("/tmp/{name}"), &task);
@@ -31,8 +34,7 @@ fn a_kill_in_another_cgroup_is_laid_on_no_task() {
 #[test]
 #[ignore = "needs cargo xtask guest"]
 fn after_a_run_has_died_with_its_tasks_the_next_gets_through_in_a_new_cgroup() {
-    let line =
-        format!("touch {{item}}.began; ls *.began | wc -l >>at_once; {}; rm {{item}}.began", holding(30, 2));
+    let line = format!("touch {{item}}.began; ls *.began | wc -l >>at_once; {HOLDING}; rm {{item}}.began");
     let place = Place::with_pipeline(
         "/tmp/group",
         &format!("{{ name = 't', each = [1, 2, 3, 4, 5], run = '{line}' }}"),
@@ -56,7 +58,7 @@ fn after_a_run_has_died_with_its_tasks_the_next_gets_through_in_a_new_cgroup() {
 #[test]
 #[ignore = "needs cargo xtask guest"]
 fn a_run_that_was_killed_for_another_cause_books_no_more() {
-    let stranger = format!("{}; {}", cgroup("other", &[("memory.max", "20M")]), holding(40, 0));
+    let stranger = format!("{}; {}", cgroup("other", &[("memory.max", "20M")]), taking(40));
     let task =
         format!("{{ name = 'a', run = 'test -e again || (({stranger}) || kill -9 $(cat pid); sleep 60)' }}");
     let place = Place::with_pipeline("/tmp/by-hand", &task);
