@@ -36,7 +36,8 @@ impl Package {
 
     /// Whether it is worth using alone. The others make up the command and the executor.
     pub fn is_library(&self) -> bool {
-        let parts = ["hetsched-cli", "hetsched-runner", "hetsched-handles", "hetsched-offload"];
+        let parts =
+            ["hetsched-cli", "hetsched-report", "hetsched-runner", "hetsched-handles", "hetsched-offload"];
         !parts.iter().any(|part| self.name.starts_with(part))
     }
 

@@ -7,6 +7,7 @@ mod summary;
 
 use std::io::{BufWriter, Write};
 
+pub use ::report::text::{count, label, seconds};
 pub use cores::learned_cores;
 pub use gantt::gantt;
 pub use summary::{headline, summary};
@@ -28,36 +29,9 @@ pub fn warn(text: &str) {
     eprint!("{}", warning(text));
 }
 
-/// A time to about three figures, with its unit.
-pub fn seconds(seconds: f64) -> String {
-    let (value, unit) = match seconds {
-        0.0 => (0.0, "s"),
-        ..1e-6 => (seconds * 1e9, "ns"),
-        ..1e-3 => (seconds * 1e6, "µs"),
-        ..1.0 => (seconds * 1e3, "ms"),
-        ..600.0 => (seconds, "s"),
-        ..7200.0 => (seconds / 60.0, "min"),
-        ..360_000.0 => (seconds / 3600.0, "h"),
-        ..1e10 => (seconds / 86400.0, "d"),
-        _ => return format!("{seconds:.2e} s"),
-    };
-    let scale = if value < 10.0 { 100.0 } else { 10.0 };
-    format!("{} {unit}", (value * scale).round() / scale)
-}
-
 /// A number of bytes to about three figures, with its unit.
 pub fn size(bytes: u64) -> String {
     indicatif::BinaryBytes(bytes).to_string()
-}
-
-/// A count with its noun, which takes an s.
-pub fn count(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// A user's name in at most `width` columns, with nothing in it that a terminal would obey.
-pub fn label(name: &str, width: usize) -> String {
-    console::truncate_str(&name.replace(char::is_control, "?"), width, "…").into_owned()
 }
 
 /// A name for a column of this width. A long one loses its middle, since names differ at their ends.

@@ -2,14 +2,14 @@
 
 use indicatif::HumanBytes;
 
-use crate::terminal;
+use crate::text;
 
-fn unbroken(text: &str) -> String {
-    text.replace(' ', "\u{a0}")
+fn unbroken(figure: &str) -> String {
+    figure.replace(' ', "\u{a0}")
 }
 
 pub fn seconds(seconds: f64) -> String {
-    unbroken(&terminal::seconds(seconds))
+    unbroken(&text::seconds(seconds))
 }
 
 pub fn bytes(bytes: f64) -> String {

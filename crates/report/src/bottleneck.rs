@@ -6,11 +6,11 @@ use formats::write::chart::Legend;
 use heft::Wait;
 use taskgraph::{DeviceId, Problem, ResourceId, Span, TaskId};
 
-use super::attempts::Attempts;
-use super::schedule::Schedule;
-use super::units::seconds;
-use super::usage::{Usage, needs};
-use crate::terminal::{count, label};
+use crate::attempts::Attempts;
+use crate::schedule::Schedule;
+use crate::text::{count, label};
+use crate::units::seconds;
+use crate::usage::{Usage, needs};
 
 /// A queue is not blamed unless an unlimited supply would save this share of the makespan.
 const WORTH_MORE_DEVICES: f64 = 0.1;

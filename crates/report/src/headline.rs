@@ -2,9 +2,9 @@
 
 use taskgraph::Status;
 
-use super::Subject;
-use super::units::seconds;
-use crate::terminal::count;
+use crate::Subject;
+use crate::text::count;
+use crate::units::seconds;
 
 fn is_guess(subject: Subject<'_>) -> bool {
     subject.ended.is_some_and(|ended| !ended.informed)

@@ -7,12 +7,12 @@ use heft::Wait;
 use serde::Serialize;
 use taskgraph::{Device, DeviceId, Problem, ResourceId, Span, Status};
 
-use super::attempts::Attempts;
-use super::gpu::{GpuUse, gpu_use};
-use super::reasons::Reasons;
-use super::schedule::Schedule;
-use super::usage::{self, Steps};
-use super::{Subject, cores, headline, tables};
+use crate::attempts::Attempts;
+use crate::gpu::{GpuUse, gpu_use};
+use crate::reasons::Reasons;
+use crate::schedule::Schedule;
+use crate::usage::{self, Steps};
+use crate::{Subject, cores, headline, tables};
 
 /// With more devices than this, the usage charts sum over each kind.
 const CHARTED_DEVICES: usize = 4;

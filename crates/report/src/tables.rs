@@ -3,8 +3,8 @@
 use formats::write::chart::{Chart, Legend};
 use taskgraph::{Problem, ResourceId, Span, Status, TaskId};
 
-use super::units::{bytes, percent, seconds};
-use super::usage::{self, Usage};
+use crate::units::{bytes, percent, seconds};
+use crate::usage::{self, Usage};
 
 const LISTED_DEVICES: usize = 16;
 const LISTED_TASKS: usize = 10;

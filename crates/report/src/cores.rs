@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use formats::write::chart::{Chart, Legend};
 use taskgraph::{CPU, Problem, TaskId};
 
-use super::Subject;
-use super::tables::{Row, Table};
-use super::units::seconds;
-use super::usage::needs;
+use crate::Subject;
+use crate::tables::{Row, Table};
+use crate::units::seconds;
+use crate::usage::needs;
 
 const LISTED_TYPES: usize = 32;
 

@@ -8,14 +8,14 @@ use critical_path::CriticalPath;
 use formats::write::chart::Legend;
 use taskgraph::Problem;
 
-use super::attempts::Attempts;
-use super::data::Data;
-use super::outcome::Outcome;
-use super::reasons::Reasons;
-use super::schedule::Schedule;
-use super::tables::{self, Table};
-use super::{Subject, bottleneck, cores, gpu, headline, unlimited, usage};
-use crate::terminal::seconds;
+use crate::attempts::Attempts;
+use crate::data::Data;
+use crate::outcome::Outcome;
+use crate::reasons::Reasons;
+use crate::schedule::Schedule;
+use crate::tables::{self, Table};
+use crate::text::seconds;
+use crate::{Subject, bottleneck, cores, gpu, headline, unlimited, usage};
 
 /// They share one scope, and run in this order.
 const SCRIPTS: [&str; 13] = [

@@ -4,7 +4,7 @@ use formats::write::chart::Chart;
 use heft::Chain;
 use taskgraph::{DeviceId, Placement, Plan, Problem, TaskId};
 
-use super::attempts::Attempts;
+use crate::attempts::Attempts;
 
 pub struct Schedule {
     pub chain: Chain,

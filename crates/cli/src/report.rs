@@ -1,34 +1,14 @@
 //! `--report` and `--trace`: a plan or a run as a picture.
 
-mod attempts;
-mod bottleneck;
-mod cores;
-mod data;
-mod gpu;
-mod headline;
-mod list;
-mod outcome;
-mod page;
-mod reasons;
-mod schedule;
-mod tables;
-mod units;
-mod unlimited;
-mod usage;
-
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use ::report::Subject;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use formats::write;
-use pipeline::TaskSpec;
 use runner::PictureOptions;
-use taskgraph::{Plan, Problem, Span, Trace};
 
-use self::attempts::Attempts;
-use self::schedule::Schedule;
 use crate::input::{self, Loaded};
 
 /// A page holds every task and edge, and a browser must hold the page.
@@ -59,44 +39,6 @@ impl Report {
             Some("svg") => Ok(Self { path, is_page: false }),
             _ => Err("the name must end in .html or .svg"),
         }
-    }
-}
-
-/// What a report is about.
-#[derive(Clone, Copy)]
-pub struct Subject<'a> {
-    pub problem: &'a Problem,
-    pub plan: &'a Plan,
-    /// A pipeline's tasks, for the files that they name; may be empty.
-    pub commands: &'a [TaskSpec],
-    /// Each task's last attempt; `None` if there is only a plan.
-    pub trace: Option<&'a Trace>,
-    /// What a run, dry or not, knows of its tasks. The problem has those with details.
-    pub ended: Option<&'a runner::Outcome>,
-    /// The pipeline's results, if it has any.
-    pub results: Option<&'a ::results::Table>,
-    /// In an emulation, the trace's seconds per second of the plan.
-    pub time_scale: Option<f64>,
-}
-
-impl<'a> Subject<'a> {
-    pub fn new(problem: &'a Problem, plan: &'a Plan) -> Self {
-        Self { problem, plan, commands: &[], trace: None, ended: None, results: None, time_scale: None }
-    }
-
-    /// The length of the first plan, if others followed it. `plan` then has each task as it was last planned.
-    fn first_of_several_plans(&self) -> Option<f64> {
-        self.ended.filter(|ended| ended.replans > 0).map(|ended| ended.predicted_makespan)
-    }
-
-    /// An emulation's trace in the plan's seconds, which is what its transfers and costs are in.
-    fn unscaled(&self) -> Option<Trace> {
-        let (trace, scale) = self.trace.zip(self.time_scale.filter(|&scale| scale > 1e-100))?;
-        let unscale = |mut span: Span| {
-            (span.start, span.end) = (span.start / scale, span.end / scale);
-            span
-        };
-        Some(trace.spans().iter().copied().map(unscale).collect())
     }
 }
 
@@ -154,31 +96,13 @@ impl Args {
 
     /// Writes whatever was asked for.
     pub fn write(&self, input: &input::Args, subject: Subject<'_>) -> Result<()> {
-        if self.paths().next().is_none() {
-            return Ok(());
+        for Report { path, is_page } in &self.report {
+            save(
+                path,
+                |out| if *is_page { subject.write_page(out, &input.file) } else { subject.write_svg(out) },
+            )?;
         }
-        let (problem, plan) = (&*subject.problem.as_planned(subject.plan), subject.plan);
-        let attempts = |trace: Option<&Trace>| {
-            trace.zip(subject.ended).map(|(trace, ended)| Attempts::new(problem, trace, ended)).transpose()
-        };
-        if !self.report.is_empty() {
-            let unscaled = subject.unscaled();
-            let run = attempts(unscaled.as_ref().or(subject.trace))?;
-            for Report { path, is_page } in &self.report {
-                save(path, |out| match &run {
-                    run if *is_page => page::write(out, &input.file, subject, problem, run.as_ref()),
-                    Some(run) => {
-                        write::run_svg(out, run.problem(), &run.trace, &Schedule::measured(run).critical())
-                    }
-                    None => write::plan_svg(out, problem, plan, &Schedule::planned(problem, plan).critical()),
-                })?;
-            }
-        }
-        let Some(path) = &self.trace else { return Ok(()) };
-        match attempts(subject.trace)? {
-            Some(run) => save(path, |out| write::run_trace(out, run.problem(), &run.trace)),
-            None => save(path, |out| write::plan_trace(out, problem, plan)),
-        }
+        self.trace.iter().try_for_each(|path| save(path, |out| subject.write_trace(out)))
     }
 }
 

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use formats::write::chart::Legend;
 use taskgraph::{Status, TaskId};
 
-use super::Subject;
-use super::list::{Listed, TaskLink};
+use crate::Subject;
+use crate::list::{Listed, TaskLink};
 
 const LISTED: usize = 200;
 

@@ -4,10 +4,10 @@ use formats::write::chart::Legend;
 use runner::{Ending, Error};
 use taskgraph::{Span, Status};
 
-use super::attempts::Attempts;
-use super::list::{Listed, TaskLink};
-use super::units::seconds;
-use crate::terminal::count;
+use crate::attempts::Attempts;
+use crate::list::{Listed, TaskLink};
+use crate::text::count;
+use crate::units::seconds;
 
 const LISTED_FAILURES: usize = 20;
 const LISTED_NOT_RUN: usize = 200;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use taskgraph::{Problem, TaskId};
 
-use super::tables::{Row, Table};
-use super::units::bytes;
+use crate::tables::{Row, Table};
+use crate::units::bytes;
 
 const LISTED_TYPES: usize = 32;
 
