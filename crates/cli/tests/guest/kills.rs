@@ -7,8 +7,8 @@ fn taking(mebibytes: u32) -> String {
     format!("dd if=/dev/zero of=/dev/null bs={mebibytes}M count=1")
 }
 
-/// A command that holds 30 MiB for two seconds, as its reader takes only one byte.
-const HOLDING: &str = "(dd if=/dev/zero bs=30M count=1 || true) | (head -c 1; sleep 2) >/dev/null";
+/// A command that holds 30 MiB for three seconds, as its reader takes only one byte.
+const HOLDING: &str = "(dd if=/dev/zero bs=30M count=1 || true) | (head -c 1; sleep 3) >/dev/null";
 
 #[test]
 #[ignore = "needs cargo xtask guest"]
@@ -34,7 +34,7 @@ fn a_kill_in_another_cgroup_is_laid_on_no_task() {
 #[test]
 #[ignore = "needs cargo xtask guest"]
 fn after_a_run_has_died_with_its_tasks_the_next_gets_through_in_a_new_cgroup() {
-    let line = format!("touch {{item}}.began; ls *.began | wc -l >>at_once; {HOLDING}; rm {{item}}.began");
+    let line = format!("touch {{item}}.began; echo *.began | wc -w >>at_once; {HOLDING}; rm {{item}}.began");
     let place = Place::with_pipeline(
         "/tmp/group",
         &format!("{{ name = 't', each = [1, 2, 3, 4, 5], run = '{line}' }}"),
