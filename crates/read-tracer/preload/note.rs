@@ -96,14 +96,7 @@ pub fn status_taken(name: &[u8], status: &Status) {
 }
 
 pub fn listed(name: &[u8], caller: usize) {
-    let is_python = next::is_python();
-    let kind = if is_python && is_import(name, caller) {
-        kind::SEARCHED
-    } else if role::lists_to_match() || (is_python && caller != LISTDIR.load(Relaxed)) {
-        kind::MATCHED
-    } else {
-        kind::LISTED
-    };
+    let kind = if next::is_python() && is_import(name, caller) { kind::SEARCHED } else { kind::LISTED };
     path(kind, sys::CURRENT_FOLDER, name);
 }
 

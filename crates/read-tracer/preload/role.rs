@@ -19,11 +19,6 @@ pub fn is_builder() -> bool {
     is_one_of(&[b"make", b"gmake", b"bmake", b"ninja", b"samu"])
 }
 
-/// Whether it lists a folder only for names and patterns that stand in its scripts.
-pub fn lists_to_match() -> bool {
-    is_one_of(&[b"sh", b"bash", b"dash", b"make", b"gmake"])
-}
-
 /// Whether it is an `srun` whose steps will start on this node and in no container. They can reach the library.
 pub fn starts_steps_here() -> bool {
     let variables = environment::current();

@@ -30,9 +30,6 @@ pub struct Accesses {
     /// Folders that it listed, and had not made.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub listed: Vec<PathBuf>,
-    /// Those of them that only a shell, `make` or Python's `scandir` listed, as each does to match a pattern.
-    #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
-    pub matched: Vec<PathBuf>,
     /// Folders that were listed only as Python's import system does it: by `listdir`, just after `stat`.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub searched: Vec<PathBuf>,

@@ -49,10 +49,8 @@ pub mod kind {
     pub const RETOUCHED: u8 = 11;
     /// The process has learned where the path leads, and may go on to use that.
     pub const RESOLVED: u8 = 12;
-    /// A folder was listed to find the names that fit a pattern.
-    pub const MATCHED: u8 = 13;
     /// A build tool has taken the file's time.
-    pub const DATED: u8 = 14;
+    pub const DATED: u8 = 13;
 }
 
 /// The word with which a record begins.

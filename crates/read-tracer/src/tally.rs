@@ -18,7 +18,6 @@ struct Uses {
     retouched: bool,
     missed: bool,
     listed: bool,
-    matched: bool,
     dated: bool,
     searched: bool,
     resolved: bool,
@@ -67,7 +66,6 @@ impl<'a> Tally<'a> {
                     kind::MISSED => uses.missed = true,
                     kind::RESOLVED => uses.resolved = true,
                     kind::LISTED => uses.listed = true,
-                    kind::MATCHED => uses.matched = true,
                     kind::DATED => uses.dated = true,
                     kind::SEARCHED => uses.searched = true,
                     _ => {}
@@ -106,7 +104,7 @@ impl<'a> Tally<'a> {
             let inside = self.paths.range([&target[..], b"/"].concat()..);
             for (path, uses) in self.paths.get_key_value(&target).into_iter().chain(inside) {
                 let Some(rest) = below(&target, path) else { break };
-                if uses.read || uses.dated || uses.listed || uses.matched || uses.searched {
+                if uses.read || uses.dated || uses.listed || uses.searched {
                     behind.push(([link, rest].concat(), *uses));
                 }
             }
@@ -117,7 +115,6 @@ impl<'a> Tally<'a> {
             uses.written |= found.written;
             uses.updated |= found.updated;
             uses.listed |= found.listed;
-            uses.matched |= found.matched;
             uses.dated |= found.dated;
             uses.searched |= found.searched;
         }
@@ -138,9 +135,8 @@ impl<'a> Tally<'a> {
                 (uses.updated && !uses.written, &mut accesses.updated),
                 (uses.retouched, &mut accesses.retouched),
                 (uses.missed && !uses.written && !uses.updated, &mut accesses.missed),
-                (uses.listed || uses.matched, &mut accesses.listed),
-                (uses.matched && !uses.listed, &mut accesses.matched),
-                (uses.searched && !uses.listed && !uses.matched, &mut accesses.searched),
+                (uses.listed, &mut accesses.listed),
+                (uses.searched && !uses.listed, &mut accesses.searched),
             ];
             for (applies, list) in others {
                 if applies {

@@ -10,7 +10,6 @@ use workflow::Member;
 
 use super::content::{self, Hashes};
 use super::lists::{Lists, written_by};
-use super::matching::Matching;
 use super::traced::{counts_in_listing, entries};
 use super::{Group, Look, Part, recipe};
 use crate::Reason;
@@ -39,8 +38,6 @@ pub(crate) struct Findings {
     changes: Vec<(PathId, Reason)>,
     /// What is in its folders and not in the list.
     new: Vec<PathId>,
-    /// The names that have come or gone, unread, in folders that were listed only to match patterns.
-    unmatched: FxHashSet<PathId>,
 }
 
 /// The first difference between a recorded manifest and today's.
@@ -221,31 +218,19 @@ pub fn reads_difference(
     if !space.workflow.spec(task).is_traced() {
         return None;
     }
-    let mut matching = None;
     for digest in &recorded.reads.traced {
         let Some(findings) = findings(space, digest, hashes) else { return Some(Reason::InputsChanged) };
-        let mut could_matter = |space: &mut Workspace, path| {
-            !findings.unmatched.contains(&path)
-                || matching
-                    .get_or_insert_with(|| Matching::of(space, task, look, recorded))
-                    .as_ref()
-                    .is_none_or(|matching| matching.could_matter(space, path))
-        };
         for (path, reason) in &findings.changes {
             let file = space.workflow.files.follow(*path, &mut Vec::new());
             let is_excused = leniency == Leniency::Resuming && !matches!(reason, Reason::FileChanged(_));
-            if !is_excused && space.counts_as_read(task, *path, file) && could_matter(space, *path) {
+            if !is_excused && space.counts_as_read(task, *path, file) {
                 return Some(reason.clone());
             }
         }
         if leniency == Leniency::Resuming {
             continue;
         }
-        if let Some(&path) = findings
-            .new
-            .iter()
-            .find(|&&path| counts_in_listing(space, task, path) && could_matter(space, path))
-        {
+        if let Some(&path) = findings.new.iter().find(|&&path| counts_in_listing(space, task, path)) {
             return Some(Reason::FileAdded(space.workflow.files.text(path).into()));
         }
     }
@@ -313,11 +298,6 @@ fn findings(space: &mut Workspace, digest: &Digest, hashes: Hashes) -> Option<Ar
     }
     findings.new.retain(|&path| !is_idle_log(space.workflow.files.text(path)));
     let files = &space.workflow.files;
-    for folder in facts.iter().filter(|fact| fact.content == Content::Matched) {
-        let unread = facts.iter().zip(&paths).filter(|(fact, _)| fact.content == Content::Name);
-        let names = unread.map(|(_, path)| path).chain(&findings.new);
-        findings.unmatched.extend(names.filter(|&&path| split(files.text(path)).0 == &*folder.name));
-    }
     if facts.len() < MANY_FILES || targets.iter().any(|&file| files.covering(file).is_some()) {
         findings.at = Some(now);
     } else {
@@ -354,7 +334,7 @@ fn change(
     }
     let file = files.follow(path, &mut Vec::new());
     match (fact.content, files.stat_or_temp(file)) {
-        (Content::Absent, None) | (Content::Listed, Some(_)) | (Content::Matched, _) => None,
+        (Content::Absent, None) | (Content::Listed, Some(_)) => None,
         (Content::Absent, Some(_)) => Some(Reason::FileAdded(name())),
         (_, None) => Some(Reason::FileGone(name())),
         (content, Some(stat)) => {

@@ -7,7 +7,6 @@ mod hashes;
 mod inputs;
 mod listing;
 mod lists;
-mod matching;
 mod named;
 mod reason;
 mod recipe;

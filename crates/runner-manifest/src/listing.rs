@@ -69,6 +69,6 @@ fn entry(fact: &Fact, kind: &'static str) -> Option<ListingEntry> {
         Content::Absent => Some(plain("absent")),
         Content::Listed => Some(plain("listed")),
         Content::Variable(_) => Some(ListingEntry { name: format!("${}", fact.name), ..plain("variable") }),
-        Content::Name | Content::Matched => None,
+        Content::Name => None,
     }
 }

@@ -7,7 +7,6 @@ use ledger::files::{Digest, FileId, Freshness, Moment, PathId};
 use ledger::state::StoredState;
 use ledger::state::manifest::{Content, Fact, List, Manifest};
 use ledger::state::record::Record;
-use reads::Patterns;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::compare::Findings;
@@ -39,8 +38,6 @@ pub struct Lists {
     whole: FxHashMap<Digest, Freshness>,
     /// Each one's large files whose hashes may not be known, with their sizes.
     pub(crate) large: FxHashMap<Digest, Vec<(FileId, u64)>>,
-    /// The patterns in each script, if it could be read.
-    pub(crate) patterns: FxHashMap<Box<str>, Option<Arc<Patterns>>>,
     /// What any task has written besides its outputs.
     side_files: FxHashSet<FileId>,
     /// Whether those of earlier runs have been added.

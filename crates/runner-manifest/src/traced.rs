@@ -21,8 +21,6 @@ pub struct Traced {
     pub missed: Vec<PathId>,
     /// Each folder that it listed, and the paths in it that matter.
     folders: Vec<(PathId, Vec<PathId>)>,
-    /// Those of them that it listed only to match patterns.
-    pub matched: Vec<PathId>,
     /// Whether all its processes were traced.
     pub is_complete: bool,
 }
@@ -46,7 +44,6 @@ impl Traced {
                         &FxHashSet::default(),
                         None,
                     ),
-                    (Content::Matched, _) => traced.matched.push(path),
                     (Content::Name, _) => {}
                     (_, Some(stat)) => traced.files.push(Member { path, file: Some(file), stat }),
                     (_, None) => traced.missed.push(path),
@@ -92,7 +89,6 @@ impl Traced {
         self.missed.extend(other.missed.into_iter().filter(|&path| wanted(path)));
         for folder in other.folders {
             if self.folders.iter().all(|(known, _)| *known != folder.0) {
-                self.matched.extend(other.matched.iter().find(|&&path| path == folder.0));
                 self.folders.push(folder);
             }
         }
@@ -129,17 +125,13 @@ impl Traced {
         }
         for (folder, names) in &self.folders {
             add(*folder, Content::Listed);
-            if self.matched.contains(folder) {
-                add(*folder, Content::Matched);
-            }
             for &path in names.iter().filter(|path| !read.contains(path)) {
                 add(path, Content::Name);
             }
         }
         let mut by_top = BTreeMap::<String, Vec<Fact>>::new();
         for fact in facts {
-            let is_folder = matches!(fact.content, Content::Listed | Content::Matched);
-            let folder = if is_folder { &*fact.name } else { split(&fact.name).0 };
+            let folder = if fact.content == Content::Listed { &*fact.name } else { split(&fact.name).0 };
             let top = folder.split('/').find(|step| *step != "..").unwrap_or("..");
             match by_top.get_mut(top) {
                 Some(facts) => facts.push(fact),
@@ -208,10 +200,9 @@ pub fn listed_leftovers(space: &mut Workspace, task: TaskIndex, manifest: &Manif
                 let below = disk.files.children(folder).filter(|&file| disk.leftovers().is_leftover(file));
                 leftovers.extend(below.flat_map(|file| disk.files.downwards(file)));
             } else {
-                let inside = facts.iter().filter(|it| {
-                    !matches!(it.content, Content::Listed | Content::Matched)
-                        && split(&it.name).0 == &*fact.name
-                });
+                let inside = facts
+                    .iter()
+                    .filter(|it| it.content != Content::Listed && split(&it.name).0 == &*fact.name);
                 leftovers.extend(inside.map(|it| space.workflow.files.find(&it.name)));
             }
         }

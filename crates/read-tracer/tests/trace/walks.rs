@@ -89,9 +89,3 @@ fn a_library_that_is_found_by_its_name_is_read_however_its_program_goes_on() {
         assert_eq!(scene.run("LD_LIBRARY_PATH=$PWD/lib ../program").read(), "lib/libfound.so", "{then}");
     }
 }
-
-#[test]
-fn a_shell_s_pattern_is_told_from_a_listing() {
-    let ran = Scene::new(TREE).run("echo a/* b/*; ls b");
-    assert_eq!([ran.list(|seen| &seen.listed), ran.list(|seen| &seen.matched)], ["a b", "a"]);
-}

@@ -67,8 +67,6 @@ pub enum Content {
     Listed,
     /// A variable, by the hash of its value if it has one.
     Variable(Option<Digest>),
-    /// Said of a `Listed` folder besides: it was listed only to match patterns.
-    Matched,
 }
 
 impl Manifest {

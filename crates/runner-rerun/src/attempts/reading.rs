@@ -31,7 +31,6 @@ impl Reading<'_> {
         let is_input = look.inputs.index();
         let mut traced = Traced::default();
         traced.is_complete = self.trace.is_complete;
-        traced.matched.clone_from(&self.trace.matched);
         let mut met = FxHashSet::from_iter(look.named.files.iter().map(|member| member.path));
         self.look_at_files();
         for &path in &self.trace.read {

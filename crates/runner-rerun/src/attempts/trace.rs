@@ -19,8 +19,6 @@ pub(crate) struct Trace {
     /// Not found, or modules that Python would have taken if they had been there.
     pub missed: Vec<PathId>,
     pub listed: Vec<PathId>,
-    /// Those of them that were listed only to match patterns, and that hold the pipeline and all else that is the user's.
-    pub matched: Vec<PathId>,
     /// Made or changed.
     pub written: FxHashSet<FileId>,
     /// Given another mode, time or name.
@@ -35,7 +33,6 @@ impl Trace {
         let mut accesses = space.project.sift(accesses.clone());
         let modules = space.project.absent_modules(&accesses);
         accesses.missed.extend(modules);
-        accesses.matched.retain(|folder| space.workflow.folder().starts_with(folder));
         let mut is_complete = accesses.is_complete();
         let mut paths = |absolute: &[PathBuf]| {
             let paths = Vec::from_iter(absolute.iter().filter_map(|path| space.relative(path)));
@@ -46,7 +43,6 @@ impl Trace {
         let mut read = paths(&accesses.read);
         let missed = paths(&accesses.missed);
         let listed = paths(&accesses.listed);
-        let matched = paths(&accesses.matched);
         let made = paths(&accesses.written);
         let updated = paths(&accesses.updated);
         let retouched = paths(&accesses.retouched);
@@ -73,7 +69,7 @@ impl Trace {
             }
         }
         let retouched = retouched.into_iter().map(|path| files.follow(path, &mut Vec::new())).collect();
-        Self { read, missed, listed, matched, written, retouched, is_complete }
+        Self { read, missed, listed, written, retouched, is_complete }
     }
 
     /// The outputs that a task has read, looked for or listed, and files that may turn out to be outputs.
