@@ -15,7 +15,7 @@ use clap::builder::PossibleValuesParser;
 
 use self::results::Results;
 
-const SUITES: [&str; 14] = [
+const SUITES: [&str; 15] = [
     "planner",
     "quality",
     "reading",
