@@ -82,9 +82,13 @@ impl Args {
         let described = listed.iter().chain(&document.machine).flat_map(Machine::devices);
         let kinds: HashSet<_> = described.map(|device| device.kind().to_owned()).collect();
         let machine = listed.or(identical).or(document.machine);
-        if let Work::Pipeline(pipeline) = &document.work
-            && let Some(warning) = unknown_kinds(pipeline, &kinds)
-        {
+        let unknown = match &document.work {
+            Work::Pipeline(pipeline) => unknown_kinds(kinds_of(pipeline), &kinds),
+            Work::Graph(_) => {
+                unknown_kinds(document.kinds.iter().map(|(kind, key, task)| (kind, *key, task)), &kinds)
+            }
+        };
+        if let Some(warning) = unknown {
             eprintln!("warning: {}: {warning}", self.file.display());
         }
         Ok(Input { work: document.work, machine, network: document.network })
@@ -110,17 +114,8 @@ impl Args {
         self.load(&SiteChoice::Here(self.hardware()))
     }
 
-    /// The same, with a pipeline's ranges of cores as it states them.
-    pub fn load_as_stated(&self) -> Result<Loaded> {
-        self.load_for(&SiteChoice::Here(self.hardware()), true)
-    }
-
     /// FILE as a problem for a site, unless it or the options describe devices.
     pub fn load(&self, site: &SiteChoice) -> Result<Loaded> {
-        self.load_for(site, false)
-    }
-
-    fn load_for(&self, site: &SiteChoice, as_stated: bool) -> Result<Loaded> {
         let (stored, file) = (StateLoader::of(&self.file), || self.file.display().to_string());
         let Input { work, machine, network } = self.read()?;
         let target = site.target(machine, network, &mut warn).map_err(|error| match error {
@@ -137,7 +132,7 @@ impl Args {
             Work::Pipeline(pipeline) => {
                 let mut inspection =
                     Inspection::new(pipeline, stored, &self.overrides.overrides()).with_context(file)?;
-                let (problem, description) = inspection.problem(target, as_stated).with_context(file)?;
+                let (problem, description) = inspection.problem(target).with_context(file)?;
                 pipeline::print_warnings(&mut inspection);
                 Ok(Loaded { problem, pipeline: Some((inspection, description)) })
             }
@@ -184,17 +179,24 @@ impl Loaded {
     }
 }
 
-/// A kind may be any word, so a misspelt one is no error, and its command or booking would go unused.
-fn unknown_kinds(pipeline: &Pipeline, described: &HashSet<String>) -> Option<String> {
+/// Each kind of device that a task names, with the key and the task.
+fn kinds_of(pipeline: &Pipeline) -> impl Iterator<Item = (&String, &'static str, &String)> {
     fn keys<T>(value: &Option<PerKind<T>>) -> &[(String, T)] {
         if let Some(PerKind::Table(entries)) = value { entries } else { &[] }
     }
-    let used = pipeline.tasks.iter().flat_map(|task| {
+    pipeline.tasks.iter().flat_map(|task| {
         let run = task.run.iter().map(|(kind, _)| (kind, "run"));
         let cores = keys(&task.cores).iter().map(|(kind, _)| (kind, "cores"));
         let memory = keys(&task.memory).iter().map(|(kind, _)| (kind, "memory"));
         run.chain(cores).chain(memory).map(move |(kind, key)| (kind, key, &task.name))
-    });
+    })
+}
+
+/// A kind may be any word, so a misspelt one is no error, and its command or booking would go unused.
+fn unknown_kinds<'a>(
+    used: impl Iterator<Item = (&'a String, &'static str, &'a String)>,
+    described: &HashSet<String>,
+) -> Option<String> {
     let mut seen = HashSet::new();
     let unknown: Vec<_> = used
         .filter(|(kind, ..)| !["cpu", "gpu", "host"].contains(&kind.as_str()) && !described.contains(*kind))
@@ -202,6 +204,6 @@ fn unknown_kinds(pipeline: &Pipeline, described: &HashSet<String>) -> Option<Str
         .take(5)
         .map(|(kind, key, task)| format!("`{}` in `{key}` of task `{}`", label(kind, 40), label(task, 60)))
         .collect();
-    let usual = "the usual keys are `cpu`, `gpu` and `host`";
+    let usual = "the usual keys are `cpu`, `gpu` and `host`, and a range of cores has `min` and `max`";
     (!unknown.is_empty()).then(|| format!("no device has the kind {}; {usual}", unknown.join(", ")))
 }

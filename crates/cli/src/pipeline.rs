@@ -32,7 +32,10 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 fn limit(text: &str) -> Result<(String, u32), &'static str> {
     let (name, units) = assignment(text)?;
-    Ok((name, units.parse().ok().filter(|&units| units > 0).ok_or("give a whole number above 0")?))
+    Ok((
+        name,
+        units.parse().ok().filter(|&units| units > 0).ok_or("give a whole number from 1 to 4294967295")?,
+    ))
 }
 
 impl OverrideArgs {

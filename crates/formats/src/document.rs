@@ -19,7 +19,13 @@ pub struct Document<P = ()> {
     pub network: Option<Link>,
     /// All that was repaired or ignored, in one line.
     pub warning: Option<String>,
+    /// The first use of each kind of device in a graph's needs. Only its machine can tell a misspelt one.
+    #[doc(hidden)]
+    pub kinds: Vec<KindUse>,
 }
+
+/// A kind of device, the key whose table names it, and the task that has that key.
+pub(crate) type KindUse = (String, &'static str, String);
 
 /// A file's tasks.
 #[derive(Clone, Debug)]
@@ -38,7 +44,13 @@ impl Document {
             Work::Graph(graph) => Work::Graph(graph),
             Work::Pipeline(()) => Work::Pipeline(P::default()),
         };
-        Document { work, machine: self.machine, network: self.network, warning: self.warning }
+        Document {
+            work,
+            machine: self.machine,
+            network: self.network,
+            warning: self.warning,
+            kinds: self.kinds,
+        }
     }
 }
 

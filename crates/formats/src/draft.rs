@@ -61,6 +61,6 @@ impl Draft {
     }
 
     pub(crate) fn finish(self, machine: Option<Machine>, warning: Option<String>) -> Document {
-        Document { work: Work::Graph(self.graph), machine, network: None, warning }
+        Document { work: Work::Graph(self.graph), machine, network: None, warning, kinds: Vec::new() }
     }
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use taskgraph::{Problem, TaskId};
 
-use crate::{Check, Command, CoreRange, PerKind, Pipeline, SlurmOptions, SlurmSettings, TaskSpec};
+use crate::{Check, Command, PerKind, Pipeline, SlurmOptions, SlurmSettings, TaskSpec};
 
 /// Writes a problem with the pipeline that it was made from, which has a task for each of the problem's.
 ///
@@ -77,8 +77,6 @@ fn add_command(entry: &mut Value, task: &TaskSpec) {
         ("prefix", list(&extras.prefix)),
         ("check", json!(check)),
         ("gpus", json!((extras.gpus > 0).then_some(extras.gpus))),
-        ("serial", json!(extras.serial)),
-        ("resources", json!(table(&extras.resources))),
         ("slurm", json!(extras.slurm.as_ref().map(slurm_options))),
         ("env", json!(table(&task.env))),
         ("cwd", json!(task.cwd)),
@@ -95,10 +93,18 @@ fn add_command(entry: &mut Value, task: &TaskSpec) {
         entry["memory"]["gpu"] = json!("auto");
     }
 
+    for (name, units) in &extras.resources {
+        entry["resources"][name] = json!(units);
+    }
+    // The problem leaves out a share of 0, but a command that states none is assumed to have some.
+    if entry["cores"].get("min").is_some() && entry.get("serial").is_none() {
+        entry["serial"] = json!(0.0);
+    }
     restore_cores(entry, task);
 }
 
 /// The problem has the cores that fit its machine, and leaves out a `host` of 0, though a command's default is 1.
+/// A range stays as the problem has it, so that both have the same plans.
 fn restore_cores(entry: &mut Value, task: &TaskSpec) {
     let mut cores = match entry["cores"].take() {
         Value::Object(table) => table,
@@ -113,14 +119,6 @@ fn restore_cores(entry: &mut Value, task: &TaskSpec) {
     for (kind, count) in stated {
         if count == 0 || (["cpu", "host"].contains(&kind) && (count > 1 || cores.contains_key(kind))) {
             cores.insert(kind.into(), json!(count));
-        }
-    }
-    if let Some(range) = task.extras().core_range {
-        cores.retain(|key, _| key != "cpu" && !CoreRange::has_key(key));
-        let ends = [("min", range.min), ("max", range.max)];
-        cores.extend(ends.into_iter().filter_map(|(key, count)| Some((key.into(), json!(count?)))));
-        if range == CoreRange::default() {
-            cores.insert("cpu".into(), json!("auto"));
         }
     }
     let Value::Object(entry) = entry else { return };

@@ -18,6 +18,7 @@ mod source;
 
 pub use backend::Bind;
 pub use clean::{CleanOptions, awaited_files, clean};
+pub use cores::waiting_slots;
 pub use emulate::emulate;
 pub use engine::{Engine, Planner, Policy, Summary, System};
 pub use error::Error;
@@ -27,7 +28,7 @@ pub use inspect::{CoresHistory, Description, Inspection, Log, Standing, TaskStat
 pub use ledger::state::StateLoader;
 pub use ledger::state::record::Measurement;
 pub use ledger::state::runs::PastRun;
-pub use model::{Lesson, Model, Outline, Target, TaskInfo, kind_key};
+pub use model::{Lesson, Model, Outline, Target, TaskInfo, kind_key, waiting_limit};
 pub use options::{Helm, Options, PictureOptions, RunEngine};
 pub use outcome::{Details, Ending, JOINED, Outcome, Picture, TaskResult};
 pub use pipeline::Overrides;

@@ -35,7 +35,7 @@ pub struct Args {
 
 pub fn main(args: Args, json: bool) -> Outcome {
     let format = args.output.as_deref().map_or(Ok(Format::Json), |path| args.output_format(path))?;
-    let mut loaded = args.input.load_as_stated()?;
+    let mut loaded = args.input.load_here()?;
     let plan = matches!(format, Format::Dot | Format::Csv).then(|| args.plan(&loaded)).transpose()?;
     let pipeline = match &mut loaded.pipeline {
         Some((inspection, _)) if plan.is_none() => {

@@ -178,10 +178,12 @@ impl<'de, S: Sink<'de>> Root<'de, S> {
         Ok(())
     }
 
-    fn finish(self) -> Result<Document<S::Pipeline>, Fault> {
+    fn finish(mut self) -> Result<Document<S::Pipeline>, Fault> {
         let network = self.hardware.network.map(|network| network.0);
         let (machine, warning) = self.hardware.finish()?;
-        Ok(Document { work: self.sink.finish()?, machine, network, warning })
+        let warning = warning.into_iter().chain(self.sink.warning()).reduce(|a, b| format!("{a}; {b}"));
+        let kinds = self.sink.take_kinds();
+        Ok(Document { work: self.sink.finish()?, machine, network, warning, kinds })
     }
 }
 

@@ -8,6 +8,7 @@ use super::Input;
 use super::shapes::{Checked, Varied};
 use super::table::Fields;
 use super::task::{CoreCount, EdgeRow, TaskRow, only_table};
+use crate::document::KindUse;
 use crate::draft::Draft;
 use crate::error::{Fault, Quoted, suggestion};
 use crate::values::{Cores, Text};
@@ -44,6 +45,16 @@ pub trait Sink<'de>: Default {
     /// Reads a top-level key other than those of the machine, `tasks` and `edges`.
     fn pipeline_key<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error>;
 
+    /// What it has ignored.
+    fn warning(&self) -> Option<String> {
+        None
+    }
+
+    /// The kinds of device that a graph's needs name.
+    fn take_kinds(&mut self) -> Vec<KindUse> {
+        Vec::new()
+    }
+
     /// Gives what it has taken.
     fn finish(self) -> Result<Work<Self::Pipeline>, Fault>;
 }
@@ -57,6 +68,10 @@ pub(super) struct GraphSink<'de, P> {
     resources: FxHashSet<Text<'de>>,
     /// The first use of each resource's name.
     held: FxHashSet<Text<'de>>,
+    /// The first use of each kind in `cores` or `memory`.
+    kinds: FxHashMap<String, (&'static str, String)>,
+    /// The first task that has `serial` and no range of cores.
+    needless_serial: Option<Text<'de>>,
     met_pipeline_key: bool,
 }
 
@@ -64,6 +79,17 @@ impl<'de, P> GraphSink<'de, P> {
     /// Whether reading stopped because the file is a pipeline.
     pub(super) fn met_pipeline_key(&self) -> bool {
         self.met_pipeline_key
+    }
+
+    fn note_kinds(&mut self, row: &TaskRow<'de, P>) {
+        let cores = row.cores.iter().flat_map(Varied::entries).filter_map(|(kind, _)| kind);
+        let cores = cores.filter(|kind| !["min", "max"].contains(kind)).map(|kind| (kind, "cores"));
+        let memory = row.memory.iter().flat_map(Varied::entries).filter_map(|(kind, _)| kind);
+        for (kind, key) in cores.chain(memory.map(|kind| (kind, "memory"))) {
+            if !self.kinds.contains_key(kind) {
+                self.kinds.insert(kind.to_owned(), (key, String::from(&*row.name)));
+            }
+        }
     }
 
     fn end<'n>(&mut self, name: &'n Text<'de>, place: &'static str) -> TaskRef<'n> {
@@ -91,6 +117,10 @@ impl<'de, P: PipelineSchema> Sink<'de> for GraphSink<'de, P> {
         describe(&mut task, &row);
         let task = task.id();
         self.awaited.remove(&row.name);
+        self.note_kinds(&row);
+        if row.serial.0 > 0.0 && row.core_range().is_none() {
+            self.needless_serial.get_or_insert_with(|| row.name.clone());
+        }
         if let Some(Varied::Table(held)) = row.resources {
             self.held.extend(held.into_iter().map(|(name, _)| name));
         }
@@ -118,6 +148,17 @@ impl<'de, P: PipelineSchema> Sink<'de> for GraphSink<'de, P> {
         }
         self.met_pipeline_key = true;
         Err(A::Error::custom("this is a pipeline"))
+    }
+
+    fn warning(&self) -> Option<String> {
+        let task = Quoted(self.needless_serial.as_ref()?);
+        Some(format!("`serial` is ignored without a range of `cores`, as in task {task}"))
+    }
+
+    fn take_kinds(&mut self) -> Vec<KindUse> {
+        let mut kinds = Vec::from_iter(self.kinds.drain().map(|(kind, (key, task))| (kind, key, task)));
+        kinds.sort();
+        kinds
     }
 
     fn finish(self) -> Result<Work<P>, Fault> {

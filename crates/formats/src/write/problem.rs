@@ -101,8 +101,12 @@ impl<W: Write> File<W> {
         };
         write!(self.out, "{start}{}", additions.map_or(1, Additions::version))?;
         let mut at_top = additions.map(Additions::at_top).unwrap_or_default();
-        if problem.resources().len() > 0 && at_top.iter().all(|&(key, _)| key != "resources") {
-            at_top.push(("resources", json!(problem.resource_entries())));
+        if problem.resources().len() > 0 {
+            let limits = problem.resource_entries();
+            match at_top.iter_mut().find(|(key, _)| *key == "resources") {
+                Some((_, stated)) => limits.iter().for_each(|(name, units)| stated[name] = json!(units)),
+                None => at_top.push(("resources", json!(limits))),
+            }
         }
         for (key, value) in at_top {
             self.key(key)?;

@@ -77,11 +77,11 @@ impl Inspection {
     }
 
     /// Every task as a problem to plan, with the costs learned so far. An entry whose items are not
-    /// known yet is one task, and is warned of. Ranges of cores are as a run would have them, or `as_stated`.
+    /// known yet is one task, and is warned of. Ranges of cores are as a run would have them.
     ///
     /// # Errors
     /// A task fits on none of the devices.
-    pub fn problem(&mut self, target: Target, as_stated: bool) -> Result<(Problem, Description)> {
+    pub fn problem(&mut self, target: Target) -> Result<(Problem, Description)> {
         self.work.assume_last_items()?;
         let workflow = self.work.workflow_mut();
         for task in workflow.stand_ins() {
@@ -90,7 +90,7 @@ impl Inspection {
             workflow.warnings.add("entries whose items are not known yet", text);
         }
         let tasks: Vec<_> = workflow.in_file_order().collect();
-        let described = run::describe(&mut self.work, &tasks, target, as_stated)?;
+        let described = run::describe(&mut self.work, &tasks, target)?;
         Ok((described.problem, Description { hints: described.hints, informed: described.informed }))
     }
 

@@ -22,6 +22,7 @@ use self::estimate::Estimate;
 use self::learn::{Learned, Novelty, Subject};
 pub use self::outline::{Lesson, Outline, TaskInfo};
 pub(crate) use self::sizing::hold_place_to_wait;
+pub use self::sizing::waiting_limit;
 use self::sizing::{Sizer, wish};
 pub(crate) use self::stated::{is_far_above, stated_memory};
 use crate::error::{Error, Result};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use cores::{Choice, Room, Wish, fair_shares, waiting_slots};
 use dispatch::Trial;
-use pipeline::{Command, TaskSpec};
+use pipeline::{Command, PerKind, TaskSpec};
 use taskgraph::{CPU, Device, DeviceId, Graph, TaskId};
 
 use super::devices::{Devices, kind_key};
@@ -56,7 +56,7 @@ pub(super) fn wish(spec: &TaskSpec, devices: &Devices) -> Option<Wish> {
 }
 
 /// The name of the limit on the waiting tasks of a device.
-pub(super) fn waiting_limit(device: &str) -> String {
+pub fn waiting_limit(device: &str) -> String {
     format!("waiting on {device}")
 }
 
@@ -128,14 +128,15 @@ impl<'a> Sizer<'a> {
         if self.learned.shortage(subject).is_some() {
             return Size::Between(wish.least, wish.least, serial);
         }
-        let (least, most) = match self.choose(id, spec, subject, wish) {
+        let in_time = self.cores_in_time(spec, subject, wish);
+        let (least, most) = match self.choose(id, spec, subject, wish, in_time) {
             Choice::Waiting => match self.place_to_wait() {
                 Some(device) => return Size::Waiting(device),
                 None => (wish.least, wish.least),
             },
             Choice::Between(least, most) => (least, most),
         };
-        let least = self.least_in_time(spec, subject, least, most);
+        let least = in_time.clamp(least, most);
         // Until a type has run, the plan cannot tell what a trial costs. But one core is little of many.
         let is_small_risk =
             wish.is_told && wish.least.saturating_mul(TRIAL_CORES) <= self.devices.capped(u32::MAX);
@@ -155,15 +156,16 @@ impl<'a> Sizer<'a> {
         Size::Between(least, most, serial)
     }
 
-    fn choose(&self, id: TaskId, spec: &TaskSpec, subject: Subject, wish: Wish) -> Choice {
+    /// `in_time` is what its timeout calls for, which counts for more than leaving cores to others.
+    fn choose(&self, id: TaskId, spec: &TaskSpec, subject: Subject, wish: Wish, in_time: u32) -> Choice {
         let profile = self.learned.profile(subject.task_type);
         if self.devices.is_batch() {
-            return profile.choose(&wish, Room::Batch);
+            return profile.choose(&Wish { least: in_time, ..wish }, Room::Batch);
         }
         let Some(cpu) = self.devices.kind(CPU) else { return Choice::Between(wish.least, wish.least) };
         let fits_anywhere = stated_memory(spec, CPU, 1).unwrap_or(0.0) + spec.resident <= cpu.least_memory;
         let wish = Wish { may_share: wish.may_share && fits_anywhere, ..wish };
-        let fair_share = || self.shares.get_or_init(|| self.fair_shares())[id.index()];
+        let fair_share = || self.shares.get_or_init(|| self.fair_shares())[id.index()].max(in_time);
         profile.choose(&wish, Room::Machine { bytes_per_core: cpu.bytes_per_core, fair_share: &fair_share })
     }
 
@@ -189,13 +191,32 @@ impl<'a> Sizer<'a> {
         Some(*device)
     }
 
-    fn least_in_time(&self, spec: &TaskSpec, subject: Subject, least: u32, most: u32) -> u32 {
-        let Some(timeout) = spec.timeout else { return least };
-        let Some(seconds) = self.learned.seconds(subject, kind_key(CPU), &self.devices.kind_keys) else {
-            return least;
-        };
+    /// The fewest cores that its timeout allows, or all that are useful if no number is enough.
+    fn cores_in_time(&self, spec: &TaskSpec, subject: Subject, wish: Wish) -> u32 {
+        let Some(timeout) = spec.timeout else { return wish.least };
+        let Some(seconds) = self.seconds_on_one_core(spec, subject) else { return wish.least };
+        let most = subject.speed_up.useful().min(wish.most).max(wish.least);
         let is_in_time = |&cores: &u32| seconds * subject.speed_up.time_on(cores) <= TIMEOUT_SHARE * timeout;
-        (least..most).find(is_in_time).unwrap_or(most)
+        (wish.least..most).find(is_in_time).unwrap_or(most)
+    }
+
+    /// Its measured or else its stated time, on the CPU device where that is longest.
+    fn seconds_on_one_core(&self, spec: &TaskSpec, subject: Subject) -> Option<f64> {
+        let measured = self.learned.seconds(subject, kind_key(CPU), &self.devices.kind_keys);
+        let on = |device: &Device| {
+            let scaled = |seconds: f64| seconds / device.speed();
+            let stated = || match spec.cost.as_ref()? {
+                PerKind::Plain(seconds) => Some(scaled(*seconds)),
+                PerKind::Table(costs) => {
+                    let under = |key: &str| {
+                        costs.iter().find(|(on, _)| self.devices.label(on) == key).map(|(_, cost)| *cost)
+                    };
+                    under(device.name()).or_else(|| under(CPU).map(scaled))
+                }
+            };
+            measured.map(scaled).or_else(stated)
+        };
+        self.devices.cpus().filter_map(|(_, device)| on(device)).reduce(f64::max)
     }
 
     /// Adds the limits that waiting tasks hold, and gives the types that are worth a trial.

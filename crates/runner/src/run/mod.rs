@@ -24,7 +24,7 @@ use crate::engine::{Engine, Policy};
 use crate::error::{Error, Result};
 use crate::events::Event;
 use crate::gpu::StoredProfiles;
-use crate::model::{Described, Lesson, Model, Outline, Target};
+use crate::model::{Described, Lesson, Model, Target};
 use crate::options::{Options, RunEngine};
 use crate::outcome::Outcome;
 use crate::sites::{RunFacts, SiteChoice, earlier_jobs};
@@ -134,14 +134,9 @@ pub(crate) fn open(
 }
 
 /// Some tasks as a problem for `target`, with the costs learned so far.
-pub(crate) fn describe(
-    work: &mut PipelineRun,
-    tasks: &[TaskIndex],
-    target: Target,
-    is_as_stated: bool,
-) -> Result<Described> {
+pub(crate) fn describe(work: &mut PipelineRun, tasks: &[TaskIndex], target: Target) -> Result<Described> {
     let model = model(work, target, &stored_profiles(work));
-    describe_with(work, tasks, &model, is_as_stated)
+    describe_with(work, tasks, &model)
 }
 
 /// Checks that some tasks can be planned.
@@ -149,16 +144,11 @@ pub(crate) fn describe(
 /// # Errors
 /// One fits on no device.
 pub fn check_fit(work: &mut PipelineRun, tasks: &[TaskIndex], model: &Model) -> Result<()> {
-    describe_with(work, tasks, model, false).map(drop)
+    describe_with(work, tasks, model).map(drop)
 }
 
-fn describe_with(
-    work: &mut PipelineRun,
-    tasks: &[TaskIndex],
-    model: &Model,
-    is_as_stated: bool,
-) -> Result<Described> {
-    let outline = Outline { is_as_stated, ..outline(work, tasks, model) };
+fn describe_with(work: &mut PipelineRun, tasks: &[TaskIndex], model: &Model) -> Result<Described> {
+    let outline = outline(work, tasks, model);
     model.describe(tasks, |task| task_info(work.workflow(), task), outline, &FxHashMap::default())
 }
 

@@ -76,6 +76,9 @@ fn chain(out: &mut impl Write, steps: &[ChainStep<'_>]) -> Result<()> {
     let devices = widest(steps.iter().map(|step| step.device), 16);
     let line = |step: &ChainStep<'_>| {
         let wait = match step.waited_for_device.or(step.waited_for_resource) {
+            Some(holder) if holder == runner::waiting_limit(step.device) => {
+                ", once there is room for another waiting task".into()
+            }
             Some(holder) => format!(", once {} is free", label(holder, 16)),
             None if step.transfer > 0.0 => format!(", after a transfer of {}", seconds(step.transfer)),
             None => String::new(),

@@ -1,6 +1,7 @@
 //! What a better machine would save.
 
 use heft::{Chain, Wait};
+use runner::{waiting_limit, waiting_slots};
 use serde::Serialize;
 use taskgraph::{DeviceId, Link, Machine, Plan, Problem, ResourceId};
 
@@ -45,11 +46,11 @@ impl Change {
     fn apply(self, problem: &Problem) -> Option<Problem> {
         let old = problem.machine();
         let mut devices = old.devices().to_vec();
+        let mut graph = problem.to_graph();
         let mut link: fn(Link) -> Link = |link| link;
         match self {
             Self::Copy(device) => return with_copy(problem, device),
             Self::MoreUnits(limit) => {
-                let mut graph = problem.to_graph();
                 graph.resource(problem.resource_name(limit), problem.resource_units(limit).checked_mul(2)?);
                 return Problem::new(graph, old.clone()).ok();
             }
@@ -57,15 +58,31 @@ impl Change {
                 link = |link| Link::new(link.bandwidth() * 2.0).with_latency(link.latency() / 2.0)
             }
             Self::MoreCores(at) => {
-                devices[at.index()] = old[at].clone().with_cores(old[at].cores().checked_mul(2)?)
+                let cores = old[at].cores().checked_mul(2)?;
+                devices[at.index()] = old[at].clone().with_cores(cores);
+                if let Some(limit) = places_to_wait(problem, at) {
+                    graph.resource(problem.resource_name(limit), waiting_slots(cores));
+                }
             }
             Self::MoreMemory(at) => devices[at.index()] = old[at].clone().with_memory(old[at].memory() * 2.0),
         }
         let machine = devices.into_iter().collect::<Machine>().with_network(link(old.network()));
         let machine =
             old.links().fold(machine, |machine, (from, to, old)| machine.with_link(from, to, link(old)));
-        Problem::new(problem.to_graph(), machine).ok()
+        Problem::new(graph, machine).ok()
     }
+}
+
+/// The limit on a device's tasks that mostly wait. It follows from the device's cores, and nobody can set it.
+fn places_to_wait(problem: &Problem, device: DeviceId) -> Option<ResourceId> {
+    let name = waiting_limit(problem.machine()[device].name());
+    problem.resources().find(|&limit| problem.resource_name(limit) == name)
+}
+
+fn lacks_places_to_wait(problem: &Problem, device: DeviceId) -> bool {
+    let Some(limit) = places_to_wait(problem, device) else { return false };
+    let holdings = problem.tasks().flat_map(|task| problem.holdings(task));
+    holdings.filter(|&&(held, _)| held == limit).count() > problem.resource_units(limit) as usize
 }
 
 /// Plans again on each changed machine.
@@ -98,6 +115,9 @@ fn raised_limits(problem: &Problem, plan: &Plan, chain: &Chain) -> impl Iterator
         if let Wait::Resource(limit) = pair[1].wait {
             waited[limit.index()] += plan[pair[0].task].end - plan[pair[0].task].start;
         }
+    }
+    for limit in problem.devices().filter_map(|device| places_to_wait(problem, device)) {
+        waited[limit.index()] = 0.0;
     }
     let mut limits: Vec<_> = problem.resources().filter(|limit| waited[limit.index()] > 0.0).collect();
     limits.sort_by(|a, b| waited[b.index()].total_cmp(&waited[a.index()]));
@@ -133,8 +153,10 @@ fn enlargements(problem: &Problem, plan: &Plan, chain: &Chain) -> Vec<Change> {
     };
     let machine = problem.machine();
     // A GPU's `cores` only says how many tasks may share it, and raising that buys no speed.
-    let lacks_cores =
-        |&&at: &&DeviceId| machine[at].kind() == "cpu" && demand(at).0 > machine[at].cores().into();
+    let lacks_cores = |&&at: &&DeviceId| {
+        machine[at].kind() == "cpu"
+            && (demand(at).0 > machine[at].cores().into() || lacks_places_to_wait(problem, at))
+    };
     let lacks_memory =
         |&&at: &&DeviceId| machine[at].memory().is_finite() && demand(at).1 > machine[at].memory();
     let tries = if problem.task_count() > MANY_TASKS { 1 } else { ENLARGED_DEVICES };
@@ -173,5 +195,9 @@ fn with_copy(problem: &Problem, device: DeviceId) -> Option<Problem> {
     if machine.links().len() > 0 {
         machine = machine.with_link(original.name(), &name, problem.mean_link());
     }
-    Problem::new(problem.to_graph_with_copy(device, &name), machine).ok()
+    let mut graph = problem.to_graph_with_copy(device, &name);
+    if let Some(limit) = places_to_wait(problem, device) {
+        graph.resource(problem.resource_name(limit), problem.resource_units(limit).checked_mul(2)?);
+    }
+    Problem::new(graph, machine).ok()
 }

@@ -103,18 +103,91 @@ fn a_range_gives_a_command_on_a_gpu_its_fewest_cores() {
 }
 
 #[test]
-fn convert_keeps_cores_as_they_are_stated() {
+fn a_stated_cost_gets_a_task_the_cores_for_its_timeout() {
+    // On one core each, the plan would be shortest, and every task would time out.
+    let cases = [
+        ("cost=8, serial=0.1", 1.0, 3),
+        ("cost={cpu=8}, serial=0.1", 1.0, 3),
+        ("cost={c=8}, serial=0.1", 0.5, 3),
+        ("cost=4, serial=0.1", 0.5, 3),
+        ("cost=8", 1.0, 4),
+        ("cost=80, serial=0.1", 1.0, 12),
+    ];
+    for (keys, speed, cores) in cases {
+        let folder = Folder::with(
+            &format!("devices = [{{name='c', cores=12, speed={speed}}}]"),
+            &format!("{{name='t', each={{from=1, to=12}}, cores='auto', {keys}, timeout=7.5, run='true'}}"),
+        );
+        let planned = folder.call("plan", &[]).exits(0);
+        assert_eq!(cores_of(&planned, "t").into_iter().min(), Some(cores), "{keys}");
+    }
+}
+
+#[test]
+fn a_misspelt_range_and_a_needless_serial_share_are_warned_of() {
+    let warning = |keys: &str| {
+        let devices = "devices = [{name='c', cores=8}, {name='f', kind='fpga'}]";
+        Folder::with(devices, &format!("{{name='a', {keys}}}")).call("plan", &[]).exits(0).stderr
+    };
+    let misspelt = warning("cores={mn=2, max=8}");
+    assert!(misspelt.contains("`mn` in `cores` of task `a`") && misspelt.contains("`min`"), "{misspelt}");
+    assert!(warning("memory={gup=1}").contains("`gup` in `memory`"));
+    assert!(warning("cores=4, serial=0.5").contains("`serial` is ignored"));
+    assert_eq!(warning("cores={min=2, max=8, fpga=1}, serial=0.5, memory={gpu=1}"), "");
+}
+
+/// Converts the pipeline, and checks that the result plans alike and that both take the pipeline's plan.
+fn converted_alike(folder: &Folder, args: &[&str]) -> Ran {
+    let planned = folder.call("plan", args).exits(0);
+    folder.write("plan.json", &planned.json.to_string());
+    let [plan, csv] = ["plan.json", "plan.csv"].map(|file| folder.path(file).display().to_string());
+    folder.call("convert", &[args, &["--plan", &plan, "-o", &csv]].concat()).exits(0);
+
+    let copy = Folder::new("");
+    folder.call("convert", &[args, &["-o", copy.path("p.toml").to_str().unwrap()]].concat()).exits(0);
+    copy.call("check", &[&plan]).exits(0);
+    let again = copy.call("plan", &[]).exits(0);
+    assert!((number(&again.json, "makespan") - number(&planned.json, "makespan")).abs() < 1e-9);
+    folder.call("convert", args).exits(0)
+}
+
+#[test]
+fn convert_spells_out_ranges_as_the_plan_has_them() {
     let folder = Folder::with(
-        "params = {most=300}",
-        "{name='a', cores='auto', run='sleep 0.2'}, {name='b', cores={min=2, max='{params.most}'}, serial=0.5, run='true'},
-         {name='c', cores=500, run='true'}",
+        "devices = [{name='cpu0', cores=8}]\nparams = {most=300}",
+        "{name='a', cores='auto', cost=8, run='true'},
+         {name='b', after=['a'], cores={min=2, max='{params.most}'}, serial=0, run='true'},
+         {name='c', after=['b'], cores={min=16}, serial=0.5, run='true'},
+         {name='d', after=['c'], cores=500, run='true'}",
     );
-    folder.run(&["a", "--jobs", "1"]).exits(0);
-    let converted = folder.call("convert", &[]).exits(0);
-    let stated = Vec::from_iter(converted.tasks().iter().map(|task| [&task["cores"], &task["serial"]]));
-    assert_eq!(
-        serde_json::json!(stated),
-        serde_json::json!([["auto", null], [{"min": 2, "max": 300}, 0.5], [500, null]])
+    let converted = converted_alike(&folder, &[]);
+    let written = Vec::from_iter(converted.tasks().iter().map(|task| [&task["cores"], &task["serial"]]));
+    let expected = serde_json::json!([
+        [{"min": 1, "max": 8}, 0.25],
+        [{"min": 2, "max": 8}, 0.0],
+        [{"min": 8, "max": 8}, 0.5],
+        [500, null]
+    ]);
+    assert_eq!(serde_json::json!(written), expected);
+}
+
+#[test]
+fn convert_and_explain_know_that_tasks_mostly_wait() {
+    let folder = Folder::with(
+        "resources = {net=20}",
+        "{name='t', each={from=1, to=8}, cores='auto', resources={net=1}, run='sleep 0.3'}",
     );
-    assert!(converted.json["resources"].is_null());
+    folder.run(&["t[1]", "--jobs", "1"]).exits(0);
+    let converted = converted_alike(&folder, &["--devices", "1"]);
+    assert_eq!(cores_of(&converted, "t"), [0; 8]);
+    assert_eq!(converted.json["resources"], serde_json::json!({"net": 20, "waiting on d0": 4}));
+
+    // Either change makes one round of two.
+    let explained = folder.call("explain", &["--devices", "1"]).exits(0).json;
+    let what_ifs = explained["what_if"].as_array().unwrap();
+    let changes = Vec::from_iter(what_ifs.iter().map(|it| it["change"].as_str().unwrap()));
+    assert_eq!(changes, ["one more device like d0", "twice the cores on d0"]);
+    for what_if in what_ifs {
+        assert!((number(what_if, "saving") / number(&explained, "makespan") - 0.5).abs() < 1e-6, "{what_if}");
+    }
 }
