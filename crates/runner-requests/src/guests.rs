@@ -41,8 +41,10 @@ struct Guest {
     needed: (FxHashSet<u64>, usize),
     /// The tasks from before it, for as long as the run may go back to them.
     former: Option<Shelved>,
-    /// Whether it has hung up before its targets had ended.
+    /// Whether it has hung up before its targets had ended, or is treated so because its failure holds others up.
     has_left: bool,
+    /// Whether a task that it added has failed.
+    has_failed: bool,
 }
 
 impl<'a> Guests<'a> {
@@ -62,6 +64,18 @@ impl<'a> Guests<'a> {
     /// Whether the run is yet to go back to fewer tasks, after which a gather may be due.
     pub fn is_unsettled(&self) -> bool {
         self.joined.last().is_some_and(|guest| guest.has_left && guest.former.is_some())
+    }
+
+    /// Whether it is to, or may be once a guest with a failed task has had its answer.
+    pub fn may_go_back(&self) -> bool {
+        self.is_unsettled()
+            || self.joined.last().is_some_and(|guest| guest.has_failed && guest.caller.is_some())
+    }
+
+    pub fn note_failure(&mut self, tasks: &Tasks<'_>, task: TaskIndex) {
+        for guest in &mut self.joined {
+            guest.has_failed |= tasks.source.work.workflow().is_among(task, &guest.added);
+        }
     }
 
     pub fn has_added(&self, tasks: &Tasks<'_>, task: TaskIndex) -> bool {
@@ -110,7 +124,8 @@ impl<'a> Guests<'a> {
         }
         let joined = targets_of(&self.joined);
         let before = Wishes { own: &self.options.selection, own_tasks: &self.own_tasks, joined: &joined };
-        let admitted = match joining::check_request(tasks.work(), self.options, &join) {
+        let admitted = match joining::check_request(tasks.work(), self.options, self.steering.presence, &join)
+        {
             Ok(()) if is_halted => Err(Obstacle::Lasting("it starts no more tasks".into())),
             Ok(()) => tasks.switch(|work| joining::join(work, model, &join, before)),
             Err(obstacle) => Err(obstacle),
@@ -146,6 +161,7 @@ impl<'a> Guests<'a> {
             needed: Default::default(),
             former: Some(former),
             has_left: false,
+            has_failed: false,
         };
         guest.needed(tasks);
         guest.pass_on(&feed.present());
@@ -167,6 +183,17 @@ impl<'a> Guests<'a> {
             if guest.added.is_disjoint(&tasks.source.cancelled) {
                 guest.conclude(tasks, model, self.steering);
             }
+        }
+        if let Some(last) = self.joined.last_mut()
+            && last.caller.is_some()
+            && !last.has_left
+            && last.holds_others_up(tasks)
+            && !last.is_waiting(tasks)
+        {
+            let former = last.former.take();
+            last.conclude(tasks, model, self.steering);
+            last.former = former;
+            last.has_left = true;
         }
         self.take_back(tasks);
         if self.is_unsettled() {
@@ -198,21 +225,12 @@ impl<'a> Guests<'a> {
         cancel(tasks, &unwanted);
     }
 
-    /// Goes back to the tasks from before the last guest, if that has left. So a gather does not wait in vain for
-    /// what has been cancelled with it.
+    /// Goes back to the tasks from before the last guest, if that has left. So a gather neither waits in vain
+    /// for what the guest added, nor has it.
     fn take_back(&mut self, tasks: &mut Tasks<'_>) {
         while self.is_unsettled() && tasks.source.cancelled.is_empty() {
             let Some((last, others)) = self.joined.split_last_mut() else { return };
             let Some(former) = &mut last.former else { return };
-            let has_lost_any = |task| {
-                tasks.state(task) == State::Cancelled
-                    && tasks.source.work.workflow().is_among(task, &last.added)
-            };
-            // Then all that it added has run, and counts.
-            if !tasks.source.work.workflow().tasks().any(has_lost_any) {
-                last.former = None;
-                return;
-            }
             let joined = targets_of(others);
             let wishes = Wishes { own: &self.options.selection, own_tasks: &self.own_tasks, joined: &joined };
             match tasks.switch(|work| switch::go_back(work, former, wishes)) {
@@ -256,7 +274,15 @@ impl Guest {
         needed
     }
 
-    /// Whether any of those has yet to end. They are worked out anew only if that seems not to be so, or there are more.
+    /// Whether a task that it added has failed, and one that it did not add has been given up.
+    fn holds_others_up(&self, tasks: &Tasks<'_>) -> bool {
+        let workflow = tasks.source.work.workflow();
+        let is_held_up =
+            |task| tasks.state(task) == State::Abandoned && !workflow.is_among(task, &self.added);
+        self.has_failed && workflow.tasks().any(is_held_up)
+    }
+
+    /// Whether any of the tasks that it needs has yet to end. They are worked out anew only if that seems not to be so, or there are more.
     fn is_waiting(&mut self, tasks: &mut Tasks<'_>) -> bool {
         // One that a signal to this run has stopped is the guest's to finish, once it has been seen off.
         let is_to_end = |state: State| state.is_open() || state.is_under_way() || state == State::Stopped;

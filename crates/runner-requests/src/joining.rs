@@ -9,7 +9,7 @@ use rerun::switch::{self, Refusal, Wishes};
 use rerun::{PipelineRun, State, steer};
 use runner::{Model, Options, check_fit};
 use rustc_hash::FxHashSet;
-use steering::Join;
+use steering::{Join, Presence};
 use taskgraph::{CPU, TaskIndex};
 use workflow::Shelved;
 
@@ -50,13 +50,19 @@ pub fn request_to_join(options: &Options<'_>, file: &str) -> Join {
         cluster: options.site.cluster(),
         cache: options.cache.shared.clone(),
         variables: steering::variable_hashes(),
+        umask: steering::umask(),
         own_option: own_options.iter().find(|(is_given, _)| *is_given).map(|&(_, name)| name.into()),
         inside: std::env::var("HETSCHED_TASK").ok(),
     }
 }
 
 /// Checks what can be told without reading the second run's pipeline.
-pub(crate) fn check_request(work: &PipelineRun, options: &Options<'_>, join: &Join) -> Result<(), Obstacle> {
+pub(crate) fn check_request(
+    work: &PipelineRun,
+    options: &Options<'_>,
+    own: &Presence,
+    join: &Join,
+) -> Result<(), Obstacle> {
     let workflow = work.workflow();
     if let Some(name) = &join.inside
         && workflow.tasks().any(|task| workflow.name(task) == name && work.state(task) == State::Running)
@@ -70,6 +76,8 @@ pub(crate) fn check_request(work: &PipelineRun, options: &Options<'_>, join: &Jo
         "it is of another pipeline".into()
     } else if let Some(option) = &join.own_option {
         format!("{option} needs a run of its own")
+    } else if join.umask != own.umask {
+        format!("its umask is {}, not {}", own.umask, join.umask)
     } else if let Some(cluster) = join.cluster.as_ref().filter(|_| join.cluster != options.site.cluster()) {
         format!("it does not use {cluster}")
     } else if let Some(cache) = join.cache.as_ref().filter(|_| join.cache != options.cache.shared) {

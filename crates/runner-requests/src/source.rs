@@ -86,7 +86,7 @@ impl Source for SteeredSource<'_> {
 
     fn outlook(&self) -> Outlook {
         let mut outlook = self.tasks.source.outlook();
-        outlook.has_more |= self.requests.guests.is_unsettled();
+        outlook.has_more |= self.requests.guests.may_go_back();
         outlook
     }
 
@@ -103,6 +103,10 @@ impl Source for SteeredSource<'_> {
     }
 
     fn end(&mut self, ended: &Ended, attempt: &Attempt) -> Option<Workload> {
+        if attempt.failure.as_ref().is_some_and(|failure| !failure.retried) {
+            let task = self.index(ended.task);
+            self.requests.guests.note_failure(&self.tasks, task);
+        }
         self.tasks.source.end(&self.with_index(ended), attempt)
     }
 

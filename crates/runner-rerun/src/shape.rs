@@ -7,7 +7,7 @@ use ledger::state::record::key;
 use pipeline::TaskSpec;
 use rustc_hash::FxHashMap;
 use taskgraph::TaskIndex;
-use workflow::Workflow;
+use workflow::{Role, Workflow};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Shape {
@@ -15,21 +15,27 @@ pub(crate) struct Shape {
     pub entry: Rc<TaskSpec>,
     outputs: Vec<PathId>,
     fingerprint: u64,
-    /// The hashes of its inputs' paths, and the keys of the tasks that it needs; sorted.
+    /// The same, without what it gathers.
+    own_fingerprint: u64,
+    /// The hashes of its inputs' paths and names and of the values that it gathers, and the keys of the tasks that
+    /// it needs; sorted.
     needs: Vec<u64>,
     /// Whether it will have more of those once some items are known.
-    is_incomplete: bool,
+    pub is_incomplete: bool,
 }
 
 impl Shape {
     /// Whether it is the earlier task, though it may gather more.
     pub fn extends(&self, earlier: &Self) -> bool {
-        if self.entry != earlier.entry || self.outputs != earlier.outputs {
+        if self.entry != earlier.entry
+            || self.outputs != earlier.outputs
+            || self.own_fingerprint != earlier.own_fingerprint
+        {
             return false;
         }
         let has_more = self.needs.len() > earlier.needs.len()
             && earlier.needs.iter().all(|need| self.needs.binary_search(need).is_ok());
-        self == earlier || has_more || self.is_incomplete || earlier.is_incomplete
+        self == earlier || has_more
     }
 }
 
@@ -42,10 +48,17 @@ pub(crate) struct Shapes {
 
 impl Shapes {
     pub fn of(&mut self, workflow: &mut Workflow, task: TaskIndex) -> Shape {
+        let (own_fingerprint, mut needs) = workflow.fingerprint_parts(task);
         let disk = workflow.disk();
-        let inputs = disk.tasks.inputs_of(task).iter().map(|input| key(disk.spelling(input.files).0));
+        for input in disk.tasks.inputs_of(task) {
+            let mut names = disk.tasks.spec(task).extras().input_names.iter();
+            let named =
+                names.find(|(_, at)| matches!(input.role, Role::Listed(it) if at.contains(&(it as usize))));
+            needs
+                .push(key(disk.spelling(input.files).0).wrapping_add(named.map_or(0, |(name, _)| key(name))));
+        }
         let before = disk.tasks[task].before.iter().filter(|edge| edge.is_firm());
-        let mut needs = Vec::from_iter(inputs.chain(before.map(|edge| !disk.tasks[edge.from].key)));
+        needs.extend(before.map(|edge| !disk.tasks[edge.from].key));
         needs.sort_unstable();
         needs.dedup();
         let spec = workflow.spec(task);
@@ -53,6 +66,7 @@ impl Shapes {
             entry: self.entries.entry(spec).or_insert_with(|| without_items(spec)).clone(),
             outputs: workflow.outputs(task).iter().map(|output| output.path).collect(),
             fingerprint: workflow.fingerprint(task),
+            own_fingerprint,
             needs,
             is_incomplete: workflow[task].is_incomplete && !workflow.is_stand_in(task),
         }
@@ -60,7 +74,7 @@ impl Shapes {
 }
 
 /// A list among the parameters has been spread over the templates of what a task reads, so those go too.
-pub(crate) fn without_items(spec: &TaskSpec) -> Rc<TaskSpec> {
+fn without_items(spec: &TaskSpec) -> Rc<TaskSpec> {
     let mut spec = spec.clone();
     spec.inputs.clear();
     spec.after.clear();

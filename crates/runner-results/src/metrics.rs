@@ -82,6 +82,13 @@ fn with_nulls(mut text: &str) -> String {
             text = rest;
             continue;
         }
+        if !is_in_string && (next == '-' || next.is_ascii_digit()) {
+            let end = text.find(|it| !matches!(it, '0'..='9' | '+' | '-' | '.' | 'e' | 'E'));
+            let (number, rest) = text.split_at(end.unwrap_or(text.len()));
+            result.push_str(if number.parse().is_ok_and(f64::is_infinite) { "null" } else { number });
+            text = rest;
+            continue;
+        }
         if next == '"' && !is_escaped {
             is_in_string = !is_in_string;
         }
@@ -118,8 +125,8 @@ mod tests {
     #[test]
     fn numbers_that_are_not_finite_become_null_and_strings_stay() {
         let (values, faults) =
-            of(&[("m", r#"{"a": NaN, "b": [-Infinity], "NaN \"NaN\\": "Infinity", "c": 1}"#)]);
-        assert_eq!(values, json!({"a": null, "b": [null], "NaN \"NaN\\": "Infinity", "c": 1}));
+            of(&[("m", r#"{"a": NaN, "b": [-Infinity, -1e999, 1e-2], "NaN \"NaN\\": "Infinity", "c": 1}"#)]);
+        assert_eq!(values, json!({"a": null, "b": [null, null, 0.01], "NaN \"NaN\\": "Infinity", "c": 1}));
         assert_eq!(faults, "m holds NaN or Infinity");
     }
 

@@ -17,12 +17,13 @@ use taskgraph::{TaskIndex, post_order};
 use workflow::Output;
 
 use crate::metrics::Metrics;
-use crate::store::{self, Line, Sources, Stored};
+use crate::store::{self, Disturbance, Line, Sources, Stored};
 
 /// Enough to tell the versions of one file apart.
 const HASH_DIGITS: usize = 8;
 /// What stands for a task's command among its sources.
 const COMMAND: &str = "command";
+const HIDDEN: &str = "(hidden)";
 /// Whole words, since `max_tokens` and `tokenizer` are what a sweep is about.
 const SECRET_WORDS: [&str; 7] =
     ["token", "secret", "password", "passwd", "credential", "credentials", "apikey"];
@@ -33,6 +34,8 @@ pub struct Recorder {
     /// The marks of the rows that are stored, and the ids of their sources.
     marks: FxHashSet<u64>,
     stored_sources: FxHashSet<u64>,
+    /// The marks of those that are stored as disturbed.
+    disturbed: FxHashSet<u64>,
     /// The sources in each list of a manifest, if it has any.
     lists: FxHashMap<Digest, Option<u64>>,
     /// By the key of a task and the serial number of its success.
@@ -66,6 +69,7 @@ impl Recorder {
         // If it cannot be read it cannot be written either, and the user hears of that.
         for line in store::read::<Mark, Id>(&run.stored().layout.results).unwrap_or_default() {
             recorder.marks.extend(line.row.map(|row| row.mark));
+            recorder.disturbed.extend(line.disturbance.map(|disturbance| disturbance.mark));
             recorder.stored_sources.extend(line.sources.map(|sources| sources.id));
         }
         if !run.open_tasks().is_empty() {
@@ -75,7 +79,7 @@ impl Recorder {
     }
 
     /// Stores a row for each of these tasks that is done, has `metrics` and lacks one. `seconds` gives the time
-    /// of those that have just run. Call it before temporary files are deleted.
+    /// of those that have just run. Call it before temporary files are deleted. It also notes which rows were disturbed.
     pub fn record(
         &mut self,
         run: &mut PipelineRun,
@@ -83,13 +87,20 @@ impl Recorder {
         seconds: impl Fn(TaskIndex) -> Option<f64>,
     ) {
         for &task in tasks {
-            if run.state(task).is_done()
-                && !run.workflow().spec(task).extras().metrics.is_empty()
-                && let Some(success) = run.workspace().success(task)
-                && success.disturbed_by.is_none()
-                && let Some(row) = self.row(run, task, &success, seconds(task))
-            {
-                Line::encode(Some(row), None, &mut self.unwritten);
+            if run.workflow().spec(task).extras().metrics.is_empty() {
+                continue;
+            }
+            let Some(success) = run.workspace().success(task) else { continue };
+            let is_done = run.state(task).is_done();
+            if let Some(file) = &success.disturbed_by {
+                let (mark, _) = mark_and_paths(run, task, &success);
+                if (is_done || self.marks.contains(&mark)) && self.disturbed.insert(mark) {
+                    let disturbance = Some(Disturbance { mark, file: file.to_string() });
+                    Line { disturbance, ..Line::EMPTY }.encode(&mut self.unwritten);
+                }
+            }
+            if is_done && let Some(row) = self.row(run, task, &success, seconds(task)) {
+                Line { row: Some(row), ..Line::EMPTY }.encode(&mut self.unwritten);
             }
         }
         let path = &run.stored().layout.results;
@@ -109,9 +120,8 @@ impl Recorder {
         success: &Success,
         seconds: Option<f64>,
     ) -> Option<Stored> {
+        let (mark, paths) = mark_and_paths(run, task, success);
         let workflow = run.workflow_mut();
-        let paths = workflow.commands().metrics(task);
-        let mark = key(&format!("{} {} {paths:?}", success.serial, workflow.name(task)));
         if !self.marks.insert(mark) {
             return None;
         }
@@ -132,6 +142,12 @@ impl Recorder {
         let error = (!metrics.faults.is_empty()).then(|| metrics.faults.join("; "));
         let figures = serde_json::to_vec(&metrics.values).expect("every key is text");
         let id = blake3::hash(&[success.manifest.encode(), figures].concat()).to_hex()[..32].into();
+        for (name, value) in &mut metrics.values {
+            // A number, such as `loss_per_token`, is no secret.
+            if let Value::String(text) = value {
+                *text = without_secret(name, text);
+            }
+        }
         let lineage = self.lineage(run.workspace(), task);
         let cache_key = run.cache_key(task).map(|key| blake3::Hash::from(key).to_hex().to_string());
 
@@ -205,10 +221,17 @@ impl Recorder {
         }
         let id = key(&format!("{files:?}"));
         if self.stored_sources.insert(id) {
-            Line::encode(None, Some(Sources { id, files }), &mut self.unwritten);
+            Line { sources: Some(Sources { id, files }), ..Line::EMPTY }.encode(&mut self.unwritten);
         }
         Some(id)
     }
+}
+
+/// The mark of a success's row, and its files of metrics.
+fn mark_and_paths(run: &mut PipelineRun, task: TaskIndex, success: &Success) -> (u64, Vec<String>) {
+    let workflow = run.workflow_mut();
+    let paths = workflow.commands().metrics(task);
+    (key(&format!("{} {} {paths:?}", success.serial, workflow.name(task))), paths)
 }
 
 fn short(hash: Digest) -> String {
@@ -249,12 +272,28 @@ fn command(space: &Workspace, task: TaskIndex) -> BTreeMap<String, String> {
 /// Tables are passed around, as files of parameters are not.
 fn without_secrets(values: impl IntoIterator<Item = (String, String)>) -> Map<String, Value> {
     let shown = |(name, value): (String, String)| {
-        let lower = name.to_lowercase();
-        let is_secret =
-            lower.ends_with("_key") || lower.split(['_', '.', '-']).any(|word| SECRET_WORDS.contains(&word));
-        (name, if is_secret { "(hidden)".into() } else { value.into() })
+        let value = without_secret(&name, &value);
+        (name, value.into())
     };
     values.into_iter().map(shown).collect()
+}
+
+/// Hides all of a value that is named like a secret, or else the password of each URL in it.
+fn without_secret(name: &str, value: &str) -> String {
+    let lower = name.to_lowercase();
+    if lower.ends_with("_key") || lower.split(['_', '.', '-']).any(|word| SECRET_WORDS.contains(&word)) {
+        return HIDDEN.into();
+    }
+    let mut parts = Vec::from_iter(value.split("://").map(String::from));
+    for part in &mut parts[1..] {
+        let authority = part.split(['/', ' ']).next().unwrap_or_default();
+        if let Some(at) = authority.rfind('@')
+            && let Some(colon) = authority[..at].find(':')
+        {
+            part.replace_range(colon + 1..at, HIDDEN);
+        }
+    }
+    parts.join("://")
 }
 
 /// The commit that the folder has checked out, if it is in a git work tree.

@@ -55,7 +55,7 @@ pub struct Row {
     pub date: String,
     /// The git commit that was checked out when its run began.
     pub commit: Option<String>,
-    /// What is wrong with its files of metrics.
+    /// What is wrong with its files of metrics, or which file changed while it ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
@@ -71,16 +71,23 @@ pub fn read(file: &Path, targets: &[String], cache: &cache::Settings) -> Result<
         store::read::<Stored, Sources>(path).map_err(|cause| Error::Unreadable(path.into(), cause))?;
     let mut lists = FxHashMap::default();
     let mut records = Vec::new();
+    let mut disturbances = FxHashMap::default();
     for line in lines {
         lists.extend(line.sources.map(|sources| (sources.id, sources.files)));
         records.extend(line.row);
+        disturbances.extend(line.disturbance.map(|it| (it.mark, it.file)));
     }
     let records = select(latest(records), targets)?;
     let changed = changed_sources(&records, &lists);
     let row = |stored: Stored| {
         let current = folder.is_current(&stored);
-        let hash_of = |name: &str| stored.sources.iter().find_map(|id| lists.get(id)?.get(name));
-        let sources = changed.iter().filter_map(|&name| Some((name.into(), hash_of(name)?.as_str().into())));
+        let disturbed_by = disturbances.get(&stored.mark);
+        let hash_of = |name: &str| match disturbed_by {
+            Some(file) if file == name => Some("?"),
+            _ => stored.sources.iter().find_map(|id| lists.get(id)?.get(name)).map(String::as_str),
+        };
+        let doubt = disturbed_by.map(|file| format!("{file} changed while it ran"));
+        let sources = changed.iter().filter_map(|&name| Some((name.into(), hash_of(name)?.into())));
         Row {
             current,
             restorable: current || folder.is_restorable(&stored),
@@ -93,7 +100,7 @@ pub fn read(file: &Path, targets: &[String], cache: &cache::Settings) -> Result<
             metrics: stored.metrics,
             time: stored.seconds,
             commit: stored.commit,
-            error: stored.error,
+            error: doubt.into_iter().chain(stored.error).reduce(|doubt, error| format!("{doubt}; {error}")),
         }
     };
     Ok(records.into_iter().map(row).collect())

@@ -47,7 +47,15 @@ pub(crate) struct Sources {
     pub files: BTreeMap<String, String>,
 }
 
-/// It has one of the two. A reader that needs less names types with fewer fields.
+/// That a file changed while a result's command ran. This may be found out after its row was stored.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Disturbance {
+    /// That of the row.
+    pub mark: u64,
+    pub file: String,
+}
+
+/// It has one of the three. A reader that needs less names types with fewer fields.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Line<R = Stored, S = Sources> {
     pub version: u32,
@@ -55,13 +63,17 @@ pub(crate) struct Line<R = Stored, S = Sources> {
     pub row: Option<R>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sources: Option<S>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disturbance: Option<Disturbance>,
 }
 
 impl Line {
+    pub const EMPTY: Self = Self { version: VERSION, row: None, sources: None, disturbance: None };
+
     /// The line break comes first, so that a torn line does not spoil the next.
-    pub fn encode(row: Option<Stored>, sources: Option<Sources>, bytes: &mut Vec<u8>) {
+    pub fn encode(&self, bytes: &mut Vec<u8>) {
         bytes.push(b'\n');
-        serde_json::to_writer(bytes, &Self { version: VERSION, row, sources }).expect("every key is text");
+        serde_json::to_writer(bytes, self).expect("every key is text");
     }
 }
 

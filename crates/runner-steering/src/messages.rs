@@ -39,6 +39,8 @@ pub struct Join {
     pub cache: Option<PathBuf>,
     /// Its [`variable_hashes`].
     pub variables: BTreeMap<String, u64>,
+    /// Its [`umask`](crate::umask).
+    pub umask: String,
     /// An option of its that needs a run of its own.
     pub own_option: Option<String>,
     /// The task whose command has started it, and waits for it.

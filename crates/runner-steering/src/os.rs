@@ -14,6 +14,21 @@ pub(crate) fn host() -> String {
     fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into()
 }
 
+/// This process's umask, in octal. Reading it sets it for a moment, so call this while no command is being started.
+#[cfg(unix)]
+pub fn umask() -> String {
+    use nix::sys::stat::{self, Mode};
+    let mask = stat::umask(Mode::S_IRWXG | Mode::S_IRWXO);
+    stat::umask(mask);
+    format!("{:03o}", mask.bits())
+}
+
+/// There is none on this system.
+#[cfg(not(unix))]
+pub fn umask() -> String {
+    String::new()
+}
+
 /// Whether it belongs to this user, and is no link.
 #[cfg(unix)]
 pub(crate) fn is_own(path: &Path) -> bool {

@@ -16,6 +16,8 @@ use crate::{lines, os};
 /// While this lives, others find the run and can call it.
 #[derive(Debug)]
 pub struct Presence {
+    /// The [`umask`](crate::umask) that its commands get.
+    pub umask: String,
     pub(crate) desk: Desk,
     pub(crate) id: String,
     folder: PathBuf,
@@ -38,7 +40,14 @@ impl Presence {
         let written = lines::encode(&about, &mut bytes)
             .and_then(|()| ledger::state::open_private(&folder.join("state"))?.write_all(&bytes));
         written.map_err(Error::at(&folder))?;
-        Ok(Self { desk: desk.clone(), id, folder, _alive: alive, seen: RefCell::default() })
+        Ok(Self {
+            umask: os::umask(),
+            desk: desk.clone(),
+            id,
+            folder,
+            _alive: alive,
+            seen: RefCell::default(),
+        })
     }
 
     /// Tells others how far the run has come. One that holds the folder takes the place of its pipeline's earlier runs.

@@ -1,12 +1,13 @@
 //! What the commands `cancel`, `wait` and `status --watch` do.
 
 use std::thread::sleep;
+use std::time::Instant;
 
-use crate::POLL;
 use crate::call::Call;
 use crate::desk::{Desk, Phase, Run};
 use crate::error::{Error, Result};
 use crate::messages::{Answer, Request, Update};
+use crate::{PATIENCE, POLL};
 
 /// What [`cancel`] has stopped.
 #[derive(Debug, Default)]
@@ -18,10 +19,11 @@ pub struct Cancelled {
 }
 
 /// Cancels targets, or with none all that the pipeline's runs have yet to do. It returns once their commands have ended.
+/// `warn` hears of a run that is slow to answer, or out of reach.
 ///
 /// # Errors
-/// No run is going on, it ends before it has answered, or a target is unknown.
-pub fn cancel(desk: &Desk, targets: &[String]) -> Result<Cancelled> {
+/// No run is going on, it ends before it has answered, a target is unknown, or only a waiting run can have it.
+pub fn cancel(desk: &Desk, targets: &[String], warn: &dyn Fn(&str)) -> Result<Cancelled> {
     let mut runs = desk.own_runs();
     runs.retain(|run| run.is_live);
     if runs.is_empty() {
@@ -29,9 +31,15 @@ pub fn cancel(desk: &Desk, targets: &[String]) -> Result<Cancelled> {
     }
     // The others would take the folder as soon as it is free.
     runs.sort_by_key(Run::is_running);
+    let waiting = runs.iter().find(|run| !targets.is_empty() && *run.phase() == Phase::Waiting);
+    if let Some(run) = waiting {
+        warn(&format!(
+            "{run} waits its turn, so its tasks cannot be cancelled by name yet; with no target, `cancel` ends all runs"
+        ));
+    }
     let mut cancelled = Cancelled::default();
     for run in &runs {
-        match ask(run, &Request::Cancel(targets.into()))? {
+        match ask(run, &Request::Cancel(targets.into()), warn)? {
             Some(Answer::Cancelled(tasks)) => cancelled.tasks.extend(tasks),
             Some(Answer::Wrong(cause)) => return Err(Error::Wrong(cause)),
             _ if desk.run(&run.id).is_some_and(|run| run.is_killed_at_work()) => {
@@ -41,17 +49,24 @@ pub fn cancel(desk: &Desk, targets: &[String]) -> Result<Cancelled> {
         }
         cancelled.waiting_runs += usize::from(targets.is_empty() && *run.phase() == Phase::Waiting);
     }
+    if waiting.is_some() && cancelled.tasks.is_empty() {
+        return Err(Error::Wrong("nothing was cancelled".into()));
+    }
     Ok(cancelled)
 }
 
 const AFTER_A_KILL: &str = "what it had finished stays, and another `run` goes on from there";
 
 /// The one answer to a request, unless the run ends first.
-fn ask(run: &Run, request: &Request) -> Result<Option<Answer>> {
+fn ask(run: &Run, request: &Request, warn: &dyn Fn(&str)) -> Result<Option<Answer>> {
     let Some(mut call) = Call::new(run, request)? else { return Ok(None) };
+    let mut asked = Some(Instant::now());
     while let Some(mut answers) = call.answers() {
         if let Some(answer) = answers.pop() {
             return Ok(Some(answer));
+        }
+        if asked.take_if(|asked| asked.elapsed() > PATIENCE).is_some() {
+            warn(&format!("{run} has yet to answer; it may be suspended, or its commands slow to end"));
         }
         sleep(POLL / 4);
     }

@@ -1,15 +1,16 @@
 //! A run that has found its folder in use. It asks the run there to take in its tasks, or else waits its turn.
 
 use std::thread::sleep;
+use std::time::Instant;
 
 use supervise::Signals;
 
-use crate::POLL;
 use crate::call::Call;
 use crate::desk::{Desk, Phase, Run};
 use crate::error::{Error, Result};
 use crate::messages::{Answer, Join, Report, Request, Update};
 use crate::presence::Presence;
+use crate::{PATIENCE, POLL};
 
 /// What has come of waiting.
 #[derive(Debug)]
@@ -118,7 +119,13 @@ impl Waiter<'_> {
     fn follow(&mut self, run: &Run, join: &Join) -> Result<Option<Turn>> {
         let Some(mut call) = Call::new(run, &Request::Join(Box::new(join.clone())))? else { return Ok(None) };
         let mut has_joined = false;
+        let mut unanswered_since = Some(Instant::now());
         while let Some(answers) = call.answers() {
+            if !answers.is_empty() {
+                unanswered_since = None;
+            } else if unanswered_since.take_if(|since| since.elapsed() > PATIENCE).is_some() {
+                self.wait_for(format!("{run} to answer; it may be busy or suspended"));
+            }
             for answer in answers {
                 match answer {
                     Answer::Update(update) => (self.show)(vec![update]),

@@ -180,6 +180,12 @@ impl Workflow {
         fingerprint::of(&self.table, &self.files, &self.gathers, task)
     }
 
+    /// The fingerprint in parts: what stays the same when the task gathers more, and each value that it gathers.
+    pub fn fingerprint_parts(&self, task: TaskIndex) -> (u64, Vec<u64>) {
+        let own = fingerprint::without_gathered(&self.table, &self.files, task);
+        (own, fingerprint::of_gathered(&self.table, &self.gathers, task))
+    }
+
     /// The bytes that the file's `edges` give between two tasks.
     pub fn stated_bytes(&self, from: TaskIndex, to: TaskIndex) -> f64 {
         self.stated.bytes.get(&(from, to)).copied().unwrap_or(0.0)

@@ -23,7 +23,8 @@ pub struct Args {
 
 pub fn main(args: Args, json: bool) -> Outcome {
     pipeline::check_exists(&args.file)?;
-    let Cancelled { tasks, waiting_runs } = match steering::cancel(&Desk::of(&args.file), &args.targets) {
+    let answer = steering::cancel(&Desk::of(&args.file), &args.targets, &terminal::warn);
+    let Cancelled { tasks, waiting_runs } = match answer {
         Err(no_run @ steering::Error::NoRun(_)) => match runner::cancel_left_jobs(&args.file, &args.targets)?
         {
             tasks if tasks.is_empty() => return Err(no_run.into()),

@@ -49,8 +49,11 @@ struct Output<'a> {
 
 pub fn main(args: Args, json: bool) -> Outcome {
     ensure!(!(json && args.csv), "give --json or --csv, and not both");
-    pipeline::check_exists(&args.file)?;
     let rows = results::read(&args.file, &args.targets, &args.cache.settings()?);
+    // Rows outlast a pipeline file that has been renamed or deleted.
+    if !rows.as_ref().is_ok_and(|rows| !rows.is_empty()) {
+        pipeline::check_exists(&args.file)?;
+    }
     let table = Table::new(rows.with_context(|| args.file.display().to_string())?, &args.sort, args.all)?;
     if json {
         terminal::print_json(&Output { version: 1, table: &table })?;

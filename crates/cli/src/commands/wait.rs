@@ -1,5 +1,7 @@
 //! `hetsched wait`.
 
+use std::collections::HashSet;
+use std::fs;
 use std::path::PathBuf;
 
 use steering::{Desk, Run};
@@ -20,6 +22,7 @@ pub fn main(args: Args, json: bool) -> Outcome {
     pipeline::check_exists(&args.file)?;
     let desk = Desk::of(&args.file);
     let runs = steering::wait(&desk)?;
+    print_warnings(&desk, &runs);
     let ended = runs.iter().filter_map(|run: &Run| Some((run, run.report()?)));
     // Of two that have ended alike, the one that held the folder knows more.
     let (run, report) = ended.rev().max_by_key(|(_, report)| report.status).expect("one has ended");
@@ -35,4 +38,17 @@ pub fn main(args: Args, json: bool) -> Outcome {
         eprintln!("what it printed is in {}", desk.log_of(&run.id).display());
     }
     Ok(report.status.into())
+}
+
+/// Those of detached runs, which nobody has seen. A run that has joined repeats the other's.
+fn print_warnings(desk: &Desk, runs: &[Run]) {
+    let mut shown = HashSet::new();
+    for run in runs.iter().filter(|run| run.about.is_detached) {
+        let log = fs::read(desk.log_of(&run.id)).unwrap_or_default();
+        for line in String::from_utf8_lossy(&log).lines() {
+            if line.starts_with("warning: ") && shown.insert(line.to_owned()) {
+                eprintln!("{line}");
+            }
+        }
+    }
 }

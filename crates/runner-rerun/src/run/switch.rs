@@ -4,6 +4,8 @@
 //! The run is then replayed on the new tasks: one that is the same as before, and whose predecessors are done, gets
 //! its former state. All others are judged when their turn comes, as in any run.
 
+use std::sync::Arc;
+
 use ledger::files::Moment;
 use pipeline::{Overrides, Pipeline};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,7 +16,7 @@ use super::PipelineRun;
 use super::advance::{expand, learn_recorded_edges, link_ready, want_from};
 use crate::error::Error;
 use crate::migrate_journal::Migration;
-use crate::shape::{Shape, Shapes, without_items};
+use crate::shape::{Shape, Shapes};
 use crate::states::{State, States};
 use crate::targets::{Selection, Targets};
 use crate::temps::{Temps, note_reader_reopened};
@@ -31,6 +33,9 @@ pub enum Refusal {
     /// It has changed such a task, other than by giving it more to gather.
     #[error("`{0}` has changed")]
     Changed(String),
+    /// It may have done either, which cannot be told until some items are known.
+    #[error("`{0}` may have changed, as some items are not known yet")]
+    Unsure(String),
     /// It has changed a task whose command is running. That may be tried again later.
     #[error("`{0}` is running, and would gather other tasks")]
     UnderWay(String),
@@ -77,6 +82,7 @@ pub fn go_back(run: &mut PipelineRun, shelved: &mut Shelved, wishes: Wishes<'_>)
 
 /// The wanted tasks as they were before a switch.
 struct Former {
+    pipeline: Arc<Pipeline>,
     tasks: Vec<FormerTask>,
     /// Positions in `tasks`.
     by_key: FxHashMap<u64, usize>,
@@ -84,6 +90,9 @@ struct Former {
 
 struct FormerTask {
     index: TaskIndex,
+    /// That of its entry in the file.
+    position: usize,
+    is_stand_in: bool,
     key: u64,
     name: String,
     state: State,
@@ -104,6 +113,8 @@ impl Former {
                 let row = &workflow[index];
                 tasks.push(FormerTask {
                     index,
+                    position: workflow.position(index),
+                    is_stand_in: workflow.is_stand_in(index),
                     key: row.key,
                     name,
                     state,
@@ -113,24 +124,42 @@ impl Former {
             }
         }
         let by_key = tasks.iter().enumerate().map(|(at, task)| (task.key, at)).collect();
-        Self { tasks, by_key }
+        Self { pipeline: workflow.pipeline.clone(), tasks, by_key }
     }
 
     fn get(&self, key: u64) -> Option<&FormerTask> {
         self.by_key.get(&key).map(|&at| &self.tasks[at])
     }
 
-    /// Checks that a workflow has all these tasks, or will once its items are known.
+    /// Checks that a workflow has all these tasks, or will once its items are known. Where items are not known,
+    /// tasks cannot be compared, so all that they are made from must be the same.
     fn is_within(&self, workflow: &mut Workflow) -> Result<(), Refusal> {
         let indices = indices(workflow);
-        let unknown = Vec::from_iter(workflow.stand_ins().iter().map(|&it| without_items(workflow.spec(it))));
+        let pipeline = workflow.pipeline.clone();
+        let has_same_values =
+            pipeline.params == self.pipeline.params && pipeline.items == self.pipeline.items;
+        let stand_ins = workflow.stand_ins();
         let mut shapes = Shapes::default();
         for task in &self.tasks {
-            match indices.get(&task.key) {
-                Some(&now) if workflow.is_replaced(now) || shapes.of(workflow, now).extends(&task.shape) => {}
-                Some(_) => return Err(Refusal::Changed(task.name.clone())),
-                None if unknown.contains(&task.shape.entry) => {}
-                None => return Err(Refusal::Gone(task.name.clone())),
+            let entry = &self.pipeline.tasks[task.position];
+            let now = match indices.get(&task.key) {
+                Some(&now) => {
+                    let shape = shapes.of(workflow, now);
+                    if !task.is_stand_in && !task.shape.is_incomplete && !shape.is_incomplete {
+                        if shape.extends(&task.shape) {
+                            continue;
+                        }
+                        return Err(Refusal::Changed(task.name.clone()));
+                    }
+                    now
+                }
+                None => {
+                    let stand_in = stand_ins.iter().find(|&&it| workflow.spec(it).name == entry.name);
+                    *stand_in.ok_or_else(|| Refusal::Gone(task.name.clone()))?
+                }
+            };
+            if !has_same_values || pipeline.tasks[workflow.position(now)] != *entry {
+                return Err(Refusal::Unsure(task.name.clone()));
             }
         }
         Ok(())

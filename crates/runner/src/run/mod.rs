@@ -97,6 +97,7 @@ pub fn run(
         let has_targets = has_targets(&mut source.work, &options.selection.targets);
         let is_complete = summary.error.is_none() && source.work.is_complete();
         let ended = source.work.end(is_complete, signals.interrupts() > 0);
+        source.record_disturbed();
         summary.error = summary.error.or(ended.err().map(Error::from));
         (summary, has_targets)
     };

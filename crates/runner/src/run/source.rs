@@ -78,6 +78,17 @@ impl PipelineSource {
         }
     }
 
+    /// Notes the results whose shared inputs were found changed only as the run ended.
+    pub(super) fn record_disturbed(&mut self) {
+        if self.recorder.is_some() {
+            let mut tasks = Vec::from_iter(self.work.workflow().in_file_order());
+            tasks.retain(|&task| {
+                self.work.workspace().success(task).is_some_and(|it| it.disturbed_by.is_some())
+            });
+            self.record(&tasks);
+        }
+    }
+
     fn record(&mut self, tasks: &[TaskIndex]) {
         let seconds = |task| {
             let last = self.details.get(&task)?.attempts.last()?;

@@ -128,3 +128,66 @@ fn version_1_of_the_file_opens_and_a_torn_line_spoils_no_other() {
     folder.write(".hetsched/p.toml.results", "{\"version\": 2, \"row\": 1}");
     folder.call("results", &[]).exits(2).says("a later hetsched has written it");
 }
+
+#[test]
+fn a_trial_whose_script_is_edited_keeps_its_score_and_wait_warns() {
+    let folder = steering::Sweep(Folder::new(r#"{ name = "t", metrics = ["m.json"], run = "sh train.sh" }"#));
+    let score = |score: u32| format!(r#"echo '{{"val": {{"score": {score}}}}}' > m.json"#);
+    folder.write(
+        "train.sh",
+        &format!("echo $$ > pid-t; until [ -d open ]; do sleep 0.02; done; {}", score(99)),
+    );
+    folder.run(&["--detach"]).exits(0);
+    folder.await_start("t");
+    folder.write("new", &score(50));
+    fs::rename(folder.path("new"), folder.path("train.sh")).unwrap();
+    folder.open("open");
+    folder.call("wait", &[]).exits(0).says("`train.sh` changed while `t` ran");
+    folder.run(&[]).exits(0);
+    assert_eq!(scores(&folder, &[]), "50* 99-");
+    let errors = Vec::from_iter(rows(&folder, &[]).iter().map(|row| row["error"].clone()));
+    assert_eq!(errors, [json!("train.sh changed while it ran"), Value::Null]);
+}
+
+#[test]
+fn a_row_is_marked_if_its_shared_input_is_found_changed_only_as_the_run_ends() {
+    let folder = Folder::new(
+        r#"{ name = "a", inputs = ["data/"], metrics = ["a.json"], run = "cp data/x a.json" },
+           { name = "b", inputs = ["data/"], after = ["a"], metrics = ["b.json"], run = "cp data/x b.json" },
+           { name = "last", after = ["b"], run = "echo $$ > pid; until [ -d open ]; do sleep 0.02; done" }"#,
+    );
+    for at in 0..300 {
+        folder.write(&format!("data/{at}"), "");
+    }
+    folder.write("data/x", r#"{"x": 1}"#);
+    let run = folder.start(&[]);
+    folder.await_line("pid");
+    assert!(rows(&folder, &["b"])[0]["error"].is_null());
+    folder.write("data/x", r#"{"x": 22}"#);
+    fs::create_dir(folder.path("open")).unwrap();
+    run.wait().exits(0).says("changed while `b` ran");
+    let row = &rows(&folder, &["b"])[0];
+    assert_eq!(json!([row["metrics"]["x"], row["error"]]), json!([1, "data/x changed while it ran"]));
+}
+
+#[test]
+fn passwords_in_urls_and_secrets_among_metrics_are_hidden() {
+    let folder = Folder::with(
+        "params = { db = 'postgres://u:hush@x:1/y@z' }",
+        r#"{ name = "t", metrics = ["m.json"], env = { DB = "{params.db}" }, run = "cp in m.json" }"#,
+    );
+    folder.write("in", r#"{"api_token": "hush", "per_token": 2}"#);
+    folder.run(&[]).exits(0);
+    let row = &rows(&folder, &[])[0];
+    assert_eq!(row["params"]["db"], "postgres://u:(hidden)@x:1/y@z");
+    assert_eq!(row["metrics"], json!({"api_token": "(hidden)", "per_token": 2}));
+}
+
+#[test]
+fn rows_are_found_under_the_old_name_of_a_renamed_pipeline() {
+    let folder = sweep();
+    fs::rename(folder.path("p.toml"), folder.path("new.toml")).unwrap();
+    assert_eq!(rows(&folder, &[]).len(), 2);
+    folder.remove(".hetsched/p.toml.results");
+    folder.call("results", &[]).exits(2);
+}

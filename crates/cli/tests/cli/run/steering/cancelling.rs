@@ -66,3 +66,21 @@ fn a_task_is_cancelled_before_its_item_is_known_and_an_optional_gather_goes_on()
     assert_eq!([ran.with("cancelled"), ran.with("succeeded")], ["t-a", "split t-b all"]);
     assert_eq!(sweep.read("all"), "b\n");
 }
+
+#[test]
+fn a_waiting_run_s_task_is_not_passed_off_as_cancelled() {
+    let sweep = Sweep::new("a");
+    sweep.write(
+        "q.toml",
+        "tasks = [{ name = 'q', run = 'echo $$ > pid-q; until [ -d open ]; do sleep 0.02; done' }]",
+    );
+    let mut other = Command::new(env!("CARGO_BIN_EXE_hetsched"));
+    let first = Started::new(other.arg("run").arg(sweep.path("q.toml")).env("CUDA_VISIBLE_DEVICES", ""));
+    sweep.await_start("q");
+    let second = sweep.start(&["--detach"]).wait();
+    second.exits(0).says("waiting for");
+    sweep.call("cancel", &["t-a"]).exits(2).says("cannot be cancelled by name yet");
+    sweep.call("cancel", &[]).exits(0);
+    sweep.open("open");
+    first.wait().exits(0);
+}

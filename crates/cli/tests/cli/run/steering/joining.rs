@@ -215,3 +215,108 @@ fn a_task_that_has_failed_is_tried_again_and_an_added_one_may_be_restored() {
     assert_eq!(first.wait().exits(0).task("flaky")["attempts"], 3);
     assert_eq!(sweep.read("all"), "a\nb\n");
 }
+
+#[test]
+fn while_items_are_unknown_only_a_run_with_the_same_values_joins() {
+    let tasks = r#"{ name = "split", outputs = ["sh/"], run = "echo $$ > pid-split; until [ -d open ]; do sleep 0.02; done; echo 1 > sh/1" },
+        { name = "t-{item.x}-{item.n}", each = { match = "sh/{n}", grid = { x = "{params.xs}" } }, outputs = ["m/{item.x}-{item.n}"], run = "echo {item.x} >> starts; touch {outputs}" }"#;
+    let sweep = Sweep(Folder::with("params = { xs = ['a'] }", tasks));
+    let first = sweep.start(&[]);
+    sweep.await_start("split");
+    let same = sweep.start(&[]);
+    same.await_text("joined");
+    let other = sweep.start(&["--set", "xs=[c]"]);
+    other.await_text("some items are not known yet");
+    sweep.open("open");
+    assert_eq!(first.wait().exits(0).with("succeeded"), "split t-a-1");
+    same.wait().exits(0);
+    other.wait().exits(0);
+    assert_eq!(sweep.starts(), "a c");
+}
+
+#[test]
+fn a_gather_may_get_more_but_no_other_parameter_or_field() {
+    let tasks = r#"{ name = "t-{item.x}", each = { csv = "rows.csv" }, outputs = ["out/{item.x}"], cores = 0, resources = { any = 1 }, run = """
+          echo $$ > pid-{item.x}; until [ -d open ]; do sleep 0.02; done; touch {outputs}""" },
+        { name = "all", inputs = ["out/{item.x}"], outputs = ["all"], run = "echo {params.top} {item.y} | tee all >> starts" }"#;
+    for (rows, top, said, gathered) in [
+        ("a,p\nb,q", "top=1", "joined", "1 p q\n"),
+        ("a,p\nb,q", "top=5", "`all` has changed", "1 p\n5 p q\n"),
+        ("a,q\nb,p", "top=1", "`all` has changed", "1 p\n1 q p\n"),
+    ] {
+        let sweep = Sweep(Folder::with(&format!("{ROOM}\nparams = {{ top = 1 }}"), tasks));
+        sweep.write("rows.csv", "x,y\na,p\n");
+        let first = sweep.start(&[]);
+        sweep.await_start("a");
+        sweep.write("rows.csv", &format!("x,y\n{rows}\n"));
+        let second = sweep.start(&["--set", top]);
+        second.await_text(said);
+        sweep.open("open");
+        first.wait().exits(0);
+        second.wait().exits(0);
+        assert_eq!(sweep.read("starts"), gathered);
+    }
+}
+
+#[test]
+fn a_run_that_leaves_takes_back_even_the_trials_that_have_ended() {
+    let (sweep, first) = running();
+    let second = sweep.start(&["--set", "values=[a, b]"]);
+    sweep.await_start("b");
+    sweep.open("open-c");
+    let third = sweep.start(&["--set", "values=[a, b, c]"]);
+    eventually("c to end", || sweep.call("status", &["--set", "values=[c]"]).with("up_to_date") == "t-c");
+    third.signal(Signal::SIGTERM);
+    third.wait().exits(130);
+    sweep.open("open");
+    first.wait().exits(0);
+    second.wait().exits(0);
+    assert_eq!(sweep.read("all"), "a\nb\n");
+}
+
+#[test]
+fn a_run_with_another_umask_waits_so_that_its_files_stay_private() {
+    use std::os::unix::fs::PermissionsExt;
+    let sweep = Sweep::new("a");
+    let start = |umask: &str, values: &str| {
+        let run = sweep.command("run", &["--set", values]);
+        let mut shell = Command::new("sh");
+        shell.args(["-c", r#"umask $0; exec "$@""#, umask]).arg(run.get_program()).args(run.get_args());
+        Started::new(shell.env("CUDA_VISIBLE_DEVICES", "").env_remove("HETSCHED_CACHE"))
+    };
+    let first = start("022", "values=[a]");
+    sweep.await_start("a");
+    let second = start("077", "values=[a, b]");
+    second.await_text("its umask is 022, not 077");
+    sweep.open("open");
+    first.wait().exits(0);
+    second.wait().exits(0);
+    assert_eq!(fs::metadata(sweep.path("out/b")).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn an_added_trial_that_fails_does_not_cost_the_first_run_its_gather() {
+    for targets in [&["t-bad"][..], &[]] {
+        let (sweep, first) = running();
+        sweep.open("open-bad");
+        let second = sweep.start(&[&["--set", "values=[a, bad]"], targets].concat());
+        second.await_text("failed: t-bad");
+        sweep.open("open");
+        assert_eq!(second.wait().exits(1).with("failed"), "t-bad");
+        assert_eq!(first.wait().exits(0).with("succeeded"), "t-a all");
+        assert_eq!(sweep.read("all"), "a\n");
+    }
+}
+
+#[test]
+fn those_who_ask_a_suspended_run_say_so_and_are_answered_when_it_goes_on() {
+    let (sweep, first) = running();
+    first.signal(Signal::SIGSTOP);
+    let cancel = Started::new(&mut sweep.command("cancel", &["all"]));
+    sweep.run(&["--detach", "t-a"]).exits(0).says("busy or suspended");
+    cancel.await_text("has yet to answer");
+    first.signal(Signal::SIGCONT);
+    cancel.wait().exits(0);
+    sweep.open("open");
+    assert_eq!(first.wait().exits(1).with("cancelled"), "all");
+}
