@@ -9,7 +9,6 @@ use crate::tasks::Tasks;
 /// How many names a notice lists.
 const NAMED: usize = 5;
 
-#[derive(Default)]
 pub(crate) struct Cancels {
     /// Those whose commands have yet to end, each with the names of its tasks.
     unanswered: Vec<(Caller, Vec<String>)>,
@@ -20,6 +19,11 @@ pub(crate) struct Cancels {
 }
 
 impl Cancels {
+    /// The tasks with these names are cancelled before any begins.
+    pub fn new(standing: Vec<String>) -> Self {
+        Self { unanswered: Vec::new(), standing, known: 0 }
+    }
+
     pub fn begin(&mut self, tasks: &mut Tasks<'_>, targets: Vec<String>, mut caller: Caller) {
         let chosen =
             if targets.is_empty() { Ok(tasks.work().open_tasks()) } else { self.choose(tasks, &targets) };

@@ -45,6 +45,8 @@ struct Guest {
     has_left: bool,
     /// Whether a task that it added has failed.
     has_failed: bool,
+    /// The tasks that it knows to be cancelled.
+    cancelled: Option<Vec<String>>,
 }
 
 impl<'a> Guests<'a> {
@@ -162,8 +164,10 @@ impl<'a> Guests<'a> {
             former: Some(former),
             has_left: false,
             has_failed: false,
+            cancelled: None,
         };
         guest.needed(tasks);
+        guest.tell_cancelled(tasks);
         guest.pass_on(&feed.present());
         self.joined.push(guest);
         Ok(())
@@ -200,6 +204,7 @@ impl<'a> Guests<'a> {
             return;
         }
         for guest in self.joined.iter_mut().filter(|guest| !guest.has_left && guest.caller.is_some()) {
+            guest.tell_cancelled(tasks);
             if !guest.is_waiting(tasks) {
                 guest.conclude(tasks, model, self.steering);
             }
@@ -301,6 +306,19 @@ impl Guest {
             }
         }
         caller.flush();
+    }
+
+    fn tell_cancelled(&mut self, tasks: &Tasks<'_>) {
+        let workflow = tasks.source.work.workflow();
+        let cancelled = workflow.tasks().filter(|&task| tasks.state(task) == State::Cancelled);
+        let names = Vec::from_iter(cancelled.map(|task| tasks.name(task).to_owned()));
+        if self.cancelled.as_ref() != Some(&names)
+            && let Some(caller) = &mut self.caller
+        {
+            caller.answer(&Answer::CancelledSoFar(names.clone()));
+            caller.flush();
+            self.cancelled = Some(names);
+        }
     }
 
     fn last_answer(&mut self, answer: &Answer) {

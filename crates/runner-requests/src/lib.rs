@@ -50,7 +50,7 @@ impl Helm for Steering<'_> {
             steering: *self,
             feed: &feed,
             watchers: Vec::new(),
-            cancels: Cancels::default(),
+            cancels: Cancels::new(self.presence.cancelled.take()),
             guests: Guests::new(options, *self),
             next_look: Instant::now(),
         };

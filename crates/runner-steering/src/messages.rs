@@ -64,6 +64,8 @@ pub enum Answer {
     Cancelled(Vec<String>),
     /// It has taken in so many tasks. Updates follow, and then a report, unless it declines after all.
     Joined(usize),
+    /// These tasks are cancelled now, and are to stay so if the second run has to go on alone.
+    CancelledSoFar(Vec<String>),
     /// It may yet take them in, but not while this holds.
     Later(String),
     /// The second run must see to its targets itself, for this reason.

@@ -18,6 +18,8 @@ use crate::{lines, os};
 pub struct Presence {
     /// The [`umask`](crate::umask) that its commands get.
     pub umask: String,
+    /// The tasks that were cancelled in a run that it had joined.
+    pub cancelled: RefCell<Vec<String>>,
     pub(crate) desk: Desk,
     pub(crate) id: String,
     folder: PathBuf,
@@ -42,6 +44,7 @@ impl Presence {
         written.map_err(Error::at(&folder))?;
         Ok(Self {
             umask: os::umask(),
+            cancelled: RefCell::default(),
             desk: desk.clone(),
             id,
             folder,

@@ -137,6 +137,11 @@ impl Waiter<'_> {
                             Phase::Joined(run.id.clone()),
                         );
                     }
+                    Answer::CancelledSoFar(tasks) => {
+                        if let Some(presence) = self.presence {
+                            presence.cancelled.replace(tasks);
+                        }
+                    }
                     Answer::Later(why) => self.wait_for(format!("{run}: {why}")),
                     Answer::Declined(why) => {
                         self.wait_for(format!("{run} to end: {why}"));

@@ -84,3 +84,20 @@ fn a_waiting_run_s_task_is_not_passed_off_as_cancelled() {
     sweep.open("open");
     first.wait().exits(0);
 }
+
+#[test]
+fn a_cancelled_task_stays_so_when_the_first_run_is_killed_and_the_second_goes_on() {
+    let sweep = Sweep::new("a c d");
+    let first = sweep.start(&[]);
+    sweep.await_start("c");
+    sweep.await_start("d");
+    sweep.call("cancel", &["t-c"]).exits(0);
+    let second = sweep.start(&["--set", "values=[a, b, c, d]"]);
+    sweep.await_start("b");
+    sweep.call("cancel", &["t-d"]).exits(0);
+    first.signal(Signal::SIGKILL);
+    first.wait();
+    sweep.open("open");
+    assert_eq!(second.wait().exits(1).with("cancelled"), "t-c t-d");
+    assert_eq!(sweep.starts().matches(['c', 'd']).count(), 2);
+}
