@@ -38,7 +38,7 @@ fn a_commands_children_count_and_history_and_the_report_show_what_was_measured()
     assert_eq!(history["types"][0]["gpu_busy"], ran.task("t")["gpu_busy"]);
     assert!(server.start(&["history", "p.toml"]).output().contains("250 MiB"));
     let page = server.folder.read("page.html");
-    assert!(page.split_once("GPU use</h2>").unwrap().1.contains(">250 MiB<"));
+    assert!(page.split_once("GPU use</h2>").unwrap().1.contains(">250\u{a0}MiB<"));
 }
 
 #[test]
@@ -197,5 +197,5 @@ fn auto_makes_a_plain_command_a_gpus_and_is_only_for_gpus() {
     server.folder.describe("{name='t', memory={gpu='auto'}, run='true'}");
     assert_eq!(server.run().exits(0).task("t")["device"], "gpu0");
     server.folder.describe("{name='t', memory='auto', run='true'}");
-    server.run().exits(2).says("only a GPU's memory can be");
+    server.run().exits(2).says("and `memory` on a GPU can be");
 }

@@ -64,7 +64,7 @@ fn a_watcher_sees_what_runs_already_and_its_last_line_and_stops_nothing() {
     sweep.await_start("a");
     let [first, second] = [(); 2].map(|()| Started::new(&mut sweep.command("status", &["--watch"])));
     first.await_text("t-a | epoch of a");
-    first.signal(Signal::SIGINT);
+    first.signal(Signal::SIGTERM);
     first.wait();
     second.await_text("start t-a");
     sweep.open("open");
