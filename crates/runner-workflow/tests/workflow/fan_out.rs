@@ -165,7 +165,7 @@ fn mistakes_in_items_and_parameters_name_the_file_the_row_and_the_nearest_name()
         ("{name='t', each={grid={a={from=1, to=9999}, b={from=1, to=9999}}}}", "the limit is 20 million"),
         ("{name='t', each={csv='s.csv'}, outputs=['{sample}']}", "did you mean {item.sample}?"),
         ("{name='t', outputs=['.']}", "holds the pipeline file"),
-        ("{name='t', resources={net=1}}", "gives a limit for `net`"),
+        ("{name='t', resources={net=1}, run='true'}", "gives a limit for `net`"),
     ];
     for (tasks, message) in cases {
         let error = expand(&[SHEET, "e.csv:a,b\n1,2\n3,\n"], tasks).unwrap_err();
