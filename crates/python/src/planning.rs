@@ -172,6 +172,12 @@ impl Plan {
             .collect()
     }
 
+    /// The cores of each of those.
+    fn cores(&self) -> Vec<u32> {
+        let Planned { problem, plan, .. } = &*self.0;
+        problem.tasks().zip(plan.placements()).map(|(task, at)| at.needs(problem, task).cores).collect()
+    }
+
     fn json(&self, py: Python<'_>) -> PyResult<String> {
         self.with_bound(py, |problem, plan| serde_json::to_string(&plan.named(problem)).map_err(bad_input))
     }

@@ -45,6 +45,16 @@ def test_every_form_of_a_graph_gets_the_plan_of_the_command(algorithm):
         assert hetsched.check(form, plan, devices=3, bandwidth=2) == []
 
 
+def test_chosen_cores_are_in_the_rows_and_pass_the_check():
+    problem = {
+        "devices": [{"name": "big", "cores": 8}],
+        "tasks": [{"name": "t", "cost": 8, "cores": "auto", "serial": 0}],
+    }
+    plan = hetsched.plan(problem)
+    assert plan.rows() == [{"name": "t", "device": "big", "start": 0, "end": 1, "cores": 8}]
+    assert hetsched.check(problem, plan) == []
+
+
 def test_arrays_may_have_any_layout_and_no_edges():
     costs = np.asfortranarray([[1, 9], [9, 2], [np.inf, 3]], dtype=">f4")
     assert [task.device for task in hetsched.plan((costs, [])).tasks] == ["d0", "d1", "d1"]

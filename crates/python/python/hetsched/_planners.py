@@ -61,6 +61,7 @@ class GraphPlan:
         self.algorithm, self.makespan = plan.algorithm, plan.makespan
         self.lower_bound, self.is_optimal = plan.lower_bound, plan.is_optimal
         self.tasks, self.json, self.svg = plan.tasks, plan.json, plan.svg
+        self.cores = plan.cores
 
     def html(self) -> str:
         stored = json.loads(self.json())
@@ -124,6 +125,9 @@ class PipelinePlan:
 
     def tasks(self) -> list[tuple[str, str, float, float]]:
         return [(task["name"], task["device"], task["start"], task["end"]) for task in self._stored["tasks"]]
+
+    def cores(self) -> list[int]:
+        return [task["cores"] for task in self._stored["tasks"]]
 
     def json(self) -> str:
         return json.dumps(self._stored)

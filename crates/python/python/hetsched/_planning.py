@@ -57,8 +57,8 @@ class Plan:
         return list(map(PlannedTask._make, self._planned.tasks()))
 
     def rows(self) -> list[dict[str, Any]]:
-        """The tasks as dicts, for `pandas.DataFrame`."""
-        return [task._asdict() for task in self.tasks]
+        """The tasks as dicts, with their `cores` too, for `pandas.DataFrame`."""
+        return [{**task._asdict(), "cores": cores} for task, cores in zip(self.tasks, self._planned.cores())]
 
     def save(self, path: FilePath) -> None:
         """Writes the report (`.html`), the Gantt chart (`.svg`) or the plan itself (`.json`)."""
