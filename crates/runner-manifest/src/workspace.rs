@@ -169,9 +169,22 @@ impl Workspace {
     /// Whether a file that a task reads without saying so joins its manifest. Its own outputs do not, and nor
     /// do those of a task that comes after it: a first run would not have them.
     pub fn counts_as_read(&mut self, task: TaskIndex, path: PathId, file: FileId) -> bool {
-        self.writer(file).is_none_or(|writer| self.follows(task, writer))
+        let comes_first = match self.writer(file) {
+            None => true,
+            Some(writer) if writer == task => false,
+            Some(writer) => self.follows(task, writer) || self.follows_a_link_on(task, path),
+        };
+        comes_first
             && !self.ignores_path(task, self.workflow.files.text(path))
             && !self.workflow.disk().inputs(task).is_read_by_key(file)
+    }
+
+    /// Whether a task follows one that makes a link on this path. While such a link is missing, its target is
+    /// unknown, so the task may have no edge from the target's writer.
+    fn follows_a_link_on(&mut self, task: TaskIndex, path: PathId) -> bool {
+        let mut links = Vec::new();
+        self.workflow.files.follow(path, &mut links);
+        links.into_iter().filter_map(|link| self.writer(link)).any(|writer| self.follows(task, writer))
     }
 
     /// An absolute path of the project as a manifest has it, so that it does not matter where the project lies.

@@ -187,8 +187,9 @@ fn a_command_whose_writer_had_to_be_stopped_is_no_success() {
 #[test]
 fn what_ignores_the_request_to_end_is_killed_after_the_grace() {
     let mut scene = Scene::new();
-    let command =
-        scene.bash("trap '' TERM; timeout 500 sh -c 'trap \"\" TERM; echo $$ > pid; exec sleep 500' & wait");
+    let command = scene.bash(
+        "trap '' TERM; timeout 500 sh -c 'trap \"\" TERM; echo $$ > pid; exec sleep 500' & wait; sleep 500",
+    );
     let id = scene.supervisor.start(command.grace(Duration::from_millis(100))).unwrap();
     let pid = scene.await_line("pid");
     scene.supervisor.stop(id, Stop::Ask);

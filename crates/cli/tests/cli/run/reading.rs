@@ -182,6 +182,23 @@ fn so_is_one_that_is_undone_after_a_kill_and_then_no_other_task_runs_again() {
 }
 
 #[test]
+fn a_result_that_read_through_another_task_s_link_is_not_restored_once_the_target_differs() {
+    let folder = Folder::new(
+        "{name='copy', inputs=['source'], outputs=['copy'], run='cp source copy'},
+         {name='link', inputs=['copy'], outputs=['link'], run='ln -s copy link'},
+         {name='reader', outputs=['read'], run='sh read.sh > read'}",
+    );
+    folder.write("read.sh", "cat link || true");
+    let shared = tempfile::tempdir().unwrap();
+    for text in ["old", "new"] {
+        folder.write("source", text);
+        folder.run(&["--cache", shared.path().to_str().unwrap()]).exits(0);
+        assert_eq!(folder.read("read"), text);
+        ["copy", "link", "read"].into_iter().for_each(|output| folder.remove(output));
+    }
+}
+
+#[test]
 fn a_new_name_counts_for_a_pattern_that_stands_in_no_script() {
     let folder = Folder::new("{name='t', outputs=['r/o'], run='cat *.csv $(cat pattern.list) > r/o'}");
     folder.write("pattern.list", "*.dat");

@@ -89,6 +89,10 @@ pub fn run_target(world: &mut World, random: &mut Rng) -> Verdict {
 
 pub fn clean(world: &mut World, _: &mut Rng) -> Verdict {
     world.may_miss = true;
+    // The user asks for an output in place to go, even if its item has gone.
+    let mut precious = std::mem::take(&mut world.precious);
+    precious.retain(|it| it.until.as_ref().is_none_or(|gone| !world.path(gone).is_file()));
+    world.precious = precious;
     world.call("clean", &[]).map(drop)
 }
 
