@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use affinity::{Pinning, Policy, Topology};
 use anyhow::Result;
-use bench_support::{Row, Sample, method, missing};
+use bench_support::{Row, Sample, missing};
 
 const ROUNDS: usize = 9;
 const WAKES: usize = 1000;
@@ -16,14 +16,6 @@ const PAUSE: Duration = Duration::from_micros(200);
 
 fn main() -> Result<()> {
     let filter = std::env::args().nth(1).unwrap_or_default();
-    method(format!(
-        "One thread sends the time down a channel to another, asleep in the kernel, and then blocks for the \
-         reply. The latency runs from just before the send to the sleeper's first instruction. Ours is pinned \
-         and the peer is the same code left to Linux. `apart` pins the threads to two cores and `together` to \
-         one CPU. `busy` adds an unpinned spinning thread per CPU. Each figure is the median, over {ROUNDS} \
-         interleaved rounds, of that round's median or 99th percentile of {WAKES} wake-ups. There is no target: \
-         pinning is for cache and memory locality, and this shows what it costs or saves."
-    ));
     let machine = Topology::discover()?;
     let cores = Policy::PhysicalCores.order(&machine)?;
     let placements =

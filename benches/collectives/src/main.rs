@@ -14,7 +14,7 @@ mod rank;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
-use bench_support::{Row, Sample, method, missing};
+use bench_support::{Row, Sample, missing};
 use topo::{CpuSet, Topology};
 
 use case::Collective::{Allreduce, Barrier, Bcast, Reduce};
@@ -41,7 +41,6 @@ fn main() -> Result<()> {
     if filter == "--compare" {
         return compare_results();
     }
-    method(include_str!("method.md"));
     crossings::report(&filter)?;
 
     let topology = Topology::discover()?;

@@ -6,7 +6,6 @@ mod simulated;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use bench_support::method;
 use bench_support::workspace::release_binary;
 use clap::Parser;
 
@@ -34,7 +33,6 @@ struct Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     if real::CASES.iter().any(|case| case.contains(&args.filter)) {
-        method(include_str!("real.md").trim_end());
         let hetsched = args.hetsched.map_or_else(release_binary, |path| Ok(path.canonicalize()?))?;
         real::measure(&hetsched, args.scale, args.rounds as usize)?;
     }

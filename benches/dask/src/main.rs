@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use bench_support::{Row, interleave, method, missing, peers, seconds, workspace};
+use bench_support::{Row, interleave, missing, peers, seconds, workspace};
 use heft::Ranks;
 use serde_json::{Value, json};
 use taskgraph::{Device, Graph, Problem};
@@ -26,7 +26,6 @@ const BOUND: f64 = 3.0;
 fn main() -> Result<()> {
     let filter = std::env::args().nth(1).unwrap_or_default();
     let wanted = |case: &str| case.contains(&filter);
-    method(include_str!("method.md"));
     let workflows = WORKFLOWS.map(|name| (format!("workflow/{name}"), name));
     let workflows: Vec<_> = workflows.iter().filter(|(case, _)| wanted(case)).collect();
     if wanted("trivial") || !workflows.is_empty() {

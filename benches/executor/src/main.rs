@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bench_support::{Row, interleave, method, missing};
+use bench_support::{Row, interleave, missing};
 
 use crate::native::{Conversation, Helper};
 use crate::rust::{Ours, Rayon};
@@ -112,7 +112,6 @@ fn main() -> Result<()> {
         return native::bundle(std::env::args().nth(2).context("name the folder")?.as_ref());
     }
     let workers = executor::Executor::new()?.workers();
-    method(include_str!("method.md").replace("{workers}", &workers.to_string()));
     let compiled = |name| Some((name, native::compile(name).inspect_err(|why| missing(name, why)).ok()?));
     let peers = LazyCell::new(|| Vec::from_iter(native::NAMES.into_iter().filter_map(compiled)));
     let pace = work::steps_per_microsecond();

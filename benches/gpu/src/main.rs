@@ -22,29 +22,9 @@ mod sweep;
 mod tiles;
 
 use anyhow::{Context, Result, ensure};
-use bench_support::{Row, method, missing};
+use bench_support::{Row, missing, setup};
 use cudarc::driver::CudaContext;
 use device_select::cuda::CudaDevice;
-
-const METHOD: &str = "\
-Each figure is the median of interleaved runs on the first GPU, and every run's results are checked.
-
-- `fork`: each thread forks 4 streams, launches a short kernel on each and joins, and waits after every 8 forks. \
-The peer hands out 32 shared streams by an atomic counter, and makes the same driver calls.
-- `overhead`: 16,000 one-step kernels as tasks of a built graph, in one chain or 16, with the copies in and out. \
-The peer launches them from a loop, through cudarc, on one stream.
-- `jacobi`: the example's graph in `repeat`, without replay: 8 sweeps over 64 million cells, then a residual that the host reads. \
-The peer launches the same kernels from a loop.
-- `replay`: runs of a chain of 1,000 one-step kernels, against a captured graph that is launched and waited for.
-- `copy`: a handle of 256 MiB to the GPU and back, against two plain copies of pinned memory.
-- `cholesky`: the example's graph, from pinned memory to pinned memory, after runs in which it learns its costs. \
-The peer is the faster of the same graph on the CPUs, and on the GPU. Diagonal tiles go to cuSOLVER, or to a CPU \
-where that is missing.
-- `sweep`: `hetsched map --gpu` from no history, against 1 to 8 jobs at a time, as far as they fit; each is run once. \
-`launches` is 16 processes that pause for 3 ms after each short kernel, and `compute` is 12 that never pause and hold a \
-quarter of the card's memory.
-
-CUDASTF uses its stream back end. It is a program of its own, whose runs follow ours and are not interleaved.";
 
 struct Scale {
     warm_up: usize,
@@ -108,7 +88,6 @@ fn main() -> Result<()> {
         (Ok(gpu), _) => gpu,
         (Err(why), "--probe" | "--check") => return Err(why.context("no GPU")),
         (Err(why), _) => {
-            method(METHOD);
             missing("a GPU", why);
             return Ok(());
         }
@@ -116,7 +95,7 @@ fn main() -> Result<()> {
     let scale = if checking { &TINY } else { &FULL };
     if !checking {
         let queues = std::env::var("CUDA_DEVICE_MAX_CONNECTIONS").unwrap_or("unset".into());
-        method(format!("{METHOD}\n\nGPU: {}; `CUDA_DEVICE_MAX_CONNECTIONS` is {queues}.", gpu.name()));
+        setup(format!("GPU: {}; `CUDA_DEVICE_MAX_CONNECTIONS` is {queues}.", gpu.name()));
     }
 
     let context = &CudaContext::new(gpu.ordinal())?;

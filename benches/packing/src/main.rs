@@ -1,9 +1,8 @@
 //! The packing policy against fixed numbers of jobs per card, on simulated cards.
 
 use bench_packing::{Simulated, Sweep, TARGET_TO_BEST_FIXED, TARGET_TO_ONE_PER_CARD, sweeps};
-use bench_support::{Row, method};
+use bench_support::Row;
 
-const METHOD: &str = include_str!("method.md");
 const SEEDS: u64 = 9;
 const JOBS_PER_CARD: [usize; 3] = [12, 48, 200];
 
@@ -55,7 +54,6 @@ fn print(case: &str, mut trials: Vec<Trial>) {
 
 fn main() {
     let filter = std::env::args().nth(1).unwrap_or_default();
-    method(METHOD.trim_end());
     for jobs in JOBS_PER_CARD {
         let seeded = Vec::from_iter((0..SEEDS).map(|seed| sweeps(jobs, seed)));
         for (at, (name, _)) in seeded[0].iter().enumerate() {

@@ -11,15 +11,6 @@ use crate::project::Project;
 use crate::tool::{ITEMS, Tool, printed};
 use crate::{Suite, build, compare, remove};
 
-pub const METHOD: &str = "\
-- `map`: the same 2,000 commands as in `trivial`, with the items on standard input. xargs starts one command for each.
-- `map/pipe`: `--pipe wc -l` over 30 million numbered lines, in blocks of 1 MiB, or of 10 MiB in `map/pipe/10M`. \
-In `map/pipe/back`, `cat` gives each block back, in order.
-- `map/keep-order`: 200 items sleep for heavy-tailed times, eight at a time, and print in order. hetsched has learned \
-nothing of them.
-- `map/memory`: the peak while `-X` passes on those 30 million lines. In `map/memory/waiting`, they pass through \
-`--pipe -k` and all wait for the first block.";
-
 const ROUNDS: usize = 5;
 const COMMANDS: usize = 2000;
 const LINES: usize = 30_000_000;

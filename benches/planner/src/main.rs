@@ -9,26 +9,9 @@ use anyhow::{Context, Result, ensure};
 use bench_planner::peers::Peer;
 use bench_planner::{BY_SPEED, WORKLOADS, Workload};
 use bench_support::workspace::output;
-use bench_support::{Row, interleave, method, missing, seconds};
+use bench_support::{Row, interleave, missing, seconds};
 use heft::{Best, Heft, Ranks, Replan};
 use taskgraph::{DeviceId, Placement, Problem, Scheduler};
-
-const METHOD: &str = "\
-Seeded graphs with 3 edges a task on 8 devices, each task with its own cost on each device. `layered` has layers of \
-100 tasks and `wide` has 4 layers. `many-core` devices have 16 cores and their tasks need 1 to 8; with `-memory`, \
-each task also holds up to 40% of its device's memory. Times are for planning a problem that is already in memory, \
-ranking included. `heft` and `saga` rows time the first call in a new process, at 100,000 tasks unless they say \
-otherwise.
-
-The outside peer is the HEFT of SAGA 2.0.2, in Python. It needs devices that differ only in speed, and gets 2,000 tasks.
-
-The two baselines are our own code. `linear-scan` is the tests' oracle, which gives the identical plan by scanning \
-each device from time zero; it runs once. `append` ranks, sorts and puts each task at the end of its best device, \
-with no gap search and no thought of cores.
-
-`scaling` sets 1,000,000 tasks beside 100,000: for `heft`, which is exact; for the HEFT of `best` and `run`, whose gap \
-search is bounded; and for `best` as a whole. `best` rows set the default search, lower bound included, beside HEFT at \
-1,000,000. The memory of a million tasks is in the `reading` suite.";
 
 const TASKS: usize = 100_000;
 const SAGA_TASKS: usize = 2000;
@@ -50,7 +33,6 @@ fn main() -> Result<()> {
         println!("{}", time?);
         return Ok(());
     }
-    method(METHOD);
     let filter = arguments.first().map_or("", String::as_str);
     let comparisons: [(&str, &[Workload], Comparison); 4] = [
         ("saga", &BY_SPEED, beside_saga),

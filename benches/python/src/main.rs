@@ -7,17 +7,9 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use bench_support::workspace::{release_binary, root, run};
-use bench_support::{Row, interleave, method, missing, peers, seconds};
+use bench_support::{Row, interleave, missing, peers, seconds};
 use hetsched::heft::{Best, Heft};
 use hetsched::taskgraph::{Graph, Link, Machine, Problem, Scheduler, TaskId};
-
-const METHOD: &str = "\
-A seeded graph in layers of 100 tasks, each following three in the layer above, is planned for 8 identical devices. Each \
-time is that of one call, from the graph in memory to a plan, in a process that has made the call before.
-
-- `arrays`: `hetsched.plan` on NumPy arrays of 100,000 tasks. The peer is Rust code that builds the same `Graph` and \
-`Problem` from vectors and calls the same planner. The two plans must be equally long.
-- `networkx`: `hetsched.plan` on a `DiGraph` of 1,000 tasks. The peer is SAGA's `TaskGraph.from_nx` and `HeftScheduler`.";
 
 const DEVICES: usize = 8;
 const LAYER: usize = 100;
@@ -25,7 +17,6 @@ const SAGA: &str = "anrg-saga==2.0.2";
 
 fn main() -> Result<()> {
     let filter = std::env::args().nth(1).unwrap_or_default();
-    method(METHOD);
     let Ok(environment) = peers::pip("saga", &[SAGA, "maturin"]).inspect_err(|error| missing("SAGA", error))
     else {
         return Ok(());

@@ -8,28 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use bench_planner::peers::Peer;
 use bench_support::workspace::{cases, json_lines};
-use bench_support::{Row, Sample, method, missing};
+use bench_support::{Row, Sample, missing};
 use heft::Best;
 use serde::Deserialize;
 use taskgraph::{Options, Plan, Problem, Scheduler};
-
-const METHOD: &str = "\
-`best` on every core, once for each of 3 seeds, with a budget of 200 ms, or 1 s for published problems. `default` is the fixed \
-amount of work done without a budget. Means are geometric, except for the gap to the bound, and every plan passes the \
-checker, the peers' too.
-
-`optimal` is 48 problems of 10 to 18 tasks with known optima: plain, with heavy links, with many-core tasks and with \
-tight memory. `workflows` is five WfCommons workflows of 64 to 164 tasks, on 4 or 8 devices of unequal speed and at \
-three bandwidths; `heft or saga` is the better of HEFT and SAGA's best heuristic, as recorded with the cases. \
-`job-shop` is 20 flexible job shops by Brandimarte, by Dauzère-Pérès and Paulli, and by Chambers and Barnes, with the \
-best makespans listed in SchedulingLab/fjsp-instances; later papers have lowered a few. `published` is five families \
-of 12 problems, with the best makespans listed in PyJobShop/Experiments: hybrid flow shops (`stages`), PSPLIB's classes \
-with the scarcest resources, Taillard's job shops, and unrelated parallel machines. These cases are not in this \
-repository: `HETSCHED_CASES` names their folder. `cores` is 16 generated problems of 7 to 10 tasks with ranges of cores. \
-The search was tuned on all but `optimal`.
-
-Two peers run once in the suite. `saga` is the best plan of eight heuristics of SAGA 2.0.2. `cp-sat` is OR-Tools 9.15 with \
-eight workers or one for each core, and HEFT's plan as a hint. It gets three times our budget, and 10 s for `cores`.";
 
 const SEEDS: u64 = 3;
 /// CP-SAT's time, as a multiple of ours.
@@ -121,8 +103,6 @@ struct Set {
 }
 
 fn main() -> Result<()> {
-    method(METHOD);
-    method(wrong_costs::METHOD);
     let folder = match cases() {
         Ok(folder) => folder,
         Err(error) => {

@@ -7,19 +7,10 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use bench_support::{Row, Sample, method, workspace};
+use bench_support::{Row, Sample, workspace};
 use taskgraph::{Link, Machine};
 
 use crate::files::{DEVICES, Workload};
-
-const METHOD: &str = "\
-One seeded graph with 3 edges a task is written in each format, then read and validated in a new \
-process, from the page cache. Each figure is the median of 3 interleaved runs. `scaling` sets the time \
-per task at 1,000,000 tasks beside that at 100,000. The two matrix formats grow with the square of the \
-tasks, so theirs is the time per cell, at 3,162 and 1,000 tasks. `time` and `memory` set a whole read \
-beside `serde_json` building a `Value` from the same file, which makes no graph and checks nothing. \
-`json-by-device` has a cost for each of 8 devices, and `read-and-plan` is the peak memory of reading \
-it and planning it with HEFT.";
 
 const ROUNDS: usize = 3;
 const SPARSE: [&str; 8] = ["json", "json-by-device", "wfformat", "saga", "dax", "dot", "stg", "toml"];
@@ -31,7 +22,6 @@ fn main() -> Result<()> {
         return child(job, Path::new(file));
     }
     let filter = args.first().map_or("", String::as_str);
-    method(METHOD);
     for (formats, sizes, power) in [(&SPARSE[..], [100_000, 1_000_000], 1), (&DENSE[..], [1000, 3162], 2)] {
         let workloads = sizes.map(|tasks| (tasks, Workload::new(tasks)));
         let wanted = |format: &&&str| {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use bench_support::{Row, Sample, method, missing, peers, seconds, workspace};
+use bench_support::{Row, Sample, missing, peers, seconds, workspace};
 
 use crate::cluster::Cluster;
 use crate::workload::Workload;
@@ -21,7 +21,6 @@ const OUR_RUNS: usize = 3;
 
 fn main() -> Result<()> {
     let filter = std::env::args().nth(1).unwrap_or_default();
-    method(include_str!("method.md"));
     let folder = workspace::target().join("bench-slurm");
     let tools = || {
         Ok::<_, anyhow::Error>((

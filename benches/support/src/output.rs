@@ -6,8 +6,8 @@ use crate::Sample;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Line {
-    /// Markdown that says how the suite measures.
-    Method(String),
+    /// A fact about this run that the suite's README cannot state.
+    Setup(String),
     /// A comparison.
     Row(Row),
     /// What could not be measured, and why.
@@ -20,9 +20,9 @@ impl Line {
     }
 }
 
-/// Says, in Markdown, how the suite measures.
-pub fn method(text: impl Into<String>) {
-    Line::Method(text.into()).print();
+/// Reports, in a sentence, what is known only at run time, such as the peers' versions or the GPU's name.
+pub fn setup(text: impl Into<String>) {
+    Line::Setup(text.into()).print();
 }
 
 /// Reports a peer or device that is not here.

@@ -6,18 +6,10 @@ mod jacobi;
 mod overhead;
 
 use anyhow::{Context, Result};
-use bench_support::{Row, method, missing};
+use bench_support::{Row, missing, setup};
 use device_select::Device;
 
 use crate::by_hand::Gpu;
-
-const METHOD: &str = "\
-Each figure is the median of interleaved runs on one `wgpu::Device`, and the results are checked. The peer has its \
-pipelines and bind groups ready, and records all of a run's dispatches into one pass of one submission.
-
-- `jacobi`: a graph in `repeat`: 8 sweeps over a square plate, then a residual that the host reads. The plate stays on the \
-device. Its side is 5,760 on a GPU, and 1,024 on a software adapter.
-- `overhead/chain`: 16,000 one-step kernels as tasks of a built graph, with the copies in and out; 4,000 on a software adapter.";
 
 struct Scale {
     warm_up: usize,
@@ -37,7 +29,6 @@ fn main() -> Result<()> {
     let is_checking = argument == "--check";
     let Some(adapter) = device_select::wgpu::adapters().into_iter().next() else {
         anyhow::ensure!(!argument.starts_with("--"), "wgpu has no adapter");
-        method(METHOD);
         missing("a wgpu adapter", "there is none; Mesa's Vulkan driver gives one on any machine");
         return Ok(());
     };
@@ -49,7 +40,7 @@ fn main() -> Result<()> {
         return Ok(());
     }
     if !is_checking {
-        method(format!("{METHOD}\n\nAdapter: {name}; driver: {}.", adapter.info().driver_info));
+        setup(format!("Adapter: {name}; driver: {}.", adapter.info().driver_info));
     }
 
     let gpu = Gpu::new(adapter.adapter())?;

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use bench_support::{Row, Sample, method, missing, peers, workspace};
+use bench_support::{Row, Sample, missing, peers, workspace};
 
 use crate::study::{PIPELINE, SNAKEFILE, Study};
 
@@ -37,7 +37,6 @@ const CASES: [Case; 4] = [
 
 fn main() -> Result<()> {
     let filter = std::env::args().nth(1).unwrap_or_default();
-    method(include_str!("method.md"));
     if "length".contains(&filter) {
         compare_lengths()?;
     }

@@ -92,7 +92,7 @@ fn measure(suite: &str, filter: Option<&str>) -> Result<Results> {
     let mut results = Results { hardware: results::hardware()?, ..Results::default() };
     for line in BufReader::new(child.stdout.take().context("no pipe")?).lines() {
         match serde_json::from_str(&line?)? {
-            Line::Method(text) => results.methods.push(text),
+            Line::Setup(text) => results.setup.push(text),
             Line::Missing(what) => {
                 eprintln!("  not measured: {what}");
                 results.missing.push(what);

@@ -15,7 +15,7 @@ const INTRODUCTION: &str = "\
 # Benchmarks
 
 Each suite measures hetsched beside a peer, on the same machine, in runs that take turns. A section gives the suite's
-conclusion, its main figures and its method, and links to a data file with every figure.
+conclusion and its main figures, and links to its method and to a data file with every figure.
 
 ## Reading the tables
 
@@ -74,15 +74,18 @@ fn section(suite: &str, summary: &Summary, results: &Results) -> Result<String> 
         }
     }
     let mut parts = vec![summary.conclusion.clone()];
+    let mut notes = Vec::new();
     if !results.rows.is_empty() {
         parts.push(table(lines));
         parts.extend(targets(&results.rows));
         let count = results.rows.len();
-        parts.push(format!("Measured on {}. [All {count} rows](benchmarks/{suite}.json).", results.hardware));
+        notes.push(format!("Measured on {}.", results.hardware));
+        notes.extend(results.setup.iter().cloned());
+        notes.push(format!("[All {count} rows](benchmarks/{suite}.json)."));
     }
+    notes.push(format!("[Method](../benches/{suite}/README.md)."));
+    parts.push(notes.join(" "));
     parts.extend(results.missing.iter().map(|what| format!("**Not measured:** {what}")));
-    parts.push("### Method".to_owned());
-    parts.extend(results.methods.iter().map(|method| method.trim().to_owned()));
     Ok(parts.join("\n\n"))
 }
 

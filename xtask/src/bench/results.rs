@@ -12,7 +12,7 @@ use serde_json::to_string;
 #[derive(Default, Deserialize)]
 pub struct Results {
     pub hardware: String,
-    pub methods: Vec<String>,
+    pub setup: Vec<String>,
     pub missing: Vec<String>,
     pub rows: Vec<Row>,
 }
@@ -31,9 +31,9 @@ impl Results {
     pub fn save(&self, suite: &str) -> Result<()> {
         let rows = self.rows.iter().map(to_string).collect::<Result<Vec<_>, _>>()?.join(",\n");
         let text = format!(
-            "{{\n\"hardware\": {},\n\"methods\": {},\n\"missing\": {},\n\"rows\": [\n{rows}\n]\n}}\n",
+            "{{\n\"hardware\": {},\n\"setup\": {},\n\"missing\": {},\n\"rows\": [\n{rows}\n]\n}}\n",
             to_string(&self.hardware)?,
-            to_string(&self.methods)?,
+            to_string(&self.setup)?,
             to_string(&self.missing)?,
         );
         Ok(std::fs::write(file(suite), text)?)

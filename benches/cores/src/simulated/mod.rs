@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use bench_support::{Row, method};
+use bench_support::Row;
 use runner::{Engine, Lesson, Model, Planner, Site, StoredProfiles};
 
 use self::machine::{Clock, Simulator};
@@ -63,11 +63,7 @@ pub fn measure(filter: &str) -> Result<()> {
     let case = |name: &str, cores: u32, run: &str| format!("simulated/{run}/{name}/{cores}-cores");
     let is_wanted =
         |&(name, cores): &(&str, u32)| RUNS.iter().any(|run| case(name, cores, run).contains(filter));
-    let wanted = Vec::from_iter(cases.filter(is_wanted));
-    if !wanted.is_empty() {
-        method(include_str!("method.md").trim_end());
-    }
-    for (name, cores) in wanted {
+    for (name, cores) in cases.filter(is_wanted) {
         let seeds =
             SEEDS.map(|seed| compare(Workload::new(name, cores, seed))).collect::<Result<Vec<_>>>()?;
         for (number, run) in RUNS.into_iter().enumerate() {

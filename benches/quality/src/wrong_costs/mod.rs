@@ -12,19 +12,6 @@ use taskgraph::{Problem, Scheduler, TaskId};
 use self::inputs::{CostError, pipelines};
 use self::rules::Rule;
 
-pub const METHOD: &str = "\
-`wrong-costs` runs on a simulated clock, with the plans, dispatcher and replanning of `hetsched run`. Each task's true \
-cost is its stated one times a seeded factor: off by up to 10% or 30%, uniformly, or with heavy tails (Pareto with index 2 \
-and mean 1). Nothing is learned during a run, a replan counts as taking 50 µs a task, and every run passes the checker \
-with the true costs. There are 5 seeds for each of the 30 workflows, 6 pipelines on 32 or 64 cores, and 6 on 32 cores with \
-2 or 4 GPUs; the pipelines are made up, with 50 to 482 tasks. The dispatcher was tuned on these, with other seeds.
-
-The three rules are baselines: our own code, which sees the same stated costs. `file order` starts the first ready task \
-that fits, as make does. `longest path` takes them by upward rank, much as ninja does. Both use the free device where the \
-task ends first, unless that is over 4.5 times slower than its best. `dmdas` is StarPU's rule: a ready task joins the queue \
-where it should end first, and queues go by rank. `true costs` is the length of the default plan for costs that are known \
-in advance.";
-
 const SEEDS: u64 = 5;
 const ERRORS: [(&str, CostError); 3] = [
     ("10%", CostError::Uniform(0.1)),
