@@ -16,6 +16,7 @@ const INTRODUCTION: &str = "\
 
 Each suite measures hetsched beside a peer, on the same machine, in runs that take turns. A section gives the suite's
 conclusion and its main figures, and links to its method and to a data file with every figure.
+[Contributing](../CONTRIBUTING.md#benchmarks) says how to measure again.
 
 ## Reading the tables
 
@@ -27,20 +28,6 @@ Lower is better throughout.
 | Ratio | Ours over theirs. A line that stands for several cases gives the lowest and the highest, as in `0.5–1.5`. |
 | Spread | The widest interquartile range, relative to its median. A single run or a count has none. |
 | Target | The highest ratio that we aim for. A miss is marked. |
-
-## Measuring again
-
-```sh
-cargo xtask bench                          # measure every suite, store the figures and rewrite this page
-cargo xtask bench pipelines                # the same for one suite
-cargo xtask bench pipelines rerun          # only the cases whose names contain `rerun`; store nothing
-cargo xtask bench pipelines rerun --save   # the same, and store those cases
-cargo xtask bench pipelines --json         # print the rows; store nothing
-cargo xtask bench --page                   # rewrite this page from the stored figures
-```
-
-A suite installs or finds its peers, and lists those that it could not. Its conclusion and its choice of rows are in
-`benches/SUITE/summary.md`, where `*` in a case or a peer stands for any text.
 ";
 
 pub fn write() -> Result<()> {

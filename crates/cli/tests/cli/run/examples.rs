@@ -54,6 +54,28 @@ fn replace(folder: &Folder, file: &str, old: &str, new: &str) {
     folder.write(file, &text.replace(old, new));
 }
 
+#[test]
+fn the_first_tutorial_prints_what_it_shows() {
+    let folder = Folder::new("");
+    let programs = Path::new(env!("CARGO_BIN_EXE_hetsched")).parent().unwrap();
+    let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+    let page = include_str!("../../../../../docs/tutorial.md");
+    let tutorial = page.split("\n## ").nth(1).unwrap();
+    let blocks = |language| tutorial.split("```").filter_map(move |block| block.strip_prefix(language));
+    folder.write("pipeline.toml", blocks("toml").next().unwrap());
+    for step in blocks("console").flat_map(|block| block.split("\n$ ").skip(1)) {
+        let (line, shown) = step.split_once('\n').unwrap_or((step, ""));
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("exec 1>&2; {line}")]).current_dir(folder.path(""));
+        shell.env("PATH", &path).env("CUDA_VISIBLE_DEVICES", "").env_remove("HETSCHED_CACHE");
+        let mut ran = finish(&mut shell).exits(i32::from(shown.contains("failed")));
+        for expected in shown.lines().filter(|&expected| expected != "...") {
+            ran = ran.says(expected.split("; took").next().unwrap());
+        }
+    }
+    assert_eq!(folder.read("words/c.txt"), "the\nend\n");
+}
+
 fn variants() -> Folder {
     example(
         "variants",
