@@ -24,7 +24,7 @@ pub struct Args {
     /// FILE's format, where its extension does not tell
     #[arg(long, ignore_case = true, value_parser = format_names())]
     format: Option<Format>,
-    /// Use this file's devices and links in place of FILE's
+    /// Use this file's devices, links and named limits in place of FILE's
     #[arg(long, value_name = "FILE", conflicts_with_all = ["devices", "bandwidth"])]
     machine: Option<PathBuf>,
     /// Use N one-core CPUs in place of FILE's devices
@@ -69,6 +69,9 @@ impl Args {
             }
             None => ::pipeline::read(&self.file)?,
         };
+        if let Some(path) = &self.machine {
+            replace_limits(&mut document.work, &limits_of(&::pipeline::read(path)?.work));
+        }
         if let Some(seconds) = self.cost {
             document.assume_costs(seconds);
         }
@@ -176,6 +179,30 @@ impl Loaded {
     /// Refuses a file that is to be written, if the pipeline uses it.
     pub fn refuse_to_overwrite(&mut self, path: &Path) -> Result<()> {
         Ok(self.pipeline.iter_mut().try_for_each(|(inspection, _)| inspection.refuse_to_overwrite(path))?)
+    }
+}
+
+fn limits_of(work: &Work<Pipeline>) -> Vec<(String, u32)> {
+    match work {
+        Work::Pipeline(pipeline) => pipeline.resources.clone(),
+        Work::Graph(graph) => graph.resources().map(|(name, units)| (name.to_owned(), units)).collect(),
+    }
+}
+
+/// A graph has all the limits that its tasks hold, so it gains none. A pipeline may leave one to its machine.
+fn replace_limits(work: &mut Work<Pipeline>, limits: &[(String, u32)]) {
+    for (name, units) in limits {
+        match work {
+            Work::Pipeline(pipeline) => {
+                pipeline.resources.retain(|(own, _)| own != name);
+                pipeline.resources.push((name.clone(), *units));
+            }
+            Work::Graph(graph) => {
+                if graph.resources().any(|(own, _)| own == name) {
+                    graph.resource(name, *units);
+                }
+            }
+        }
     }
 }
 

@@ -70,6 +70,8 @@ pub enum Need {
     Cores,
     /// `memory`.
     Memory,
+    /// `memory_per_core`.
+    MemoryPerCore,
     /// `timeout`.
     Timeout,
 }
@@ -80,6 +82,7 @@ impl Need {
         match self {
             Self::Cores => "cores",
             Self::Memory => "memory",
+            Self::MemoryPerCore => "memory_per_core",
             Self::Timeout => "timeout",
         }
     }
@@ -117,6 +120,9 @@ impl TaskSpec {
             }
             Need::Cores => Count::deserialize(input).map(|cores| set(&mut self.cores, kind, cores.0)),
             Need::Memory => Bytes::deserialize(input).map(|bytes| set(&mut self.memory, kind, bytes.0)),
+            Need::MemoryPerCore => {
+                Bytes::deserialize(input).map(|bytes| self.extras_mut().memory_per_core = bytes.0)
+            }
             Need::Timeout => Timeout::deserialize(input).map(|seconds| self.timeout = Some(seconds.0)),
         };
         filled.map_err(|error| format!("`{}` is {}: {error}", open.need.key(), open.template))

@@ -34,16 +34,16 @@ pub enum Violation {
     #[error("task `{task}` starts at {start}, but its input from `{input}` arrives at {arrival}")]
     #[non_exhaustive]
     EarlyStart { task: String, start: f64, input: String, arrival: f64 },
-    #[error("`{device}` has {cores} cores, but the plan uses {used} at {time}")]
+    #[error("`{device}` has {}, but the plan uses {used} at {time}", counted(*cores, "core"))]
     #[non_exhaustive]
     TooManyCores { device: String, cores: u32, used: u64, time: f64 },
     #[error("`{device}` has {memory} bytes, but the plan uses {used} at {time}")]
     #[non_exhaustive]
     TooMuchMemory { device: String, memory: f64, used: f64, time: f64 },
-    #[error("task `{task}` is given {cores} cores, and can have {}", counts(*min, *max))]
+    #[error("task `{task}` is given {}, and can have {}", counted(*cores, "core"), counts(*min, *max))]
     #[non_exhaustive]
     WrongCores { task: String, cores: u32, min: u32, max: u32 },
-    #[error("`{resource}` has {units} units, but the plan uses {used} at {time}")]
+    #[error("`{resource}` has {}, but the plan uses {used} at {time}", counted(*units, "unit"))]
     #[non_exhaustive]
     TooManyUnits { resource: String, units: u32, used: u64, time: f64 },
     #[error("the makespan is given as {stated}, but the last task ends at {actual}")]
@@ -52,6 +52,10 @@ pub enum Violation {
     #[error("the lower bound {lower_bound} is above the makespan {makespan}")]
     #[non_exhaustive]
     WrongBound { lower_bound: f64, makespan: f64 },
+}
+
+fn counted(count: u32, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn counts(min: u32, max: u32) -> String {

@@ -87,6 +87,12 @@ impl Graph {
         self
     }
 
+    /// The named limits that have been given units, each with those.
+    pub fn resources(&self) -> impl Iterator<Item = (&str, u32)> {
+        let limits = (0..).zip(&self.tasks.units).map(|(id, &units)| (self.tasks.resources.get(id), units));
+        limits.filter(|&(_, units)| units > 0)
+    }
+
     /// Gives every task this plain cost, for want of real ones. See [`Plan::on_assumed_costs`](crate::Plan::on_assumed_costs).
     pub fn assume_costs(&mut self, seconds: f64) {
         for task in 0..self.task_count() {

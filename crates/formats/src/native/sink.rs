@@ -66,8 +66,8 @@ pub(super) struct GraphSink<'de, P> {
     /// The first use of each name that no task has yet, with the key that used it.
     awaited: FxHashMap<Text<'de>, &'static str>,
     resources: FxHashSet<Text<'de>>,
-    /// The first use of each resource's name.
-    held: FxHashSet<Text<'de>>,
+    /// The first use of each resource's name, with the task that holds it there.
+    held: FxHashMap<Text<'de>, Text<'de>>,
     /// The first use of each kind in `cores` or `memory`.
     kinds: FxHashMap<String, (&'static str, String)>,
     /// The first task that has `serial` and no range of cores.
@@ -122,7 +122,9 @@ impl<'de, P: PipelineSchema> Sink<'de> for GraphSink<'de, P> {
             self.needless_serial.get_or_insert_with(|| row.name.clone());
         }
         if let Some(Varied::Table(held)) = row.resources {
-            self.held.extend(held.into_iter().map(|(name, _)| name));
+            for (name, _) in held {
+                self.held.entry(name).or_insert_with(|| row.name.clone());
+            }
         }
         for before in &row.after {
             let before = self.end(before, "`after`");
@@ -165,10 +167,14 @@ impl<'de, P: PipelineSchema> Sink<'de> for GraphSink<'de, P> {
         if let Some((name, place)) = self.awaited.iter().min_by_key(|(name, _)| name.as_ptr()) {
             self.draft.find(name, place)?;
         }
-        if let Some(name) = self.held.difference(&self.resources).min_by_key(|name| &***name) {
+        let unlimited = self.held.iter().filter(|(name, _)| !self.resources.contains(*name));
+        if let Some((name, task)) = unlimited.min_by_key(|(name, _)| &***name) {
             let cure = suggestion(name, self.resources.iter().map(|name| &**name));
-            let fault =
-                format!("a task holds {}, and `resources` at the top has no such limit{cure}", Quoted(name));
+            let fault = format!(
+                "task {} holds {}, and `resources` at the top has no such limit{cure}",
+                Quoted(task),
+                Quoted(name)
+            );
             return Err(Fault::at(name, fault));
         }
         Ok(Work::Graph(self.draft.graph))

@@ -77,6 +77,9 @@ impl<P> TaskRow<'_, P> {
     }
 }
 
+/// The cure for `cores = { cpu = { min = 2, max = 8 } }`.
+pub const NESTED_RANGE: &str = "a range is for the cores on CPUs, and stands directly in `cores`: write cores = { min = 2, max = 8, host = 1 }";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum CoreCount {
     Auto,
@@ -85,8 +88,10 @@ pub(super) enum CoreCount {
 
 impl<'de> Deserialize<'de> for CoreCount {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let text = Text::deserialize(input)?;
-        if &*text == "auto" {
+        let Varied::Plain(text) = Varied::<Text<'de>>::deserialize(input)? else {
+            return Err(D::Error::custom(NESTED_RANGE));
+        };
+        if text.trim().eq_ignore_ascii_case("auto") {
             return Ok(Self::Auto);
         }
         if text.trim().parse::<f64>().is_err() {

@@ -61,7 +61,7 @@ fn limits_and_ranges_of_cores_leave_a_file_a_problem_and_are_written_back() {
     }
     assert_eq!(written(&problem(parse(&json, Json))), json);
     let error = parse(&text.replace("db = 1", "dbs = 1"), Toml).unwrap_err().to_string();
-    assert!(error.contains("a task holds `dbs`") && error.contains("did you mean `db`?"), "{error}");
+    assert!(error.contains("` holds `dbs`") && error.contains("did you mean `db`?"), "{error}");
 }
 
 #[test]

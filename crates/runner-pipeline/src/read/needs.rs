@@ -2,8 +2,8 @@
 
 use std::marker::PhantomData;
 
-use formats::syntax::{Bytes, Count, Timeout, Varied};
-use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
+use formats::syntax::{Bytes, Count, NESTED_RANGE, Text, Timeout, Varied};
+use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, MapAccess, Unexpected, Visitor};
 
 use crate::needs::is_auto;
 use crate::{CoreRange, Need, OpenNeed, PerKind, TaskSpec};
@@ -40,6 +40,13 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for AmountVisitor<T> {
     }
 
     visit_number!(visit_i64(i64), visit_u64(u64), visit_f64(f64));
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Amount<T>, A::Error> {
+        if map.next_key::<Text<'de>>()?.is_some_and(|key| CoreRange::has_key(&key)) {
+            return Err(de::Error::custom(NESTED_RANGE));
+        }
+        Err(de::Error::invalid_type(Unexpected::Map, &self))
+    }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Amount<T>, E> {
         if is_auto(text) {
@@ -134,12 +141,14 @@ pub(super) fn cores(task: &mut TaskSpec, (range, rest): Cores<'_>) -> Result<(),
     Ok(())
 }
 
-pub(super) fn serial(share: f64) -> Result<f64, &'static str> {
-    if (0.0..=1.0).contains(&share) { Ok(share) } else { Err("expected a share from 0 to 1") }
-}
-
 pub(super) fn memory(task: &mut TaskSpec, bytes: Varied<'_, Amount<Bytes>>) -> Result<(), &'static str> {
     task.memory = settle_all(task, Need::Memory, bytes)?;
+    Ok(())
+}
+
+pub(super) fn memory_per_core(task: &mut TaskSpec, bytes: Amount<Bytes>) -> Result<(), &'static str> {
+    let bytes = settle(task, Need::MemoryPerCore, None, bytes)?;
+    task.extras_mut().memory_per_core = bytes.unwrap_or_default();
     Ok(())
 }
 

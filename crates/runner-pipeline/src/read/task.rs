@@ -1,6 +1,8 @@
 //! One entry of `tasks`, and `[defaults]`.
 
-use formats::syntax::{Bytes, Checked, Count, Fields, Quoted, Seconds, Strings, Table, Text, Varied, owned};
+use formats::syntax::{
+    Bytes, Checked, Count, Fields, Quoted, Seconds, Share, Strings, Table, Text, Varied, owned,
+};
 use serde::de::{Deserialize, Deserializer, Error as _, MapAccess};
 
 use super::items::ItemsValue;
@@ -79,6 +81,7 @@ impl<'de> Fields<'de> for TaskRow {
             "cores" => needs::cores(task, map.next_value_seed(Checked(needs::split_range))?)
                 .map_err(A::Error::custom)?,
             "memory" => needs::memory(task, map.next_value()?).map_err(A::Error::custom)?,
+            "memory_per_core" => needs::memory_per_core(task, map.next_value()?).map_err(A::Error::custom)?,
             "timeout" => needs::timeout(task, map.next_value()?).map_err(A::Error::custom)?,
             "resident" => task.resident = map.next_value::<Bytes>()?.0,
             "type" => task.task_type = map.next_value::<Option<Text<'de>>>()?.map(String::from),
@@ -114,8 +117,7 @@ fn read_extra<'de, A: MapAccess<'de>>(extras: &mut Extras, key: &str, map: &mut 
     match key {
         "each" => extras.items = Some(map.next_value::<ItemsValue>()?.0),
         "gpus" => extras.gpus = map.next_value::<Count>()?.0,
-        "serial" => extras.serial = Some(map.next_value_seed(Checked(needs::serial))?),
-        "memory_per_core" => extras.memory_per_core = map.next_value::<Bytes>()?.0,
+        "serial" => extras.serial = Some(map.next_value::<Share>()?.0),
         "deps" => extras.deps = map.next_value::<Strings<'de>>()?.into(),
         "temp" => extras.temp = map.next_value::<Strings<'de>>()?.into(),
         "keep" => extras.keep = map.next_value::<Strings<'de>>()?.into(),

@@ -125,7 +125,7 @@ fn faults_in_a_task_name_their_line_and_cause() {
         ("cores = { max = 2, min = 3 }", "`min` is above `max`"),
         ("cores = { cpu = 2, max = 3 }", "both a number"),
         ("cores = { host = 'auto' }", "only `cores` on a CPU"),
-        ("serial = 10", "from 0 to 1"),
+        ("serial = 10", "10 is above 1"),
         ("cache = 'no'", "expected a boolean"),
     ];
     for (line, cause) in cases {

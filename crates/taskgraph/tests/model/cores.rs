@@ -51,7 +51,7 @@ fn the_checker_knows_ranges_and_limits() {
         fault(|tasks| tasks[0]["cores"] = 4.into()),
         "task `wide` is given 4 cores, and can have 2 to 3"
     );
-    assert_eq!(fault(|tasks| tasks[1]["cores"] = 1.into()), "task `query` is given 1 cores, and can have 0");
+    assert_eq!(fault(|tasks| tasks[1]["cores"] = 1.into()), "task `query` is given 1 core, and can have 0");
     assert_eq!(
         fault(|tasks| (tasks[2]["start"], tasks[2]["end"]) = (0.5.into(), 1.5.into())),
         "`db` has 2 units, but the plan uses 3 at 0.5"
