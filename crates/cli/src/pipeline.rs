@@ -47,6 +47,10 @@ impl OverrideArgs {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.set.is_empty() && self.params.is_empty() && self.resource.is_empty()
+    }
+
     /// A problem with these limits. It has no parameters to set.
     pub fn apply_to(&self, problem: taskgraph::Problem) -> Result<taskgraph::Problem> {
         if !(self.set.is_empty() && self.params.is_empty()) {
@@ -78,13 +82,7 @@ pub struct Args {
 
 impl Args {
     pub fn read(&self) -> Result<(Pipeline, StateLoader)> {
-        let stored = StateLoader::of(&self.file);
-        check_default(&self.file)?;
-        let document = pipeline::read_as(&self.file, Format::of_path(&self.file).unwrap_or(Format::Toml));
-        match document.map_err(|error| with_target_hint(error.into(), &self.file))?.work {
-            Work::Pipeline(pipeline) => Ok((pipeline, stored)),
-            Work::Graph(_) => bail!("{}: no task has a command", self.name()),
-        }
+        read(&self.file)
     }
 
     pub fn inspect(&self) -> Result<Inspection> {
@@ -95,6 +93,23 @@ impl Args {
     pub fn name(&self) -> String {
         self.file.display().to_string()
     }
+}
+
+fn read(file: &Path) -> Result<(Pipeline, StateLoader)> {
+    let stored = StateLoader::of(file);
+    check_default(file)?;
+    let document = pipeline::read_as(file, Format::of_path(file).unwrap_or(Format::Toml));
+    match document.map_err(|error| with_target_hint(error.into(), file))?.work {
+        Work::Pipeline(pipeline) => Ok((pipeline, stored)),
+        Work::Graph(_) => bail!("{}: no task has a command", file.display()),
+    }
+}
+
+/// A pipeline file with the values that a run of it has.
+pub fn inspect_as(file: &Path, run: &steering::Run, cache: &cache::Settings) -> Result<Inspection> {
+    let overrides = requests::overrides_of(&run.values).map_err(|cause| anyhow!(cause))?;
+    let (pipeline, stored) = read(file)?;
+    Ok(Inspection::with_cache(pipeline, stored, &overrides, cache)?)
 }
 
 /// Someone who named no file should hear which one was looked for, and how to get one.

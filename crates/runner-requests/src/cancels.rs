@@ -19,7 +19,7 @@ pub(crate) struct Cancels {
 }
 
 impl Cancels {
-    /// The tasks with these names are cancelled before any begins.
+    /// These targets are cancelled before any task begins.
     pub fn new(standing: Vec<String>) -> Self {
         Self { unanswered: Vec::new(), standing, known: 0 }
     }
@@ -34,6 +34,16 @@ impl Cancels {
                 self.unanswered.push((caller, names));
             }
             Err(cause) => caller.answer(&Answer::Wrong(cause)),
+        }
+    }
+
+    /// The same for the targets that name any task.
+    pub fn begin_known(&mut self, tasks: &mut Tasks<'_>, mut targets: Vec<String>, mut caller: Caller) {
+        targets.retain(|target| tasks.work().workflow_mut().target(target).is_ok());
+        if targets.is_empty() {
+            caller.answer(&Answer::Cancelled(Vec::new()));
+        } else {
+            self.begin(tasks, targets, caller);
         }
     }
 
@@ -57,7 +67,7 @@ impl Cancels {
 
     /// Cancels the tasks that were named before they were known. None of them has begun.
     pub fn reach_new_tasks(&mut self, tasks: &mut Tasks<'_>) {
-        if self.standing.is_empty() || tasks.work().workflow().len() == self.known {
+        if self.standing.is_empty() || tasks.workflow().len() == self.known {
             return;
         }
         for target in std::mem::take(&mut self.standing) {

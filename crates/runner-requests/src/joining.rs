@@ -1,10 +1,8 @@
 //! Taking in a second run's tasks, if it only adds tasks.
 
-use std::path::PathBuf;
-
 use formats::{Format, Work};
 use ledger::state::record::key;
-use pipeline::{Overrides, Pipeline};
+use pipeline::Pipeline;
 use rerun::switch::{self, Refusal, Wishes};
 use rerun::{PipelineRun, State, steer};
 use runner::{Model, Options, check_fit};
@@ -12,6 +10,8 @@ use rustc_hash::FxHashSet;
 use steering::{Join, Presence};
 use taskgraph::{CPU, TaskIndex};
 use workflow::Shelved;
+
+use crate::values::{overrides_of, values_of};
 
 /// Why a second run does not join.
 pub(crate) enum Obstacle {
@@ -39,13 +39,10 @@ pub fn request_to_join(options: &Options<'_>, file: &str) -> Join {
         (options.touch, "--touch"),
         (options.picture.is_some(), "a report"),
     ];
-    let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
     Join {
         file: file.into(),
         targets: options.selection.targets.clone(),
-        params_files: options.overrides.params_files.iter().map(absolute).collect(),
-        params: options.overrides.params.clone(),
-        resources: options.overrides.resources.clone(),
+        values: values_of(&options.overrides),
         keep_going: options.keep_going,
         cluster: options.site.cluster(),
         cache: options.cache.shared.clone(),
@@ -99,11 +96,7 @@ pub(crate) fn join(
     let running = work.workflow().pipeline.clone();
     let wanted = work.workflow().tasks().filter(|&task| work.state(task) != State::Unwanted);
     let wanted = FxHashSet::from_iter(wanted.map(|task| work.workflow()[task].key));
-    let overrides = Overrides {
-        params_files: join.params_files.clone(),
-        params: join.params.clone(),
-        resources: join.resources.clone(),
-    };
+    let overrides = overrides_of(&join.values).map_err(Obstacle::Lasting)?;
     let joined = [before.joined, &[&join.targets[..]]].concat();
     let mut former = switch::extend(work, pipeline, &overrides, Wishes { joined: &joined, ..before })
         .map_err(|refusal| match &refusal {
@@ -168,25 +161,39 @@ fn check_tasks(
     for &task in added {
         steer::check_inputs(work, task).map_err(wrong)?;
     }
-    if let Some((task, reason)) = steer::first_outdated(work, &needed) {
-        return Err(Obstacle::Lasting(format!(
-            "`{}` must run again, as {reason}",
-            work.workflow().name(task)
-        )));
+    if let Some(cause) = why_outdated(work, &needed) {
+        return Err(Obstacle::Lasting(cause));
     }
-    let own = steering::variable_hashes();
-    let mut entries = FxHashSet::default();
-    for &task in &needed {
-        if entries.insert(work.workflow().position(task))
-            && let Some(name) =
-                steer::variables(work, task).iter().find(|it| own.get(&***it) != join.variables.get(&***it))
-        {
-            return Err(Obstacle::Lasting(format!("it has another value of `${name}`")));
-        }
+    if let Some(name) = differing_variable(work, join, &needed) {
+        return Err(Obstacle::Lasting(format!("it has another value of `${name}`")));
     }
     let open = work.open_tasks();
     check_fit(work, &open, model).map_err(|error| Obstacle::Lasting(error.to_string()))?;
     Ok(needed)
+}
+
+/// Why a new run would not take the results that these tasks have, or are making.
+pub(crate) fn why_outdated(work: &mut PipelineRun, tasks: &[TaskIndex]) -> Option<String> {
+    let (task, reason) = steer::first_outdated(work, tasks)?;
+    Some(format!("`{}` must run again, as {reason}", work.workflow().name(task)))
+}
+
+/// A variable that one of the tasks names, and that has another value in the second run.
+fn differing_variable(work: &mut PipelineRun, join: &Join, tasks: &[TaskIndex]) -> Option<String> {
+    let own = steering::variable_hashes();
+    let mut entries = FxHashSet::default();
+    for &task in tasks {
+        // The tasks of one entry have one command.
+        if !entries.insert(work.workflow().position(task)) {
+            continue;
+        }
+        for name in steer::variables(work, task) {
+            if own.get(&*name) != join.variables.get(&*name) {
+                return Some(name.into());
+            }
+        }
+    }
+    None
 }
 
 /// Tries failed tasks again, as any run does. Cancelled ones stay so if the second run has come to add others, and

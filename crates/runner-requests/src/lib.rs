@@ -3,10 +3,12 @@
 
 mod cancels;
 mod feed;
+mod guest;
 mod guests;
 mod joining;
 mod source;
 mod tasks;
+mod values;
 
 use std::cell::RefCell;
 use std::time::Instant;
@@ -21,6 +23,7 @@ use self::guests::Guests;
 pub use self::joining::request_to_join;
 use self::source::SteeredSource;
 use self::tasks::Tasks;
+pub use self::values::{overrides_of, values_of};
 
 type Result<T> = std::result::Result<T, runner::Error>;
 
@@ -62,7 +65,7 @@ impl Helm for Steering<'_> {
         let SteeredSource { mut tasks, mut requests } = steered;
         requests.pass_on_updates();
         requests.cancels.answer(&tasks);
-        requests.guests.see_off(&mut tasks, &summary);
+        requests.guests.answer_all(&mut tasks, &summary);
         Ok(summary)
     }
 }
@@ -93,7 +96,8 @@ impl Requests<'_> {
                     self.watchers.push(caller);
                 }
                 Request::Cancel(targets) => self.cancels.begin(tasks, targets, caller),
-                Request::Join(join) => self.guests.knock(*join, caller),
+                Request::CancelIfKnown(targets) => self.cancels.begin_known(tasks, targets, caller),
+                Request::Join(join) => self.guests.add_applicant(*join, caller),
             }
         }
         let looked = self.guests.look(tasks, model, &self.feed.borrow(), is_halted);

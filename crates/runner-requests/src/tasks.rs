@@ -7,6 +7,7 @@ use rerun::{PipelineRun, State};
 use runner::{PipelineSource, Source};
 use rustc_hash::FxHashMap;
 use taskgraph::TaskIndex;
+use workflow::Workflow;
 
 pub(crate) struct Tasks<'a> {
     pub source: &'a mut PipelineSource,
@@ -31,16 +32,20 @@ impl<'a> Tasks<'a> {
         &mut self.source.work
     }
 
+    pub fn workflow(&self) -> &Workflow {
+        self.source.work.workflow()
+    }
+
     pub fn state(&self, task: TaskIndex) -> State {
         self.source.work.state(task)
     }
 
     pub fn key(&self, task: TaskIndex) -> u64 {
-        self.source.work.workflow()[task].key
+        self.workflow()[task].key
     }
 
     pub fn name(&self, task: TaskIndex) -> &str {
-        self.source.work.workflow().name(task)
+        self.workflow().name(task)
     }
 
     /// `None` for a task that has been taken back.

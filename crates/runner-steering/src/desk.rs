@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::lines::Reader;
-use crate::messages::Report;
+use crate::messages::{Report, Values};
 use crate::os;
 
 /// That of all the files of a run's folder.
@@ -57,6 +57,7 @@ pub enum Phase {
 pub(crate) enum Line {
     About(About),
     Phase(Phase),
+    Values(Values),
 }
 
 /// A run as it was at one moment.
@@ -68,6 +69,8 @@ pub struct Run {
     pub about: About,
     /// Whether its process was there.
     pub is_live: bool,
+    /// What its tasks come from: its own values, or those of the last run that it has taken in.
+    pub values: Values,
     pub(crate) folder: PathBuf,
     /// Oldest first.
     phases: Vec<Phase>,
@@ -132,27 +135,37 @@ impl Desk {
         runs
     }
 
+    /// Those of them whose processes are there.
+    pub fn live_runs(&self) -> Vec<Run> {
+        let mut runs = self.own_runs();
+        runs.retain(|run| run.is_live);
+        runs
+    }
+
     /// `None` until the run has said who it is.
     pub fn run(&self, id: &str) -> Option<Run> {
         let folder = self.folder_of(id);
         // NFS remembers that a file was absent until its folder is opened.
         fs::read_dir(&folder).ok()?;
-        // A run locks the one before it writes the other. So it is not taken for dead as it starts, nor as it ends.
+        // A run locks `alive` before it writes `state`, and unlocks it after. So one reading of `state` before the
+        // look at the lock, and one after, never take a run for killed that is starting or has ended.
         let mut state = Reader::new(folder.join("state"));
-        let mut lines = state.read::<Line>();
-        let is_live = os::is_held(&folder.join("alive"));
-        lines.first()?;
-        lines.extend(state.read());
-        let mut lines = lines.into_iter();
+        let mut lines = state.read::<Line>().into_iter();
         let Line::About(about) = lines.next()? else { return None };
-        let phases = lines.filter_map(|line| if let Line::Phase(phase) = line { Some(phase) } else { None });
-        (about.version == VERSION).then(|| Run {
-            id: id.into(),
-            about,
-            is_live,
-            folder,
-            phases: phases.collect(),
-        })
+        if about.version != VERSION {
+            return None;
+        }
+        let is_live = os::is_held(&folder.join("alive"));
+        let mut run =
+            Run { id: id.into(), about, is_live, values: Values::default(), folder, phases: Vec::new() };
+        for line in lines.chain(state.read()) {
+            match line {
+                Line::Phase(phase) => run.phases.push(phase),
+                Line::Values(values) => run.values = values,
+                Line::About(_) => {}
+            }
+        }
+        Some(run)
     }
 
     /// Who holds the folder, if anyone does, for when that is none of the desk's runs.
@@ -188,7 +201,8 @@ impl Run {
         !self.is_live && *self.phase() == Phase::Running
     }
 
-    pub(crate) fn is_running(&self) -> bool {
+    /// Whether it held the folder.
+    pub fn is_running(&self) -> bool {
         self.is_live && *self.phase() == Phase::Running
     }
 }

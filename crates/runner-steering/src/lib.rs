@@ -2,27 +2,29 @@
 #![forbid(unsafe_code)]
 
 mod call;
+mod cancel;
 mod desk;
 mod error;
 mod lines;
 mod messages;
 mod os;
 mod presence;
-mod requests;
 #[cfg(all(test, unix))]
 mod tests;
 mod turn;
+mod waiting;
 
 use std::time::Duration;
 
 pub use self::call::Caller;
+pub use self::cancel::{Cancelled, Named, cancel};
 pub use self::desk::{About, Desk, Phase, Run};
 pub use self::error::Error;
-pub use self::messages::{Answer, Counts, Failure, Join, Report, Request, Update, variable_hashes};
+pub use self::messages::{Answer, Counts, Failure, Join, Report, Request, Update, Values, variable_hashes};
 pub use self::os::{leave_terminal, umask};
 pub use self::presence::Presence;
-pub use self::requests::{Cancelled, cancel, wait, watch};
 pub use self::turn::{Turn, await_turn};
+pub use self::waiting::{wait, watch};
 
 /// The time between two looks at the other side's files.
 pub const POLL: Duration = Duration::from_millis(100);

@@ -14,8 +14,21 @@ pub enum Request {
     Watch,
     /// Stop these targets, or with none everything.
     Cancel(Vec<String>),
+    /// Stop those of these targets that it has. The others are another run's.
+    CancelIfKnown(Vec<String>),
     /// Take in the tasks of a second run.
     Join(Box<Join>),
+}
+
+/// What a run's command line puts over its pipeline file's values.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Values {
+    /// `--params`, as absolute paths.
+    pub params_files: Vec<PathBuf>,
+    /// `--set`.
+    pub params: Vec<(String, String)>,
+    /// `--resource`.
+    pub resources: Vec<(String, u32)>,
 }
 
 /// A second run, as far as the first must know it.
@@ -25,12 +38,8 @@ pub struct Join {
     pub file: String,
     /// Its targets.
     pub targets: Vec<String>,
-    /// `--params`, as absolute paths.
-    pub params_files: Vec<PathBuf>,
-    /// `--set`.
-    pub params: Vec<(String, String)>,
-    /// `--resource`.
-    pub resources: Vec<(String, u32)>,
+    /// What it puts over that file's values.
+    pub values: Values,
     /// `--keep-going`.
     pub keep_going: bool,
     /// The cluster that it names, as a person would.
@@ -62,6 +71,8 @@ pub enum Answer {
     Wrong(String),
     /// These tasks are cancelled, and their commands have ended.
     Cancelled(Vec<String>),
+    /// It waits its turn, and will not start those targets when that comes.
+    CancelNoted,
     /// It has taken in so many tasks. Updates follow, and then a report, unless it declines after all.
     Joined(usize),
     /// These tasks are cancelled now, and are to stay so if the second run has to go on alone.

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use crate::call::Caller;
 use crate::desk::{About, Desk, Line, Phase, VERSION};
 use crate::error::{Error, Result};
-use crate::messages::Request;
+use crate::messages::{Request, Values};
 use crate::{lines, os};
 
 /// While this lives, others find the run and can call it.
@@ -18,7 +18,7 @@ use crate::{lines, os};
 pub struct Presence {
     /// The [`umask`](crate::umask) that its commands get.
     pub umask: String,
-    /// The tasks that were cancelled in a run that it had joined.
+    /// The targets that were cancelled while it waited, or in a run that it had joined.
     pub cancelled: RefCell<Vec<String>>,
     pub(crate) desk: Desk,
     pub(crate) id: String,
@@ -56,10 +56,7 @@ impl Presence {
     /// Tells others how far the run has come. One that holds the folder takes the place of its pipeline's earlier runs.
     pub fn enter(&self, phase: Phase) {
         let is_running = phase == Phase::Running;
-        let mut bytes = Vec::new();
-        // On a full disk the run goes on, and is at worst taken for killed.
-        let _ = lines::encode(&Line::Phase(phase), &mut bytes)
-            .and_then(|()| lines::append(&self.folder.join("state"), &bytes));
+        self.write(&Line::Phase(phase));
         if is_running {
             for run in self.desk.own_runs() {
                 // A detached run's first process has yet to read what became of it, unless it is older.
@@ -68,6 +65,18 @@ impl Presence {
                 }
             }
         }
+    }
+
+    /// Tells others what its tasks come from.
+    pub fn note_values(&self, values: Values) {
+        self.write(&Line::Values(values));
+    }
+
+    fn write(&self, line: &Line) {
+        let mut bytes = Vec::new();
+        // On a full disk the run goes on, and is at worst taken for killed.
+        let _ =
+            lines::encode(line, &mut bytes).and_then(|()| lines::append(&self.folder.join("state"), &bytes));
     }
 
     /// Whether an earlier run has yet to have its turn, or is having it.

@@ -43,7 +43,7 @@ fn a_run_that_left_no_end_was_killed() {
     let (_folder, desk, presence) = running();
     drop(presence);
     assert!(wait(&desk).unwrap_err().to_string().contains("was killed"));
-    assert!(cancel(&desk, &[], &|_| {}).unwrap_err().to_string().contains("was killed"));
+    assert!(cancel(&desk, &[], &|_| Vec::new(), &|_| {}).unwrap_err().to_string().contains("was killed"));
 }
 
 #[test]

@@ -38,7 +38,8 @@ pub fn await_turn(
     show: &mut dyn FnMut(Vec<Update>),
 ) -> Result<Turn> {
     signals.defer();
-    let mut waiter = Waiter { presence, signals, show, told: String::new(), is_cancelled: false };
+    let mut waiter =
+        Waiter { presence, signals, show, told: String::new(), is_cancelled: false, has_joined: false };
     let mut asked = String::new();
     loop {
         waiter.listen();
@@ -54,6 +55,7 @@ pub fn await_turn(
                 if let Some(turn) = waiter.follow(running, join)? {
                     return Ok(turn);
                 }
+                waiter.has_joined = false;
             }
             (None, None, None) => return Ok(Turn::Free),
             // One that is starting or ending will soon be asked, or be gone.
@@ -77,18 +79,25 @@ struct Waiter<'a> {
     /// What it last said that it waits for.
     told: String,
     is_cancelled: bool,
+    /// Whether another run has its tasks.
+    has_joined: bool,
 }
 
 impl Waiter<'_> {
-    /// Answers its own callers. It has no tasks of its own to cancel, or to show.
+    /// Answers its own callers. It has no tasks of its own yet.
     fn listen(&mut self) {
         if self.signals.take_suspension() {
             self.signals.suspend_self();
         }
-        for (request, mut caller) in self.presence.map(Presence::calls).unwrap_or_default() {
-            if let Request::Cancel(targets) = request {
-                self.is_cancelled |= targets.is_empty();
+        let Some(presence) = self.presence else { return };
+        for (request, mut caller) in presence.calls() {
+            let (Request::Cancel(targets) | Request::CancelIfKnown(targets)) = request else { continue };
+            self.is_cancelled |= targets.is_empty();
+            if targets.is_empty() || self.has_joined {
                 caller.answer(&Answer::Cancelled(Vec::new()));
+            } else {
+                presence.cancelled.borrow_mut().extend(targets);
+                caller.answer(&Answer::CancelNoted);
             }
         }
     }
@@ -115,10 +124,21 @@ impl Waiter<'_> {
         }
     }
 
+    /// A run with cancelled targets joins no other, which would start them. Tells whether it is one.
+    fn waits_for_cancelled(&mut self, run: &Run) -> bool {
+        let has_cancelled = self.presence.is_some_and(|presence| !presence.cancelled.borrow().is_empty());
+        if has_cancelled {
+            self.wait_for(format!("{run} to end: some of the tasks to add are cancelled"));
+        }
+        has_cancelled
+    }
+
     /// Asks a run to take in the tasks, and follows them if it does. `None` if they are still to be done.
     fn follow(&mut self, run: &Run, join: &Join) -> Result<Option<Turn>> {
+        if self.waits_for_cancelled(run) {
+            return Ok(None);
+        }
         let Some(mut call) = Call::new(run, &Request::Join(Box::new(join.clone())))? else { return Ok(None) };
-        let mut has_joined = false;
         let mut unanswered_since = Some(Instant::now());
         while let Some(answers) = call.answers() {
             if !answers.is_empty() {
@@ -130,7 +150,7 @@ impl Waiter<'_> {
                 match answer {
                     Answer::Update(update) => (self.show)(vec![update]),
                     Answer::Joined(added) => {
-                        has_joined = true;
+                        self.has_joined = true;
                         let tasks = if added == 1 { "task" } else { "tasks" };
                         self.announce(
                             format!("joined {run}, adding {added} {tasks}"),
@@ -149,13 +169,16 @@ impl Waiter<'_> {
                     }
                     Answer::Report(report) => return Ok(Some(Turn::Served(report))),
                     Answer::Wrong(cause) => return Err(Error::Wrong(cause)),
-                    Answer::Cancelled(_) => {}
+                    Answer::Cancelled(_) | Answer::CancelNoted => {}
                 }
             }
             self.listen();
             // Once it has joined, the other run says when the commands have ended.
-            if (!has_joined && self.early_end().is_some()) || self.signals.interrupts() > 1 {
+            if (!self.has_joined && self.early_end().is_some()) || self.signals.interrupts() > 1 {
                 return Ok(self.early_end());
+            }
+            if !self.has_joined && self.waits_for_cancelled(run) {
+                return Ok(None);
             }
             if self.signals.interrupts() > 0 {
                 call.hang_up();
@@ -163,7 +186,7 @@ impl Waiter<'_> {
             (self.show)(Vec::new());
             sleep(POLL / 2);
         }
-        if has_joined && self.early_end().is_none() {
+        if self.has_joined && self.early_end().is_none() {
             self.announce(format!("{run} was killed; going on without it"), Phase::Waiting);
         }
         Ok(None)

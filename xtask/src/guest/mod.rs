@@ -47,7 +47,11 @@ const SUITES: [Suite; 6] = [
         options: "--test-threads=1 --skip a_chain_leaves",
         filters: "pinning:: data::tasks_over_handles fork::recursion fork::each_way failure::another_thread",
     },
-    Suite { target: "guest", options: "--ignored --test-threads=3", filters: "file_systems:: kills::" },
+    Suite {
+        target: "guest",
+        options: "--ignored --test-threads=3",
+        filters: "file_systems:: kills:: steering::",
+    },
     // One of these takes a CPU from the others.
     Suite { target: "guest", options: "--ignored --test-threads=1", filters: "machine::" },
 ];

@@ -4,13 +4,13 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use steering::{Cancelled, Desk};
+use steering::{Cancelled, Desk, Named, Run};
 
 use crate::exit::Outcome;
 use crate::pipeline;
 use crate::terminal::{self, count, label};
 
-/// Stop tasks of the run that is going on; what needs them does not run, and the rest goes on
+/// Stop tasks of the runs that are going on or waiting; what needs them does not run, and the rest goes on
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A pipeline
@@ -21,9 +21,22 @@ pub struct Args {
     targets: Vec<String>,
 }
 
+impl Args {
+    /// What each target will name in a run that waits. That reads the file again when its turn comes.
+    fn look_up(&self, run: &Run) -> Vec<Named> {
+        match pipeline::inspect_as(&self.file, run, &cache::Settings::default()) {
+            Ok(mut inspection) => self.targets.iter().map(|target| inspection.names(target)).collect(),
+            Err(error) => {
+                vec![Err(format!("the tasks of {run} cannot be told: {error:#}")); self.targets.len()]
+            }
+        }
+    }
+}
+
 pub fn main(args: Args, json: bool) -> Outcome {
     pipeline::check_exists(&args.file)?;
-    let answer = steering::cancel(&Desk::of(&args.file), &args.targets, &terminal::warn);
+    let answer =
+        steering::cancel(&Desk::of(&args.file), &args.targets, &|run| args.look_up(run), &terminal::warn);
     let Cancelled { tasks, waiting_runs } = match answer {
         Err(no_run @ steering::Error::NoRun(_)) => match runner::cancel_left_jobs(&args.file, &args.targets)?
         {

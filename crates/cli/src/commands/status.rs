@@ -3,11 +3,11 @@
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use console::style;
 use runner::{Inspection, Listing, Standing, TaskStatus};
 use serde::Serialize;
-use steering::Desk;
+use steering::{Desk, Phase, Run, Values};
 
 use super::run::progress::{Progress, Style};
 use crate::exit::Outcome;
@@ -72,21 +72,49 @@ impl Task {
     }
 }
 
-pub fn main(args: Args, json: bool) -> Outcome {
-    if args.watch {
-        pipeline::check_exists(&args.pipeline.file)?;
+impl Args {
+    /// The run that is going on, or with `--watch` the last that was shown.
+    fn follow_run(&self) -> Result<Option<Run>> {
+        let desk = Desk::of(&self.pipeline.file);
+        if !self.watch {
+            return Ok(desk.own_runs().into_iter().find(Run::is_running));
+        }
+        pipeline::check_exists(&self.pipeline.file)?;
         let mut progress = Progress::new(Style::Watch);
-        steering::watch(&Desk::of(&args.pipeline.file), &mut |updates, is_new_run| {
+        let mut has_shown = false;
+        steering::watch(&desk, &mut |updates, is_new_run| {
             if is_new_run {
                 progress = Progress::new(Style::Watch);
+                has_shown = true;
             }
             progress.relay(updates);
         })?;
+        Ok(desk.own_runs().into_iter().rfind(|run| has_shown && *run.last_activity() == Phase::Running))
     }
-    let (file, stored) = args.pipeline.read()?;
-    let overrides = args.pipeline.overrides.overrides();
-    let mut inspection = Inspection::with_cache(file, stored, &overrides, &args.cache.settings()?)
-        .with_context(|| args.pipeline.name())?;
+
+    /// The pipeline with the values that are given, or if none are with those of `run`.
+    fn inspect(&self, run: Option<Run>) -> Result<Inspection> {
+        let cache = self.cache.settings()?;
+        if let Some(run) = run
+            && run.values != Values::default()
+            && self.pipeline.overrides.is_empty()
+        {
+            match pipeline::inspect_as(&self.pipeline.file, &run, &cache) {
+                Ok(inspection) => {
+                    eprintln!("with the values of {run}");
+                    return Ok(inspection);
+                }
+                Err(error) => terminal::warn(&format!("{run} may have other tasks than these: {error:#}")),
+            }
+        }
+        let (file, stored) = self.pipeline.read()?;
+        let overrides = self.pipeline.overrides.overrides();
+        Inspection::with_cache(file, stored, &overrides, &cache).with_context(|| self.pipeline.name())
+    }
+}
+
+pub fn main(args: Args, json: bool) -> Outcome {
+    let mut inspection = args.inspect(args.follow_run()?)?;
     let statuses = inspection.status(&args.targets).with_context(|| args.pipeline.name())?;
     pipeline::print_warnings(&mut inspection);
     let mut tasks = Vec::from_iter(statuses.into_iter().map(Task::new));

@@ -7,7 +7,7 @@ use super::Place;
 const COPY: &str = "{ name = 'copy', inputs = ['in'], outputs = ['out'], run = 'cat in > out' }";
 
 /// A folder of one NFS server, as two hosts with caches of their own see it.
-fn on_two_hosts(name: &str, tasks: &str) -> [Place; 2] {
+pub fn on_two_hosts(name: &str, tasks: &str) -> [Place; 2] {
     static SERVER: Once = Once::new();
     SERVER.call_once(|| {
         Place::at("/served").sh(

@@ -5,6 +5,7 @@ mod file_systems;
 mod kills;
 mod machine;
 mod power_cut;
+mod steering;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

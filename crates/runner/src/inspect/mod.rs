@@ -134,6 +134,17 @@ impl Inspection {
         Ok(rerun::steer::needed_by(&mut self.work, targets).map(drop)?)
     }
 
+    /// The names of the tasks that a target stands for. Where their items are not known, that is the target itself.
+    ///
+    /// # Errors
+    /// It stands for none.
+    pub fn names(&mut self, target: &str) -> Result<Vec<String>, String> {
+        let tasks = self.work.workflow_mut().target(target)?;
+        let workflow = self.work.workflow();
+        let name = |task| if workflow.is_stand_in(task) { target } else { workflow.name(task) };
+        Ok(tasks.into_iter().map(|task| name(task).to_owned()).collect())
+    }
+
     /// Where each task stands that the targets need, in the file's order.
     ///
     /// # Errors

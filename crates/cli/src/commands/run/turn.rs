@@ -24,6 +24,9 @@ pub fn run_in_turn(args: &Args, signals: &Signals, json: bool) -> Outcome {
         // A folder that takes no requests is no reason not to run. If it takes no run either, that says so.
         None => desk.reserve().and_then(|id| Presence::new(&desk, id, false)).ok(),
     };
+    if let Some(presence) = &presence {
+        presence.note_values(requests::values_of(&args.input.overrides.overrides()));
+    }
     let ended = Visit { args, desk: &desk, presence: presence.as_ref(), signals, json }.run(read, stored);
     let report = match &ended {
         Ok(report) => report.clone(),

@@ -68,7 +68,7 @@ fn a_task_is_cancelled_before_its_item_is_known_and_an_optional_gather_goes_on()
 }
 
 #[test]
-fn a_waiting_run_s_task_is_not_passed_off_as_cancelled() {
+fn a_task_is_cancelled_in_a_run_that_waits_for_another_pipeline() {
     let sweep = Sweep::new("a");
     sweep.write(
         "q.toml",
@@ -77,12 +77,52 @@ fn a_waiting_run_s_task_is_not_passed_off_as_cancelled() {
     let mut other = Command::new(env!("CARGO_BIN_EXE_hetsched"));
     let first = Started::new(other.arg("run").arg(sweep.path("q.toml")).env("CUDA_VISIBLE_DEVICES", ""));
     sweep.await_start("q");
-    let second = sweep.start(&["--detach"]).wait();
-    second.exits(0).says("waiting for");
-    sweep.call("cancel", &["t-a"]).exits(2).says("cannot be cancelled by name yet");
-    sweep.call("cancel", &[]).exits(0);
+    sweep.run(&["--detach", "--set", "values=[a, b]"]).exits(0).says("waiting for");
+    sweep.call("cancel", &["t-a", "t-z"]).exits(2).says("there is no task `t-z`");
+    assert_eq!(sweep.call("cancel", &["out/b"]).exits(0).json["cancelled"], serde_json::json!(["t-b"]));
     sweep.open("open");
     first.wait().exits(0);
+    let ended = sweep.call("wait", &[]).exits(1);
+    assert_eq!([ended.with("cancelled"), ended.with("succeeded"), sweep.starts()], ["t-b", "t-a", "a"]);
+}
+
+#[test]
+fn targets_are_cancelled_in_whichever_runs_have_them_unless_one_is_misspelt() {
+    let sweep = Sweep::new("a both stays");
+    let first = sweep.start(&[]);
+    ["a", "both", "stays"].into_iter().for_each(|item| sweep.await_start(item));
+    let second = sweep.start(&["--set", "values=[b, both, c]"]);
+    second.await_text("waiting for");
+    sweep.call("cancel", &["t-c", "t-stays", "t-z"]).exits(2).says("there is no task `t-z`");
+    let cancelled = sweep.call("cancel", &["t-a", "t-b", "t-both"]).exits(0);
+    assert_eq!(cancelled.json["cancelled"], serde_json::json!(["t-a", "t-b", "t-both"]));
+    sweep.open("open");
+    assert_eq!(first.wait().exits(1).with("cancelled"), "t-a t-both");
+    assert_eq!(second.wait().exits(1).with("cancelled"), "t-b t-both");
+    assert_eq!(sweep.starts(), "a both c stays");
+}
+
+#[test]
+fn a_task_that_was_cancelled_while_its_run_could_not_yet_join_is_not_added_later() {
+    let gather = r#"{ name = "all", inputs = ["out/{item}"], outputs = ["all"], run = """
+        echo $$ > pid-all; until [ -d open-all ]; do sleep 0.02; done; cat {inputs} > all""" }"#;
+    let long = r#"{ name = "long", outputs = ["long"], cores = 0, resources = { any = 1 }, run = """
+        until [ -d open ]; do sleep 0.02; done; touch long""" }"#;
+    let top = format!("{ROOM}\nparams = {{ tag = '', values = ['a'] }}");
+    let sweep = Sweep(Folder::with(&top, &format!("{TRIALS}, {gather}, {long}")));
+    sweep.open("open-a");
+    let first = sweep.start(&[]);
+    sweep.await_start("all");
+    let second = sweep.start(&["--set", "values=[a, b, c]"]);
+    second.await_text("`all` is running");
+    sweep.call("cancel", &["t-b"]).exits(0);
+    second.await_text("some of the tasks to add are cancelled");
+    sweep.open("open-all");
+    eventually("the gather", || sweep.read("all") == "a\n");
+    sweep.open("open");
+    first.wait().exits(0);
+    assert_eq!(second.wait().exits(1).with("cancelled"), "t-b");
+    assert_eq!(sweep.starts(), "a c");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod cancelling;
 mod detaching;
 mod joining;
+mod owners;
 
 use nix::sys::signal::Signal;
 
