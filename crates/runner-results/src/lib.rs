@@ -1,9 +1,11 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod contents;
 mod metrics;
 mod record;
 mod row;
+mod secrets;
 mod standing;
 mod store;
 mod table;

@@ -12,21 +12,18 @@ use manifest::Workspace;
 use rerun::PipelineRun;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use taskgraph::{TaskIndex, post_order};
-use workflow::Output;
+use workflow::{Output, Workflow};
 
 use crate::metrics::Metrics;
+use crate::secrets::{without_secret, without_secrets};
 use crate::store::{self, Disturbance, Line, Sources, Stored};
 
 /// Enough to tell the versions of one file apart.
 const HASH_DIGITS: usize = 8;
 /// What stands for a task's command among its sources.
 const COMMAND: &str = "command";
-const HIDDEN: &str = "(hidden)";
-/// Whole words, since `max_tokens` and `tokenizer` are what a sweep is about.
-const SECRET_WORDS: [&str; 7] =
-    ["token", "secret", "password", "passwd", "credential", "credentials", "apikey"];
 
 /// Adds the rows of one run to a pipeline's results.
 #[derive(Debug, Default)]
@@ -49,6 +46,8 @@ pub struct Recorder {
 struct Lineage {
     params: BTreeSet<(String, String)>,
     sources: BTreeSet<u64>,
+    /// A file that changed while one of the tasks before it ran.
+    disturbed_by: Option<Box<str>>,
 }
 
 #[derive(Deserialize)]
@@ -125,21 +124,7 @@ impl Recorder {
         if !self.marks.insert(mark) {
             return None;
         }
-        let mut metrics = Metrics::default();
-        for path in &paths {
-            let file = workflow.files.find(path);
-            if workflow.files.is_absent_temp(file) {
-                return None;
-            }
-            let is_optional = workflow
-                .outputs(task)
-                .iter()
-                .any(|it| it.is_optional && workflow.files.text(it.path) == path);
-            if !is_optional || workflow.files.stat(file).is_some() {
-                metrics.add_file(path, &workflow.files.location(path));
-            }
-        }
-        let error = (!metrics.faults.is_empty()).then(|| metrics.faults.join("; "));
+        let mut metrics = read_metrics(workflow, task, &paths)?;
         let figures = serde_json::to_vec(&metrics.values).expect("every key is text");
         let id = blake3::hash(&[success.manifest.encode(), figures].concat()).to_hex()[..32].into();
         for (name, value) in &mut metrics.values {
@@ -149,6 +134,10 @@ impl Recorder {
             }
         }
         let lineage = self.lineage(run.workspace(), task);
+        if let Some(file) = &lineage.disturbed_by {
+            metrics.faults.push(format!("{file} changed while a task before it ran"));
+        }
+        let error = (!metrics.faults.is_empty()).then(|| metrics.faults.join("; "));
         let cache_key = run.cache_key(task).map(|key| blake3::Hash::from(key).to_hex().to_string());
 
         let workflow = run.workflow_mut();
@@ -191,6 +180,10 @@ impl Recorder {
                 let earlier = &self.lineages[&id(space, before)];
                 lineage.params.extend(earlier.params.iter().cloned());
                 lineage.sources.extend(&earlier.sources);
+                if lineage.disturbed_by.is_none() {
+                    let own = space.success(before).and_then(|success| success.disturbed_by.clone());
+                    lineage.disturbed_by = own.or_else(|| earlier.disturbed_by.clone());
+                }
             }
             if next == task {
                 lineage.sources.extend(self.add_sources(command(space, task)));
@@ -225,6 +218,23 @@ impl Recorder {
         }
         Some(id)
     }
+}
+
+/// `None` if one of the files was temporary, and is gone.
+fn read_metrics(workflow: &mut Workflow, task: TaskIndex, paths: &[String]) -> Option<Metrics> {
+    let mut metrics = Metrics::default();
+    for path in paths {
+        let file = workflow.files.find(path);
+        if workflow.files.is_absent_temp(file) {
+            return None;
+        }
+        let is_optional =
+            workflow.outputs(task).iter().any(|it| it.is_optional && workflow.files.text(it.path) == path);
+        if !is_optional || workflow.files.stat(file).is_some() {
+            metrics.add_file(path, &workflow.files.location(path));
+        }
+    }
+    Some(metrics)
 }
 
 /// The mark of a success's row, and its files of metrics.
@@ -267,33 +277,6 @@ fn command(space: &Workspace, task: TaskIndex) -> BTreeMap<String, String> {
     let text =
         serde_json::json!([Vec::from_iter(words), spec.env, spec.extras().prefix, spec.cwd]).to_string();
     [(COMMAND.into(), short(blake3::hash(text.as_bytes()).into()))].into()
-}
-
-/// Tables are passed around, as files of parameters are not.
-fn without_secrets(values: impl IntoIterator<Item = (String, String)>) -> Map<String, Value> {
-    let shown = |(name, value): (String, String)| {
-        let value = without_secret(&name, &value);
-        (name, value.into())
-    };
-    values.into_iter().map(shown).collect()
-}
-
-/// Hides all of a value that is named like a secret, or else the password of each URL in it.
-fn without_secret(name: &str, value: &str) -> String {
-    let lower = name.to_lowercase();
-    if lower.ends_with("_key") || lower.split(['_', '.', '-']).any(|word| SECRET_WORDS.contains(&word)) {
-        return HIDDEN.into();
-    }
-    let mut parts = Vec::from_iter(value.split("://").map(String::from));
-    for part in &mut parts[1..] {
-        let authority = part.split(['/', ' ']).next().unwrap_or_default();
-        if let Some(at) = authority.rfind('@')
-            && let Some(colon) = authority[..at].find(':')
-        {
-            part.replace_range(colon + 1..at, HIDDEN);
-        }
-    }
-    parts.join("://")
 }
 
 /// The commit that the folder has checked out, if it is in a git work tree.

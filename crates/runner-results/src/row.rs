@@ -11,8 +11,9 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use workflow::suggestion;
 
+use crate::contents::Contents;
 use crate::standing::Folder;
-use crate::store::{self, Sources, Stored};
+use crate::store::Stored;
 
 /// More would crowd out the metrics.
 const MOST_SOURCES: usize = 4;
@@ -66,17 +67,9 @@ pub struct Row {
 /// The state cannot be read, or a target has no result though others have.
 pub fn read(file: &Path, targets: &[String], cache: &cache::Settings) -> Result<Vec<Row>, Error> {
     let mut folder = Folder::open(StateLoader::of(file), cache)?;
-    let path = folder.results_file();
-    let lines =
-        store::read::<Stored, Sources>(path).map_err(|cause| Error::Unreadable(path.into(), cause))?;
-    let mut lists = FxHashMap::default();
-    let mut records = Vec::new();
-    let mut disturbances = FxHashMap::default();
-    for line in lines {
-        lists.extend(line.sources.map(|sources| (sources.id, sources.files)));
-        records.extend(line.row);
-        disturbances.extend(line.disturbance.map(|it| (it.mark, it.file)));
-    }
+    let layout = folder.layout();
+    let Contents { records, lists, disturbances } =
+        Contents::of(file, layout).map_err(|cause| Error::Unreadable(layout.results.clone(), cause))?;
     let records = select(latest(records), targets)?;
     let changed = changed_sources(&records, &lists);
     let row = |stored: Stored| {

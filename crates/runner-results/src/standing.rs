@@ -5,6 +5,7 @@ use std::path::Path;
 
 use cache::{Cache, Content};
 use ledger::files::Files;
+use ledger::state::layout::Layout;
 use ledger::state::record::key;
 use ledger::state::{Access, StateLoader, StoredState};
 use outputs::{Disposal, files_of_success};
@@ -27,8 +28,8 @@ impl Folder {
         Ok(Self { stored, files, cache, disposal })
     }
 
-    pub fn results_file(&self) -> &Path {
-        &self.stored.layout.results
+    pub fn layout(&self) -> &Layout {
+        &self.stored.layout
     }
 
     /// Whether it is the last result of a task that the last run had, and its files are as that task left them.
