@@ -15,6 +15,17 @@ pub enum Error {
     /// The pipeline as a whole, or what was asked of it, is wrong.
     #[error("{0}")]
     Invalid(String),
+    /// A file changed while a command read it, so the outputs may belong to no version of it.
+    #[error(
+        "`{file}` changed while `{task}` ran, so run again; a file that a command edits belongs in its `outputs`, \
+         and one that does not matter in `ignore`"
+    )]
+    Disturbed {
+        /// The name of the first such task.
+        task: String,
+        /// The file's path.
+        file: String,
+    },
     /// The stored state cannot be opened, read or written.
     #[error(transparent)]
     Ledger(#[from] ledger::Error),
@@ -70,7 +81,7 @@ impl From<pipeline::Error> for Error {
 impl Error {
     /// Whether what was asked is wrong or cannot be had, as against having been tried and failed.
     pub fn is_bad_input(&self) -> bool {
-        !matches!(self, Self::Ledger(ledger::Error::Write { .. }) | Self::NoPlan(_))
+        !matches!(self, Self::Ledger(ledger::Error::Write { .. }) | Self::NoPlan(_) | Self::Disturbed { .. })
     }
 
     /// Whether another process holds the folder.

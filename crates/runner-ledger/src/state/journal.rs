@@ -13,7 +13,7 @@ use super::frames;
 use super::log_file::{self, LogFile};
 use super::manifest::{List, Manifest};
 use super::old::{self, Header, OldSuccess};
-use super::record::{Entry, Last, Measurement, Record, Success};
+use super::record::{Entry, Last, Measurement, Overrun, Record, Success};
 use crate::error::{Error, Result};
 use crate::files::{Digest, Stat};
 
@@ -49,6 +49,8 @@ pub struct History {
     pub measurements: Vec<Measurement>,
     /// The bytes to book for tasks, and types of task, that have not succeeded since they ran out of memory.
     pub shortages: FxHashMap<u64, u64>,
+    /// The last timeout of each task that has not succeeded since.
+    pub overruns: FxHashMap<u64, Overrun>,
     /// The tasks that the latest run has started and not ended.
     pub underway: FxHashSet<u64>,
     /// What a run has yet to look at, or was killed before it could.
@@ -141,9 +143,11 @@ impl History {
             Record::Measured(measurement) => {
                 self.shortages.remove(&measurement.task);
                 self.shortages.remove(&measurement.task_type);
+                self.overruns.remove(&measurement.task);
                 self.measurements.push(measurement);
             }
             Record::OutOfMemory { task, bytes } => _ = self.shortages.insert(task, bytes),
+            Record::TimedOut(task, overrun) => _ = self.overruns.insert(task, overrun),
         }
     }
 
@@ -242,6 +246,9 @@ impl History {
         }
         for (&task, &bytes) in &self.shortages {
             add(Record::OutOfMemory { task, bytes });
+        }
+        for (&task, &overrun) in &self.overruns {
+            add(Record::TimedOut(task, overrun));
         }
         bytes
     }

@@ -127,6 +127,17 @@ pub enum Record {
     },
     /// Those files have been looked at, and the successes that they disturbed are recorded so.
     Confirmed,
+    /// The task with this key, whose cores the plan chooses, has passed its timeout.
+    TimedOut(u64, Overrun),
+}
+
+/// An attempt that would have taken longer than it was given.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overrun {
+    /// The CPU cores that it had.
+    pub cores: u32,
+    /// The time that it had, as on a device of speed 1.
+    pub seconds: f32,
 }
 
 /// Postcard encodes bytes as it does a sequence of numbers, but this way copies them at once.

@@ -273,12 +273,7 @@ impl PipelineRun {
     /// There is such an input.
     pub fn check_inputs(&mut self) -> Result<()> {
         for task in self.open_tasks() {
-            if let Some(path) = self.space.workflow.disk().inputs(task).unmade_input() {
-                return Err(Error::Task {
-                    task: self.space.workflow.name(task).into(),
-                    cause: self.space.missing_input(path),
-                });
-            }
+            steer::check_inputs(self, task)?;
             if !self.space.stored.is_writable() {
                 decide::preview(self, task);
             }

@@ -1,7 +1,7 @@
 //! The end of an attempt: its verdict, and what is learned from it.
 
 use backend::{Ended, Exit};
-use ledger::state::record::{Measurement, key};
+use ledger::state::record::{Measurement, Overrun, key};
 use taskgraph::{CPU, Status, TaskIndex};
 
 use super::attempts::Active;
@@ -9,7 +9,7 @@ use super::state::State;
 use super::world::World;
 use crate::events::{Attempt, Cause, Event, Failure};
 use crate::gpu::SHARED_GPU;
-use crate::model::{Lesson, is_far_above, kind_key, stated_memory};
+use crate::model::{Lesson, Model, TaskInfo, is_far_above, kind_key, stated_memory};
 use crate::source::{Finding, Halt, Launch, Workload};
 
 /// After the kernel has killed a task for memory, it books this many times what it had or held.
@@ -129,9 +129,7 @@ fn note_failure(
     let exit = if let Cause::Exit(exit) = &cause { Some(exit) } else { None };
     let retried =
         state.attempts.count_failure(task, exit, info.spec.retries, had_shared) && !state.is_halted();
-    if exit == Some(&Exit::OutOfMemory) {
-        let bytes = (MEMORY_GROWTH * active.booked_memory.max(ended.peak_memory.unwrap_or(0.0))) as u64;
-        let lesson = Lesson::OutOfMemory { task: info.key, bytes };
+    if let Some(lesson) = lesson_of_failure(&state.model, info, active, ended, &cause) {
         state.model.learn(lesson);
         world.source.remember(lesson);
         // The plan has the old booking, so the task must wait for the next.
@@ -152,6 +150,28 @@ fn note_failure(
         log: launch.and_then(|launch| Some((launch.log.clone(), launch.log_offset?))),
         retried,
         had_shared,
+    }
+}
+
+/// What makes the next attempt book more memory or cores.
+fn lesson_of_failure(
+    model: &Model,
+    info: TaskInfo<'_>,
+    active: &Active,
+    ended: &Ended,
+    cause: &Cause,
+) -> Option<Lesson> {
+    let device = &model.machine()[active.device];
+    match cause {
+        Cause::Exit(Exit::OutOfMemory) => {
+            let bytes = MEMORY_GROWTH * active.booked_memory.max(ended.peak_memory.unwrap_or(0.0));
+            Some(Lesson::OutOfMemory { task: info.key, bytes: bytes as u64 })
+        }
+        Cause::Timeout(_) if device.kind() == CPU && info.spec.extras().core_range.is_some() => {
+            let seconds = (info.spec.timeout? * device.speed()) as f32;
+            Some(Lesson::TimedOut(info.key, Overrun { cores: active.cores?, seconds }))
+        }
+        _ => None,
     }
 }
 

@@ -8,7 +8,7 @@ use cores::{Evidence, Profile, Run, SpeedUp, Usage, Wish};
 use rustc_hash::FxHashMap;
 
 use ledger::state::journal::REMEMBERED;
-use ledger::state::record::Measurement;
+use ledger::state::record::{Measurement, Overrun};
 use taskgraph::CPU;
 
 use super::kind_key;
@@ -52,6 +52,8 @@ pub(crate) struct Learned {
     siblings: FxHashMap<(u64, u32), Siblings>,
     /// The bytes to book for tasks that have run out of memory.
     shortages: FxHashMap<u64, u64>,
+    /// By task, its last timeout.
+    overruns: FxHashMap<u64, Overrun>,
 }
 
 #[derive(Debug, Default)]
@@ -142,6 +144,16 @@ impl Learned {
     pub fn profile(&self, task_type: u64) -> Profile {
         let siblings = self.siblings.get(&(task_type, kind_key(CPU)));
         siblings.map(|siblings| *siblings.evidence.profile()).unwrap_or_default()
+    }
+
+    pub fn record_overrun(&mut self, task: u64, overrun: Overrun) {
+        self.overruns.insert(task, overrun);
+    }
+
+    /// The seconds that a task which has timed out takes at least.
+    pub fn least_seconds(&self, subject: Subject) -> Option<f64> {
+        let overrun = self.overruns.get(&subject.task)?;
+        Some(f64::from(overrun.seconds) / subject.speed_up.time_on(overrun.cores.max(1)))
     }
 
     pub fn record_shortage(&mut self, task: u64, bytes: u64) {

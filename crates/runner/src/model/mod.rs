@@ -77,6 +77,10 @@ impl Model {
                 self.learned.record_shortage(task, bytes);
                 Novelty::default()
             }
+            Lesson::TimedOut(task, overrun) => {
+                self.learned.record_overrun(task, overrun);
+                Novelty::default()
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a source of work tells the model.
 
-use ledger::state::record::Measurement;
+use ledger::state::record::{Measurement, Overrun};
 use pipeline::TaskSpec;
 use rustc_hash::FxHashMap;
 use taskgraph::TaskId;
@@ -51,4 +51,6 @@ pub enum Lesson {
         /// What it is to book from now on.
         bytes: u64,
     },
+    /// The task with this key, whose cores the plan chooses, has passed its timeout.
+    TimedOut(u64, Overrun),
 }

@@ -200,9 +200,10 @@ impl<'a> Sizer<'a> {
         (wish.least..most).find(is_in_time).unwrap_or(most)
     }
 
-    /// Its measured or else its stated time, on the CPU device where that is longest.
+    /// Its measured or else its stated time, or more if a timeout has shown that, on the CPU device where it is longest.
     fn seconds_on_one_core(&self, spec: &TaskSpec, subject: Subject) -> Option<f64> {
         let measured = self.learned.seconds(subject, kind_key(CPU), &self.devices.kind_keys);
+        let least = self.learned.least_seconds(subject);
         let on = |device: &Device| {
             let scaled = |seconds: f64| seconds / device.speed();
             let stated = || match spec.cost.as_ref()? {
@@ -214,7 +215,8 @@ impl<'a> Sizer<'a> {
                     under(device.name()).or_else(|| under(CPU).map(scaled))
                 }
             };
-            measured.map(scaled).or_else(stated)
+            let expected = measured.map(scaled).or_else(stated);
+            expected.into_iter().chain(least.map(scaled)).reduce(f64::max)
         };
         self.devices.cpus().filter_map(|(_, device)| on(device)).reduce(f64::max)
     }

@@ -9,7 +9,7 @@ mod source;
 use ledger::state::record::key;
 use ledger::state::{Access, StateLoader};
 use pipeline::Pipeline;
-use rerun::{PipelineRun, Selection, Setup};
+use rerun::{PipelineRun, Selection, Setup, State};
 use rustc_hash::FxHashMap;
 use taskgraph::{Problem, TaskIndex};
 
@@ -99,6 +99,9 @@ pub fn run(
         let ended = source.work.end(is_complete, signals.interrupts() > 0);
         source.record_disturbed();
         summary.error = summary.error.or(ended.err().map(Error::from));
+        if summary.error.is_none() {
+            summary.error = check_undisturbed(&mut source.work, &options.selection.targets).err();
+        }
         (summary, has_targets)
     };
     source.report_all(observer);
@@ -112,6 +115,31 @@ fn has_targets(work: &mut PipelineRun, targets: &[String]) -> bool {
         return is_complete;
     }
     rerun::steer::needed_by(work, targets).is_ok_and(|own| own.iter().all(|&task| work.state(task).is_done()))
+}
+
+/// Refuses to call a run a success if a file changed under a task that its targets need.
+///
+/// The task is not run again here: others that had read the file are out of date too, and the user may be in the
+/// middle of an edit. A file that has gone does not count, since a command may consume its input.
+fn check_undisturbed(work: &mut PipelineRun, targets: &[String]) -> Result<()> {
+    let mut disturbed = FxHashMap::default();
+    for task in work.workflow().tasks().filter(|&task| work.state(task) == State::Succeeded) {
+        if let Some(success) = work.stored().history.success(work.workflow()[task].key)
+            && let Some(file) = &success.disturbed_by
+            && work.workflow().files.location(file).exists()
+        {
+            disturbed.insert(task, file.to_string());
+        }
+    }
+    if disturbed.is_empty() {
+        return Ok(());
+    }
+    for task in rerun::steer::needed_by(work, targets)? {
+        if let Some(file) = disturbed.remove(&task) {
+            return Err(Error::Disturbed { task: work.workflow().name(task).into(), file });
+        }
+    }
+    Ok(())
 }
 
 /// Opens a pipeline with its state. To write there, the jobs of earlier runs must have ended, unless the
@@ -161,7 +189,8 @@ pub(crate) fn model(work: &PipelineRun, target: Target, gpu_use: &StoredProfiles
     let history = &work.stored().history;
     let measured = history.measurements.iter().copied().map(Lesson::Measured);
     let shortages = history.shortages.iter().map(|(&task, &bytes)| Lesson::OutOfMemory { task, bytes });
-    Model::new(target, measured.chain(shortages), gpu_use)
+    let overruns = history.overruns.iter().map(|(&task, &overrun)| Lesson::TimedOut(task, overrun));
+    Model::new(target, measured.chain(shortages).chain(overruns), gpu_use)
 }
 
 fn judge_first(work: &mut PipelineRun, options: &Options<'_>) -> Result<()> {

@@ -226,6 +226,7 @@ impl Source for PipelineSource {
         self.work.note(match lesson {
             Lesson::Measured(measurement) => Record::Measured(measurement),
             Lesson::OutOfMemory { task, bytes } => Record::OutOfMemory { task, bytes },
+            Lesson::TimedOut(task, overrun) => Record::TimedOut(task, overrun),
         });
     }
 

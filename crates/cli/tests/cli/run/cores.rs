@@ -191,3 +191,56 @@ fn convert_and_explain_know_that_tasks_mostly_wait() {
         assert!((number(what_if, "saving") / number(&explained, "makespan") - 0.5).abs() < 1e-6, "{what_if}");
     }
 }
+
+#[test]
+fn a_task_that_times_out_gets_more_cores_on_its_retry_and_in_the_next_run() {
+    // Beside so many others, a plan would give each task one core.
+    let folder = |retries: u32| {
+        Folder::with(
+            "devices = [{name='c', cores=4}]",
+            &format!(
+                "{{name='t', cores='auto', timeout=1, retries={retries}, run='echo {{cores}} >> seen; [ $HETSCHED_ATTEMPT = 2 ] || sleep 30'}},
+                 {{name='other', each={{from=1, to=8}}, cost=60, run='true'}}"
+            ),
+        )
+    };
+    let retried = folder(1);
+    retried.run(&[]).exits(0);
+    assert_eq!(retried.read("seen"), format!("1\n{}\n", cpus().min(3)));
+    let resumed = folder(0);
+    resumed.run(&[]).exits(1);
+    assert_eq!(cores_of(&resumed.call("plan", &[]).exits(0), "t"), [3]);
+}
+
+#[test]
+fn a_range_under_cpu_is_refused_with_the_form_that_works() {
+    for rest in ["cost=1", "run='true'"] {
+        let folder = Folder::new(&format!("{{name='a', cores={{cpu={{min=2, max=8}}}}, {rest}}}"));
+        folder.call("plan", &[]).exits(2).says("`cores` of task `a`").says("write cores = { min = 2");
+    }
+}
+
+#[test]
+fn a_machine_file_s_limits_come_over_the_file_s_and_under_the_option() {
+    for rest in ["", ", run='true'"] {
+        let task = |name| format!("{{name='{name}', cost=1, resources={{db=1}}{rest}}}");
+        let folder = Folder::with("resources = {db=4}", &["a", "b", "c", "d"].map(task).join(","));
+        folder.write("m.toml", "devices = [{name='c', cores=8}]\nresources = {db=1, other=1}");
+        let machine = folder.path("m.toml").display().to_string();
+        let makespan = |more: &[&str]| {
+            number(&folder.call("plan", &[&["--machine", &machine], more].concat()).exits(0).json, "makespan")
+        };
+        assert_eq!([makespan(&[]), makespan(&["--resource", "db=2"])], [4.0, 2.0]);
+    }
+}
+
+#[test]
+fn memory_per_core_may_be_a_placeholder_also_in_the_defaults() {
+    let folder = Folder::with(
+        "devices = [{name='c', cores=8, memory='12GB'}]\nparams = {m=4}\ndefaults = {memory_per_core='{params.m}GB'}",
+        "{name='t', cores='auto', cost=8, serial='0', run='true'}",
+    );
+    assert_eq!(cores_of(&folder.call("plan", &[]).exits(0), "t"), [3]);
+    assert_eq!(cores_of(&folder.call("plan", &["--set", "m=2"]).exits(0), "t"), [6]);
+    folder.call("plan", &["--set", "m=x"]).exits(2).says("`memory_per_core` is {params.m}GB");
+}

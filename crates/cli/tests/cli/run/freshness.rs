@@ -91,7 +91,7 @@ fn a_source_that_is_edited_during_the_run_makes_the_task_due() {
     folder.await_line("d/out");
     folder.write("d/in", "22\n");
     folder.write("go", "");
-    started.wait().exits(0);
+    started.wait().exits(1).says("`d/in` changed while `t` ran, so run again");
     assert_eq!([folder.settle(&[]), folder.read("d/out")], ["t", "22\n"]);
 }
 

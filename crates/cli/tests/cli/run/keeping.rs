@@ -133,7 +133,7 @@ fn a_success_does_not_count_if_a_file_changed_meanwhile_though_it_changed_back()
             std::thread::sleep(Duration::from_millis(20));
             folder.write("src/f", "test");
         });
-        ran.exits(0).says("`src/f` changed while `t` ran");
+        ran.exits(1).says("`src/f` changed while `t` ran, so run again");
         folder.write("src/f", "main");
         folder.run_and_meanwhile(&[], |_| {}).exits(0);
         assert_eq!(folder.read("o"), "main", "{reads}");

@@ -140,7 +140,7 @@ fn an_edit_that_is_undone_among_many_quick_tasks_is_found_when_the_run_ends() {
     folder.await_line("began");
     folder.write("lib/7", "test");
     folder.write("go", "");
-    started.wait().exits(0).says("`lib/7` changed while `b` ran");
+    started.wait().exits(1).says("`lib/7` changed while `b` ran, so run again");
     folder.write("lib/7", "main");
     assert_eq!(
         [folder.reruns("`lib/7` changed while it ran"), folder.read("b")],

@@ -130,8 +130,11 @@ fn version_1_of_the_file_opens_and_a_torn_line_spoils_no_other() {
 }
 
 #[test]
-fn a_trial_whose_script_is_edited_keeps_its_score_and_wait_warns() {
-    let folder = steering::Sweep(Folder::new(r#"{ name = "t", metrics = ["m.json"], run = "sh train.sh" }"#));
+fn a_trial_whose_script_is_edited_keeps_its_score_and_the_run_does_not_succeed() {
+    let folder = steering::Sweep(Folder::new(
+        r#"{ name = "t", metrics = ["m.json"], run = "sh train.sh" },
+           { name = "copy", inputs = ["m.json"], metrics = ["n.json"], run = "cp m.json n.json" }"#,
+    ));
     let score = |score: u32| format!(r#"echo '{{"val": {{"score": {score}}}}}' > m.json"#);
     folder.write(
         "train.sh",
@@ -142,11 +145,12 @@ fn a_trial_whose_script_is_edited_keeps_its_score_and_wait_warns() {
     folder.write("new", &score(50));
     fs::rename(folder.path("new"), folder.path("train.sh")).unwrap();
     folder.open("open");
-    folder.call("wait", &[]).exits(0).says("`train.sh` changed while `t` ran");
+    folder.call("wait", &[]).exits(1).says("`train.sh` changed while `t` ran");
     folder.run(&[]).exits(0);
-    assert_eq!(scores(&folder, &[]), "50* 99-");
+    assert_eq!(scores(&folder, &["t"]), "50* 99-");
     let errors = Vec::from_iter(rows(&folder, &[]).iter().map(|row| row["error"].clone()));
-    assert_eq!(errors, [json!("train.sh changed while it ran"), Value::Null]);
+    let doubts = ["train.sh changed while it ran", "train.sh changed while a task before it ran"];
+    assert_eq!(json!(errors), json!([doubts[0], doubts[1], null, null]));
 }
 
 #[test]
@@ -165,7 +169,7 @@ fn a_row_is_marked_if_its_shared_input_is_found_changed_only_as_the_run_ends() {
     assert!(rows(&folder, &["b"])[0]["error"].is_null());
     folder.write("data/x", r#"{"x": 22}"#);
     fs::create_dir(folder.path("open")).unwrap();
-    run.wait().exits(0).says("changed while `b` ran");
+    run.wait().exits(1).says("changed while `b` ran");
     let row = &rows(&folder, &["b"])[0];
     assert_eq!(json!([row["metrics"]["x"], row["error"]]), json!([1, "data/x changed while it ran"]));
 }
@@ -190,4 +194,43 @@ fn rows_are_found_under_the_old_name_of_a_renamed_pipeline() {
     assert_eq!(rows(&folder, &[]).len(), 2);
     folder.remove(".hetsched/p.toml.results");
     folder.call("results", &[]).exits(2);
+}
+
+#[test]
+fn rows_follow_a_renamed_pipeline_and_no_other() {
+    let folder = sweep();
+    folder.run(&["--set", "size=100"]).exits(0);
+    folder.describe_with("params = { size = 7, ks = [1], api_token = 'hush' }", TASKS);
+    let rename = |from, to| fs::rename(folder.path(from), folder.path(to)).unwrap();
+    let run = |file| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hetsched"));
+        command
+            .arg("run")
+            .arg(folder.path(file))
+            .env("CUDA_VISIBLE_DEVICES", "")
+            .env_remove("HETSCHED_CACHE");
+        Started::new(&mut command).wait().exits(0);
+    };
+    rename("p.toml", "new.toml");
+    run("new.toml");
+    folder.write("other.toml", "tasks = [{ name = 'x', metrics = ['x.json'], run = 'echo {} > x.json' }]");
+    run("other.toml");
+    folder.remove("other.toml");
+    rename("new.toml", "p.toml");
+    assert_eq!(folder.run(&["--set", "size=10"]).exits(0).with("restored"), "data t-1");
+    assert_eq!(scores(&folder, &[]), "7 10* 20 100 200");
+    assert!(rows(&folder, &[]).iter().all(|row| row["time"].is_f64()));
+}
+
+#[test]
+fn a_renamed_pipeline_has_its_rows_before_it_has_run_and_a_copy_has_none() {
+    let (first, second) = (sweep(), Folder::new(""));
+    fs::rename(first.path(".hetsched"), second.path(".hetsched")).unwrap();
+    for extension in ["results", "journal"] {
+        let place = |name| second.path(&format!(".hetsched/{name}.toml.{extension}"));
+        fs::rename(place("p"), place("old")).unwrap();
+    }
+    assert_eq!(rows(&second, &[]).len(), 2);
+    second.write("old.toml", "");
+    assert_eq!(rows(&second, &[]).len(), 0);
 }

@@ -53,7 +53,7 @@ fn a_task_starts_when_its_predecessor_has_ended_and_each_time_is_learned() {
     assert_eq!(source.history(1), [(Succeeded, 3.0, 7.0)]);
     let seconds = source.lessons.iter().map(|lesson| match lesson {
         Lesson::Measured(measurement) => tenths(measurement.seconds.into()),
-        Lesson::OutOfMemory { .. } => panic!("{lesson:?}"),
+        _ => panic!("{lesson:?}"),
     });
     assert_eq!(Vec::from_iter(seconds), [3.0, 4.0]);
 }

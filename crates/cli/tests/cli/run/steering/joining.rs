@@ -113,7 +113,7 @@ fn a_script_that_changes_before_or_after_the_second_run_joins_is_run_anew() {
         second.await_text(if is_before { "`run.sh` changed" } else { "joined" });
         script("two");
         sweep.open("open");
-        first.wait();
+        first.wait().exits(1);
         second.wait().exits(0);
         assert_eq!(sweep.read("out"), "two\n");
     }
@@ -319,4 +319,24 @@ fn those_who_ask_a_suspended_run_say_so_and_are_answered_when_it_goes_on() {
     cancel.wait().exits(0);
     sweep.open("open");
     assert_eq!(first.wait().exits(1).with("cancelled"), "all");
+}
+
+#[test]
+fn status_has_the_trials_of_the_runs_that_have_joined_for_as_long_as_they_stay() {
+    let sweep = Sweep::new("a");
+    let first = sweep.start(&["--set", "values=[a, b]"]);
+    let running = |args| sweep.call("status", args).exits(0).with("running");
+    eventually("two trials", || running(&[]) == "t-a t-b");
+    let second = sweep.start(&["--set", "values=[a, b, c]"]);
+    eventually("three trials", || running(&[]) == "t-a t-b t-c");
+    assert_eq!(running(&["--set", "values=[b]"]), "t-b");
+    second.signal(Signal::SIGINT);
+    second.wait().exits(130);
+    eventually("c to go", || sweep.call("status", &[]).tasks().len() == 3);
+    let watcher = Started::new(&mut sweep.command("status", &["--watch"]));
+    watcher.await_text("start t-a");
+    sweep.open("open");
+    first.wait().exits(0);
+    assert_eq!(watcher.wait().exits(0).with("up_to_date"), "t-a t-b all");
+    assert_eq!(sweep.call("status", &[]).tasks().len(), 2);
 }
