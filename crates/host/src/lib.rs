@@ -41,6 +41,7 @@ pub enum Error {
 /// A machine's CPUs and selected GPUs.
 #[derive(Clone, Debug)]
 pub struct Host {
+    wanted: Wanted,
     layout: Layout,
     gpus: Vec<Gpu>,
     visible_gpus: usize,
@@ -77,7 +78,16 @@ impl Host {
         let (gpus, warnings) = found.select(&wanted.gpus).map_err(Error::Gpus)?;
         let cpus = Layout::new(topology, wanted.split);
         let layout = gpus.iter().fold(cpus, |layout, gpu| layout.with_gpu(gpu.pci, gpu.memory));
-        Ok(Self { layout, gpus, visible_gpus, warnings })
+        Ok(Self { wanted: wanted.clone(), layout, gpus, visible_gpus, warnings })
+    }
+
+    /// A later discovery of this machine, narrowed as the first was.
+    ///
+    /// # Errors
+    ///
+    /// If CPUs were asked for that it lacks now.
+    pub fn narrow(&self, later: Topology) -> Result<Topology, Error> {
+        narrow(later, &self.wanted)
     }
 
     /// The machine to plan for.

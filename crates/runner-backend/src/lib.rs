@@ -84,7 +84,7 @@ pub enum News {
         /// Those that are gone.
         absent: Vec<DeviceId>,
     },
-    /// CPUs of this machine have come or gone. It has the same devices, with other numbers of cores.
+    /// CPUs or memory of this machine have come or gone. It has the same devices, of other sizes.
     Resized(Machine),
     /// The seconds that an assignment now waits in the queue, for each kind of device.
     QueueWaits(Vec<(String, f64)>),

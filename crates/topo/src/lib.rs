@@ -22,6 +22,7 @@ pub use cpu_set::{CpuId, CpuSet};
 pub use discover::{cpus_of_process, process_cpus};
 pub use error::Error;
 pub use layout::{Layout, LayoutDevice, Split};
+pub use limits::CgroupLimits;
 pub use parts::{Cache, Core, CoreKind, Gpu, NumaNode, Package, RocmDevice, Vendor};
 pub use pci::PciAddress;
 pub use rank::{Divided, Launcher, LocalRank};

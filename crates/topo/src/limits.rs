@@ -15,13 +15,35 @@ const UNLIMITED_BYTES: u64 = 1 << 62;
 pub(crate) struct Limits {
     pub cpus: Option<CpuSet>,
     nodes: Option<CpuSet>,
-    cpu_quota: Option<f64>,
-    memory: Option<u64>,
+    amounts: CgroupLimits,
     root: PathBuf,
 }
 
+/// What a process's cgroups allow it of CPU time and memory. Each is the tightest limit on the way up.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct CgroupLimits {
+    /// How many CPUs' worth of time.
+    pub cpu_quota: Option<f64>,
+    /// How many bytes.
+    pub memory: Option<u64>,
+}
+
+impl CgroupLimits {
+    /// Reads this process's. That is far quicker than discovery, so it serves to watch for changes.
+    pub fn read() -> Self {
+        Self::of(&Cgroups::read(Path::new("/")))
+    }
+
+    fn of(cgroups: &Cgroups<'_>) -> Self {
+        Self {
+            cpu_quota: cgroups.folders("cpu").iter().filter_map(|folder| quota(folder)).reduce(f64::min),
+            memory: cgroups.folders("memory").iter().filter_map(|folder| memory_limit(folder)).min(),
+        }
+    }
+}
+
 impl Limits {
-    /// A cgroup is bound by all those above it, so each limit is the tightest on the way up.
     pub fn read(root: &Path, mask: Option<CpuSet>) -> Self {
         let cgroups = Cgroups::read(root);
         let cpusets = cgroups.folders("cpuset");
@@ -39,15 +61,14 @@ impl Limits {
                 status_list(root, "Mems_allowed_list"),
                 ["cpuset.mems.effective", "cpuset.effective_mems", "cpuset.mems"],
             ),
-            cpu_quota: cgroups.folders("cpu").iter().filter_map(|folder| quota(folder)).reduce(f64::min),
-            memory: cgroups.folders("memory").iter().filter_map(|folder| memory_limit(folder)).min(),
+            amounts: CgroupLimits::of(&cgroups),
             root: root.into(),
         }
     }
 
     pub fn apply(mut self, mut parts: Parts) -> Result<Topology, Error> {
-        parts.cpu_quota = self.cpu_quota;
-        parts.memory_limit = self.memory.into_iter().chain(bound_memory(&self.root, &parts)).min();
+        parts.cpu_quota = self.amounts.cpu_quota;
+        parts.memory_limit = self.amounts.memory.into_iter().chain(bound_memory(&self.root, &parts)).min();
         // The kernel lists a node without memory as not allowed, but it still groups CPUs.
         if let Some(nodes) = &mut self.nodes {
             nodes.extend(parts.numa_nodes.iter().filter(|node| node.memory == Some(0)).map(|node| node.id));

@@ -59,3 +59,20 @@ fn a_run_fills_a_cpu_set_that_grows() {
     place.sh(&format!("{}; timeout 60 hetsched run --bind core", cgroup("grows", &[("cpuset.cpus", "0-1")])));
     assert_eq!(place.sh("sort -n cpus | xargs"), "0 2 4 6 8 10");
 }
+
+#[test]
+#[ignore = "needs cargo xtask guest"]
+fn a_run_keeps_within_a_memory_limit_that_shrinks() {
+    // The two that are running hold more than is left, and so does the last by itself.
+    let heard = "until grep -q changed said; do sleep 0.2; done";
+    let line = "touch running/{item}; sleep 0.3; ls running | wc -l >>at_once; rm running/{item}";
+    let tasks = format!(
+        "{{ name = 'first', each = [1, 2], memory = '300MiB', run = 'echo 400M >/sys/fs/cgroup/less/memory.max; {heard}' }},
+         {{ name = 't', after = ['first'], each = [1, 2, 3], memory = '300MiB', run = '{line}' }},
+         {{ name = 'large', after = ['t'], memory = '500MiB', run = 'true' }}"
+    );
+    let place = Place::with_pipeline("/tmp/less", &tasks);
+    let enter = cgroup("less", &[("memory.max", "1G")]);
+    place.sh(&format!("mkdir running; {enter}; timeout 60 hetsched run 2>said || ! cat said"));
+    assert_eq!(place.sh("sort -u at_once; grep -c 'and 400 MiB' said"), "1\n1");
+}

@@ -1,79 +1,126 @@
-//! CPUs that come and go during a run: by going offline, or with the cgroup's CPU set.
+//! CPUs and memory that come and go during a run: CPUs by going offline, and both with the cgroup's limits.
 
 use std::time::{Duration, Instant};
 
 use host::Host;
 use taskgraph::{CPU, Device, Machine};
-use topo::{CpuSet, Topology};
+use topo::{CgroupLimits, CpuSet, Topology};
 
-/// A look is one system call, which short commands share.
-const INTERVAL: Duration = Duration::from_millis(10);
+/// A look at the mask is one system call, which short commands share. The limits take some dozen.
+const MASK_INTERVAL: Duration = Duration::from_millis(10);
+const LIMITS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Changes {
-    /// The machine and its CPUs as they were at the start.
+    /// The host and the run's devices as they were at the start.
+    host: Host,
     machine: Machine,
-    topology: Topology,
     /// The CPUs of each device, if the machine is divided.
     parts: Vec<CpuSet>,
     /// Whether the user has described the devices, which then do not grow.
     is_described: bool,
+    /// What was last seen, and when it was looked for.
     mask: Option<CpuSet>,
-    looked: Instant,
+    mask_read: Instant,
+    limits: Option<CgroupLimits>,
+    limits_read: Instant,
+    /// The CPUs and devices that the run has last heard of.
+    told: (CpuSet, Machine),
 }
 
 impl Changes {
     pub fn new(host: &Host, machine: &Machine) -> Self {
         let is_described = *machine != host.machine();
-        let cpu_devices = machine.devices().iter().filter(|device| device.kind() == CPU).count();
-        let parts = if is_described || cpu_devices == 1 { &[] } else { host.devices() };
+        let parts = if is_described || cpu_devices(machine).count() == 1 { &[] } else { host.devices() };
         Self {
+            host: host.clone(),
             machine: machine.clone(),
-            topology: host.topology().clone(),
             parts: parts.iter().map(|device| device.cpus.clone()).collect(),
             is_described,
             mask: Some(topo::process_cpus().clone()),
-            looked: Instant::now(),
+            mask_read: Instant::now(),
+            limits: None,
+            limits_read: Instant::now(),
+            told: (host.topology().cpus().clone(), machine.clone()),
         }
     }
 
-    /// The CPUs that may be used, if they are others than at the last look.
-    pub fn look(&mut self) -> Option<Topology> {
-        if self.looked.elapsed() < INTERVAL {
+    /// What may be used and the run's devices on it, if either has changed since the last look.
+    pub fn look(&mut self) -> Option<(Topology, Machine)> {
+        if self.mask_read.elapsed() < MASK_INTERVAL {
             return None;
         }
-        self.looked = Instant::now();
+        self.mask_read = Instant::now();
         let mask = topo::cpus_of_process(std::process::id());
-        if mask == self.mask {
+        let mut limits = self.limits;
+        if self.limits_read.elapsed() >= LIMITS_INTERVAL {
+            self.limits_read = Instant::now();
+            limits = Some(CgroupLimits::read());
+        }
+        if mask == self.mask && limits == self.limits {
             return None;
         }
         // In the middle of a change, sysfs may contradict itself. The next look then tries again.
-        let topology = Topology::discover_again().ok()?;
+        let topology = self.host.narrow(Topology::discover_again().ok()?).ok()?;
         self.mask = mask;
-        Some(topology)
+        self.limits = limits;
+        let machine = self.machine_on(&topology);
+        let now = (topology.cpus().clone(), machine.clone());
+        if now == self.told {
+            return None;
+        }
+        self.told = now;
+        Some((topology, machine))
     }
 
-    /// The run's devices, with the cores that they have on these CPUs.
-    pub fn machine_on(&self, now: &Topology) -> Machine {
-        // The first quota includes `--jobs`.
-        let quota = self.topology.cpu_quota().map_or(usize::MAX, |quota| quota.ceil() as usize);
-        let all = now.parallelism().min(quota) as u32;
+    /// The run's devices, with the cores and memory that they have now.
+    fn machine_on(&self, now: &Topology) -> Machine {
         let resized = |(index, device): (usize, &Device)| {
-            let is_oversubscribed = device.cores() as usize > self.topology.parallelism();
-            if device.kind() != CPU || is_oversubscribed {
+            if device.kind() != CPU {
                 return device.clone();
             }
-            let cores = match self.parts.get(index) {
-                Some(part) => device.cores().min(part.intersection(now.cpus()).len() as u32),
-                None if self.is_described => device.cores().min(all),
-                None => all,
-            };
-            // Tasks may be tied to a device, so it keeps a core. The kernel runs them on what is left.
-            device.clone().with_cores(cores.max(1))
+            device.clone().with_cores(self.cores_of(index, now)).with_memory(self.memory_of(device, now))
         };
         let devices = self.machine.devices().iter().enumerate().map(resized);
         let machine = Machine::from_iter(devices).with_network(self.machine.network());
         self.machine.links().fold(machine, |machine, (from, to, link)| machine.with_link(from, to, link))
     }
+
+    fn cores_of(&self, device: usize, now: &Topology) -> u32 {
+        let first = self.machine.devices()[device].cores();
+        let is_oversubscribed = first as usize > self.host.topology().parallelism();
+        let cores = match self.parts.get(device) {
+            _ if is_oversubscribed => first,
+            Some(part) => first.min(part.intersection(now.cpus()).len() as u32),
+            None if self.is_described => first.min(now.parallelism() as u32),
+            None => now.parallelism() as u32,
+        };
+        // Tasks may be tied to a device, so it keeps a core. The kernel runs them on what is left.
+        cores.max(1)
+    }
+
+    /// Each device keeps its share of the whole.
+    fn memory_of(&self, device: &Device, now: &Topology) -> f64 {
+        let Some(whole) = now.memory().filter(|&bytes| Some(bytes) != self.host.topology().memory()) else {
+            return device.memory();
+        };
+        let first: f64 = cpu_devices(&self.machine).map(Device::memory).sum();
+        if !first.is_normal() {
+            return device.memory().min(whole as f64);
+        }
+        let share = (device.memory() / first * whole as f64).floor();
+        if self.is_described { share.min(device.memory()) } else { share }
+    }
+}
+
+fn cpu_devices(machine: &Machine) -> impl Iterator<Item = &Device> {
+    machine.devices().iter().filter(|device| device.kind() == CPU)
+}
+
+/// What the user is told of a change.
+pub(super) fn notice(topology: &Topology) -> String {
+    let (cores, cpus) = (topology.parallelism(), topology.cpus());
+    let memory = topology.memory().map_or(String::new(), |bytes| format!(", and {} MiB", bytes >> 20));
+    format!("the machine has changed: the run may now use {cores} of the CPUs [{cpus}]{memory}")
 }
 
 #[cfg(test)]
@@ -90,7 +137,7 @@ mod tests {
         let host = Host::described(within(first), &wanted).unwrap();
         let described = described.map(|cores| Machine::from_iter([Device::cpu("own").with_cores(cores)]));
         let changes = Changes::new(&host, &described.unwrap_or_else(|| host.machine()));
-        changes.machine_on(&within(then)).devices().iter().map(Device::cores).collect()
+        changes.machine_on(&host.narrow(within(then)).unwrap()).devices().iter().map(Device::cores).collect()
     }
 
     #[test]
@@ -102,5 +149,28 @@ mod tests {
         assert_eq!(cores(Wanted::default(), Some(4), "0-7", "0-15"), [4]);
         assert_eq!(cores(Wanted::default(), Some(4), "0-7", "0-1"), [2]);
         assert_eq!(cores(Wanted::default(), Some(64), "0-7", "0-1"), [64]);
+    }
+
+    /// The gibibytes of each device when the limit of a server with two nodes goes from `first` to `then`.
+    fn memory(wanted: Wanted, described: Option<f64>, first: u64, then: u64) -> Vec<f64> {
+        const GIB: f64 = (1 << 30) as f64;
+        let server = Topology::builder().packages(2).cores(4, 2).build().unwrap();
+        let within = |limit: u64| server.clone().limit_memory(limit << 30);
+        let host = Host::described(within(first), &wanted).unwrap();
+        let described =
+            described.map(|size| Machine::from_iter([Device::cpu("own").with_memory(size * GIB)]));
+        let changes = Changes::new(&host, &described.unwrap_or_else(|| host.machine()));
+        let machine = changes.machine_on(&host.narrow(within(then)).unwrap());
+        machine.devices().iter().map(|device| device.memory() / GIB).collect()
+    }
+
+    #[test]
+    fn the_machine_follows_its_memory_limit_within_what_the_user_asked_for() {
+        assert_eq!(memory(Wanted::default(), None, 8, 2), [2.0]);
+        assert_eq!(memory(Wanted::default(), None, 2, 8), [8.0]);
+        assert_eq!(memory(Wanted { memory: Some(4 << 30), ..Wanted::default() }, None, 2, 8), [4.0]);
+        assert_eq!(memory(Wanted { split: Split::Numa, ..Wanted::default() }, None, 8, 2), [1.0, 1.0]);
+        assert_eq!(memory(Wanted::default(), Some(3.0), 4, 8), [3.0]);
+        assert_eq!(memory(Wanted::default(), Some(3.0), 4, 2), [2.0]);
     }
 }

@@ -165,13 +165,13 @@ impl Backend for Local {
     fn news(&mut self) -> Vec<News> {
         let notices = self.supervisor.take_notices().into_iter();
         let mut news = Vec::from_iter(notices.map(|(_, text)| News::Warning(text)));
-        if let Some(topology) = self.changes.look() {
+        if let Some((topology, machine)) = self.changes.look() {
             self.cpus = CpuPool::new(&topology);
             for (_, cpus) in self.running.values() {
                 self.cpus.hold(cpus);
             }
-            news.push(News::Warning(format!("the CPUs that may be used are now {}", topology.cpus())));
-            news.push(News::Resized(self.changes.machine_on(&topology)));
+            news.push(News::Warning(changes::notice(&topology)));
+            news.push(News::Resized(machine));
         }
         news
     }

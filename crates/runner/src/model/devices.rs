@@ -65,6 +65,8 @@ pub(crate) struct Devices {
     /// The kinds of devices that the file names and the machine lacks.
     replaced: FxHashMap<String, String>,
     core_cap: Option<u32>,
+    /// Whether the devices are no longer of the sizes that the tasks were checked against.
+    pub(super) is_resized: bool,
     pub queue_waits: Option<Vec<(String, f64)>>,
     pub cards: Cards,
 }
@@ -82,6 +84,7 @@ impl Devices {
                 .map(|device| (device.name().into(), device.kind().into()))
                 .collect(),
             core_cap: target.core_cap,
+            is_resized: false,
             queue_waits: target.queue_waits,
             cards: Cards::new(target.gpus),
         };
@@ -114,8 +117,9 @@ impl Devices {
         before.iter().all(|(id, device)| self.is_present(*id) && self.machine[*id] == *device)
     }
 
-    /// Changes the numbers of cores. A task that asks for more than are left gets those.
+    /// Changes the cores and memory. A task that asks for more than is left gets that.
     pub fn resize(&mut self, machine: Machine) {
+        self.is_resized = true;
         self.set(machine, Vec::new());
     }
 

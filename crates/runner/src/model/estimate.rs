@@ -216,11 +216,12 @@ impl Estimate<'_> {
         if most <= 0.0 {
             return stated;
         }
+        let room = if self.devices.is_resized { most } else { f64::INFINITY };
         let is_notable =
             |&used: &f64| stated.map_or(used >= NOTABLE_BYTES, |stated| is_far_above(used, stated));
         let used = self.used_ram(kind, cores).filter(is_notable);
         let shortages = [self.learned.shortage(self.subject), self.learned.shortage_of_type(self.subject)];
         let wanted = used.into_iter().chain(shortages.into_iter().flatten());
-        wanted.map(|bytes| bytes.min(most)).chain(stated).reduce(f64::max)
+        wanted.map(|bytes| bytes.min(most)).chain(stated.map(|bytes| bytes.min(room))).reduce(f64::max)
     }
 }
