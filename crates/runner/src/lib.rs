@@ -33,7 +33,7 @@ pub use options::{Helm, Options, PictureOptions, RunEngine};
 pub use outcome::{Details, Ending, JOINED, Outcome, Picture, TaskResult};
 pub use pipeline::Overrides;
 pub use rerun::{Cleaned, Listing, ListingEntry, Reason, Selection, SetAside};
-pub use run::{PipelineSource, cancel_left_jobs, check_fit, run, task_result};
+pub use run::{MemoryKills, PipelineSource, cancel_left_jobs, check_fit, run, task_result};
 pub use site::Site;
 pub use sites::{Hardware, SiteChoice};
 pub use source::{

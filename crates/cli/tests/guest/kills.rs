@@ -66,3 +66,29 @@ fn a_run_that_was_killed_for_another_cause_books_no_more() {
     let said = place.sh("sleep 1; touch again; hetsched run 2>&1");
     assert!(!said.contains("lack of memory"), "{said}");
 }
+
+#[test]
+#[ignore = "needs cargo xtask guest"]
+fn after_a_map_has_died_with_its_commands_the_next_gets_through_in_a_new_cgroup() {
+    let place = Place::at("/tmp/map");
+    let map_in = |name| {
+        let enter = cgroup(name, &[("memory.max", "110M"), ("memory.oom.group", "1")]);
+        let map = format!("hetsched map -j4 'true {{}}; {HOLDING}' ::: 1 2 3 4");
+        place.sh(&format!("({enter}; exec {map} 2>&1) || echo status $?"))
+    };
+    let said = map_in("first-map");
+    assert!(said.ends_with("status 137"), "{said}");
+    let said = map_in("second-map");
+    assert!(said.contains("then at most 2 at a time") && !said.contains("status"), "{said}");
+}
+
+#[test]
+#[ignore = "needs cargo xtask guest"]
+fn a_map_that_was_killed_for_another_cause_books_no_more() {
+    let stranger = format!("{}; {}", cgroup("another", &[("memory.max", "20M")]), taking(40));
+    let line = format!("test -e {{}} || (({stranger}) || kill -9 $(cat pid); sleep 60)");
+    let place = Place::at("/tmp/map-by-hand");
+    place.sh(&format!("! (echo $BASHPID >pid; exec hetsched map '{line}' ::: again)"));
+    let said = place.sh(&format!("sleep 1; touch again; hetsched map '{line}' ::: again 2>&1"));
+    assert!(!said.contains("lack of memory"), "{said}");
+}

@@ -58,6 +58,11 @@ impl Description {
         self.measurement(0, typical).map(Lesson::Measured)
     }
 
+    /// What makes items run alone until one has been measured.
+    pub fn shortage(&self) -> Lesson {
+        Lesson::OutOfMemory { task: self.blank.task_type, bytes: u64::MAX }
+    }
+
     fn measurement(&self, task: u64, usage: Usage) -> Option<Measurement> {
         let measurement =
             Measurement { task, seconds: usage.seconds, peak_memory: usage.bytes, ..self.blank };
@@ -78,15 +83,14 @@ pub(super) fn slots(running: &Running) -> usize {
     running.jobs.map_or((cpus / cores(running)).max(1), |jobs| jobs.count(cpus))
 }
 
-/// With `--jobs`, the machine is taken to have just the CPUs for that many commands.
-pub(super) fn hardware(running: &Running, warn: &mut dyn FnMut(&str)) -> Hardware {
-    let wanted = slots(running);
+/// With `--jobs`, or fewer commands `wanted` than there are slots, the machine is taken to have just the CPUs for those.
+pub(super) fn hardware(running: &Running, wanted: usize, warn: &mut dyn FnMut(&str)) -> Hardware {
     let possible = room_for_pipes(wanted);
     if possible < wanted && running.jobs != Some(crate::Jobs::Most) {
         warn(&format!("only {possible} commands run at a time, for the limit on open files (ulimit -n)"));
     }
     let mut hardware = Hardware { jobs: None, ..running.hardware.clone() };
-    if running.jobs.is_some() || possible < wanted {
+    if running.jobs.is_some() || possible < slots(running) {
         hardware.jobs = NonZeroUsize::new(possible.saturating_mul(cores(running)));
         hardware.oversubscribe = true;
     }

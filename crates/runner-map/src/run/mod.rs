@@ -38,7 +38,7 @@ use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::output::{Joblog, JsonDocument, JsonItem, Printer, Writer};
 use crate::sources::Source;
-use crate::state::{Folder, Record, Seen};
+use crate::state::{Folder, Mark, Record, Seen};
 use crate::{Counts, Map, Outcome, Running, Share, Sinks};
 
 /// After the first item of a stream, the first plan waits this long for more, so that it can put long ones first.
@@ -130,11 +130,28 @@ fn carry_out(
     observer: &mut dyn FnMut(Event<'_>),
 ) -> Result<Summary> {
     let warn = &mut |text: &str| observer(Event::Warning(text));
-    let site = hardware(running, warn).open(None, None, warn)?;
+    let mark = Mark::take(home);
+    let too_many = mark.as_ref().and_then(Mark::too_many);
+    // Which items took too much is not known. The first to succeed may be a small one, so fewer run after it too.
+    let at_a_time = too_many.map_or(usize::MAX, |count| (count / 2).max(1)).min(slots(running));
+    if too_many.is_some() {
+        warn(&format!(
+            "the kernel killed the last map for lack of memory; items run alone until one has been measured, \
+             and then at most {at_a_time} at a time"
+        ));
+    }
+    if let Some(mark) = &mark {
+        let waiting = if items.intake.has_more() { usize::MAX } else { items.tasks.open().len() };
+        // A map goes on without it.
+        let _ = mark.set(at_a_time.min(waiting));
+    }
+    let site = hardware(running, at_a_time, warn).open(None, mark.as_ref().map(|mark| &mark.file), warn)?;
     let target = site.target();
     items.results.machine = target.machine.clone();
     let gpu_use = items.description.gpu_use(home);
-    let model = Model::new(target, items.description.lesson(record.typical()?), &gpu_use);
+    let typical = items.description.lesson(record.typical()?);
+    let shortage = too_many.map(|_| items.description.shortage());
+    let model = Model::new(target, typical.into_iter().chain(shortage), &gpu_use);
     let policy = Policy { keep_going: true, grace: running.grace };
     Ok(Engine::plan(items, site, model, Planner::default())?
         .run(items, gpu_use, policy, signals, observer)?)

@@ -4,8 +4,8 @@
 //! is left to record why. A run therefore keeps a mark while its commands run: a line with the format's version, the
 //! machine's boot and its count of such kills. That count is the one which outlives the cgroup.
 
-use std::fs;
 use std::path::PathBuf;
+use std::{fmt, fs};
 
 use ledger::files::nanoseconds;
 use ledger::state::StoredState;
@@ -24,22 +24,22 @@ impl Mark {
     /// Learns from the mark that the last run has left, if it has, and sets this run's.
     pub fn replace(work: &mut PipelineRun, machine: &Machine) -> Self {
         let mark = Self(work.stored().layout.journal.with_extension("kills"));
-        if let Some((boot, kills)) = boot_and_kills() {
-            if mark.tells_of_kill(work.stored(), &boot, kills) == Some(true) {
+        if let Some(kills) = MemoryKills::so_far() {
+            if mark.tells_of_kill(work.stored(), &kills) == Some(true) {
                 book_more(work, machine);
             }
             // A run goes on without it.
-            let _ = fs::write(&mark.0, format!("{VERSION} {boot} {kills}\n"));
+            let _ = fs::write(&mark.0, format!("{VERSION} {kills}\n"));
         }
         mark
     }
 
-    fn tells_of_kill(&self, stored: &StoredState, boot: &str, kills: u64) -> Option<bool> {
+    fn tells_of_kill(&self, stored: &StoredState, kills: &MemoryKills) -> Option<bool> {
         let text = fs::read_to_string(&self.0).ok()?;
-        let kills_then: u64 = text.strip_prefix(&format!("{VERSION} {boot} "))?.trim().parse().ok()?;
+        let then = text.strip_prefix(VERSION)?.trim();
         // When only the run is killed, its watchdog gives a sign of life afterwards.
         let has_died_whole = stored.last_run_ended <= nanoseconds(self.0.metadata().ok()?.modified());
-        Some(has_died_whole && kills > kills_then)
+        Some(has_died_whole && kills.are_more_than(then))
     }
 }
 
@@ -49,11 +49,33 @@ impl Drop for Mark {
     }
 }
 
-fn boot_and_kills() -> Option<(String, u64)> {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-    let counts = fs::read_to_string("/proc/vmstat").ok()?;
-    let kills = counts.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())?;
-    Some((boot.trim().into(), kills))
+/// How many processes the kernel has killed for memory since this machine started.
+#[derive(Debug)]
+pub struct MemoryKills {
+    boot: String,
+    count: u64,
+}
+
+impl MemoryKills {
+    /// The present count, where the kernel tells it.
+    pub fn so_far() -> Option<Self> {
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+        let counts = fs::read_to_string("/proc/vmstat").ok()?;
+        let count = counts.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())?;
+        Some(Self { boot: boot.trim().into(), count })
+    }
+
+    /// Whether there has been one since another count of this boot was written as `earlier`.
+    pub fn are_more_than(&self, earlier: &str) -> bool {
+        let earlier = earlier.strip_prefix(&self.boot).and_then(|count| count.trim().parse::<u64>().ok());
+        earlier.is_some_and(|earlier| self.count > earlier)
+    }
+}
+
+impl fmt::Display for MemoryKills {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.boot, self.count)
+    }
 }
 
 /// Which of the tasks that were under way took too much is not known, so all book more.

@@ -16,6 +16,7 @@ use taskgraph::{Problem, TaskIndex};
 pub use self::earlier::cancel_left_jobs;
 use self::earlier::stop_outdated;
 use self::killed::Mark;
+pub use self::killed::MemoryKills;
 use self::outline::outline;
 pub use self::results::task_result;
 pub use self::source::PipelineSource;
