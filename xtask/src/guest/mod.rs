@@ -45,7 +45,9 @@ const SUITES: [Suite; 6] = [
     Suite {
         target: "executor",
         options: "--test-threads=1 --skip a_chain_leaves",
-        filters: "pinning:: data::tasks_over_handles fork::recursion fork::each_way failure::another_thread",
+        filters: "pinning:: data::tasks_over_handles fork::recursion fork::each_way fork::a_scope_waits \
+            failure::another_thread failure::an_error_stops handles::tasks_over order::every_worker \
+            sharing::a_graph_ streams::a_stream_gives submit::a_future_yields",
     },
     Suite {
         target: "guest",
