@@ -90,6 +90,11 @@ impl Order {
         folders.map(PathBuf::as_path).chain(self.log.parent()).for_each(fresh::folder);
     }
 
+    /// The absolute paths of its outputs.
+    pub fn outputs(&self) -> &[PathBuf] {
+        &self.outputs
+    }
+
     /// Whether its command has this text.
     pub fn mentions(&self, text: &str) -> bool {
         match &self.command {

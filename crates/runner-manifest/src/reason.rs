@@ -61,6 +61,8 @@ pub enum Reason {
     Queued,
     /// A batch job has ended it, and no run has seen that.
     NotAdopted,
+    /// An earlier run gave it to a batch job, which this one takes over.
+    Adopted,
 }
 
 impl fmt::Display for Reason {
@@ -93,6 +95,7 @@ impl fmt::Display for Reason {
             Self::PredecessorGone => write!(f, "a task that it followed is gone"),
             Self::TempNeededBy(task) => write!(f, "`{task}` needs its temporary output"),
             Self::Queued => write!(f, "it waits in Slurm's queue"),
+            Self::Adopted => write!(f, "an earlier run submitted it"),
             Self::NotAdopted => write!(f, "it has ended under Slurm; a run with --slurm takes its result"),
             Self::ItemsUnknown(task) => write!(f, "its items are not known yet; they come from `{task}`"),
         }

@@ -100,7 +100,12 @@ fn remove_part(
     has_sources: bool,
 ) -> Result<(), String> {
     let top = part[0];
-    let why = format!("it is from an attempt of `{}` that did not succeed", workflow.name(task));
+    let name = workflow.name(task);
+    let why = if transaction.has_not_begun {
+        format!("it was saved while `{name}` waited to start")
+    } else {
+        format!("it is from an attempt of `{name}` that did not succeed")
+    };
     let files = &mut workflow.files;
     if part.iter().all(|entry| entry.seen.stat.is_folder()) {
         for entry in part.iter().rev() {

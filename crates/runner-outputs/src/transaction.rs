@@ -19,6 +19,8 @@ pub struct Transaction {
     pub(crate) copies: Vec<Copied>,
     /// A file that was born before this is not the attempt's own work.
     pub(crate) since: u64,
+    /// Whether the command never began, so that no file is its work.
+    pub has_not_begun: bool,
 }
 
 /// An old output, or a part of one, that is out of the way for now.
@@ -72,7 +74,9 @@ impl Transaction {
 
     /// Whether a file came into being during the attempt, and was not just moved here.
     pub(crate) fn is_new(&self, found: Found) -> bool {
-        !self.stayed.contains_key(&found.file) && (found.seen.born == 0 || found.seen.born >= self.since)
+        !self.has_not_begun
+            && !self.stayed.contains_key(&found.file)
+            && (found.seen.born == 0 || found.seen.born >= self.since)
     }
 }
 
@@ -111,6 +115,7 @@ impl PortableTransaction {
             moved: self.moved,
             copies: self.copies,
             since: self.since,
+            has_not_begun: false,
         }
     }
 }

@@ -37,7 +37,7 @@ impl Feed {
                 self.add(|| Update::Ended {
                     task: task.into(),
                     device: device.into(),
-                    seconds: attempt.end - attempt.start,
+                    seconds: attempt.seconds(),
                     status: attempt.status,
                     failure: attempt.failure.as_ref().map(relayed),
                 });

@@ -5,6 +5,7 @@ mod attempts;
 mod error;
 mod judge;
 mod migrate_journal;
+mod recover;
 mod restore;
 mod run;
 mod shape;
@@ -14,6 +15,7 @@ mod temps;
 
 pub use self::attempts::{Begun, End, Finding, Setback, TakenUp};
 pub use self::error::Error;
+pub use self::recover::recover;
 pub use self::run::{PipelineRun, Setup, steer, switch};
 pub use self::states::State;
 pub use self::targets::Selection;

@@ -40,7 +40,7 @@ fn a_task_whose_large_input_must_be_hashed_holds_up_no_other() {
     run.judge_first(&Selection { redo: vec!["first".into()], ..Selection::default() }, false).unwrap();
     run.begin(first, 1, "cpu", 1).unwrap();
     fs::write(path("first"), "").unwrap();
-    run.succeed(first, End { accesses: None, at: None }, 0.0);
+    run.succeed(first, End { accesses: None, at: None, has_begun: true }, 0.0);
     run.record_hashed();
     run.advance().unwrap();
     assert_eq!([reader, other].map(|task| run.state(task)), [State::Ready, State::Due]);

@@ -10,12 +10,14 @@ use taskgraph::{CPU, GPU, TaskIndex};
 use crate::caller::Caller;
 use crate::cluster::{Cluster, summary};
 use crate::earlier::{EarlierJobs, Orphan};
+use crate::ending::Ending;
 use crate::exits::{ended, instant};
 use crate::folder::PoolFolder;
-use crate::pool::{Over, Pool, Update, listing};
+use crate::pool::{Outcome, Over, Pool, Update, listing};
 use crate::records::{Task, now};
 use crate::request::{JobRequest, for_launchers};
 use crate::setbacks::{CutOff, Setbacks};
+use crate::vacancy::Returns;
 
 /// The seconds between looks at the jobs' files: from the first while things happen, to the second when they do not.
 const LOOK_SECONDS: [f64; 2] = [0.02, 1.0];
@@ -33,6 +35,8 @@ const NOTABLE_WAIT: (f64, f64) = (1.5, 5.0);
 struct Tracked {
     task: TaskIndex,
     states_memory: bool,
+    /// Whether its job was over before this run.
+    is_past: bool,
 }
 
 /// The backend. Tasks go by name, which a later run knows too.
@@ -45,6 +49,7 @@ pub struct SlurmBackend {
     names: FxHashMap<TaskIndex, String>,
     orphans: FxHashMap<String, Orphan>,
     setbacks: FxHashMap<String, Setbacks>,
+    returns: Returns,
     to_withdraw: FxHashSet<String>,
     to_stop: FxHashSet<String>,
     give_up_at: Option<f64>,
@@ -75,6 +80,7 @@ impl SlurmBackend {
             names: FxHashMap::default(),
             orphans,
             setbacks: FxHashMap::default(),
+            returns: Returns::default(),
             to_withdraw: FxHashSet::default(),
             to_stop: FxHashSet::default(),
             give_up_at: None,
@@ -87,9 +93,9 @@ impl SlurmBackend {
         }
     }
 
-    fn track(&mut self, task: TaskIndex, described: &BatchTask<'_>) {
-        self.tracked
-            .insert(described.name.into(), Tracked { task, states_memory: described.stated_bytes.is_some() });
+    fn track(&mut self, task: TaskIndex, described: &BatchTask<'_>, is_past: bool) {
+        let states_memory = described.stated_bytes.is_some();
+        self.tracked.insert(described.name.into(), Tracked { task, states_memory, is_past });
         self.names.insert(task, described.name.into());
         self.look_soon();
     }
@@ -210,14 +216,20 @@ impl SlurmBackend {
         }
     }
 
-    fn end(&mut self, pool: usize, over: Over) {
-        let Some(Tracked { task, states_memory }) = self.tracked.remove(&over.task.name) else {
+    fn end(&mut self, pool: usize, mut over: Over) {
+        let Some(Tracked { task, states_memory, is_past }) = self.tracked.remove(&over.task.name) else {
             if let Some(orphan) = self.orphans.get_mut(&over.task.name) {
                 orphan.over = Some(over);
             }
             return;
         };
         self.names.remove(&task);
+        match over.outcome {
+            Outcome::NeverBegan => self.returns.note(&over.task.name),
+            // Whoever cancels a job and then starts a run wants its task done.
+            Outcome::CutOff { ending: Ending::Cancelled, .. } if is_past => over.outcome = Outcome::Stopped,
+            _ => {}
+        }
         let judge = |cut_off: CutOff<'_>| {
             self.setbacks.entry(over.task.name).or_default().add(cut_off, &self.cluster.rules.partitions)
         };
@@ -245,12 +257,13 @@ impl Backend for SlurmBackend {
         order.env.splice(..0, for_launchers(described.cpu_cores));
         let task = Task {
             summary: summary(described),
+            vacant: self.returns.to_watch(described.name, order.outputs()),
             order,
             timeout: described.spec.timeout,
             grace: self.cluster.grace.as_secs_f64(),
         };
         self.pools[pool].backlog.add(described.urgency, task);
-        self.track(assignment.task, described);
+        self.track(assignment.task, described, false);
     }
 
     /// The job's own supervisor kills what does not end when asked.
@@ -295,8 +308,8 @@ impl Backend for SlurmBackend {
 
 impl BatchBackend for SlurmBackend {
     fn adopt(&mut self, task: TaskIndex, described: &BatchTask<'_>) -> Option<String> {
-        let Orphan { pool, receipt, began, over } = self.orphans.remove(described.name)?;
-        self.track(task, described);
+        let Orphan { pool, receipt, began, is_past, over } = self.orphans.remove(described.name)?;
+        self.track(task, described, is_past);
         if let Some(at) = began {
             self.began(described.name, at);
         }

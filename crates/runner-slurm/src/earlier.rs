@@ -42,6 +42,8 @@ pub(crate) struct Orphan {
     pub pool: usize,
     pub receipt: String,
     pub began: Option<f64>,
+    /// Whether its job had left when this run began.
+    pub is_past: bool,
     pub over: Option<Over>,
 }
 
@@ -85,8 +87,17 @@ impl EarlierJobs {
     fn add(&mut self, mut pool: Pool, is_open: &dyn Fn(&str) -> bool) -> io::Result<()> {
         pool.take_over()?;
         let index = self.pools.len();
-        let orphan = |receipt: &str| Orphan { pool: index, receipt: receipt.into(), began: None, over: None };
+        let orphan = |receipt: &str| Orphan {
+            pool: index,
+            receipt: receipt.into(),
+            began: None,
+            is_past: false,
+            over: None,
+        };
         self.orphans.extend(pool.tasks().map(|task| (task.name.clone(), orphan(&task.receipt))));
+        for (task, _) in pool.jobs.awaiting_verdict() {
+            self.orphans.insert(task.name.clone(), Orphan { is_past: true, ..orphan(&task.receipt) });
+        }
         let mut settled = Vec::new();
         for update in std::mem::take(&mut pool.updates) {
             match update {
@@ -233,7 +244,9 @@ pub fn survey(state: &Path, pipeline: &str, ask: bool) -> FxHashMap<String, Stag
         // A run may be removing it.
         let Ok(Some(mut pool)) = load(&folder) else { continue };
         for update in std::mem::take(&mut pool.updates) {
-            if let Update::Ended(Over { task, outcome, .. }) = update {
+            if let Update::Ended(Over { task, outcome, .. }) = update
+                && !matches!(outcome, Outcome::NeverBegan)
+            {
                 let succeeded =
                     matches!(outcome, Outcome::Ran { result, .. } if result.exit == TaskExit::Code(0));
                 stages.insert(task.name, if succeeded { Stage::Succeeded } else { Stage::Failed });
@@ -247,6 +260,8 @@ pub fn survey(state: &Path, pipeline: &str, ask: bool) -> FxHashMap<String, Stag
             stages.extend(pool.backlog.tasks().map(|task| (task.name.clone(), Stage::Queued)));
             stages.extend(pool.jobs.running().map(|(task, _)| (task.name.clone(), Stage::Running)));
         }
+        let failed = pool.jobs.awaiting_verdict().filter(|&(_, has_failed)| has_failed);
+        stages.extend(failed.map(|(task, _)| (task.name.clone(), Stage::Failed)));
     }
     stages
 }

@@ -18,6 +18,7 @@ mod pool;
 mod records;
 mod request;
 mod setbacks;
+mod vacancy;
 mod waits;
 
 pub use self::backend::SlurmBackend;

@@ -13,6 +13,7 @@ use supervise::{Ended, Exit, Id, Signals, Stop, Supervisor};
 use crate::client;
 use crate::folder::PoolFolder;
 use crate::records::{Event, JobKey, JobOrder, Task, TaskExit, TaskResult, now};
+use crate::vacancy::is_vacant;
 
 /// How long a packed job waits for another task, and how often it looks.
 const LINGER: Duration = Duration::from_secs(3);
@@ -97,6 +98,11 @@ impl Job {
         let start = Instant::now();
         self.pool.add_event(self.key, arrival)?;
         while let Some((offset, task)) = self.await_task()? {
+            task.order.refresh_view();
+            if !task.vacant.iter().all(|path| is_vacant(path)) {
+                self.pool.add_event(self.key, Event::GaveBack { task: offset })?;
+                continue;
+            }
             self.pool.add_event(self.key, Event::Began { task: offset, at: now() })?;
             let Some(result) = self.run(task).map_err(io::Error::other)? else { break };
             let is_last = result.may_be_for_memory()
@@ -189,7 +195,6 @@ impl Job {
 
     fn start(&mut self, mut task: Task) -> Result<Id, String> {
         let duration = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-        task.order.refresh_view();
         task.order.env.splice(..0, self.env.iter().cloned());
         let command = task.order.into_command(None, &mut self.tracers)?;
         let command =

@@ -1,6 +1,7 @@
 //! What a run and its jobs tell each other. A field that was added after version 1 has a default.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use backend::{Accesses, Order};
@@ -46,6 +47,9 @@ pub(crate) struct Task {
     pub timeout: Option<f64>,
     /// The seconds between asking it to end and killing it.
     pub grace: f64,
+    /// The outputs that held nothing when it was queued. It must not begin if one does now.
+    #[serde(default)]
+    pub vacant: Vec<PathBuf>,
 }
 
 /// One call of `sbatch`.
@@ -97,6 +101,10 @@ pub(crate) enum Event {
     Began {
         task: u64,
         at: f64,
+    },
+    /// The job has claimed the task, and found a file in its way.
+    GaveBack {
+        task: u64,
     },
     Ended {
         task: u64,

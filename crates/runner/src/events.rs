@@ -59,6 +59,8 @@ pub struct Attempt {
     pub start: f64,
     /// Seconds from the start of the run.
     pub end: f64,
+    /// The seconds that it had run before `start`, if an earlier run began it.
+    pub earlier: f64,
     /// How it ended. One that a backend gave back before it began has not run.
     pub status: Status,
     /// The cores that it held on its device. Those of an earlier run's attempt may not be known.
@@ -81,6 +83,7 @@ impl Attempt {
             device,
             start,
             end: start,
+            earlier: 0.0,
             status,
             cores: None,
             cpu_seconds: None,
@@ -89,6 +92,11 @@ impl Attempt {
             cards: Vec::new(),
             failure: None,
         }
+    }
+
+    /// How long its command ran.
+    pub fn seconds(&self) -> f64 {
+        self.earlier + self.end - self.start
     }
 }
 
@@ -107,7 +115,7 @@ pub enum Event<'a> {
         /// Its log, and where in that it begins.
         log: Option<(&'a Path, u64)>,
     },
-    /// An attempt waits in a batch system's queue. If it is short, it may end without being seen to start.
+    /// An attempt waits in a batch system's queue.
     Queued {
         /// The task's name.
         task: &'a str,

@@ -38,11 +38,12 @@ pub fn main(args: Args, json: bool) -> Outcome {
     let answer =
         steering::cancel(&Desk::of(&args.file), &args.targets, &|run| args.look_up(run), &terminal::warn);
     let Cancelled { tasks, waiting_runs } = match answer {
-        Err(no_run @ steering::Error::NoRun(_)) => match runner::cancel_left_jobs(&args.file, &args.targets)?
-        {
-            tasks if tasks.is_empty() => return Err(no_run.into()),
-            tasks => Cancelled { tasks, waiting_runs: 0 },
-        },
+        Err(no_run @ steering::Error::NoRun(_)) => {
+            match runner::cancel_left_jobs(&args.file, &args.targets, &terminal::warn)? {
+                tasks if tasks.is_empty() => return Err(no_run.into()),
+                tasks => Cancelled { tasks, waiting_runs: 0 },
+            }
+        }
         cancelled => cancelled?,
     };
     if json {

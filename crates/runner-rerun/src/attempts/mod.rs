@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use ledger::files::{Digest, FileId, Moment, SMALL, Stat};
+use ledger::files::{Digest, FileId, Moment, Origin, SMALL, Stat};
 use ledger::state::layout::{kept_log, kept_log_count};
 use ledger::state::manifest::Manifest;
 use ledger::state::record::{Entry, Last, Record};
@@ -55,6 +55,8 @@ pub struct End<'a> {
     pub accesses: Option<&'a Accesses>,
     /// When its command ended, if that was not just now.
     pub at: Option<Instant>,
+    /// Whether its command may have run.
+    pub has_begun: bool,
 }
 
 /// What speaks against an attempt besides its exit status.
@@ -184,6 +186,7 @@ fn clear_way(
     if let Some(path) = look.inputs.missing {
         return Err(space.missing_input(path));
     }
+    refuse_half_written(space, task, look)?;
     warn_of_inputs(&mut space.workflow, task, look);
     let invocation = space.workflow.commands().invocation(task, start.kind, start.cores, log)?;
     let leftovers = leftovers(space, task, look);
@@ -204,6 +207,29 @@ fn clear_way(
         space.note_kept_for(task, manifest);
     }
     Ok(invocation)
+}
+
+/// Refuses a file that a killed attempt may have left, and that no task will make again. It may as well be the
+/// user's, so it is not moved.
+fn refuse_half_written(space: &Workspace, task: TaskIndex, look: &Look) -> Result<(), String> {
+    let files = &space.workflow.files;
+    for member in look.inputs.files().chain(look.named.files.iter().copied()) {
+        if let Some(file) = member.file
+            && let Some(made) = files.made(file)
+            && made.origin == Origin::Doubtful
+            && made.stamp.stat.is_like(member.stat)
+            && !member.stat.is_folder()
+            && made.maker != space.workflow.maker(task)
+            && space.writer(file).is_none()
+            && !look.named.written.contains(&file)
+        {
+            let path = files.text(member.path);
+            return Err(format!(
+                "its input `{path}` may be half written, by a task that was killed; replace it, or `touch` it if it is whole"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// The files that must go before a task starts, since a first run would not have them.

@@ -147,6 +147,7 @@ pub(super) fn set_back(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, set
     // What a job left with no run watching, the user may have edited since.
     let is_replaceable =
         !aftermath.has_lost_source && !attempt.is_adopted && !matches!(setback, Setback::Cancelled);
+    attempt.transaction.has_not_begun = !end.has_begun;
     roll_back(space, &mut run.disposal, task, attempt.transaction, is_replaceable);
     run.tried.insert(task);
     space.workflow[task].ready_since = space.workflow.files.tick();

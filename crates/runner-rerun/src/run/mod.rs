@@ -389,6 +389,9 @@ impl PipelineRun {
         taken.is_current &= self.targets.forcing(task).is_none() && !follows_news;
         self.running.insert(task, attempt);
         self.states.set(&self.space.workflow, task, State::Running);
+        if taken.is_current {
+            self.states.set_reason(task, Reason::Adopted);
+        }
         taken
     }
 

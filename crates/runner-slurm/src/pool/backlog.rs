@@ -140,7 +140,7 @@ impl Backlog {
         in_vain.into_iter().filter_map(|(offset, _)| self.end_queued(offset, Outcome::NeverBegan)).collect()
     }
 
-    fn end_queued(&mut self, offset: u64, outcome: Outcome) -> Option<Over> {
+    pub(super) fn end_queued(&mut self, offset: u64, outcome: Outcome) -> Option<Over> {
         let (_, task) = self.queued.remove(&offset)?;
         Some(Over { task, offset: Some(offset), outcome })
     }

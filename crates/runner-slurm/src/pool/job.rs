@@ -81,6 +81,9 @@ impl Job {
                     self.current = Some(Current { task, began: at, offset, result: None });
                 }
             }
+            Event::GaveBack { task } => {
+                updates.extend(backlog.end_queued(task, Outcome::NeverBegan).map(Update::Ended));
+            }
             Event::Ended { result, .. } => {
                 let Some(current) = &mut self.current else { return };
                 let began = current.began;

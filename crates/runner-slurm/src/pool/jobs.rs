@@ -50,6 +50,12 @@ impl Jobs {
             .map(|current| (&current.task, current.began))
     }
 
+    /// The tasks whose jobs have left, so that only Slurm's word on those is missing. With each is whether its command failed.
+    pub fn awaiting_verdict(&self) -> impl Iterator<Item = (&Summary, bool)> {
+        let currents = self.live.values().filter(|job| job.has_left).filter_map(|job| job.current.as_ref());
+        currents.map(|current| (&current.task, current.result.is_some()))
+    }
+
     /// Those that will take another task.
     pub(super) fn takers(&self, now: f64) -> impl Iterator<Item = &Job> {
         let takers =

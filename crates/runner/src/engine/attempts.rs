@@ -96,9 +96,9 @@ impl Attempts {
         }
     }
 
-    /// Starts an attempt's clock.
+    /// Starts an attempt's clock, and gives the attempt, unless it was known to have begun.
     pub fn note_began(&mut self, task: TaskIndex, at: f64) -> Option<&Active> {
-        let active = self.active.get_mut(&task)?;
+        let active = self.active.get_mut(&task).filter(|active| active.whereabouts != Whereabouts::Begun)?;
         active.start = active.start.max(at);
         active.whereabouts = Whereabouts::Begun;
         Some(active)

@@ -40,6 +40,7 @@ pub(super) fn on_end(state: &mut State, world: &mut World<'_>, ended: Ended) {
         seconds = (ran.end - ran.start).as_secs_f64();
         attempt.start = world.time_of(ran.start).max(active.start);
         attempt.end = now.min(attempt.start + seconds);
+        attempt.earlier = (seconds - (attempt.end - attempt.start)).max(0.0);
         state.pace.ended(active.device, seconds, now);
     }
 

@@ -1,6 +1,6 @@
 //! What a backend reports besides ends: commands that begin late, queues, and devices that come and go.
 
-use backend::News;
+use backend::{Ended, News};
 use taskgraph::TaskIndex;
 
 use super::state::{State, Stranded};
@@ -40,6 +40,13 @@ pub(super) fn hear_news(state: &mut State, world: &mut World<'_>) {
     } else if world.now() > stranded.since + DEVICE_PATIENCE {
         let text = format!("{}; add workers, and run again to resume", stranded.cause);
         state.halt_on(Err(backend::Error::Cluster(text).into()));
+    }
+}
+
+/// A command that was short, or ended before this run, is first heard of at its end.
+pub(super) fn hear_start(state: &mut State, world: &mut World<'_>, ended: &Ended) {
+    if let Some(ran) = &ended.ran {
+        on_began(state, world, ended.task, world.time_of(ran.start));
     }
 }
 

@@ -6,7 +6,7 @@ use backend::{Ended, Stop};
 use dispatch::TICK;
 
 use super::end::on_end;
-use super::news::hear_news;
+use super::news::{hear_news, hear_start};
 use super::start::start_fitting;
 use super::state::State;
 use super::world::World;
@@ -27,6 +27,7 @@ pub(super) fn run(state: &mut State, world: &mut World<'_>) {
             break;
         }
         for ended in wait(state, world, outlook) {
+            hear_start(state, world, &ended);
             on_end(state, world, ended);
             heed_source(state, world);
         }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use ledger::state::record::key;
 use ledger::state::{Access, StateLoader};
 use pipeline::Pipeline;
 use rerun::{PipelineRun, Selection, Setup, State};
@@ -46,12 +47,12 @@ pub(super) fn stop_outdated(
     Ok(earlier.disown(&outdated)?)
 }
 
-/// Stops the tasks of a pipeline file that Slurm's jobs still have, though no run does, and gives their names. The
-/// results of those that have ended are left to the next run.
+/// Stops the tasks of a pipeline file that Slurm's jobs still have, though no run does, and gives their names. Their
+/// old outputs come back. The results of those that have ended are left to the next run.
 ///
 /// # Errors
 /// There are such tasks, and `targets` asks for only some, or their jobs do not end.
-pub fn cancel_left_jobs(file: &Path, targets: &[String]) -> Result<Vec<String>> {
+pub fn cancel_left_jobs(file: &Path, targets: &[String], warn: &dyn Fn(&str)) -> Result<Vec<String>> {
     let (stored, _) = StateLoader::of(file).open(Access::Read)?;
     let stages = survey(&stored.layout.folder, &stored.layout.name, true).into_iter();
     let open = stages.filter(|(_, stage)| matches!(stage, Stage::Queued | Stage::Running));
@@ -65,8 +66,13 @@ pub fn cancel_left_jobs(file: &Path, targets: &[String]) -> Result<Vec<String>> 
             "the run is gone, and Slurm's jobs still have its tasks; {cure}"
         )));
     }
-    let (stored, _) = StateLoader::of(file).open(Access::Locked)?;
-    earlier_jobs(&stored, true)?.disown(&names.iter().cloned().collect())?;
+    let (stored, files) = StateLoader::of(file).open(Access::Locked)?;
+    let mut earlier = earlier_jobs(&stored, true)?;
+    earlier.disown(&names.iter().cloned().collect())?;
+    let adoptable = earlier.attempts().map(|(name, _)| key(name)).collect();
+    for text in rerun::recover(stored, files, &adoptable)? {
+        warn(&text);
+    }
     names.sort();
     Ok(names)
 }

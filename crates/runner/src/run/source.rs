@@ -92,7 +92,7 @@ impl PipelineSource {
     fn record(&mut self, tasks: &[TaskIndex]) {
         let seconds = |task| {
             let last = self.details.get(&task)?.attempts.last()?;
-            (last.status == Status::Succeeded).then_some(last.end - last.start)
+            (last.status == Status::Succeeded).then_some(last.seconds())
         };
         if let Some(recorder) = &mut self.recorder {
             recorder.record(&mut self.work, tasks, seconds);
@@ -206,8 +206,7 @@ impl Source for PipelineSource {
         }
         let setback = match (attempt.status, &attempt.failure) {
             (Status::Succeeded, _) => {
-                let (input_bytes, output_bytes) =
-                    self.work.succeed(task, end_of(ended), attempt.end - attempt.start);
+                let (input_bytes, output_bytes) = self.work.succeed(task, end_of(ended), attempt.seconds());
                 let command = self.work.workflow().fingerprint(task) as u32;
                 return Some(Workload { command, input_bytes, output_bytes });
             }
@@ -284,7 +283,11 @@ impl BatchSource for PipelineSource {
 }
 
 fn end_of(ended: &Ended) -> End<'_> {
-    End { accesses: ended.accesses.as_ref(), at: ended.ran.as_ref().map(|ran| ran.end) }
+    End {
+        accesses: ended.accesses.as_ref(),
+        at: ended.ran.as_ref().map(|ran| ran.end),
+        has_begun: ended.exit != Exit::Withdrawn,
+    }
 }
 
 fn prepared(begun: Begun) -> Prepared {

@@ -236,7 +236,7 @@ fn print_types(out: &mut impl Write, outcome: &Outcome) -> Result<()> {
     for (_, details) in outcome.detailed() {
         if let Some(last) = details.attempts.last().filter(|last| last.status == Status::Succeeded) {
             let sum = sums.entry((&*details.task_type, outcome.machine[last.device].kind())).or_default();
-            *sum = (sum.0 + 1, sum.1 + details.predicted, sum.2 + last.end - last.start);
+            *sum = (sum.0 + 1, sum.1 + details.predicted, sum.2 + last.seconds());
         }
     }
     let mut rows: Vec<_> = sums.into_iter().collect();

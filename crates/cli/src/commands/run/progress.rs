@@ -94,7 +94,7 @@ impl Progress {
             }
             Event::Ended { task, device, attempt } => {
                 let failure = attempt.failure.as_ref().map(requests::relayed);
-                self.ended(task, device, attempt.end - attempt.start, attempt.status, failure);
+                self.ended(task, device, attempt.seconds(), attempt.status, failure);
             }
             Event::Restored { task, reason } => {
                 self.restored(task, reason.filter(|_| self.why).map(ToString::to_string));

@@ -60,6 +60,22 @@ fn no_command_outlives_a_killed_runner() {
 }
 
 #[test]
+fn what_a_killed_task_half_wrote_is_no_source_once_the_task_is_gone() {
+    for reader in ["inputs=['a'], run='cp {inputs} b'", "run='cp a b'"] {
+        let folder = Folder::new("{name='make', outputs=['a'], run='echo half > a; sleep 100'}");
+        let started = folder.start(&[]);
+        folder.await_line("a");
+        started.signal(Signal::SIGKILL);
+        started.wait();
+        folder.describe(&format!("{{name='read', outputs=['b'], {reader}}}"));
+        folder.run(&[]).exits(1).says("`a` may be half written");
+        folder.write("a", "the user's\n");
+        folder.run(&[]).exits(0);
+        assert_eq!(folder.read("b"), "the user's\n");
+    }
+}
+
+#[test]
 fn a_timeout_fails_the_task_even_if_it_then_exits_with_0() {
     // On a loaded machine a short timeout may pass before the command has set its trap.
     for seconds in [0.3, 3.0, 30.0] {

@@ -164,3 +164,53 @@ fn a_file_that_the_user_saves_after_a_job_has_ended_is_not_the_tasks() {
     let mut search = std::process::Command::new("grep");
     assert!(search.args(["-rqx", "mine"]).arg(folder.path("")).status().unwrap().success());
 }
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn an_adopted_result_has_the_time_that_its_command_took() {
+    let task =
+        r#"{ name = "t", metrics = ["m.json"], run = "echo x >> starts; sleep 2; echo '{}' > m.json" }"#;
+    let (cluster, folder) = (Cluster::start(), Folder::new(task));
+    abandon(&cluster, &folder, Signal::SIGKILL);
+    cluster.await_empty_queue();
+    cluster.run(&folder, &["--why"]).wait().exits(0).says("start t on slurm: an earlier run submitted it");
+    let results = ask(&cluster, &folder, "results", &[]).exits(0);
+    assert!(results.json["rows"][0]["time"].as_f64().unwrap() > 1.5, "{}", results.json);
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_job_that_was_cancelled_between_runs_goes_again() {
+    let (cluster, folder) = (Cluster::start(), Folder::new(TASKS));
+    folder.write("in", "half\n");
+    abandon(&cluster, &folder, Signal::SIGKILL);
+    cluster.ask("scancel --me");
+    cluster.await_empty_queue();
+    folder.write("go", "");
+    cluster.run(&folder, &[]).wait().exits(0);
+    assert_eq!(folder.read("last"), "half\nwhole\n");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_command_that_failed_between_runs_is_shown_as_failed() {
+    let task = r#"{ name = "t", run = "echo x >> starts; until test -e go; do sleep 0.1; done; false" }"#;
+    let (cluster, folder) = (Cluster::start(), Folder::new(task));
+    abandon(&cluster, &folder, Signal::SIGKILL);
+    folder.write("go", "");
+    cluster.await_empty_queue();
+    assert_eq!(ask(&cluster, &folder, "status", &[]).exits(0).with("failed"), "t");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn cancelling_a_job_that_has_outlived_its_run_brings_the_old_output_back() {
+    let (cluster, folder) = (Cluster::start(), Folder::new(TASKS));
+    folder.write("in", "old\n");
+    folder.write("go", "");
+    folder.run(&[]).exits(0);
+    folder.write("in", "half\n");
+    abandon(&cluster, &folder, Signal::SIGKILL);
+    ask(&cluster, &folder, "cancel", &[]).exits(0).says("set aside `slow`");
+    assert_eq!(folder.read("slow"), "old\nwhole\n");
+}

@@ -96,3 +96,45 @@ fn commands_get_the_shells_variables_and_other_users_cannot_read_their_own() {
     assert!(folder.read("seen").contains("SLURM_MPI_TYPE=pmix\n"));
     assert!(folder.read("bin/calls").contains("--export=ALL "));
 }
+
+/// A site whose jobs stay pending until `bin/go` exists.
+const SLOW_QUEUE: &str = r#"life() {
+    for _ in $(seq 600); do test -e "$here/go" || sleep 0.1; done
+    list RUNNING; work; list COMPLETED
+}"#;
+
+#[test]
+fn a_file_that_is_saved_at_an_output_while_its_task_is_queued_is_set_aside() {
+    for (output, file) in [("out", "out"), ("out/", "out/file")] {
+        let task =
+            format!(r#"{{ name = "t", cost = "1h", outputs = ["{output}"], run = "echo made > {file}" }}"#);
+        let folder = Folder::new(&task);
+        let run = Started::new(&mut at_site(&folder, SLOW_QUEUE));
+        folder.await_line("bin/calls");
+        folder.write(file, "mine");
+        folder.write("bin/go", "");
+        let ran = run.wait().exits(0).says("it was saved while `t` waited to start");
+        assert_eq!(folder.read(file), "made\n");
+        let [path, place] = ["path", "place"].map(|key| ran.json["set_aside"][0][key].as_str().unwrap());
+        assert_eq!(folder.read(&file.replacen(path, place, 1)), "mine");
+    }
+}
+
+#[test]
+fn such_a_file_is_set_aside_too_if_the_task_never_starts() {
+    let folder = Folder::new(r#"{ name = "t", outputs = ["out"], run = "echo made > out" }"#);
+    let run = Started::new(&mut at_site(&folder, SLOW_QUEUE));
+    folder.await_line("bin/calls");
+    folder.write("out", "mine");
+    run.signal(nix::sys::signal::Signal::SIGINT);
+    let ran = run.wait().exits(130);
+    folder.write("bin/go", "");
+    assert_eq!(folder.read(ran.json["set_aside"][0]["place"].as_str().unwrap()), "mine");
+}
+
+#[test]
+fn each_task_is_seen_to_start_once_and_with_its_reason_however_short_it_is() {
+    let folder = Folder::new(r#"{ name = "t", each = { from = 1, to = 20 }, cost = "1ms", run = ["true"] }"#);
+    let ran = Started::new(at_site(&folder, "").arg("--why")).wait().exits(0);
+    assert_eq!(ran.stderr.matches("on slurm: it has not run before").count(), 20, "{}", ran.stderr);
+}
