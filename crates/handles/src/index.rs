@@ -23,7 +23,7 @@ impl Index for TaskId {
     }
 }
 
-/// Declares an index of 32 bits.
+/// Declares an index of 32 bits, or with `impl` makes one of such a type.
 #[macro_export]
 macro_rules! index {
     ($(#[$doc:meta])* $name:ident) => {
@@ -31,6 +31,9 @@ macro_rules! index {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub u32);
 
+        $crate::index!(impl $name);
+    };
+    (impl $name:ident) => {
         impl $crate::Index for $name {
             #[inline]
             fn from_index(index: usize) -> Self {
@@ -50,17 +53,7 @@ index! {
     HandleId
 }
 
-impl Index for Position {
-    #[inline]
-    fn from_index(index: usize) -> Self {
-        Self(index as u32)
-    }
-
-    #[inline]
-    fn to_index(self) -> usize {
-        self.0 as usize
-    }
-}
+index!(impl Position);
 
 /// The first `count` indices.
 pub fn indices<I: Index>(

@@ -16,6 +16,34 @@ struct Entry {
     last_served: Option<Instant>,
 }
 
+/// A source's place in a thread's choice. The fields are compared in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_unawaited: bool,
+    threads: usize,
+    visitors: usize,
+    last_served: Option<Instant>,
+}
+
+impl Rank {
+    fn of(entry: &Entry, reach: Reach) -> Self {
+        let listing = entry.source.listing();
+        Self {
+            is_unawaited: reach != Reach::PartOf(LatchId::of(&listing.ended)),
+            threads: listing.request().threads(),
+            visitors: listing.visitors(),
+            last_served: entry.last_served,
+        }
+    }
+
+    fn is_unbeatable(self, reach: Reach) -> bool {
+        match reach {
+            Reach::PartOf(_) => !self.is_unawaited,
+            _ => self.threads == 0 && self.visitors == 0 && self.last_served.is_none(),
+        }
+    }
+}
+
 /// The sources that one worker started, and some that came from outside.
 #[derive(Default)]
 pub(super) struct Shard {
@@ -130,31 +158,22 @@ impl Shared {
         self.occupied_shards(seeker.worker).any(|shard| lock(&shard.entries).iter().any(is_wanted))
     }
 
-    /// The source to work on next: the awaited one, else that with the fewest threads, else the longest unserved.
+    /// The source to work on next: that of the least [`Rank`].
     pub(super) fn choose_source(&self, seeker: Seeker<'_>) -> Option<Hold> {
-        let rank = |entry: &Entry| {
-            let listing = entry.source.listing();
-            let is_awaited = seeker.reach == Reach::PartOf(LatchId::of(&listing.ended));
-            (!is_awaited, listing.request().threads(), listing.visitors(), entry.last_served)
-        };
-        let is_unbeatable = |rank: &(bool, usize, usize, Option<Instant>)| match seeker.reach {
-            Reach::PartOf(_) => !rank.0,
-            _ => *rank == (true, 0, 0, None),
-        };
-        let mut best: Option<(_, Hold)> = None;
+        let mut best: Option<(Rank, Hold)> = None;
         for shard in self.occupied_shards(seeker.worker) {
             let mut best_rank = best.as_ref().map(|&(rank, _)| rank);
-            if best_rank.as_ref().is_some_and(is_unbeatable) {
+            if best_rank.is_some_and(|rank| rank.is_unbeatable(seeker.reach)) {
                 break;
             }
             let entries = lock(&shard.entries);
             let mut found = None;
             for entry in entries.iter() {
-                let rank = rank(entry);
+                let rank = Rank::of(entry, seeker.reach);
                 if best_rank.is_none_or(|best| rank < best) && self.has_work_in(&*entry.source, seeker) {
                     best_rank = Some(rank);
                     found = Some((rank, entry));
-                    if is_unbeatable(&rank) {
+                    if rank.is_unbeatable(seeker.reach) {
                         break;
                     }
                 }
