@@ -60,11 +60,22 @@ pub struct Items {
     pub filter: Vec<Condition>,
     /// The key `by`: if not empty, there is one item for each distinct value of these fields.
     pub by: Vec<String>,
+    /// The key `exact`: fields of `where` and `by` whose values may differ only in letter case or Unicode form.
+    pub exact: Vec<String>,
 }
 
 impl From<Source> for Items {
     fn from(source: Source) -> Self {
-        Self { source, rename: vec![], joins: vec![], grid: vec![], fill: vec![], filter: vec![], by: vec![] }
+        Self {
+            source,
+            rename: vec![],
+            joins: vec![],
+            grid: vec![],
+            fill: vec![],
+            filter: vec![],
+            by: vec![],
+            exact: vec![],
+        }
     }
 }
 

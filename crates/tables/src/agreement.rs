@@ -1,8 +1,11 @@
 //! The checks that keep a join from silently having fewer rows than its user meant.
 
+use rustc_hash::FxHashMap;
+
 use crate::error::{Error, Quoted};
 use crate::groups::Groups;
 use crate::join::Shared;
+use crate::names::folded;
 use crate::table::{Row, Table};
 
 /// A table in a join. Rows that were filtered out on purpose are not missed.
@@ -33,6 +36,25 @@ pub fn check_partners(own: &Table, others: &[Side<'_>]) -> Result<(), Error> {
         (Some(row), Some((_, shared))) => Err(no_partner(row, others[0].unfiltered, shared)),
         _ => Ok(()),
     }
+}
+
+/// Looks for a row of `other` that has no partner in `own`, and would have one but for letter case or Unicode form.
+///
+/// # Errors
+/// With the two rows, and the column.
+pub fn check_spellings(own: Side<'_>, other: &Table) -> Result<(), Error> {
+    let shared = Shared::of(own.rows, other);
+    let partners = Groups::new(own.unfiltered, &shared.own);
+    let key = |row: Row<'_>, columns: &[usize]| Vec::from_iter(row.cells(columns).map(folded));
+    let near = FxHashMap::from_iter(own.rows.rows().map(|row| (key(row, &shared.own), row)));
+    for row in other.rows().filter(|row| partners.find(row.cells(&shared.other)).is_empty()) {
+        if let Some(&meant) = near.get(&key(row, &shared.other))
+            && let Some(error) = first_difference(meant, row, &shared)
+        {
+            return Err(error);
+        }
+    }
+    Ok(())
 }
 
 /// Looks for a row of `other` that belongs to a row of `own`, and would be lost since another shared column differs.

@@ -11,7 +11,7 @@ pub mod sheet;
 mod table;
 mod texts;
 
-pub use agreement::{Side, check_contradictions, check_partners};
+pub use agreement::{Side, check_contradictions, check_partners, check_spellings};
 pub use error::{Error, Quoted};
 pub use gather::{Found, Gather, merged_order};
 pub use groups::Groups;

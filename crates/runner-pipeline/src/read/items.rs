@@ -71,11 +71,12 @@ struct Keys {
     fill: Vec<(String, String)>,
     filter: Vec<Condition>,
     by: Vec<String>,
+    exact: Vec<String>,
 }
 
 impl Keys {
     fn finish(self) -> Result<Items, String> {
-        let Self { from, to, step, mut sources, rename, joins, mut grid, fill, filter, by } = self;
+        let Self { from, to, step, mut sources, rename, joins, mut grid, fill, filter, by, exact } = self;
         if from.is_some() || to.is_some() || step.is_some() {
             let from = from.ok_or("this range has no `from`")?;
             let to = to.ok_or("this range has no `to`")?;
@@ -91,7 +92,7 @@ impl Keys {
             sources.push(Source::Grid(std::mem::take(&mut grid)));
         }
         match <[Source; 1]>::try_from(sources) {
-            Ok([source]) => Ok(Items { source, rename, joins, grid, fill, filter, by }),
+            Ok([source]) => Ok(Items { source, rename, joins, grid, fill, filter, by, exact }),
             Err(_) => Err("give one of `csv`, `grid`, `match`, `items`, or `from` with `to`".into()),
         }
     }
@@ -99,8 +100,10 @@ impl Keys {
 
 impl<'de> Fields<'de> for Keys {
     const WHAT: &'static str = "set of items";
-    const KEYS: &'static [&'static str] =
-        &["from", "to", "step", "csv", "grid", "match", "items", "rename", "join", "fill", "by", "where"];
+    const KEYS: &'static [&'static str] = &[
+        "from", "to", "step", "csv", "grid", "match", "items", "rename", "join", "fill", "by", "where",
+        "exact",
+    ];
 
     fn read<A: MapAccess<'de>>(&mut self, key: &'static str, map: &mut A) -> Result<(), A::Error> {
         match key {
@@ -115,6 +118,7 @@ impl<'de> Fields<'de> for Keys {
             "grid" => self.grid = map.next_value_seed(Checked(grid))?,
             "fill" => self.fill = map.next_value_seed(Checked(Varied::<Text<'de>>::into_table))?,
             "by" => self.by = map.next_value::<Strings<'de>>()?.into(),
+            "exact" => self.exact = map.next_value::<Strings<'de>>()?.into(),
             _ => self.filter = map.next_value_seed(Checked(values::conditions))?,
         }
         Ok(())

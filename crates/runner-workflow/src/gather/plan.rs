@@ -5,7 +5,9 @@ use std::sync::{Arc, LazyLock};
 use ledger::files::normal;
 use pipeline::{Source, TaskSpec};
 use rustc_hash::FxHashSet;
-use tables::{Gather, Table, check_contradictions, check_partners, merged_order};
+use tables::{
+    Gather, Table, check_contradictions, check_partners, check_spellings, field_name, merged_order,
+};
 use taskgraph::TaskIndex;
 
 use super::{Plan, Rows};
@@ -74,7 +76,7 @@ impl Planner<'_> {
             && !self.workflow.has_old_items
         {
             for set in &sets {
-                self.warn_of_doubts(own, set, &open);
+                self.check_sheets(own, set, &open)?;
             }
             for rows in &sources {
                 let check = check_contradictions(own.side(), rows, &fields);
@@ -88,24 +90,31 @@ impl Planner<'_> {
         Ok(Plan::Rows(Rows { gather, sources, open: open.into_iter().map(String::from).collect() }))
     }
 
-    /// Two sheets may be meant to fit together badly, so these are no errors.
-    fn warn_of_doubts(&mut self, own: &ItemSet, writer: &ItemSet, open: &[&str]) {
-        let is_two_sheets = matches!((own.kind, writer.kind), (Kind::Sheet(a), Kind::Sheet(b)) if a != b);
-        let doubt = if !is_two_sheets {
-            None
-        } else if own.rows.shares_a_column_with(&writer.rows) {
-            let lonely = check_partners(&writer.rows, &[own.side()]).err();
-            lonely.map(|error| format!("leaves rows out: {error}"))
-        } else {
-            like_columns(&own.rows, &writer.rows, open).map(|(ours, theirs)| {
-                let sheets = format!("{} and {}", own.rows.name(), writer.rows.name());
-                format!("gives each task every file, as {sheets} share no column; if `{theirs}` is `{ours}`, `rename` it")
-            })
-        };
-        if let Some(doubt) = doubt {
-            let text = format!("task `{}`: `{}` {doubt}", self.spec().name, self.template);
-            self.workflow.warnings.add("doubtful gathers", text);
+    /// Refuses two sheets that miss each other by a spelling. They may be meant to fit together badly in other ways.
+    fn check_sheets(&mut self, own: &ItemSet, writer: &ItemSet, open: &[&str]) -> Result<(), String> {
+        if !matches!((own.kind, writer.kind), (Kind::Sheet(a), Kind::Sheet(b)) if a != b) {
+            return Ok(());
         }
+        let template = self.template;
+        let doubt = if own.rows.shares_a_column_with(&writer.rows) {
+            let Err(lonely) = check_partners(&writer.rows, &[own.side()]) else { return Ok(()) };
+            if let Err(error) = check_spellings(own.side(), &writer.rows) {
+                return Err(format!("`{template}` would leave rows out: {error}; spell them alike"));
+            }
+            format!("`{template}` leaves rows out: {lonely}")
+        } else {
+            let Some((ours, theirs)) = like_columns(&own.rows, &writer.rows, open) else { return Ok(()) };
+            let sheets = format!("{} and {}", own.rows.name(), writer.rows.name());
+            let doubt = format!(
+                "`{template}` gives each task every file, as {sheets} share no column; if `{theirs}` is `{ours}`, `rename` it"
+            );
+            if is_word_of_the_other(ours, theirs) {
+                return Err(doubt + ", and if not, `rename` it to something unlike that");
+            }
+            doubt
+        };
+        self.workflow.warnings.add("doubtful gathers", format!("task `{}`: {doubt}", self.spec().name));
+        Ok(())
     }
 
     fn spec(&self) -> &TaskSpec {
@@ -274,4 +283,10 @@ fn like_columns<'a>(own: &'a Table, writer: &Table, open: &[&'a str]) -> Option<
             |&(at, _): &(usize, &str)| own.len() > 1 && own.rows().all(|row| values.contains(row.cell(at)));
         own.columns().enumerate().find(is_like).map(|(_, name)| (name, field))
     })
+}
+
+/// Whether one column's name is a word of the other's, as `sample` is of `Sample ID`.
+fn is_word_of_the_other(first: &str, second: &str) -> bool {
+    let [first, second] = [first, second].map(field_name);
+    first.split('_').any(|word| word == second) || second.split('_').any(|word| word == first)
 }

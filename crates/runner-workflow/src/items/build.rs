@@ -8,7 +8,7 @@ use tables::{Builder, Quoted, Side, Table, Texts, are_alike, check_contradiction
 use taskgraph::limits;
 
 use super::{ItemSet, Kind, column, explain};
-use crate::{Warnings, suggestion};
+use crate::suggestion;
 
 /// How many items a source has, if that can be told without the disk. It builds nothing.
 pub(crate) fn size(source: &Source) -> Option<u128> {
@@ -111,12 +111,7 @@ impl Start {
     }
 
     /// Applies the keys of `items`. `joined` has the set of each of its joins.
-    pub fn finish(
-        self,
-        items: &Items,
-        joined: &[Arc<ItemSet>],
-        warnings: &mut Warnings,
-    ) -> Result<ItemSet, String> {
+    pub fn finish(self, items: &Items, joined: &[Arc<ItemSet>]) -> Result<ItemSet, String> {
         let Self { mut rows, mut unfiltered, mut by, kind } = self;
         if !items.rename.is_empty() {
             let wrong = |error| format!("`rename`: {}", explain(error));
@@ -154,11 +149,12 @@ impl Start {
             rows = rows.fill(field, value);
             unfiltered = unfiltered.fill(field, value);
         }
+        let is_exact = |field: &str| items.exact.iter().any(|exact| are_alike(exact, field));
         for condition in &items.filter {
-            rows = filter(&rows, condition, warnings)?;
+            rows = filter(&rows, condition, is_exact(&condition.name))?;
         }
-        for field in &items.by {
-            warn_of_near_values(&rows, column(&rows, field)?, field, &[], warnings);
+        for field in items.by.iter().filter(|field| !is_exact(field)) {
+            check_near_values(&rows, column(&rows, field)?, field, &[])?;
         }
         // The groups of a named set go with every combination of a grid.
         let by = if by.is_empty() {
@@ -170,7 +166,7 @@ impl Start {
     }
 }
 
-fn filter(rows: &Table, condition: &Condition, warnings: &mut Warnings) -> Result<Table, String> {
+fn filter(rows: &Table, condition: &Condition, is_exact: bool) -> Result<Table, String> {
     let column = column(rows, &condition.name)?;
     // A spreadsheet writes `TRUE`, and people write `yes`.
     if let [wanted] = &condition.values[..]
@@ -179,31 +175,32 @@ fn filter(rows: &Table, condition: &Condition, warnings: &mut Warnings) -> Resul
         let is_wanted = |cell: &str| !cell.is_empty() && truth(cell) == truth(wanted);
         return Ok(rows.filter(|row| is_wanted(row.cell(column)) != condition.is_negated));
     }
-    if !condition.values.is_empty() {
-        warn_of_near_values(rows, column, &condition.name, &condition.values, warnings);
+    if !is_exact && !condition.values.is_empty() {
+        check_near_values(rows, column, &condition.name, &condition.values)?;
     }
     let values = FxHashSet::from_iter(condition.values.iter().map(String::as_str));
     Ok(rows.filter(|row| values.contains(row.cell(column)) != condition.is_negated))
 }
 
-/// Warns of cells that a reader would take for one of the `wanted` values, or if there are none for each other.
-fn warn_of_near_values(rows: &Table, column: usize, field: &str, wanted: &[String], warnings: &mut Warnings) {
+/// Refuses cells that a reader would take for one of the `wanted` values, or if there are none for each other.
+fn check_near_values(rows: &Table, column: usize, field: &str, wanted: &[String]) -> Result<(), String> {
     let mut known = FxHashMap::from_iter(wanted.iter().map(|value| (folded(value), value.as_str())));
     for first in rows.group_by(&[column]).firsts() {
         let row = rows.row(first as usize);
         let cell = row.cell(column);
         match known.get(&folded(cell)) {
             Some(other) if !wanted.iter().any(|value| value == cell) => {
-                let text = format!(
-                    "`{field}` is {} in {}, which is not {}: they differ in letter case or Unicode form",
+                return Err(format!(
+                    "`{field}` is {} in {}, which differs from {} only in letter case or Unicode form; \
+                     spell them alike, or if they are two values give the set `exact = \"{field}\"`",
                     Quoted(cell),
                     row.place_of(column),
                     Quoted(other)
-                );
-                warnings.add("values that differ only in letter case or Unicode form", text);
+                ));
             }
             None if wanted.is_empty() => _ = known.insert(folded(cell), cell),
             _ => {}
         }
     }
+    Ok(())
 }

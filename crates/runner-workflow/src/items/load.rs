@@ -112,7 +112,7 @@ impl Loader<'_> {
         };
         let joined = items.joins.iter().map(|join| self.load_named(&join.items, position));
         let joined = joined.collect::<Result<Vec<_>, _>>()?;
-        start.finish(items, &joined, self.warnings).map(Arc::new)
+        start.finish(items, &joined).map(Arc::new)
     }
 
     pub fn load_named(&mut self, name: &str, position: usize) -> Result<Arc<ItemSet>, String> {
@@ -164,7 +164,7 @@ impl Loader<'_> {
             }
             _ => None,
         };
-        start.map(|start| start.finish(items, &[], self.warnings)).transpose()
+        start.map(|start| start.finish(items, &[])).transpose()
     }
 
     fn read_sheet(&mut self, name: &str) -> Result<Table, String> {

@@ -118,16 +118,21 @@ fn a_gather_that_would_lose_a_row_or_mislabel_a_file_is_refused() {
 }
 
 #[test]
-fn values_that_only_look_alike_and_skipped_rows_are_mentioned() {
-    let sheet = "s.csv:id,tissue,site\na,liver,Z\u{fc}rich\n#c,x,y\nb,Liver,Zu\u{308}rich\n";
-    let tasks =
-        "{name='g', each={csv='s.csv', by='site'}}, {name='w', each={csv='s.csv', where={tissue='liver'}}}";
-    let warnings = expand(&[sheet], tasks).unwrap().0.warnings.take();
-    let starts = ["s.csv: 1 row that begins with # is skipped", "`site` is ", "`tissue` is `Liver` in row 4"];
-    assert!(
-        warnings.len() == 3 && warnings.iter().zip(starts).all(|(text, start)| text.starts_with(start)),
-        "{warnings:?}"
-    );
+fn values_that_only_look_alike_are_refused_unless_they_are_exact() {
+    let sheet = ["s.csv:id,tissue,site\na,liver,Z\u{fc}rich\n#c,x,y\nb,Liver,Zu\u{308}rich\n"];
+    let tasks = |keys: &str| format!("{{name='t', each={{csv='s.csv', {keys}}}, run='{{item.id}}'}}");
+    assert_refused(&sheet, &tasks("by='site'"), "`site` is ");
+    assert_refused(&sheet, &tasks("where={tissue='liver'}"), "`tissue` is `Liver` in row 4");
+    assert_refused(&sheet, &tasks("where={tissue={not='liver'}}, exact='site'"), "exact = \"tissue\"");
+    assert_eq!(commands(&sheet, &tasks("where={tissue=['liver', 'Liver']}")), ["a", "b"]);
+    assert_eq!(commands(&sheet, &tasks("where={tissue='liver'}, exact='Tissue'")), ["a"]);
+    assert_eq!(commands(&sheet, &tasks("by='site', exact=['site']")), ["a", "b"]);
+}
+
+#[test]
+fn skipped_rows_are_mentioned() {
+    let (mut workflow, _folder) = expand(&["s.csv:id\na\n#c\n"], "{name='t', each={csv='s.csv'}}").unwrap();
+    assert!(workflow.warnings.take().concat().starts_with("s.csv: 1 row that begins with # is skipped"));
 }
 
 #[test]
@@ -181,19 +186,26 @@ fn an_optional_file_that_a_cell_names_must_be_there() {
 }
 
 #[test]
-fn sheets_that_may_not_fit_together_are_mentioned_and_rename_joins_them() {
+fn sheets_that_miss_each_other_by_a_spelling_are_refused_and_other_misfits_are_mentioned() {
     let tasks = |rename: &str, field: &str| {
         let path = format!("['{{item.{field}}}{{item.lane}}']");
         format!(
             "{{name='w', each={{csv='l.csv'{rename}}}, outputs={path}}}, {{name='r', each={{csv='s.csv'}}, inputs={path}, run='{{inputs}}'}}"
         )
     };
-    let files = ["s.csv:sample\na\nb", "l.csv:Sample_ID,lane\na,1\nA,2\nb,1"];
+    let samples = "s.csv:sample\na\nb";
+    let files = [samples, "l.csv:Sample_ID,lane\na,1\nc,2\nb,1"];
+    assert_refused(&files, &tasks("", "sample_id"), "if `sample_id` is `sample`, `rename` it");
     let warnings = |tasks: &str| expand(&files, tasks).unwrap().0.warnings.take().concat();
-    assert!(warnings(&tasks("", "sample_id")).contains("if `sample_id` is `sample`, `rename` it"));
+    let unlike = tasks(", rename={sample_id='target'}", "target");
+    assert_eq!(commands(&files, &unlike), ["a1 c2 b1"; 2]);
+    assert!(warnings(&unlike).contains("gives each task every file"));
+
     let renamed = tasks(", rename={sample_id='sample'}", "sample");
     assert_eq!(commands(&files, &renamed), ["a1", "b1"]);
     assert!(warnings(&renamed).contains("leaves rows out: row 3 of l.csv has no partner in s.csv"));
+    let misspelt = [samples, "l.csv:Sample_ID,lane\nc,1\na,1\nA,2\nb,1"];
+    assert_refused(&misspelt, &renamed, "is `a` in row 2 of s.csv, but `A` in row 4 of l.csv");
 }
 
 #[test]
