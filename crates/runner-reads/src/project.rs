@@ -98,6 +98,8 @@ impl Project {
         for folders in [&mut accesses.listed, &mut accesses.searched] {
             folders.retain(|folder| !self.is_cache_folder(folder));
         }
+        // It is static, and Python asks it where the system's libraries are.
+        accesses.unseen.retain(|program| !program.ends_with("sbin/ldconfig"));
         let only_listed =
             accesses.searched.extract_if(.., |folder| !self.may_be_searched(folder, &accesses.read));
         accesses.listed.extend(only_listed);

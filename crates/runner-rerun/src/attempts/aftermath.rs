@@ -24,6 +24,8 @@ pub(crate) struct Aftermath {
     pub traced: Traced,
     /// What it wrote besides its outputs.
     pub written: FxHashSet<FileId>,
+    /// Whether it made one of those anew, and that is no log. Its outputs are then not all of its result.
+    pub has_unlisted_result: bool,
     /// A file that someone else changed meanwhile.
     pub disturbed_by: Option<PathId>,
     /// Whether a file that it read has gone, so that an output may hold the only copy.
@@ -84,6 +86,8 @@ pub(crate) fn review(
     let mut found = Aftermath { look, ..found };
     Reading { space, task, trace, began: attempt.began, was_disturbed, deferred }
         .add_to(&mut found, &earlier);
+    found.has_unlisted_result =
+        found.written.iter().any(|&file| trace.made.contains(&file) && is_result(space, task, file));
     found.written.extend(left_earlier);
     for &file in &trace.retouched {
         space.workflow.files.note_retouched(file);
@@ -94,6 +98,14 @@ pub(crate) fn review(
         space.workflow.disk().viewer().forget_views();
     }
     found
+}
+
+/// Whether something that a task has made besides its outputs may belong with them, as an index does.
+fn is_result(space: &mut Workspace, task: TaskIndex, file: FileId) -> bool {
+    let is_folder = space.workflow.files.stat(file).is_some_and(|stat| stat.is_folder());
+    let path = space.workflow.files.name(file);
+    let is_log = path.ends_with(".log") || path.split('/').any(|part| part == "log" || part == "logs");
+    !is_folder && !is_log && !space.ignores_path(task, path)
 }
 
 impl Review<'_, '_> {

@@ -21,6 +21,8 @@ pub(crate) struct Trace {
     pub listed: Vec<PathId>,
     /// Made or changed.
     pub written: FxHashSet<FileId>,
+    /// Those of them that it made or emptied, and did not only add to.
+    pub made: FxHashSet<FileId>,
     /// Given another mode, time or name.
     pub retouched: FxHashSet<FileId>,
     pub is_complete: bool,
@@ -58,6 +60,7 @@ impl Trace {
                 files.stat(file).is_some_and(|stat| stat.kind == Kind::Link && !is_recent(stat.changed));
             written.insert(if is_old_link { files.follow(path, &mut Vec::new()) } else { file });
         }
+        let made = written.clone();
         for path in updated {
             let file = files.follow(path, &mut Vec::new());
             let is_as_made =
@@ -69,7 +72,7 @@ impl Trace {
             }
         }
         let retouched = retouched.into_iter().map(|path| files.follow(path, &mut Vec::new())).collect();
-        Self { read, missed, listed, written, retouched, is_complete }
+        Self { read, missed, listed, written, made, retouched, is_complete }
     }
 
     /// The outputs that a task has read, looked for or listed, and files that may turn out to be outputs.

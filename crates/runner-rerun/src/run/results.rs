@@ -73,10 +73,16 @@ fn record(run: &mut PipelineRun, hashing: Hashing) {
         run.deferred.announce(space, key);
     }
     let success = space.note_success(task, success);
-    match restore::entry(space, task, look, &success, hashing.seconds as f32) {
-        Some(entry) if is_unconfirmed => run.deferred.hold(key, entry),
-        Some(entry) => run.disposal.cache.record(entry),
-        None => {}
+    if restore::can_stand_for_a_run(
+        space.workflow.spec(task),
+        &success.manifest,
+        aftermath.has_unlisted_result,
+    ) {
+        match restore::entry(space, task, look, &success, hashing.seconds as f32) {
+            Some(entry) if is_unconfirmed => run.deferred.hold(key, entry),
+            Some(entry) => run.disposal.cache.record(entry),
+            None => {}
+        }
     }
     settle_anew(run, task, State::Succeeded, &hashing.written.links, hashing.before);
     if hashing.is_rejudged {

@@ -187,3 +187,45 @@ fn status_lists_the_manifest_of_a_task_that_it_is_given() {
     }
     assert!(folder.call("status", &["t"]).task("t")["manifest"].to_string().contains("module"));
 }
+
+/// Runs with a rate of 1, of 2 and of 1 again, and gives what the last run did.
+fn go_back(folder: &Folder) -> [String; 2] {
+    folder.run(&[]).exits(0);
+    folder.run(&["--set", "rate=2"]).exits(0);
+    folder.run(&[]).exits(0).did()
+}
+
+#[test]
+fn a_result_with_a_file_that_is_not_listed_is_made_again_unless_that_is_a_log_or_the_user_says_so() {
+    let task = |name: &str, more: &str, keys: &str| {
+        format!(
+            "{{name='{name}', outputs=['{name}'], run='echo {{params.rate}} | tee {name} {more}', {keys}}},"
+        )
+    };
+    let tasks = [
+        task("indexed", "> indexed.idx", "cost=1"),
+        task("appending", ">> count", "cost=1"),
+        task("ignoring", "> notes", "ignore='notes'"),
+        task("logging", "logs/out > one.log", "cost=1"),
+        task("scratch", "> tmp; rm tmp", "cost=1"),
+        task("vouched", "> side", "cache=true"),
+    ];
+    let folder = Folder::with("params={rate=1}", &tasks.concat());
+    folder.write("logs/earlier", "");
+    assert_eq!(go_back(&folder), ["indexed", "appending ignoring logging scratch vouched"]);
+    assert_eq!([folder.read("indexed"), folder.read("indexed.idx")], ["1\n"; 2]);
+}
+
+#[test]
+fn a_result_is_not_restored_if_a_program_could_not_be_traced_unless_the_user_says_so() {
+    let task = |name: &str, keys: &str| {
+        format!("{{name='{name}', outputs=['{name}'], run='sh show.sh {{params.rate}} > {name}', {keys}}},")
+    };
+    let tasks = [task("unseen", "cost=1"), task("vouched", "cache=true"), task("untraced", "trace=false")];
+    let folder = Folder::with("params={rate=1}", &tasks.concat());
+    // No trace follows a program of this name, since its work is done elsewhere.
+    folder.write("ssh", "#!/bin/sh\necho $1");
+    folder.write("show.sh", "./ssh $1");
+    fs::set_permissions(folder.path("ssh"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    assert_eq!(go_back(&folder), ["unseen", "vouched untraced"]);
+}
