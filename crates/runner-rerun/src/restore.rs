@@ -9,7 +9,6 @@ use cache::{Candidate, Content};
 use ledger::files::{Digest, FileId, Files, Kind, Made, Origin, Stamp, Stat, Trust, hash_of_link, mode};
 use ledger::state::manifest::{Fact, List, Manifest};
 use ledger::state::record::Success;
-use pipeline::TaskSpec;
 use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
 
@@ -31,13 +30,6 @@ const VERSION: &str = "hetsched result 1";
 pub(crate) fn uses_cache(space: &Workspace, task: TaskIndex) -> bool {
     let spec = space.workflow.spec(task);
     spec.may_restore() && spec.checks_content() && !spec.run.is_empty() && !space.workflow.always_runs(task)
-}
-
-/// Whether putting a result's outputs back is as good as running its command: the trace has seen all that it read,
-/// and nothing else that it made. With `cache = true` or `trace = false` the user answers for that.
-pub(crate) fn can_stand_for_a_run(spec: &TaskSpec, manifest: &Manifest, has_unlisted_result: bool) -> bool {
-    let is_vouched_for = spec.extras().cache == Some(true) || !spec.is_traced();
-    is_vouched_for || (manifest.reads.is_complete && !has_unlisted_result)
 }
 
 pub(crate) fn key(space: &mut Workspace, task: TaskIndex, look: &Look) -> Digest {

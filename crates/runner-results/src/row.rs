@@ -111,8 +111,8 @@ fn latest(records: Vec<Stored>) -> Vec<Stored> {
         };
         // It was restored, so its command ran back then.
         if earlier.execution == record.execution {
-            record.seconds = earlier.seconds;
-            record.commit = earlier.commit.take();
+            record.seconds = earlier.seconds.or(record.seconds);
+            record.commit = earlier.commit.take().or(record.commit);
         }
         *earlier = record;
     }

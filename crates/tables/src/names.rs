@@ -18,7 +18,13 @@ pub fn are_alike(a: &str, b: &str) -> bool {
     !field.is_empty() && field == field_name(b)
 }
 
+/// Marks that show nothing, and come along when text is pasted: a soft hyphen, spaces of no width, and those of direction.
+const INVISIBLE: [char; 6] = ['\u{ad}', '\u{200b}', '\u{200e}', '\u{200f}', '\u{2060}', '\u{feff}'];
+
 /// A text in lower case and one Unicode form, so that those which a reader takes for the same are equal.
 pub fn folded(text: &str) -> String {
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_lowercase().nfkc().collect() }
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    text.to_lowercase().nfkc().filter(|letter| !INVISIBLE.contains(letter)).collect()
 }

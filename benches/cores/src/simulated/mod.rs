@@ -63,18 +63,15 @@ pub fn measure(filter: &str) -> Result<()> {
     let case = |name: &str, cores: u32, run: &str| format!("simulated/{run}/{name}/{cores}-cores");
     let is_wanted =
         |&(name, cores): &(&str, u32)| RUNS.iter().any(|run| case(name, cores, run).contains(filter));
+    let mut all = Vec::new();
     for (name, cores) in cases.filter(is_wanted) {
         let seeds =
             SEEDS.map(|seed| compare(Workload::new(name, cores, seed))).collect::<Result<Vec<_>>>()?;
         for (number, run) in RUNS.into_iter().enumerate() {
             let times = seeds.iter().map(|times| times[number]);
-            let mean = |side: usize| {
-                let mean =
-                    (times.clone().map(|both| both[side].ln()).sum::<f64>() / seeds.len() as f64).exp();
-                (mean * 10.0).round() / 10.0
-            };
+            let [ours, theirs] = geometric_means(times.clone());
             let worst = times.clone().map(|[ours, theirs]| ours / theirs).fold(0.0, f64::max);
-            let row = |peer| Row::new(case(name, cores, run), peer, mean(0), mean(1), "s");
+            let row = |peer| Row::new(case(name, cores, run), peer, ours, theirs, "s");
             // Against the best fixed choice, the target is for the mean of all cases.
             let row = if number == 0 {
                 row("one core each").target(TARGET_TO_ONE_EACH)
@@ -83,6 +80,23 @@ pub fn measure(filter: &str) -> Result<()> {
             };
             row.note(format!("the worst seed's ratio is {worst:.2}")).print();
         }
+        all.extend(seeds);
+    }
+    if all.len() == NAMES.len() * MACHINES.len() * SEEDS.count() {
+        for (number, run) in RUNS.into_iter().enumerate().skip(1) {
+            let [ours, theirs] = geometric_means(all.iter().map(|times| times[number]));
+            Row::new(format!("simulated/mean/{run}"), "best fixed choice", ours, theirs, "s")
+                .target(1.0)
+                .print();
+        }
     }
     Ok(())
+}
+
+/// Of our times and of the peer's, to a tenth of a second.
+fn geometric_means(times: impl ExactSizeIterator<Item = [f64; 2]> + Clone) -> [f64; 2] {
+    [0, 1].map(|side| {
+        let mean = (times.clone().map(|both| both[side].ln()).sum::<f64>() / times.len() as f64).exp();
+        (mean * 10.0).round() / 10.0
+    })
 }

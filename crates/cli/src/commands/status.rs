@@ -115,8 +115,12 @@ impl Args {
 
 pub fn main(args: Args, json: bool) -> Outcome {
     let mut inspection = args.inspect(args.follow_run()?)?;
-    let statuses = inspection.status(&args.targets).with_context(|| args.pipeline.name())?;
     pipeline::print_warnings(&mut inspection);
+    let statuses = inspection.status(&args.targets).with_context(|| args.pipeline.name())?;
+    // What a new run would set aside includes the files that commands are writing.
+    if statuses.iter().all(|status| status.standing != Standing::Running) {
+        pipeline::print_warnings(&mut inspection);
+    }
     let mut tasks = Vec::from_iter(statuses.into_iter().map(Task::new));
     for (name, manifest) in args.targets.iter().filter_map(|target| inspection.manifest(target)) {
         if let Some(task) = tasks.iter_mut().find(|task| task.name == name) {

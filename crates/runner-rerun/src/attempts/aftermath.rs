@@ -1,5 +1,6 @@
 //! Whether what an attempt read held still, and what it wrote besides its outputs.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ledger::files::{FileId, Kind, Observed, PathId, Stat};
@@ -24,8 +25,10 @@ pub(crate) struct Aftermath {
     pub traced: Traced,
     /// What it wrote besides its outputs.
     pub written: FxHashSet<FileId>,
-    /// Whether it made one of those anew, and that is no log. Its outputs are then not all of its result.
-    pub has_unlisted_result: bool,
+    /// One of those that it made anew, and that is no log. Its outputs are then not all of its result.
+    pub unlisted_result: Option<FileId>,
+    /// A program that could not be traced.
+    pub unseen: Option<PathBuf>,
     /// A file that someone else changed meanwhile.
     pub disturbed_by: Option<PathId>,
     /// Whether a file that it read has gone, so that an output may hold the only copy.
@@ -86,8 +89,9 @@ pub(crate) fn review(
     let mut found = Aftermath { look, ..found };
     Reading { space, task, trace, began: attempt.began, was_disturbed, deferred }
         .add_to(&mut found, &earlier);
-    found.has_unlisted_result =
-        found.written.iter().any(|&file| trace.made.contains(&file) && is_result(space, task, file));
+    let made = found.written.intersection(&trace.made).copied();
+    found.unlisted_result = made.filter(|&file| is_result(space, task, file)).min();
+    found.unseen.clone_from(&trace.unseen);
     found.written.extend(left_earlier);
     for &file in &trace.retouched {
         space.workflow.files.note_retouched(file);

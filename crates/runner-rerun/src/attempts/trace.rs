@@ -26,6 +26,8 @@ pub(crate) struct Trace {
     /// Given another mode, time or name.
     pub retouched: FxHashSet<FileId>,
     pub is_complete: bool,
+    /// A program that could not be traced.
+    pub unseen: Option<PathBuf>,
 }
 
 impl Trace {
@@ -72,7 +74,7 @@ impl Trace {
             }
         }
         let retouched = retouched.into_iter().map(|path| files.follow(path, &mut Vec::new())).collect();
-        Self { read, missed, listed, written, made, retouched, is_complete }
+        Self { read, missed, listed, written, made, retouched, is_complete, unseen: accesses.unseen.pop() }
     }
 
     /// The outputs that a task has read, looked for or listed, and files that may turn out to be outputs.

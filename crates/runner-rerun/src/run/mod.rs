@@ -60,6 +60,8 @@ pub struct PipelineRun {
     waits: Waits,
     /// Tasks whose last attempt in this run did not succeed.
     tried: FxHashSet<TaskIndex>,
+    /// The positions of the entries of which the user has heard that a result is not cached.
+    uncached: FxHashSet<usize>,
     /// Ready tasks that wait for a successor to stop reading their outputs.
     held: Vec<TaskIndex>,
     /// Tasks that have been restored, and that the caller has not heard of.
@@ -115,6 +117,7 @@ impl PipelineRun {
             hashing: Vec::new(),
             waits: Waits::default(),
             tried: FxHashSet::default(),
+            uncached: FxHashSet::default(),
             held: Vec::new(),
             restored: Vec::new(),
             adopted,

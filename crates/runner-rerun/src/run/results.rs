@@ -14,7 +14,7 @@ use crate::attempts::Aftermath;
 use crate::judge::count_followed;
 use crate::restore;
 use crate::states::{State, States};
-use manifest::Hashes;
+use manifest::{Hashes, Workspace};
 use outputs::{Written, files_of_success};
 
 /// A success that is recorded once its files' hashes are there. Its cores are free meanwhile.
@@ -73,21 +73,46 @@ fn record(run: &mut PipelineRun, hashing: Hashing) {
         run.deferred.announce(space, key);
     }
     let success = space.note_success(task, success);
-    if restore::can_stand_for_a_run(
-        space.workflow.spec(task),
-        &success.manifest,
-        aftermath.has_unlisted_result,
-    ) {
+    if can_stand_for_a_run(space, task, &success, &aftermath) {
         match restore::entry(space, task, look, &success, hashing.seconds as f32) {
             Some(entry) if is_unconfirmed => run.deferred.hold(key, entry),
             Some(entry) => run.disposal.cache.record(entry),
             None => {}
         }
+    } else if restore::uses_cache(space, task) && run.uncached.insert(space.workflow.position(task)) {
+        warn_of_not_caching(&mut space.workflow, task, &aftermath);
     }
     settle_anew(run, task, State::Succeeded, &hashing.written.links, hashing.before);
     if hashing.is_rejudged {
         reopen(run, task);
     }
+}
+
+/// Whether putting a result's outputs back is as good as running its command: the trace has seen all that it read,
+/// and nothing else that it made. With `cache = true` or `trace = false` the user answers for that.
+fn can_stand_for_a_run(space: &Workspace, task: TaskIndex, success: &Success, aftermath: &Aftermath) -> bool {
+    let spec = space.workflow.spec(task);
+    let is_vouched_for = spec.extras().cache == Some(true) || !spec.is_traced();
+    is_vouched_for || (success.manifest.reads.is_complete && aftermath.unlisted_result.is_none())
+}
+
+fn warn_of_not_caching(workflow: &mut Workflow, task: TaskIndex, aftermath: &Aftermath) {
+    let name = workflow.name(task);
+    let text = if let Some(program) = &aftermath.unseen {
+        format!(
+            "`{name}` ran `{}`, which cannot be traced, so its result is not cached; \
+             list what that reads in `deps`, and set `cache = true`",
+            program.display()
+        )
+    } else if let Some(file) = aftermath.unlisted_result {
+        let path = workflow.files.name(file);
+        format!(
+            "`{name}` also wrote `{path}`, so its result is not cached; list that in `outputs` or `ignore`"
+        )
+    } else {
+        return;
+    };
+    workflow.warnings.add("entries whose results are not cached", text);
 }
 
 /// Changes with the content of a task's outputs. It is `None` while no task has relied on them in this run.

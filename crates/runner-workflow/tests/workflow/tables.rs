@@ -124,6 +124,7 @@ fn values_that_only_look_alike_are_refused_unless_they_are_exact() {
     assert_refused(&sheet, &tasks("by='site'"), "`site` is ");
     assert_refused(&sheet, &tasks("where={tissue='liver'}"), "`tissue` is `Liver` in row 4");
     assert_refused(&sheet, &tasks("where={tissue={not='liver'}}, exact='site'"), "exact = \"tissue\"");
+    assert_refused(&["s.csv:id,site\na,Bern\nb,Bern\u{200b}"], &tasks("by='site'"), "in row 3");
     assert_eq!(commands(&sheet, &tasks("where={tissue=['liver', 'Liver']}")), ["a", "b"]);
     assert_eq!(commands(&sheet, &tasks("where={tissue='liver'}, exact='Tissue'")), ["a"]);
     assert_eq!(commands(&sheet, &tasks("by='site', exact=['site']")), ["a", "b"]);

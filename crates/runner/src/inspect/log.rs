@@ -47,7 +47,9 @@ pub(super) fn find(work: &mut PipelineRun, task: &str, attempt: Option<usize>) -
     let is_starting = entry.is_some_and(|entry| entry.last == Last::Started) && layout.is_running();
     let attempts = kept_log_count(&path) + usize::from(path.exists() || is_starting);
     match attempt.unwrap_or(attempts) {
-        _ if attempts == 0 => Err(Error::task(&name, "it has no log, as its command has not run")),
+        _ if attempts == 0 => {
+            Err(Error::task(&name, "it has no log, as its command has not run under this name and file"))
+        }
         last if last == attempts => {
             let (offset, source) = (entry.map_or(0, |entry| entry.log_offset), Some((layout.clone(), key)));
             Ok(Log { path, offset, attempt: last, attempts, source })

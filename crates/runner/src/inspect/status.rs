@@ -43,12 +43,14 @@ pub struct TaskStatus {
 
 pub(super) fn statuses(work: &mut PipelineRun, targets: &[String]) -> Result<Vec<TaskStatus>> {
     let is_running = work.stored().layout.is_running();
+    // Judging pretends to restore a temporary file that is being made again, which would end its attempt.
+    let underway = work.stored().history.underway.clone();
     work.judge_first(&Selection { targets: targets.into(), ..Selection::default() }, false)?;
     let wanted: Vec<_> =
         work.workflow().in_file_order().filter(|&task| work.state(task) != State::Unwanted).collect();
     let stages = survey(&work.stored().layout.folder, &work.stored().layout.name, !is_running);
     let status = |task: TaskIndex| {
-        let is_underway = is_running && work.stored().history.underway.contains(&work.workflow()[task].key);
+        let is_underway = is_running && underway.contains(&work.workflow()[task].key);
         // A run holds back the tasks for which it has no jobs yet.
         let held = (is_underway && !stages.is_empty()).then_some(Stage::Queued);
         let stage = stages.get(work.workflow().name(task)).copied().or(held);

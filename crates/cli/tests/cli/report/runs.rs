@@ -167,6 +167,16 @@ fn the_page_has_the_results_as_text() {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn on_a_phone_each_result_stands_under_its_heading() {
+    let script = r##"
+        const edges = (row) => [...row.cells].map((cell) => cell.getBoundingClientRect().right);
+        return [...document.querySelectorAll("#results tr")].slice(0, 2).map(edges);"##;
+    let edges = evaluate_at(PHONE, &with_results(), &[], script);
+    assert!(edges[0][1].is_number() && edges[0] == edges[1], "{edges}");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn a_click_sorts_the_results_by_value_with_empty_cells_last() {
     let script = r##"
         const column = texts("#results th").indexOf("loss");

@@ -214,6 +214,7 @@ fn a_result_with_a_file_that_is_not_listed_is_made_again_unless_that_is_a_log_or
     folder.write("logs/earlier", "");
     assert_eq!(go_back(&folder), ["indexed", "appending ignoring logging scratch vouched"]);
     assert_eq!([folder.read("indexed"), folder.read("indexed.idx")], ["1\n"; 2]);
+    folder.run(&["--force"]).exits(0).says("`indexed` also wrote `indexed.idx`, so its result is not cached");
 }
 
 #[test]
@@ -228,4 +229,5 @@ fn a_result_is_not_restored_if_a_program_could_not_be_traced_unless_the_user_say
     folder.write("show.sh", "./ssh $1");
     fs::set_permissions(folder.path("ssh"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     assert_eq!(go_back(&folder), ["unseen", "vouched untraced"]);
+    folder.run(&["--force"]).exits(0).says("`unseen` ran `./ssh`, which cannot be traced");
 }

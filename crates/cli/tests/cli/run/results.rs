@@ -213,6 +213,9 @@ fn rows_follow_a_renamed_pipeline_and_no_other() {
     };
     rename("p.toml", "new.toml");
     run("new.toml");
+    rename("new.toml", "newer.toml");
+    run("newer.toml");
+    rename("newer.toml", "new.toml");
     folder.write("other.toml", "tasks = [{ name = 'x', metrics = ['x.json'], run = 'echo {} > x.json' }]");
     run("other.toml");
     folder.remove("other.toml");

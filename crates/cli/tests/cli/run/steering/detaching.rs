@@ -96,3 +96,20 @@ fn the_live_view_on_a_terminal_has_each_running_task_s_last_line() {
     assert!(child.wait().unwrap().success());
     drop(reader);
 }
+
+#[test]
+fn a_task_that_makes_its_temporary_file_again_is_running() {
+    let folder = Folder::with(
+        "params={v=1}",
+        "{name='a', temp=['a'], run='echo a > a; echo >> began; until [ -e go ]; do sleep 0.01; done'},
+         {name='b', inputs=['a'], outputs=['b'], run='echo {params.v} > b'}",
+    );
+    folder.write("go", "");
+    folder.run(&[]).exits(0);
+    ["go", "began"].into_iter().for_each(|sign| folder.remove(sign));
+    let started = folder.start(&["--set", "v=2"]);
+    folder.await_line("began");
+    assert_eq!(folder.call("status", &[]).exits(0).with("running"), "a");
+    folder.write("go", "");
+    started.wait().exits(0);
+}
