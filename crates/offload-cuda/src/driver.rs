@@ -83,6 +83,8 @@ fn time_copy(stream: &Arc<CudaStream>, bytes: usize) -> Result<f64, DriverError>
 impl Driver for Cuda {
     const NAME: &'static str = Backend::CUDA.name();
     const QUEUES: Queues = QUEUES;
+    const BACKLOG: f32 = 2e-3;
+    const SAMPLED: u32 = 64;
     const OUT_OF_MEMORY: &'static str = "CUDA_ERROR_OUT_OF_MEMORY";
     const HAS_PEERS: bool = true;
     const COPIES_PINNED: bool = true;

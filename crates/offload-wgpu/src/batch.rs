@@ -13,7 +13,7 @@ use crate::checked::Device;
 use crate::clock::Clock;
 
 /// While the GPU has work and more is coming, a submission waits until it has this many commands.
-const WORTH_SUBMITTING: usize = 128;
+const WORTH_SUBMITTING: usize = 256;
 
 /// One submission, from its first command on.
 #[derive(Debug, Default)]

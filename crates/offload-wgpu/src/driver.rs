@@ -164,6 +164,9 @@ impl Wgpu {
 impl Driver for Wgpu {
     const NAME: &'static str = Backend::WGPU.name();
     const QUEUES: Queues = Queues { compute: 1, up: 0, down: 0 };
+    // A submission costs as much as many dispatches, and so does a timestamp, which ends the pass that tasks share.
+    const BACKLOG: f32 = 16e-3;
+    const SAMPLED: u32 = 512;
     const OUT_OF_MEMORY: &'static str = OUT_OF_MEMORY;
 
     type Block = Block;

@@ -21,6 +21,10 @@ pub trait Driver: Sized + 'static {
     /// As `device_select::Backend` has it.
     const NAME: &'static str;
     const QUEUES: Queues;
+    /// The seconds of work that are queued at most, since a launch that becomes ready cannot overtake them.
+    const BACKLOG: f32;
+    /// Short tasks are timed one in this many.
+    const SAMPLED: u32;
     /// What the driver calls a lack of memory.
     const OUT_OF_MEMORY: &'static str;
     /// Whether its GPUs wait for each other's events, and copy each other's blocks.

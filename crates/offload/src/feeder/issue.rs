@@ -21,13 +21,9 @@ use crate::streams::Mark;
 const TINY: f32 = 10e-6;
 /// Seconds from which a task is worth events of its own, to time it and to see its end at once.
 const LONG: f32 = 100e-6;
-/// Shorter tasks are timed one in this many.
-const SAMPLED: u32 = 64;
 /// How many short launches are issued between two polls.
 const BATCH: usize = 64;
-/// A launch that becomes ready cannot overtake issued ones, so only this many seconds are queued...
-const BACKLOG: f32 = 2e-3;
-/// ...within these numbers of launches.
+/// The fewest and the most launches that are queued, whatever [`Driver::BACKLOG`] would allow.
 const IN_FLIGHT: std::ops::Range<usize> = 8..512;
 /// How many upcoming launches have their data copied ahead, and how many may wait for theirs.
 const LOOK_AHEAD: usize = 16;
@@ -66,7 +62,7 @@ impl<D: Driver> RunOnGpu<D> {
     /// A launch whose data is all queued, and which has begun its writes.
     fn next_launch(&mut self, card: &mut CardState<D>, program: &Program) -> Result<Option<LaunchId>, Fault> {
         let is_enough = self.in_flight() >= IN_FLIGHT.end
-            || (self.backlog >= BACKLOG && self.in_flight() >= IN_FLIGHT.start);
+            || (self.backlog >= D::BACKLOG && self.in_flight() >= IN_FLIGHT.start);
         if is_enough || self.lent.run.is_stopping() {
             return Ok(None);
         }
@@ -127,7 +123,7 @@ impl<D: Driver> RunOnGpu<D> {
             return Err(fault);
         }
 
-        let is_sampled = launch.is_typical || id.0.wrapping_add(card.runs).is_multiple_of(SAMPLED);
+        let is_sampled = launch.is_typical || id.0.wrapping_add(card.runs).is_multiple_of(D::SAMPLED);
         let is_wanted =
             launch.stretch.is_none() && run.wants_time_of(launch.tasks[0]) && (cost >= LONG || is_sampled);
         let mut timing = None;
