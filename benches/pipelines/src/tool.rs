@@ -108,6 +108,8 @@ impl Tool {
         command.env("XDG_STATE_HOME", folder.join(".hetsched"));
         command.stdin(File::open(folder.join(ITEMS)).map_or(Stdio::null(), Stdio::from));
         command.args(&self.args).current_dir(folder).stdout(printed.try_clone()?).stderr(printed);
+        // A child's peak memory begins at this process's, which an earlier case may have raised.
+        std::fs::write("/proc/self/clear_refs", "5")?;
         let start = Instant::now();
         let (succeeded, mebibytes) =
             wait(command.spawn().with_context(|| format!("cannot start {}", self.name))?)?;
