@@ -58,11 +58,13 @@ pub(crate) fn is_users_input(workflow: &mut Workflow, task: TaskIndex, found: Fo
 }
 
 /// Whether a file in a task's folder is the output of another pipeline, or of a task whose item is not known yet.
+/// What a killed attempt may have left is nobody's output.
 pub(crate) fn is_anothers(workflow: &Workflow, task: TaskIndex, file: FileId) -> bool {
     let Some(made) = workflow.files.made(file) else { return false };
     let own = workflow.maker(task);
     let is_awaited = |stand_in| key(workflow.task_type(stand_in)) == made.maker.task_type;
     workflow.files.declared(file).is_none()
+        && made.origin != Origin::Doubtful
         && (made.maker.pipeline != own.pipeline
             || (made.maker.task != own.task && workflow.stand_ins().into_iter().any(is_awaited)))
 }

@@ -199,8 +199,8 @@ fn clear_way(
             attempt.resumed = space.stored.history.kept_for(key).cloned();
         }
         let written = attempt.resumed.as_ref().map(|earlier| written_by(space, earlier)).unwrap_or_default();
-        let hashes = Hashes::of(space.hashes(task));
-        let mut manifest = look.manifest(space, task, &Traced::default(), &written, hashes);
+        // This record stays only after a kill. Hashes would not show an edit meanwhile that has been undone.
+        let mut manifest = look.manifest(space, task, &Traced::default(), &written, Hashes::Spare);
         if let Some(earlier) = &attempt.resumed {
             manifest.reads.traced.clone_from(&earlier.reads.traced);
         }

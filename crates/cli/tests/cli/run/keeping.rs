@@ -307,3 +307,57 @@ fn a_checkpoint_whose_manifest_the_journal_has_lost_is_not_resumed() {
     folder.run(&[]).exits(0);
     assert_eq!(folder.read("out"), "new");
 }
+
+/// Kills a run once its task has begun, and has then, after `meanwhile`, done its work.
+fn kill_after_the_work(folder: &Folder, meanwhile: impl FnOnce()) {
+    let started = folder.start(&[]);
+    folder.await_line("began");
+    meanwhile();
+    folder.write("work", "");
+    folder.await_line("worked");
+    drop(started);
+    let lock = fs::File::open(folder.path(".hetsched/lock")).unwrap();
+    eventually("the watchdog to end", || lock.try_lock().is_ok());
+    folder.write("end", "");
+}
+
+fn around(work: &str) -> String {
+    let until = |sign: &str| format!("until [ -e {sign} ]; do sleep 0.01; done");
+    format!("echo >> began; {}; {work}; echo >> worked; {}", until("work"), until("end"))
+}
+
+#[test]
+fn a_killed_task_resumes_unless_its_input_was_edited_meanwhile_even_if_that_is_undone() {
+    for (is_edited, expected) in [(false, "first\nresumed\n"), (true, "first\n")] {
+        let run = around("if [ -e k ]; then echo resumed >> k; else cp in k; fi; cp k out");
+        let folder =
+            Folder::new(&format!("{{name='t', inputs=['in'], keep=['k'], outputs=['out'], run='{run}'}}"));
+        folder.write("in", "first\n");
+        kill_after_the_work(&folder, || {
+            if is_edited {
+                folder.write("in", "other\n");
+            }
+        });
+        if is_edited {
+            folder.write("in", "first\n");
+        }
+        folder.run(&[]).exits(0);
+        assert_eq!(folder.read("out"), expected);
+    }
+}
+
+#[test]
+fn what_a_killed_task_left_in_its_folder_is_set_aside_under_a_new_name_of_the_pipeline() {
+    let run = around("echo line >> out/a");
+    let folder = Folder::new(&format!("{{name='t', outputs=['out/'], run='{run}'}}"));
+    kill_after_the_work(&folder, || {});
+    fs::rename(folder.path("p.toml"), folder.path("q.toml")).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_hetsched"));
+    command
+        .arg("run")
+        .arg(folder.path("q.toml"))
+        .env("CUDA_VISIBLE_DEVICES", "")
+        .env_remove("HETSCHED_CACHE");
+    Started::new(&mut command).wait().exits(0);
+    assert_eq!(folder.read("out/a"), "line\n");
+}
