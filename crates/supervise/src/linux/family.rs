@@ -25,6 +25,8 @@ pub(super) struct Family {
     pub preemptions: u64,
     /// The leader's group, then any made by programs such as `timeout`.
     groups: Vec<Group>,
+    /// The place of its log in the watchdog's list.
+    log_entry: Option<usize>,
 }
 
 struct Group {
@@ -34,9 +36,17 @@ struct Group {
 }
 
 impl Family {
-    pub fn new(leader: pid_t, entry: usize) -> Self {
+    pub fn new(leader: pid_t, entry: usize, log_entry: Option<usize>) -> Self {
         let groups = vec![Group { id: leader, entry }];
-        Self { leader, exit: None, largest_process: 0, cpu_time: Duration::ZERO, preemptions: 0, groups }
+        Self {
+            leader,
+            exit: None,
+            largest_process: 0,
+            cpu_time: Duration::ZERO,
+            preemptions: 0,
+            groups,
+            log_entry,
+        }
     }
 
     /// Collects the processes that have ended, and tells whether that was all.
@@ -53,9 +63,12 @@ impl Family {
         true
     }
 
-    /// Takes its groups off the watchdog's list.
+    /// Takes its groups and its log off the watchdog's list.
     pub fn release(&mut self, watchdog: &mut Watchdog) {
         self.groups.drain(..).for_each(|group| watchdog.release(group.entry));
+        if let Some(entry) = self.log_entry.take() {
+            watchdog.release(entry);
+        }
     }
 
     /// Reaps the children that `wait4` knows by `which`, and tells whether any still runs.

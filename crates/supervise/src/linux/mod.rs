@@ -31,7 +31,7 @@ use self::family::Family;
 use self::kill_counter::Counter;
 use self::out_of_memory::Kills;
 use self::processes::Orphans;
-use self::relay::Relay;
+use self::relay::{Log, Relay};
 use self::running::Running;
 use self::spawn::Spawner;
 use self::watchdog::Watchdog;
@@ -111,16 +111,21 @@ impl Supervisor {
         let log = log.transpose().map_err(Error::io("make a pipe for its output"))?;
         let kills = self.kills.count_at_start();
         let entry = self.watchdog.claim();
+        let log_entry = log.as_ref().and_then(Log::inode).map(|pipe| self.watchdog.list_log(pipe));
         let pipe = log.as_ref().and_then(|log| log.input.as_ref());
         let leader = match program::start(&mut self.spawner, &mut command, pipe, self.watchdog.entry(entry)) {
             Ok(leader) => leader,
             Err(error) => {
                 self.watchdog.release(entry);
+                if let Some(entry) = log_entry {
+                    self.watchdog.release(entry);
+                }
                 log.and_then(|mut log| self.relay.drain(&mut log));
                 return Err(error);
             }
         };
-        let running = Running::managed(Family::new(leader, entry), command, log, kills, self.clock.now());
+        let family = Family::new(leader, entry, log_entry);
+        let running = Running::managed(family, command, log, kills, self.clock.now());
         Ok(self.add(running))
     }
 
@@ -139,7 +144,7 @@ impl Supervisor {
         let entry = self.watchdog.claim();
         let started = self.spawner.spawn_standard(command, self.watchdog.entry(entry));
         let mut child = started.inspect_err(|_| self.watchdog.release(entry)).map_err(Error::io(&action))?;
-        let family = Family::new(child.id() as libc::pid_t, entry);
+        let family = Family::new(child.id() as libc::pid_t, entry, None);
         let running = Running::unmanaged(family, kills, self.clock.now());
         Ok((self.add(running), child.stdin.take()))
     }

@@ -85,11 +85,16 @@ impl Relay {
         log.channel.flush();
         lock(&log.channel.sink).file.as_ref()?;
         shared.watch(&log.channel).ok()?;
-        nix::sys::stat::fstat(&log.channel.pipe).ok().map(|status| status.st_ino as _)
+        log.inode()
     }
 }
 
 impl Log {
+    /// That of its pipe.
+    pub fn inode(&self) -> Option<u64> {
+        nix::sys::stat::fstat(&self.channel.pipe).ok().map(|status| status.st_ino as _)
+    }
+
     /// Why the file does not hold all that was printed.
     pub fn failure(self) -> Option<io::Error> {
         lock(&self.channel.sink).failure.take()

@@ -1,11 +1,12 @@
 //! Kills the commands if the supervisor dies.
 //!
 //! The watchdog is a shell blocked on a pipe that only the supervisor can write to. The kernel closes
-//! that pipe however the supervisor ends. The shell then reads a list of process groups from a file in
-//! memory, and kills them. It costs nothing meanwhile, no signal meant for the supervisor or its group
-//! reaches it, and it holds the caller's lock until it is done.
+//! that pipe however the supervisor ends. The shell then reads a list of process groups and logs from a
+//! file in memory, and kills their processes. It costs nothing meanwhile, no signal meant for the supervisor or
+//! its group reaches it, and it holds the caller's lock until it is done.
 //! Having killed, or if the supervisor was, it touches the lock, and waits out a tick of the clock by which files get their times.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{FromRawFd, RawFd};
@@ -14,9 +15,13 @@ use std::process::{Child, Command, Stdio};
 
 use nix::errno::Errno;
 
-/// Descendants may have moved to other groups, so each leader's tree is frozen and walked too.
+/// Its argument is the supervisor's process id.
 const SCRIPT: &str = r#"
 trap '' HUP INT TERM PIPE USR1 USR2
+look_at() {
+    read -r stat < /proc/"$1"/stat && set -- ${stat##*) } && parent=$2 session=$4
+}
+# Descendants may have moved to other groups, so the tree is frozen and walked too.
 end() {
     kill -s STOP "$1"
     for list in /proc/"$1"/task/*/children; do
@@ -25,14 +30,34 @@ end() {
     done
     kill -s KILL -- "-$1" "$1"
 }
+# A process in a new group may have lost its parent. It is known by a command's log, unless it is a daemon.
+end_strays() {
+    look_at $$ && own_session=$session
+    ls -l /proc/[0-9]*/fd/[12] | grep -F "$(printf 'pipe:[%s]\n' "$@")" | while read -r line; do
+        pid=${line#*/proc/}; pid=${pid%%/*}
+        if look_at "$pid" && [ "$session" = "$own_session" ]; then end "$pid"; fi
+    done
+}
 read -r farewell
-read -r groups <&2
-for group in $groups; do end "$group" 2> /dev/null; done
-if [ -n "$groups" -o -z "$farewell" ] && [ -f /proc/$$/fd/1 ]; then touch /proc/$$/fd/1; sleep 0.012; fi 2> /dev/null
+read -r entries <&2
+exec 2> /dev/null
+# The pipe closes before the supervisor has quite gone. A group that is frozen by then gets SIGHUP
+# as it is orphaned, and its leader would die before its children are known.
+tries=0
+while [ -z "$farewell" ] && [ $((tries += 1)) -le 1000 ] && look_at $$ && [ "$parent" = "$1" ]; do sleep 0.001; done
+logs=
+for entry in $entries; do
+    case $entry in
+        L*) logs="$logs ${entry#L}" ;;
+        *) end "$entry" ;;
+    esac
+done
+if [ -n "$logs" ]; then end_strays $logs; fi
+if [ -n "$entries" -o -z "$farewell" ] && [ -f /proc/$$/fd/1 ]; then touch /proc/$$/fd/1; sleep 0.012; fi
 "#;
 
-/// The characters per entry. A process id has at most seven digits.
-const WIDTH: usize = 8;
+/// The characters per entry: a space, a letter, and the ten digits that a pipe's inode can have.
+const WIDTH: usize = 12;
 
 pub(super) struct Watchdog {
     shell: Child,
@@ -49,15 +74,14 @@ pub(super) struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    /// Names a process group, or none for 0. This allocates nothing.
-    pub fn set(self, mut group: libc::pid_t) -> Result<(), Errno> {
+    /// Names a process group. This allocates nothing.
+    pub fn set(self, group: libc::pid_t) -> Result<(), Errno> {
+        self.write(format_args!(" {group}"))
+    }
+
+    fn write(self, word: fmt::Arguments<'_>) -> Result<(), Errno> {
         let mut text = [b' '; WIDTH];
-        for digit in text.iter_mut().skip(1).rev() {
-            if group > 0 {
-                *digit = b'0' + (group % 10) as u8;
-                group /= 10;
-            }
-        }
+        text.as_mut_slice().write_fmt(word).map_err(|_| Errno::EOVERFLOW)?;
         nix::sys::uio::pwrite(self.list, &text, (self.index * WIDTH) as libc::off_t).map(drop)
     }
 
@@ -83,7 +107,8 @@ impl Watchdog {
         let list = file_in_memory()?;
         let lock = lock.map(File::try_clone).transpose()?.map_or(Stdio::null(), Stdio::from);
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", SCRIPT, "watchdog"]).env_clear().current_dir("/").process_group(0);
+        shell.args(["-c", SCRIPT, "watchdog"]).arg(std::process::id().to_string());
+        shell.env_clear().current_dir("/").process_group(0);
         let shell = shell.stdin(Stdio::piped()).stdout(lock).stderr(list.try_clone()?).spawn()?;
         Ok(Self { shell, list, free: Vec::new(), len: 0 })
     }
@@ -96,13 +121,20 @@ impl Watchdog {
         })
     }
 
+    /// Lists the pipe of a command's log by its inode, and gives its place.
+    pub fn list_log(&mut self, pipe: u64) -> usize {
+        let index = self.claim();
+        let _ = self.entry(index).write(format_args!(" L{pipe}"));
+        index
+    }
+
     pub fn entry(&self, index: usize) -> Entry<'_> {
         Entry { list: &self.list, index }
     }
 
-    /// Forgets a group that has ended, before its number can be given to another.
+    /// Forgets a log, or a group that has ended, before its number can be given to another.
     pub fn release(&mut self, index: usize) {
-        let _ = self.entry(index).set(0);
+        let _ = self.entry(index).write(format_args!(""));
         self.free.push(index);
     }
 }

@@ -161,9 +161,7 @@ fn an_edit_in_place_that_fails_or_is_killed_is_undone() {
     let folder = pausing(&format!("{{name='t', {edit}; PAUSE'}}"));
     folder.write("v", "1\n");
     folder.run_and_meanwhile(&[], |run| run.signal(Signal::SIGKILL));
-    let lock = fs::File::open(folder.path(".hetsched/lock")).unwrap();
-    eventually("the watchdog to end", || lock.try_lock().is_ok());
-    drop(lock);
+    folder.await_watchdog();
     folder.run_and_meanwhile(&[], |_| {}).exits(0);
     assert_eq!(folder.read("v"), "10\n");
 }
@@ -185,9 +183,7 @@ fn a_failed_edit_that_is_too_large_to_undo_is_not_repeated_until_the_user_has_se
                 run.signal(Signal::SIGKILL);
             }
         });
-        let lock = fs::File::open(folder.path(".hetsched/lock")).unwrap();
-        eventually("the watchdog to end", || lock.try_lock().is_ok());
-        drop(lock);
+        folder.await_watchdog();
         folder.write("ok", "");
         for args in [&[][..], &["--force"]] {
             folder.run(args).exits(1).says("has left `d/v` half edited");
@@ -246,9 +242,7 @@ fn the_leftovers_of_a_neighbouring_pipeline_are_leftovers() {
             "{{name='one', each=[{items}], outputs=['parts/{{item}}'], run='echo {{item}} > {{outputs}}'}}"
         );
         folder.write("q.toml", &format!("tasks=[{task}]"));
-        Started::new(Command::new(env!("CARGO_BIN_EXE_hetsched")).arg("run").arg(folder.path("q.toml")))
-            .wait()
-            .exits(0);
+        folder.run_file("q.toml").exits(0);
         folder.run(&[]).exits(0);
         assert_eq!(folder.read("all"), all);
     }
@@ -316,8 +310,7 @@ fn kill_after_the_work(folder: &Folder, meanwhile: impl FnOnce()) {
     folder.write("work", "");
     folder.await_line("worked");
     drop(started);
-    let lock = fs::File::open(folder.path(".hetsched/lock")).unwrap();
-    eventually("the watchdog to end", || lock.try_lock().is_ok());
+    folder.await_watchdog();
     folder.write("end", "");
 }
 
@@ -352,12 +345,6 @@ fn what_a_killed_task_left_in_its_folder_is_set_aside_under_a_new_name_of_the_pi
     let folder = Folder::new(&format!("{{name='t', outputs=['out/'], run='{run}'}}"));
     kill_after_the_work(&folder, || {});
     fs::rename(folder.path("p.toml"), folder.path("q.toml")).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_hetsched"));
-    command
-        .arg("run")
-        .arg(folder.path("q.toml"))
-        .env("CUDA_VISIBLE_DEVICES", "")
-        .env_remove("HETSCHED_CACHE");
-    Started::new(&mut command).wait().exits(0);
+    folder.run_file("q.toml").exits(0);
     assert_eq!(folder.read("out/a"), "line\n");
 }

@@ -84,8 +84,12 @@ impl Folder {
 
     /// `hetsched SUBCOMMAND p.toml --json ARGS`, from another folder and with no GPU.
     fn command(&self, subcommand: &str, args: &[&str]) -> Command {
+        self.command_for("p.toml", subcommand, args)
+    }
+
+    fn command_for(&self, file: &str, subcommand: &str, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hetsched"));
-        command.arg(subcommand).arg(self.path("p.toml")).arg("--json").args(args);
+        command.arg(subcommand).arg(self.path(file)).arg("--json").args(args);
         command.current_dir("/").env("CUDA_VISIBLE_DEVICES", "").env_remove("HETSCHED_CACHE");
         command
     }
@@ -98,6 +102,11 @@ impl Folder {
         self.start(args).wait()
     }
 
+    /// Runs another pipeline of the folder.
+    fn run_file(&self, file: &str) -> Ran {
+        Started::new(&mut self.command_for(file, "run", &[])).wait()
+    }
+
     fn call(&self, subcommand: &str, args: &[&str]) -> Ran {
         Started::new(&mut self.command(subcommand, args)).wait()
     }
@@ -106,6 +115,12 @@ impl Folder {
     fn await_line(&self, file: &str) -> String {
         eventually(file, || self.read(file).ends_with('\n'));
         self.read(file)
+    }
+
+    /// Waits until the commands of a run that was killed have been killed too.
+    fn await_watchdog(&self) {
+        let lock = fs::File::open(self.path(".hetsched/lock")).unwrap();
+        eventually("the watchdog to end", || lock.try_lock().is_ok());
     }
 }
 

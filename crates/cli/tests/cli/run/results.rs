@@ -202,15 +202,7 @@ fn rows_follow_a_renamed_pipeline_and_no_other() {
     folder.run(&["--set", "size=100"]).exits(0);
     folder.describe_with("params = { size = 7, ks = [1], api_token = 'hush' }", TASKS);
     let rename = |from, to| fs::rename(folder.path(from), folder.path(to)).unwrap();
-    let run = |file| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hetsched"));
-        command
-            .arg("run")
-            .arg(folder.path(file))
-            .env("CUDA_VISIBLE_DEVICES", "")
-            .env_remove("HETSCHED_CACHE");
-        Started::new(&mut command).wait().exits(0);
-    };
+    let run = |file| drop(folder.run_file(file).exits(0));
     rename("p.toml", "new.toml");
     run("new.toml");
     rename("new.toml", "newer.toml");

@@ -1,4 +1,5 @@
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::*;
 
@@ -57,6 +58,24 @@ fn no_command_outlives_a_killed_runner() {
     let pids = folder.await_line("pids");
     started.signal(Signal::SIGKILL);
     eventually("the orphans to be killed", || alive(&pids).is_empty());
+}
+
+#[test]
+fn nor_does_a_process_that_has_left_its_group_and_lost_its_parent_unless_it_is_a_daemon() {
+    let run = r#"
+        (timeout 100 sh -c 'echo $PPID $$ > stray; exec sleep 100' &)
+        (setsid sh -c 'echo $$ > daemon; exec sleep 100' &)
+        sleep 100
+    "#;
+    let folder = Folder::new(&format!("{{name='t', run='''{run}'''}}"));
+    let started = folder.start(&[]);
+    let stray = folder.await_line("stray");
+    let daemon = folder.await_line("daemon");
+    drop(started);
+    folder.await_watchdog();
+    eventually("the stray to be killed", || alive(&stray).is_empty());
+    assert_eq!(alive(&daemon), [daemon.trim()]);
+    kill(Pid::from_raw(daemon.trim().parse().unwrap()), Signal::SIGKILL).unwrap();
 }
 
 #[test]
