@@ -122,6 +122,8 @@ fn explain_names_the_limit_that_tasks_queue_for() {
     let explained = folder.json("explain tasks.json --json");
     assert_eq!((&explained["makespan"], &explained["optimal"]), (&json!(3.0), &json!(true)));
     assert_eq!(explained["chain"][5]["waited_for_resource"], "db");
+    let (text, _) = folder.run(0, "explain tasks.json");
+    assert!(text.contains("has 3 s of tasks, 5 waits for the limit db:"), "{text}");
     assert_eq!(
         explained["what_if"][0],
         json!({"change": "twice the units of db", "makespan": 1.5, "saving": 1.5})

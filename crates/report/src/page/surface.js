@@ -93,7 +93,7 @@ class Timeline extends Surface {
   }
 
   ticks() {
-    const ticks = timeTicks(state.from, state.to, Math.max(2, this.span / 100));
+    const ticks = timeTicks(state.from, state.to, Math.max(3, this.span / 100));
     return ticks.map(({ time, label }) => ({ x: Math.round(this.x(time)) + 0.5, label }));
   }
 

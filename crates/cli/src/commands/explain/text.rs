@@ -60,18 +60,22 @@ pub fn write(out: &mut impl Write, plan: &Plan, explanation: &Explanation<'_>) -
 fn chain(out: &mut impl Write, steps: &[ChainStep<'_>]) -> Result<()> {
     let tasks: f64 = steps.iter().map(|step| step.end - step.start).sum();
     let transfers: f64 = steps.iter().map(|step| step.transfer).sum();
-    let waits = count(steps.iter().filter(|step| step.waited_for_device.is_some()).count(), "wait");
+    let waits = steps.iter().filter(|step| step.waited_for_device.is_some()).count();
     let mut limits = BTreeMap::new();
     for limit in steps.iter().filter_map(|step| step.waited_for_resource) {
         *limits.entry(limit).or_insert(0) += 1;
     }
-    let for_limit = |(limit, waits)| format!("{} for the limit {}, ", count(waits, "wait"), label(limit, 16));
-    let limits: String = limits.into_iter().take(LISTED).map(for_limit).collect();
-    let (tasks, transfers) = (seconds(tasks), seconds(transfers));
-    writeln!(
-        out,
-        "\nThe chain that sets it has {tasks} of tasks, {transfers} of transfers, {limits}and {waits} for a busy device:"
-    )?;
+    let mut parts = vec![format!("{} of tasks", seconds(tasks))];
+    if transfers > 0.0 {
+        parts.push(format!("{} of transfers", seconds(transfers)));
+    }
+    for (limit, waits) in limits.into_iter().take(LISTED) {
+        parts.push(format!("{} for the limit {}", count(waits, "wait"), label(limit, 16)));
+    }
+    if waits > 0 {
+        parts.push(format!("{} for a busy device", count(waits, "wait")));
+    }
+    writeln!(out, "\nThe chain that sets it has {}:", parts.join(", "))?;
     let names = widest(steps.iter().map(|step| step.task), 40);
     let devices = widest(steps.iter().map(|step| step.device), 16);
     let line = |step: &ChainStep<'_>| {

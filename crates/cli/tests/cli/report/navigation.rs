@@ -60,3 +60,14 @@ fn a_list_of_inputs_says_how_many_there_are() {
     let script = r##"factsOf("all"); return texts("#details h3").map((title) => title.trim());"##;
     assert_eq!(evaluate(&crowded(), &[], script), json!(["all", "Inputs 230 tasks", "Outputs"]));
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_phone_has_a_time_on_its_axis_besides_0() {
+    for seconds in [2.1, 4.2, 11.0, 130.0] {
+        let folder = Folder::new();
+        folder.write("one.dot", format!("digraph {{ a [Weight={seconds}] }}"));
+        folder.run(0, "plan one.dot --devices 1 --report page.html");
+        assert_eq!(evaluate_at(PHONE, &folder, &[], "return gantt.ticks().length > 1;"), json!(true));
+    }
+}
