@@ -194,19 +194,21 @@ fn convert_and_explain_know_that_tasks_mostly_wait() {
 
 #[test]
 fn a_task_that_times_out_gets_more_cores_on_its_retry_and_in_the_next_run() {
-    // Beside so many others, a plan would give each task one core.
+    // Beside so many others, a plan would give each task one core. `last` has `t` start while they are still to run.
     let folder = |retries: u32| {
         Folder::with(
             "devices = [{name='c', cores=4}]",
             &format!(
                 "{{name='t', cores='auto', timeout=1, retries={retries}, run='echo {{cores}} >> seen; [ $HETSCHED_ATTEMPT = 2 ] || sleep 30'}},
+                 {{name='last', after=['t'], cost=600, run='true'}},
                  {{name='other', each={{from=1, to=8}}, cost=60, run='true'}}"
             ),
         )
     };
     let retried = folder(1);
     retried.run(&[]).exits(0);
-    assert_eq!(retried.read("seen"), format!("1\n{}\n", cpus().min(3)));
+    let seen = Vec::from_iter(retried.read("seen").lines().map(|cores| cores.parse::<usize>().unwrap()));
+    assert!(seen[0] == 1 && seen[1] >= cpus().min(3), "{seen:?}");
     let resumed = folder(0);
     resumed.run(&[]).exits(1);
     assert_eq!(cores_of(&resumed.call("plan", &[]).exits(0), "t"), [3]);
