@@ -1,6 +1,7 @@
 //! The files that a task's processes read, and the folders that they listed.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use ledger::files::{Digest, FileId, Files, Observed, Origin, PathId, join, split};
 use ledger::state::manifest::{Content, Fact, List, Manifest};
@@ -53,8 +54,9 @@ impl Traced {
         traced
     }
 
-    /// Adds a folder that a task has listed, less what it has `read` or `written` there. What has come into it `since` the
-    /// command began may have come too late for it, and is left out, so that it will count as new.
+    /// Adds a folder that a task has listed, less what it has `read` or `written` there. What has come into it since the
+    /// command's `start` may have come too late for it, and is left out, so that it will count as new. The times within
+    /// `start` could be before it or after, and are taken to be before it only for the work of tasks.
     pub fn add_folder(
         &mut self,
         space: &mut Workspace,
@@ -62,7 +64,7 @@ impl Traced {
         folder: PathId,
         read: &FxHashSet<PathId>,
         written: &FxHashSet<FileId>,
-        since: Option<u64>,
+        start: Option<Range<u64>>,
     ) {
         let mut names = entries(&mut space.workflow.files, folder);
         names.retain(|&path| {
@@ -70,12 +72,15 @@ impl Traced {
                 && !written.contains(&space.workflow.files.file(path))
                 && counts_in_listing(space, task, path)
         });
-        if let Some(since) = since {
+        if let Some(start) = start {
             let files = &mut space.workflow.files;
             let has_changed = Observed::at(&files.location(&join(files.text(folder), ".")))
-                .is_some_and(|seen| seen.changed >= since);
+                .is_some_and(|seen| seen.changed >= start.start);
             if has_changed {
                 names.retain(|&path| {
+                    let file = files.file(path);
+                    let is_of_a_task = files.covering(file).is_some() || files.holds_outputs(file);
+                    let since = if is_of_a_task { start.end } else { start.start };
                     Observed::at(&files.location(files.text(path))).is_none_or(|seen| seen.born < since)
                 });
             }

@@ -1,13 +1,15 @@
 //! From an attempt's trace to the reads in its manifest.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use ledger::files::{FileId, Kind, Observed, PathId};
+use ledger::files::{FileId, Kind, Observed, PathId, Stat};
 use ledger::state::manifest::Manifest;
 use rustc_hash::FxHashSet;
 use taskgraph::TaskIndex;
-use workflow::Member;
+use workflow::{Edge, Member};
 
+use super::aftermath::CLOCK_STEP;
 use super::{Aftermath, Deferred, Trace};
 use manifest::Workspace;
 use manifest::{MANY_FILES, Traced, side_files};
@@ -56,8 +58,8 @@ impl Reading<'_> {
             let folder = files.follow(path, &mut Vec::new());
             let is_stated = look.inputs.groups().any(|group| *group.name == *files.text(path));
             if !is_stated && self.space.counts_as_read(self.task, path, folder) {
-                let since = self.trace.is_complete.then_some(self.began);
-                traced.add_folder(self.space, self.task, path, &read, &found.written, since);
+                let start = self.trace.is_complete.then(|| self.doubtful_times());
+                traced.add_folder(self.space, self.task, path, &read, &found.written, start);
             }
         }
         for manifest in earlier {
@@ -91,7 +93,7 @@ impl Reading<'_> {
         if self.trace.read.len() >= MANY_FILES
             && !is_output
             && let Some(deferred) = &mut self.deferred
-            && let Some(stat) = deferred.takes_file(files, file, self.began)
+            && let Some(stat) = deferred.takes_file(files, file, self.began.saturating_sub(CLOCK_STEP))
         {
             found.is_deferred = true;
             return (stat.kind == Kind::File).then_some(Member { path, file: Some(file), stat });
@@ -112,8 +114,30 @@ impl Reading<'_> {
             if !has_same_bytes && !self.trace.retouched.contains(&file) {
                 found.disturbed_by.get_or_insert(path);
             }
+        } else if !is_output && self.may_have_changed_since_the_start(file, stat) {
+            // No file has these attributes, so its bytes are not recorded, and the task is due once more.
+            return Some(Member { path, file: Some(file), stat: Stat { changed: 0, ..stat } });
         }
         Some(Member { path, file: Some(file), stat })
+    }
+
+    /// A file's times lag the clock, so a change just after the start looks like one just before it. These are the
+    /// times that leave it open. None is from before the run, or may be from a predecessor that was not traced.
+    fn doubtful_times(&self) -> Range<u64> {
+        let is_traced =
+            |edge: &Edge| self.space.success(edge.from).is_none_or(|it| it.manifest.reads.is_complete);
+        if !self.space.workflow[self.task].before.iter().all(is_traced) {
+            return self.began..self.began;
+        }
+        let earliest = self.began.saturating_sub(CLOCK_STEP).max(self.space.stored.began + 1);
+        earliest.min(self.began)..self.began
+    }
+
+    fn may_have_changed_since_the_start(&mut self, file: FileId, stat: Stat) -> bool {
+        // The first test spares most files a look at every predecessor.
+        stat.changed.saturating_add(CLOCK_STEP) >= self.began
+            && self.doubtful_times().contains(&stat.changed)
+            && !side_files(self.space).contains(&file)
     }
 
     fn missed(&mut self, found: &mut Aftermath, path: PathId, file: FileId) -> Option<PathId> {

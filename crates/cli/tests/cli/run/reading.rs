@@ -167,8 +167,7 @@ fn so_is_one_that_is_undone_after_a_kill_and_then_no_other_task_runs_again() {
             folder.write("go-b", "");
             folder.await_line("began-c");
             drop(started);
-            let lock = fs::File::open(folder.path(".hetsched/lock")).unwrap();
-            eventually("the watchdog to end", || lock.try_lock().is_ok());
+            folder.await_watchdog();
             folder.write("go-c", "");
         };
         kill_at_c(&[], "");
@@ -176,8 +175,33 @@ fn so_is_one_that_is_undone_after_a_kill_and_then_no_other_task_runs_again() {
         ["began-b", "began-c", "go-b", "go-c"].into_iter().for_each(|sign| folder.remove(sign));
         kill_at_c(&["--force"], "test");
         folder.write("lib/7", "main");
-        folder.reruns("`lib/7` changed while it ran");
+        folder.reruns("`lib/7` changed");
         assert_eq!(folder.read("c"), "main".repeat(100));
+    }
+}
+
+#[test]
+fn a_change_in_the_first_moments_of_a_command_is_not_taken_for_one_before_it() {
+    for (script, changed) in [("read seen < lib/1; echo $seen > $1", "lib/1"), ("echo lib/* > $1", "lib/2")] {
+        for _ in 0..10 {
+            let folder = Folder::new(
+                "{name='t', each=['a', 'b', 'c'], outputs=['{item}'], run=['sh', 'main.sh', '{item}']}",
+            );
+            folder.write("main.sh", script);
+            folder.write("lib/1", "old\n");
+            let started = folder.start(&["--jobs", "1"]);
+            // The change must follow the read at once, so this does not sleep.
+            let start = Instant::now();
+            while folder.read("b").is_empty() {
+                assert!(start.elapsed() < DEADLINE);
+                std::thread::yield_now();
+            }
+            folder.write(changed, "new\n");
+            started.wait();
+            folder.run(&[]).exits(0);
+            let expected = if changed == "lib/1" { "new\n" } else { "lib/1 lib/2\n" };
+            assert_eq!(["a", "b", "c"].map(|output| folder.read(output)), [expected; 3]);
+        }
     }
 }
 
