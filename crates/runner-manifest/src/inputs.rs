@@ -348,7 +348,7 @@ fn new_group(
         folders,
         temps: view.temps.clone(),
         leftovers: view.leftovers.clone(),
-        is_vain: is_pattern && view.paths.is_empty(),
+        is_vain: is_pattern && view.paths.is_empty() && !view.is_narrowed,
         is_item,
         memos: Memos::default(),
     }

@@ -38,6 +38,8 @@ pub struct View {
     pub temps: Vec<FileId>,
     /// Files that a first run would not have met. They are no members.
     pub leftovers: Vec<FileId>,
+    /// Whether matches were left out, as a task's own outputs are.
+    pub is_narrowed: bool,
     /// The members' files, for looking one up.
     index: OnceLock<FxHashSet<FileId>>,
     pub freshness: Freshness,
@@ -60,7 +62,19 @@ impl View {
         let temps = self.temps.clone();
         let leftovers = self.leftovers.clone();
         let bytes = total_bytes(&members);
-        Self { paths, members, bytes, outputs, writers, searched, temps, leftovers, index, ..*self }
+        Self {
+            paths,
+            members,
+            bytes,
+            outputs,
+            writers,
+            searched,
+            temps,
+            leftovers,
+            index,
+            is_narrowed: true,
+            ..*self
+        }
     }
 
     pub fn holds(&self, file: FileId) -> bool {
@@ -137,6 +151,7 @@ impl Viewer<'_> {
             searched,
             temps,
             leftovers,
+            is_narrowed: false,
             index: OnceLock::new(),
             freshness,
         });

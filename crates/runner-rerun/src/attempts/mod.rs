@@ -19,7 +19,7 @@ use ledger::state::record::{Entry, Last, Record};
 use read_tracer::Accesses;
 use rustc_hash::FxHashMap;
 use taskgraph::TaskIndex;
-use workflow::{Invocation, Workflow};
+use workflow::{Invocation, Role, Workflow};
 
 pub(crate) use self::aftermath::{Aftermath, review};
 pub(crate) use self::deferred::Deferred;
@@ -187,7 +187,7 @@ fn clear_way(
         return Err(space.missing_input(path));
     }
     refuse_half_written(space, task, look)?;
-    warn_of_inputs(&mut space.workflow, task, look);
+    check_patterns(&mut space.workflow, task, look)?;
     let invocation = space.workflow.commands().invocation(task, start.kind, start.cores, log)?;
     let leftovers = leftovers(space, task, look);
     evict(&mut space.workflow, disposal, task, leftovers)?;
@@ -269,18 +269,25 @@ pub(crate) fn is_resuming(space: &mut Workspace, task: TaskIndex, look: &Look) -
     }
 }
 
-/// Warns of a task's patterns that match nothing.
-pub(crate) fn warn_of_inputs(workflow: &mut Workflow, task: TaskIndex, look: &Look) {
+/// Refuses a pattern of `inputs` that matches nothing, since a typing mistake would give an empty result. It only
+/// warns of one in `deps`, and of one in an output folder, whose task may well have found nothing.
+pub(crate) fn check_patterns(workflow: &mut Workflow, task: TaskIndex, look: &Look) -> Result<(), String> {
     for (at, part) in look.inputs.parts.iter().enumerate() {
-        if let manifest::Part::Group(group) = part
-            && group.is_vain
-            && !workflow.inputs_of(task)[at].is_optional
-        {
-            let text =
-                format!("task `{}`: the input pattern `{}` matches nothing", workflow.name(task), group.name);
-            workflow.warnings.add("doubtful inputs", text);
+        let manifest::Part::Group(group) = part else { continue };
+        let input = workflow.inputs_of(task)[at];
+        if !group.is_vain || input.is_optional {
+            continue;
         }
+        let cause = format!("its input pattern `{}` matches nothing", group.name);
+        let fixed = group.name.split(['*', '?']).next().unwrap_or_default();
+        let folder = workflow.files.find(fixed.rsplit_once('/').map_or(".", |(folder, _)| folder));
+        if input.role != Role::Dep && workflow.files.covering(folder).is_none() {
+            return Err(format!("{cause}; if that may be so, list it in `optional` too"));
+        }
+        let text = format!("task `{}`: {cause}", workflow.name(task));
+        workflow.warnings.add("doubtful inputs", text);
     }
+    Ok(())
 }
 
 /// Has the inputs hashed beside the command.

@@ -10,7 +10,7 @@ use super::advance::{learn_edges, recorded_outputs_read};
 use super::results::{outputs_signature, settle_anew};
 use super::waits;
 use crate::Reason;
-use crate::attempts::{is_resuming, leftovers, warn_of_inputs};
+use crate::attempts::{check_patterns, is_resuming, leftovers};
 use crate::judge::{Verdict, count_followed, follows_reruns};
 use crate::migrate_journal::Migration;
 use crate::restore::{self, uses_cache};
@@ -210,8 +210,9 @@ pub(super) fn preview(run: &mut PipelineRun, task: TaskIndex) {
     let leftovers = leftovers(&mut run.space, task, &look);
     preview_eviction(&mut run.space.workflow, &mut run.disposal, task, &leftovers);
     let is_due = run.states.of(task) == State::Due;
-    if is_due {
-        warn_of_inputs(&mut run.space.workflow, task, &look);
+    if is_due && let Err(cause) = check_patterns(&mut run.space.workflow, task, &look) {
+        let text = format!("task `{}` would fail: {cause}", run.space.workflow.name(task));
+        run.space.workflow.warnings.add("doubtful inputs", text);
     }
     if is_due || run.judge().own_reason(task).is_some() {
         let is_resuming = run.targets.forcing(task).is_none() && is_resuming(&mut run.space, task, &look);

@@ -114,15 +114,7 @@ fn leftovers_leave_before_a_reader_starts_but_another_pipeline_s_outputs_stay() 
     };
     let folder = Folder::new(&tasks("['a', 'b', 'c']"));
     folder.write("q.toml", "tasks=[{name='q', outputs=['o/q'], run='touch o/q'}]");
-    assert!(
-        Command::new(env!("CARGO_BIN_EXE_hetsched"))
-            .arg("run")
-            .arg(folder.path("q.toml"))
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    folder.run_file("q.toml").exits(0);
     folder.run(&[]).exits(0);
     folder.write("o/c/r", "edited");
     folder.describe(&tasks("['a']"));
@@ -134,9 +126,27 @@ fn leftovers_leave_before_a_reader_starts_but_another_pipeline_s_outputs_stay() 
 }
 
 #[test]
-fn a_pattern_that_matches_nothing_is_warned_of() {
-    let folder = Folder::new("{name='all', inputs=['none/*'], outputs=['all'], run='touch all'}");
-    folder.run(&[]).exits(0).says("the input pattern `none/*` matches nothing");
+fn a_pattern_of_sources_that_matches_nothing_fails_its_task_unless_it_is_optional() {
+    let task = |keys: &str| format!("{{name='all', {keys}, outputs=['all'], run='cat {{inputs}} > all'}}");
+    let folder = Folder::new(&task("inputs=['data/*']"));
+    folder.write("data/a", "a");
+    folder.run(&[]).exits(0);
+    folder.describe(&task("inputs=['dta/*']"));
+    folder.run(&["--dry-run"]).says("`all` would fail: its input pattern `dta/*` matches nothing");
+    folder.run(&[]).exits(1).says("its input pattern `dta/*` matches nothing");
+    assert_eq!(folder.read("all"), "a");
+    folder.describe(&task("inputs=['dta/*'], optional=['dta/*']"));
+    folder.run(&[]).exits(0);
+    assert_eq!(folder.read("all"), "");
+}
+
+#[test]
+fn another_pattern_that_matches_nothing_is_warned_of() {
+    let folder = Folder::new(
+        "{name='find', outputs=['hits/'], run='true'}, \
+         {name='all', inputs=['hits/*'], deps=['lib/*'], outputs=['all'], run='touch all'}",
+    );
+    folder.run(&[]).exits(0).says("pattern `hits/*` matches nothing").says("pattern `lib/*` matches nothing");
 }
 
 #[test]

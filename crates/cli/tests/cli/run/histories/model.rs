@@ -207,6 +207,7 @@ impl Stage {
             }
             Kind::Consume => {
                 inputs += "/*.txt";
+                writeln!(keys, "optional = ['{inputs}']").unwrap();
                 append("", "for file in {inputs}; do cat $file; rm $file; done")
             }
         };
