@@ -1,11 +1,11 @@
-//! Hooks for the calls that open, make, move and look at files.
+//! Hooks for the calls that open, make, move, remove and look at files.
 //!
 //! `open` and `openat` are variadic. On these machines that passes the mode as any other argument.
 
 use core::ffi::{c_char, c_int, c_uint, c_void};
 
 use crate::bytes::of;
-use crate::layout::kind::{READ, RESOLVED, RETOUCHED, UPDATED, WRITTEN};
+use crate::layout::kind::{READ, REMOVED, RESOLVED, RETOUCHED, UPDATED, WRITTEN};
 use crate::next::{self, ENOENT, Function, Outcome};
 use crate::note::{self, flags_of_mode};
 use crate::sys::{CURRENT_FOLDER as HERE, Status};
@@ -73,6 +73,8 @@ hooks! {
         => note::moved((from_at, of(from)), (to_at, of(to)));
     [renameat2] (from_at: c_int, from: Text, to_at: c_int, to: Text, flags: c_uint) -> c_int
         => note::moved((from_at, of(from)), (to_at, of(to)));
+    [unlink rmdir remove] (path: Text) -> c_int => note::path(REMOVED, HERE, of(path));
+    [unlinkat] (at: c_int, path: Text, flags: c_int) -> c_int => note::path(REMOVED, at, of(path));
 
     [__xstat __xstat64] (version: c_int, path: Text, status: *mut Status) -> c_int
         => note::status_taken(of(path), &*status);

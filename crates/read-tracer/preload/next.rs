@@ -26,7 +26,7 @@ functions! {
     open open64 openat openat64 __open_2 __open64_2 __openat_2 __openat64_2 creat creat64
     fopen fopen64 freopen freopen64 truncate truncate64 posix_spawn_file_actions_addopen
     mkstemp mkstemp64 mkostemp mkostemp64 mkstemps mkstemps64 mkostemps mkostemps64 mkdtemp
-    mkdir mkdirat rename renameat renameat2 link linkat symlink symlinkat
+    mkdir mkdirat rename renameat renameat2 link linkat symlink symlinkat unlink unlinkat rmdir remove
     chmod fchmodat chown lchown fchownat utime utimes utimensat
     readlink readlinkat realpath __realpath_chk canonicalize_file_name
     opendir fdopendir scandir scandir64 chdir fchdir stat stat64 __xstat __xstat64 getdents64 dlopen _exit

@@ -24,6 +24,9 @@ pub struct Accesses {
     /// Given another mode, owner or time by its path, or linked to, and not made by the command.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub retouched: Vec<PathBuf>,
+    /// Removed or moved away, before the command itself had made it.
+    #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<PathBuf>,
     /// Not found when it was opened for reading or listing, and not made by the command afterwards.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub missed: Vec<PathBuf>,

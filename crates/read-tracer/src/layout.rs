@@ -51,6 +51,7 @@ pub mod kind {
     pub const RESOLVED: u8 = 12;
     /// A build tool has taken the file's time.
     pub const DATED: u8 = 13;
+    pub const REMOVED: u8 = 14;
 }
 
 /// The word with which a record begins.

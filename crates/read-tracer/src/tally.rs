@@ -16,6 +16,7 @@ struct Uses {
     written: bool,
     updated: bool,
     retouched: bool,
+    removed: bool,
     missed: bool,
     listed: bool,
     dated: bool,
@@ -63,6 +64,7 @@ impl<'a> Tally<'a> {
                     kind::WRITTEN => uses.written = true,
                     kind::UPDATED => uses.updated = true,
                     kind::RETOUCHED => uses.retouched = true,
+                    kind::REMOVED => uses.removed = true,
                     kind::MISSED => uses.missed = true,
                     kind::RESOLVED => uses.resolved = true,
                     kind::LISTED => uses.listed = true,
@@ -79,6 +81,7 @@ impl<'a> Tally<'a> {
         let to = self.speller.spell(to);
         let source = self.paths.entry(from.clone()).or_default();
         source.read |= !source.written && !source.updated;
+        source.removed |= !source.written;
         let mut moved = vec![(to.clone(), source.written)];
         for (path, uses) in self.paths.range([&from[..], b"/"].concat()..) {
             let Some(rest) = below(&from, path) else { break };
@@ -134,6 +137,7 @@ impl<'a> Tally<'a> {
                 (uses.written, &mut accesses.written),
                 (uses.updated && !uses.written, &mut accesses.updated),
                 (uses.retouched, &mut accesses.retouched),
+                (uses.removed, &mut accesses.removed),
                 (uses.missed && !uses.written && !uses.updated, &mut accesses.missed),
                 (uses.listed, &mut accesses.listed),
                 (uses.searched && !uses.listed, &mut accesses.searched),

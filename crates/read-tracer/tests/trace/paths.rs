@@ -19,11 +19,11 @@ fn a_shell_script_with_relative_paths_after_cd() {
 
 #[test]
 fn what_a_command_made_is_told_from_what_it_found() {
-    let scene = Scene::new("mkdir theirs; touch edited log moved mode theirs/file");
+    let scene = Scene::new("mkdir theirs old; touch old/file edited log moved mode theirs/file");
     let ran = scene.run(
         "echo > scratch; cat scratch; sed -i s/a/b/ edited; echo >> log; mv moved renamed; chmod 600 mode
          mkdir ../stage; echo > ../stage/part; mv ../stage result; ls result; cat result/part; ln -s scratch link
-         mv theirs ours",
+         mv theirs ours; rm -r old",
     );
     assert_eq!(ran.read(), "edited moved theirs");
     let written =
@@ -31,7 +31,8 @@ fn what_a_command_made_is_told_from_what_it_found() {
     assert_eq!(written, ["edited", "link", "result", "result/part", "scratch"]);
     assert_eq!(ran.list(|seen| &seen.updated), "log ours renamed");
     assert_eq!(ran.list(|seen| &seen.retouched), "mode");
-    assert_eq!(ran.list(|seen| &seen.listed), "");
+    assert_eq!(ran.list(|seen| &seen.removed), "moved old old/file theirs");
+    assert_eq!(ran.list(|seen| &seen.listed), "old");
 }
 
 #[test]
