@@ -20,6 +20,8 @@ pub struct Traced {
     pub files: Vec<Member>,
     /// Files that it tried to read, and did not find.
     pub missed: Vec<PathId>,
+    /// Files and folders that may have changed since it read them. They match nothing that is on a disk.
+    pub doubtful: Vec<PathId>,
     /// Each folder that it listed, and the paths in it that matter.
     folders: Vec<(PathId, Vec<PathId>)>,
     /// Whether all its processes were traced.
@@ -128,6 +130,9 @@ impl Traced {
         for &path in &self.missed {
             add(path, Content::Absent);
         }
+        for &path in &self.doubtful {
+            add(path, Content::Attributes([0; 16]));
+        }
         for (folder, names) in &self.folders {
             add(*folder, Content::Listed);
             for &path in names.iter().filter(|path| !read.contains(path)) {
@@ -181,7 +186,11 @@ pub(crate) fn counts_in_listing(space: &mut Workspace, task: TaskIndex, path: Pa
     {
         return false;
     }
-    let files = &space.workflow.files;
+    let files = &mut space.workflow.files;
+    let is_expected = files.declared(file).is_some() || files.holds_outputs(file);
+    if is_expected && files.stat_or_temp(file).is_none() {
+        return false;
+    }
     let is_made = files.made(file).is_some_and(|made| made.origin != Origin::Edited);
     // A declared output that has come this far is a predecessor's.
     let is_result = files.declared(file).is_none() && (is_made || files.holds_outputs(file));

@@ -153,8 +153,9 @@ impl Project {
     }
 
     /// The files whose coming would change what Python imports: for each module that the sources read ask for,
-    /// its paths in the folders that were searched, where there is nothing yet. Other new files do not matter.
-    pub fn absent_modules(&mut self, sifted: &Accesses) -> Vec<PathBuf> {
+    /// its paths in the folders that were searched, where there was nothing when the command `began`. Other new
+    /// files do not matter.
+    pub fn absent_modules(&mut self, sifted: &Accesses, began: u64) -> Vec<PathBuf> {
         if sifted.searched.is_empty() {
             return Vec::new();
         }
@@ -173,6 +174,11 @@ impl Project {
         for &source in &sources {
             modules.extend(self.imports[source].beside.iter().map(|name| source.with_file_name(name)));
         }
+        let began = UNIX_EPOCH + Duration::from_nanos(began);
+        let is_absent = |path: &PathBuf| match path.metadata() {
+            Ok(found) => found.created().is_ok_and(|born| born >= began),
+            Err(_) => true,
+        };
         let mut absent = Vec::new();
         for module in modules {
             let is_read =
@@ -180,7 +186,7 @@ impl Project {
             // Python prefers a package to a file of the same name.
             let candidates = [module.join("__init__.py"), module.with_extension("py")];
             let preferred = candidates.into_iter().take_while(|path| !is_read(path));
-            absent.extend(preferred.filter(|path| !path.exists()));
+            absent.extend(preferred.filter(is_absent));
         }
         sort(&mut absent);
         absent

@@ -78,7 +78,7 @@ fn only_modules_that_are_asked_for_could_matter() {
         searched: paths(&folder, ". pkg"),
         ..Accesses::default()
     };
-    let absent = Project::of(folder.path()).absent_modules(&accesses);
+    let absent = Project::of(folder.path()).absent_modules(&accesses, u64::MAX);
     assert_eq!(
         absent,
         paths(&folder, "helper/__init__.py json.py json/__init__.py pkg/local.py pkg/local/__init__.py")

@@ -2,6 +2,7 @@
 
 mod aftermath;
 mod deferred;
+mod doubts;
 mod reading;
 mod receipt;
 mod trace;

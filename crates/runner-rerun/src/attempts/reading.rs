@@ -1,15 +1,15 @@
 //! From an attempt's trace to the reads in its manifest.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use ledger::files::{FileId, Kind, Observed, PathId, Stat};
+use ledger::files::{FileId, Kind, Observed, PathId};
 use ledger::state::manifest::Manifest;
 use rustc_hash::FxHashSet;
 use taskgraph::TaskIndex;
-use workflow::{Edge, Member};
+use workflow::Member;
 
 use super::aftermath::CLOCK_STEP;
+use super::doubts::Doubts;
 use super::{Aftermath, Deferred, Trace};
 use manifest::Workspace;
 use manifest::{MANY_FILES, Traced, side_files};
@@ -34,11 +34,17 @@ impl Reading<'_> {
         let mut traced = Traced::default();
         traced.is_complete = self.trace.is_complete;
         let mut met = FxHashSet::from_iter(look.named.files.iter().map(|member| member.path));
+        let mut doubts = Doubts::new(self.space, self.task, self.trace, self.began);
         self.look_at_files();
         for &path in &self.trace.read {
             let file = self.space.workflow.files.follow_as_last_seen(path);
             if met.insert(path) && !is_input(file) && self.counts(found, path, file) {
-                traced.files.extend(self.read(found, path, file));
+                let member = self.read(found, path, file);
+                if doubts.of_read(self.space, path, file, member) {
+                    traced.doubtful.push(path);
+                } else {
+                    traced.files.extend(member);
+                }
             }
         }
         for &path in &self.trace.missed {
@@ -58,7 +64,10 @@ impl Reading<'_> {
             let folder = files.follow(path, &mut Vec::new());
             let is_stated = look.inputs.groups().any(|group| *group.name == *files.text(path));
             if !is_stated && self.space.counts_as_read(self.task, path, folder) {
-                let start = self.trace.is_complete.then(|| self.doubtful_times());
+                if doubts.of_listing(self.space, path, folder) {
+                    traced.doubtful.push(path);
+                }
+                let start = self.trace.is_complete.then(|| doubts.start.clone());
                 traced.add_folder(self.space, self.task, path, &read, &found.written, start);
             }
         }
@@ -114,30 +123,8 @@ impl Reading<'_> {
             if !has_same_bytes && !self.trace.retouched.contains(&file) {
                 found.disturbed_by.get_or_insert(path);
             }
-        } else if !is_output && self.may_have_changed_since_the_start(file, stat) {
-            // No file has these attributes, so its bytes are not recorded, and the task is due once more.
-            return Some(Member { path, file: Some(file), stat: Stat { changed: 0, ..stat } });
         }
         Some(Member { path, file: Some(file), stat })
-    }
-
-    /// A file's times lag the clock, so a change just after the start looks like one just before it. These are the
-    /// times that leave it open. None is from before the run, or may be from a predecessor that was not traced.
-    fn doubtful_times(&self) -> Range<u64> {
-        let is_traced =
-            |edge: &Edge| self.space.success(edge.from).is_none_or(|it| it.manifest.reads.is_complete);
-        if !self.space.workflow[self.task].before.iter().all(is_traced) {
-            return self.began..self.began;
-        }
-        let earliest = self.began.saturating_sub(CLOCK_STEP).max(self.space.stored.began + 1);
-        earliest.min(self.began)..self.began
-    }
-
-    fn may_have_changed_since_the_start(&mut self, file: FileId, stat: Stat) -> bool {
-        // The first test spares most files a look at every predecessor.
-        stat.changed.saturating_add(CLOCK_STEP) >= self.began
-            && self.doubtful_times().contains(&stat.changed)
-            && !side_files(self.space).contains(&file)
     }
 
     fn missed(&mut self, found: &mut Aftermath, path: PathId, file: FileId) -> Option<PathId> {

@@ -25,6 +25,8 @@ pub(crate) struct Trace {
     pub made: FxHashSet<FileId>,
     /// Given another mode, time or name.
     pub retouched: FxHashSet<FileId>,
+    /// Removed or moved away.
+    pub removed: FxHashSet<FileId>,
     pub is_complete: bool,
     /// A program that could not be traced.
     pub unseen: Option<PathBuf>,
@@ -35,7 +37,7 @@ impl Trace {
     pub fn new(space: &mut Workspace, accesses: Option<&Accesses>, began: u64) -> Self {
         let Some(accesses) = accesses else { return Self::default() };
         let mut accesses = space.project.sift(accesses.clone());
-        let modules = space.project.absent_modules(&accesses);
+        let modules = space.project.absent_modules(&accesses, began);
         accesses.missed.extend(modules);
         let mut is_complete = accesses.is_complete();
         let mut paths = |absolute: &[PathBuf]| {
@@ -50,6 +52,7 @@ impl Trace {
         let made = paths(&accesses.written);
         let updated = paths(&accesses.updated);
         let retouched = paths(&accesses.retouched);
+        let removed = Vec::from_iter(accesses.removed.iter().filter_map(|path| space.relative(path)));
 
         let files = &mut space.workflow.files;
         files.stat_unseen(&read);
@@ -74,7 +77,9 @@ impl Trace {
             }
         }
         let retouched = retouched.into_iter().map(|path| files.follow(path, &mut Vec::new())).collect();
-        Self { read, missed, listed, written, made, retouched, is_complete, unseen: accesses.unseen.pop() }
+        let removed = removed.into_iter().map(|path| files.file(path)).collect();
+        let unseen = accesses.unseen.pop();
+        Self { read, missed, listed, written, made, retouched, removed, is_complete, unseen }
     }
 
     /// The outputs that a task has read, looked for or listed, and files that may turn out to be outputs.

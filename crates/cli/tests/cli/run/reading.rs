@@ -206,6 +206,59 @@ fn a_change_in_the_first_moments_of_a_command_is_not_taken_for_one_before_it() {
 }
 
 #[test]
+fn what_is_removed_moved_or_linked_anew_under_a_command_makes_it_due() {
+    let cases = [
+        ("cat d/*", "rm d/b", "a\n"),
+        ("ls d", "rm d/b", "a\n"),
+        ("ls d", "mv d/b d/c", "a\nc\n"),
+        ("cat d/b || echo none", "rm d/b", "none\n"),
+        ("cat link/a", "ln -sfn e link", "e\n"),
+        ("ls link", "ln -sfn e link", "a\n"),
+        ("cat d/a", "mv d old; mv e d", "e\n"),
+    ];
+    for (read, change, expected) in cases {
+        let folder = Folder::new("{name='t', outputs=['o'], ignore=['go', 'began'], run='sh main.sh > o'}");
+        folder.write("main.sh", &format!("{read}; echo > began; until [ -e go ]; do sleep 0.01; done"));
+        folder.write("d/a", "a\n");
+        folder.write("d/b", "b\n");
+        folder.write("e/a", "e\n");
+        std::os::unix::fs::symlink("d", folder.path("link")).unwrap();
+        let started = folder.start(&[]);
+        folder.await_line("began");
+        assert!(
+            Command::new("sh").args(["-ec", change]).current_dir(folder.path("")).status().unwrap().success()
+        );
+        folder.write("go", "");
+        started.wait();
+        folder.reruns("");
+        assert_eq!(folder.read("o"), expected, "{read}, {change}");
+    }
+}
+
+#[test]
+fn what_a_command_removes_itself_does_not() {
+    for script in ["cat d/*; rm d/a", "ls d; rm d/a", "cat d/a; mv d e", "ls d; echo > d/c; rm d/c"] {
+        let folder = Folder::new("{name='t', outputs=['o'], run='sh main.sh > o'}");
+        folder.write("main.sh", script);
+        folder.write("d/a", "a\n");
+        folder.reruns("");
+    }
+}
+
+#[test]
+fn a_listing_that_came_before_an_output_does_not_count_as_having_it() {
+    let folder = Folder::new(
+        "{name='list', cost=9, outputs=['names'], run='sh main.sh > names'},
+         {name='make', outputs=['d/x', 'd/y'], optional=['d/y'], run='echo > d/x'}",
+    );
+    folder.write("main.sh", "ls d");
+    fs::create_dir(folder.path("d")).unwrap();
+    folder.run(&["--jobs", "1"]).exits(0);
+    assert_eq!(folder.read("names"), "x\n");
+    folder.is_settled();
+}
+
+#[test]
 fn a_result_that_read_through_another_task_s_link_is_not_restored_once_the_target_differs() {
     let folder = Folder::new(
         "{name='copy', inputs=['source'], outputs=['copy'], run='cp source copy'},
