@@ -67,7 +67,7 @@ fn a_run_keeps_within_a_memory_limit_that_shrinks() {
     let heard = "until grep -q changed said; do sleep 0.2; done";
     let line = "touch running/{item}; sleep 0.3; ls running | wc -l >>at_once; rm running/{item}";
     let tasks = format!(
-        "{{ name = 'first', each = [1, 2], memory = '300MiB', run = 'echo 400M >/sys/fs/cgroup/less/memory.max; {heard}' }},
+        "{{ name = 'first', each = [1, 2], memory = '300MiB', ignore = ['said'], run = 'echo 400M >/sys/fs/cgroup/less/memory.max; {heard}' }},
          {{ name = 't', after = ['first'], each = [1, 2, 3], memory = '300MiB', run = '{line}' }},
          {{ name = 'large', after = ['t'], memory = '500MiB', run = 'true' }}"
     );
