@@ -207,8 +207,7 @@ fn a_task_that_times_out_gets_more_cores_on_its_retry_and_in_the_next_run() {
     };
     let retried = folder(1);
     retried.run(&[]).exits(0);
-    let seen = Vec::from_iter(retried.read("seen").lines().map(|cores| cores.parse::<usize>().unwrap()));
-    assert!(seen[0] == 1 && seen[1] >= cpus().min(3), "{seen:?}");
+    assert_eq!(retried.read("seen"), format!("1\n{}\n", cpus().min(3)));
     let resumed = folder(0);
     resumed.run(&[]).exits(1);
     assert_eq!(cores_of(&resumed.call("plan", &[]).exits(0), "t"), [3]);
