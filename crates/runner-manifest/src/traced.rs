@@ -81,8 +81,7 @@ impl Traced {
             if has_changed {
                 names.retain(|&path| {
                     let file = files.file(path);
-                    let is_of_a_task = files.covering(file).is_some() || files.holds_outputs(file);
-                    let since = if is_of_a_task { start.end } else { start.start };
+                    let since = if files.overlaps_outputs(file) { start.end } else { start.start };
                     Observed::at(&files.location(files.text(path))).is_none_or(|seen| seen.born < since)
                 });
             }

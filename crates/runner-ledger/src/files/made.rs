@@ -117,6 +117,11 @@ impl Files {
         self.upwards(file).find_map(|file| Some((file, self.declared(file)?)))
     }
 
+    /// Whether it is a declared output, lies in one, or holds one.
+    pub fn overlaps_outputs(&self, file: FileId) -> bool {
+        self.covering(file).is_some() || self.holds_outputs(file)
+    }
+
     /// Whether some task names it as an input.
     pub fn is_named(&self, file: FileId) -> bool {
         self.entry(file).is_named

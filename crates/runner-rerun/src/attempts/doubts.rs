@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use ledger::files::{FileId, Files, Observed, PathId, join, nanoseconds};
 use manifest::{Workspace, side_files};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
 use workflow::{Edge, Member};
 
@@ -21,6 +21,8 @@ pub(super) struct Doubts<'a> {
     pub start: Range<u64>,
     /// By folder: whether it, or one above it, has been moved into place.
     moved: FxHashMap<FileId, bool>,
+    /// The folders in which the command wrote or removed something, once that has been asked.
+    touched: Option<FxHashSet<FileId>>,
 }
 
 impl<'a> Doubts<'a> {
@@ -31,7 +33,7 @@ impl<'a> Doubts<'a> {
         if space.workflow[task].before.iter().all(is_traced) {
             earliest = began.saturating_sub(CLOCK_STEP).max(space.stored.began + 1).min(began);
         }
-        Self { trace, start: earliest..began, moved: FxHashMap::default() }
+        Self { trace, start: earliest..began, moved: FxHashMap::default(), touched: None }
     }
 
     /// Whether `path`, which leads to `file`, may have led to other bytes than those of `found`.
@@ -64,7 +66,7 @@ impl<'a> Doubts<'a> {
     }
 
     /// Whether a listed folder may have lost a name. One that has gained a name is due for that.
-    pub fn of_listing(&self, space: &mut Workspace, path: PathId, folder: FileId) -> bool {
+    pub fn of_listing(&mut self, space: &mut Workspace, path: PathId, folder: FileId) -> bool {
         if !self.trace.is_complete {
             return false;
         }
@@ -79,9 +81,12 @@ impl<'a> Doubts<'a> {
         if seen.is_some_and(|seen| seen.changed < self.start.start) {
             return false;
         }
-        let mut touched = self.trace.written.iter().chain(&self.trace.removed);
+        let touched = self.touched.get_or_insert_with(|| {
+            let entries = self.trace.written.iter().chain(&self.trace.removed);
+            entries.filter_map(|&file| files.parent(file)).collect()
+        });
         let is_consumed = files.upwards(folder).any(|above| self.trace.removed.contains(&above));
-        if is_consumed || touched.any(|&file| files.parent(file) == Some(folder)) {
+        if is_consumed || touched.contains(&folder) {
             return false;
         }
         let names = files.contents(folder).unwrap_or_default().names;
@@ -120,9 +125,7 @@ impl<'a> Doubts<'a> {
     }
 
     fn is_work_of_a_task(&self, space: &mut Workspace, file: FileId) -> bool {
-        let files = &space.workflow.files;
-        files.covering(file).is_some()
-            || files.holds_outputs(file)
+        space.workflow.files.overlaps_outputs(file)
             || self.trace.written.contains(&file)
             || self.trace.retouched.contains(&file)
             || side_files(space).contains(&file)
