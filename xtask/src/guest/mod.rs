@@ -18,7 +18,9 @@ use bench_support::workspace::{root, run, target};
 use self::built::Built;
 use self::image::Image;
 
-const MACHINE: &str = "-accel tcg -cpu Nehalem -nodefaults -display none -nic none -no-reboot \
+/// One thread emulates all CPUs. With one each, QEMU 7.2 can keep a translation of code that the kernel is just
+/// patching, and then every CPU traps on the same breakpoint for ever.
+const MACHINE: &str = "-accel tcg,thread=single -cpu Nehalem -nodefaults -display none -nic none -no-reboot \
     -smp 16,sockets=2,cores=4,threads=2 -m 3G \
     -object memory-backend-ram,id=a,size=1G -numa node,nodeid=0,cpus=0-7,memdev=a \
     -object memory-backend-ram,id=b,size=1G -numa node,nodeid=1,cpus=8-11,memdev=b \
@@ -164,16 +166,22 @@ impl Guest {
             "stdio",
         ]);
         let mut emulator = emulator.current_dir(self.folder.path()).stdin(Stdio::null()).spawn()?;
+        let read_console =
+            || fs::read(within("console")).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let start = Instant::now();
         while emulator.try_wait()?.is_none() {
             if start.elapsed() > DEADLINE {
                 emulator.kill()?;
                 emulator.wait()?;
-                bail!("the guest did not end in {} s", DEADLINE.as_secs());
+                bail!(
+                    "the guest did not end in {} s; its console has:\n{}",
+                    DEADLINE.as_secs(),
+                    read_console()?
+                );
             }
             std::thread::sleep(Duration::from_millis(100));
         }
-        let console = String::from_utf8_lossy(&fs::read(within("console"))?).into_owned();
+        let console = read_console()?;
         match console.lines().rev().find_map(|line| line.split_once("script ended with ")) {
             Some((_, status)) if status.trim() == "0" => Ok(()),
             Some(_) => bail!("a test in the guest failed"),
