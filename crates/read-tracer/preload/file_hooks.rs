@@ -1,4 +1,4 @@
-//! Hooks for the calls that open, make, move, remove and look at files.
+//! Hooks for the calls that open, make, move and remove files.
 //!
 //! `open` and `openat` are variadic. On these machines that passes the mode as any other argument.
 
@@ -6,7 +6,7 @@ use core::ffi::{c_char, c_int, c_uint, c_void};
 
 use crate::bytes::of;
 use crate::layout::kind::{READ, REMOVED, RESOLVED, RETOUCHED, UPDATED, WRITTEN};
-use crate::next::{self, ENOENT, Function, Outcome};
+use crate::next::{self, ENOENT, Outcome};
 use crate::note::{self, flags_of_mode};
 use crate::sys::{CURRENT_FOLDER as HERE, Status};
 
@@ -76,9 +76,6 @@ hooks! {
     [unlink rmdir remove] (path: Text) -> c_int => note::path(REMOVED, HERE, of(path));
     [unlinkat] (at: c_int, path: Text, flags: c_int) -> c_int => note::path(REMOVED, at, of(path));
 
-    [__xstat __xstat64] (version: c_int, path: Text, status: *mut Status) -> c_int
-        => note::status_taken(of(path), &*status);
-
     [readlink] (path: Text, text: Opaque, len: usize) -> isize => note::path(RESOLVED, HERE, of(path));
     [readlinkat] (at: c_int, path: Text, text: Opaque, len: usize) -> isize => note::path(RESOLVED, at, of(path));
     [realpath] (path: Text, real: Opaque) -> Opaque => note::path(RESOLVED, HERE, of(path));
@@ -113,33 +110,4 @@ fn linked(from: (c_int, &[u8]), to: (c_int, &[u8])) {
     note::path(READ, from.0, from.1);
     retouched(from.0, from.1);
     note::path(WRITTEN, to.0, to.1);
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn stat(path: Text, status: *mut Status) -> c_int {
-    // SAFETY: the contract is the same.
-    unsafe { take_status(Function::stat, path, status) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn stat64(path: Text, status: *mut Status) -> c_int {
-    // SAFETY: the contract is the same.
-    unsafe { take_status(Function::stat64, path, status) }
-}
-
-/// glibc has these two only from 2.33 on. Runtimes that look for them by name find ours, so ours must work.
-unsafe fn take_status(function: Function, path: Text, status: *mut Status) -> c_int {
-    const VERSION: c_int = if cfg!(target_arch = "x86_64") { 1 } else { 0 };
-    type Stat = unsafe extern "C" fn(Text, *mut Status) -> c_int;
-    // SAFETY: the caller has kept the contract of `stat`, which `__xstat64` shares.
-    unsafe {
-        let result = match next::address(function) {
-            0 => next!(__xstat64(VERSION => c_int, path => Text, status => *mut Status) -> c_int),
-            address => core::mem::transmute::<usize, Stat>(address)(path, status),
-        };
-        if result == 0 {
-            note::status_taken(of(path), &*status);
-        }
-        result
-    }
 }

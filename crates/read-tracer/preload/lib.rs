@@ -30,6 +30,7 @@ mod log;
 mod note;
 mod role;
 mod settings;
+mod status_hooks;
 mod sys;
 mod walk_hooks;
 

@@ -29,7 +29,8 @@ functions! {
     mkdir mkdirat rename renameat renameat2 link linkat symlink symlinkat unlink unlinkat rmdir remove
     chmod fchmodat chown lchown fchownat utime utimes utimensat
     readlink readlinkat realpath __realpath_chk canonicalize_file_name
-    opendir fdopendir scandir scandir64 chdir fchdir stat stat64 __xstat __xstat64 getdents64 dlopen _exit
+    stat stat64 __xstat __xstat64 statx access eaccess euidaccess faccessat
+    opendir fdopendir scandir scandir64 chdir fchdir getdents64 dlopen _exit
     execve execvpe fexecve execveat posix_spawn posix_spawnp system popen
 
     daemon dlclose scandirat scandirat64 glob globfree wordexp ftw ftw64 nftw nftw64

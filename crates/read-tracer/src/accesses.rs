@@ -27,9 +27,13 @@ pub struct Accesses {
     /// Removed or moved away, before the command itself had made it.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<PathBuf>,
-    /// Not found when it was opened for reading or listing, and not made by the command afterwards.
+    /// Not found when it was opened for reading or listing, or when it was last tested for, and not made by the
+    /// command afterwards.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub missed: Vec<PathBuf>,
+    /// Files and folders that were there when it last tested for them, and that it has not read, changed or listed.
+    #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
+    pub present: Vec<PathBuf>,
     /// Folders that it listed, and had not made.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub listed: Vec<PathBuf>,

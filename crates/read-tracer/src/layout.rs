@@ -52,6 +52,10 @@ pub mod kind {
     /// A build tool has taken the file's time.
     pub const DATED: u8 = 13;
     pub const REMOVED: u8 = 14;
+    /// The process has asked whether there is such a file, and there is.
+    pub const PRESENT: u8 = 15;
+    /// It has asked, and there is none.
+    pub const ABSENT: u8 = 16;
 }
 
 /// The word with which a record begins.

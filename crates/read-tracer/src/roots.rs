@@ -85,7 +85,7 @@ impl<'a> Speller<'a> {
 
     /// Links are resolved only as far as is needed to reach a root. Under one, they are part of what was read.
     pub fn spell(&mut self, path: &[u8]) -> Vec<u8> {
-        let path = if is_plain(path) { path.to_vec() } else { self.without_parents(tidy(path)) };
+        let path = self.plain(path);
         if self.roots.contain(&path) {
             return path;
         }
@@ -102,6 +102,17 @@ impl<'a> Speller<'a> {
         let is_link = fs::read_link(OsStr::from_bytes(&real)).is_ok();
         let target = if is_link { resolved(&real) } else { None };
         target.and_then(|target| self.roots.respell(&target)).unwrap_or(real)
+    }
+
+    /// The same for a path that begins with a root. Every shell searches its `PATH`, and following each of those
+    /// tests to where it leads would slow short commands.
+    pub fn spell_inside(&mut self, path: &[u8]) -> Option<Vec<u8>> {
+        let path = self.plain(path);
+        if self.roots.contain(&path) { Some(path) } else { self.roots.respell(&path) }
+    }
+
+    fn plain(&mut self, path: &[u8]) -> Vec<u8> {
+        if is_plain(path) { path.to_vec() } else { self.without_parents(tidy(path)) }
     }
 
     /// The spelling of where a path leads.

@@ -22,6 +22,21 @@ struct Uses {
     dated: bool,
     searched: bool,
     resolved: bool,
+    /// What the last test for it has found.
+    is_present: Option<bool>,
+}
+
+impl Uses {
+    fn is_missed(self) -> bool {
+        let is_absent = self.is_present == Some(false) && !self.removed;
+        (self.missed || is_absent) && !self.written && !self.updated
+    }
+
+    fn is_only_present(self) -> bool {
+        let is_read = self.read || self.dated || self.listed || self.searched;
+        let is_changed = self.written || self.updated || self.removed;
+        self.is_present == Some(true) && !is_read && !is_changed
+    }
 }
 
 pub(crate) struct Tally<'a> {
@@ -51,6 +66,11 @@ impl<'a> Tally<'a> {
         match event {
             Event::Unseen(program) => self.unseen(program),
             Event::Moved { from, to } => self.add_move(from, to),
+            Event::Used(kind @ (kind::PRESENT | kind::ABSENT), path) => {
+                if let Some(path) = self.speller.spell_inside(path) {
+                    self.paths.entry(path).or_default().is_present = Some(kind == kind::PRESENT);
+                }
+            }
             Event::Used(kind, path) => {
                 if kind == kind::READ
                     && let Some(source) = self.roots.source_of_mirrored_module(path)
@@ -138,7 +158,8 @@ impl<'a> Tally<'a> {
                 (uses.updated && !uses.written, &mut accesses.updated),
                 (uses.retouched, &mut accesses.retouched),
                 (uses.removed, &mut accesses.removed),
-                (uses.missed && !uses.written && !uses.updated, &mut accesses.missed),
+                (uses.is_missed(), &mut accesses.missed),
+                (uses.is_only_present(), &mut accesses.present),
                 (uses.listed, &mut accesses.listed),
                 (uses.searched && !uses.listed, &mut accesses.searched),
             ];

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ledger::files::{Digest, Files, Moment, PathId, split};
+use ledger::files::{Digest, Files, Moment, PathId};
 use ledger::state::manifest::{Content, Fact, Manifest};
 use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
@@ -10,7 +10,7 @@ use workflow::Member;
 
 use super::content::{self, Hashes};
 use super::lists::{Lists, written_by};
-use super::traced::{counts_in_listing, entries};
+use super::traced::{Listed, counts_in_listing, entries};
 use super::{Group, Look, Part, recipe};
 use crate::Reason;
 use crate::workspace::Workspace;
@@ -275,8 +275,7 @@ fn findings(space: &mut Workspace, digest: &Digest, hashes: Hashes) -> Option<Ar
     files.stat_all(spelt);
     let named = facts.iter().zip(&paths).filter(|(fact, _)| fact.content != Content::Listed);
     let known = FxHashSet::from_iter(named.map(|(_, &path)| path));
-    let listed = facts.iter().filter(|fact| fact.content == Content::Listed);
-    let listed = FxHashSet::from_iter(listed.map(|fact| &*fact.name));
+    let listed = Listed::among(&facts);
     let reads_logs =
         facts.iter().any(|fact| matches!(fact.content, Content::Bytes { .. }) && is_top_log(&fact.name));
     let is_idle_log = |name: &str| !reads_logs && is_top_log(name);
@@ -289,8 +288,8 @@ fn findings(space: &mut Workspace, digest: &Digest, hashes: Hashes) -> Option<Ar
             );
         }
         targets.push(space.workflow.files.follow(path, &mut Vec::new()));
-        if fact.content != Content::Name || !is_idle_log(&fact.name) {
-            let is_listed = listed.contains(split(&fact.name).0);
+        let is_listed = listed.hold(&fact.name);
+        if fact.content != Content::Name || !is_listed || !is_idle_log(&fact.name) {
             findings
                 .changes
                 .extend(change(space, fact, path, is_listed, hashes).map(|reason| (path, reason)));
@@ -326,7 +325,9 @@ fn change(
     let is_leftover = space.workflow.disk().leftovers().is_leftover(spelt);
     let files = &mut space.workflow.files;
     if fact.content == Content::Name {
-        let is_there = files.stat_or_temp(spelt).is_some() || files.holds_outputs(spelt);
+        // A listing shows a link that leads nowhere, and a test does not find it.
+        let file = if is_listed { spelt } else { files.follow(path, &mut Vec::new()) };
+        let is_there = files.stat_or_temp(file).is_some() || files.holds_outputs(file);
         return (!is_there || is_leftover).then(|| Reason::FileGone(name()));
     }
     if is_leftover && is_listed && fact.content != Content::Absent {

@@ -4,6 +4,7 @@ use ledger::state::manifest::{Content, Fact};
 use serde::Serialize;
 use taskgraph::TaskIndex;
 
+use crate::traced::Listed;
 use crate::workspace::Workspace;
 
 /// What a task's last success was made from.
@@ -24,7 +25,7 @@ pub struct Listing {
 pub struct ListingEntry {
     /// Its path, or `$NAME`.
     pub name: String,
-    /// How it came to be here: `input`, `named`, `read`, `listed`, `absent` or `variable`.
+    /// How it came to be here: `input`, `named`, `read`, `listed`, `present`, `absent` or `variable`.
     pub kind: &'static str,
     /// The BLAKE3 hash of a file that was hashed, in hexadecimal.
     pub hash: Option<String>,
@@ -39,12 +40,14 @@ pub fn listing(space: &mut Workspace, task: TaskIndex) -> Option<Listing> {
     let mut entries = Vec::new();
     let mut add_list = |entries: &mut Vec<_>, digest, kind| {
         let facts = space.lists.facts(&space.stored, digest).unwrap_or_default();
-        entries.extend(facts.iter().filter_map(|fact| entry(fact, kind)));
+        let listed = Listed::among(&facts);
+        let shown = facts.iter().filter(|fact| fact.content != Content::Name || !listed.hold(&fact.name));
+        entries.extend(shown.map(|fact| entry(fact, kind)));
     };
     for fact in &manifest.inputs {
         match &fact.content {
             Content::Files(digest) => add_list(&mut entries, digest, "input"),
-            _ => entries.extend(entry(fact, "input")),
+            _ => entries.push(entry(fact, "input")),
         }
     }
     if let Some(digest) = &manifest.reads.named {
@@ -57,18 +60,17 @@ pub fn listing(space: &mut Workspace, task: TaskIndex) -> Option<Listing> {
     Some(Listing { digest, complete: manifest.reads.is_complete, entries })
 }
 
-fn entry(fact: &Fact, kind: &'static str) -> Option<ListingEntry> {
+fn entry(fact: &Fact, kind: &'static str) -> ListingEntry {
     let plain = |kind| ListingEntry { name: fact.name.to_string(), kind, hash: None, executable: false };
     match fact.content {
         Content::Bytes { hash, is_executable, .. } => {
             let hash = Some(blake3::Hash::from(hash).to_hex().to_string());
-            Some(ListingEntry { hash, executable: is_executable, ..plain(kind) })
+            ListingEntry { hash, executable: is_executable, ..plain(kind) }
         }
-        Content::Attributes(_) | Content::Files(_) => Some(plain(kind)),
-        Content::Name if kind == "input" => Some(plain(kind)),
-        Content::Absent => Some(plain("absent")),
-        Content::Listed => Some(plain("listed")),
-        Content::Variable(_) => Some(ListingEntry { name: format!("${}", fact.name), ..plain("variable") }),
-        Content::Name => None,
+        Content::Name if kind == "read" => plain("present"),
+        Content::Attributes(_) | Content::Files(_) | Content::Name => plain(kind),
+        Content::Absent => plain("absent"),
+        Content::Listed => plain("listed"),
+        Content::Variable(_) => ListingEntry { name: format!("${}", fact.name), ..plain("variable") },
     }
 }

@@ -18,8 +18,10 @@ use crate::workspace::Workspace;
 pub struct Traced {
     /// The files that it read.
     pub files: Vec<Member>,
-    /// Files that it tried to read, and did not find.
+    /// Files that it looked for, and did not find.
     pub missed: Vec<PathId>,
+    /// Files that it looked for and found, and did not read.
+    pub present: Vec<PathId>,
     /// Files and folders that may have changed since it read them. They match nothing that is on a disk.
     pub doubtful: Vec<PathId>,
     /// Each folder that it listed, and the paths in it that matter.
@@ -33,8 +35,9 @@ impl Traced {
     pub fn again(space: &mut Workspace, task: TaskIndex, manifest: &Manifest) -> Self {
         let mut traced = Self::default();
         for digest in &manifest.reads.traced {
-            for Fact { name, content } in space.lists.facts(&space.stored, digest).unwrap_or_default().iter()
-            {
+            let facts = space.lists.facts(&space.stored, digest).unwrap_or_default();
+            let listed = Listed::among(&facts);
+            for Fact { name, content } in facts.iter() {
                 let files = &mut space.workflow.files;
                 let path = files.path(name);
                 let file = files.follow(path, &mut Vec::new());
@@ -47,7 +50,8 @@ impl Traced {
                         &FxHashSet::default(),
                         None,
                     ),
-                    (Content::Name, _) => {}
+                    (Content::Name, _) if listed.hold(name) => {}
+                    (Content::Name, Some(_)) => traced.present.push(path),
                     (_, Some(stat)) => traced.files.push(Member { path, file: Some(file), stat }),
                     (_, None) => traced.missed.push(path),
                 }
@@ -93,6 +97,7 @@ impl Traced {
     pub fn merge(&mut self, other: Self, mut wanted: impl FnMut(PathId) -> bool) {
         self.files.extend(other.files.into_iter().filter(|member| wanted(member.path)));
         self.missed.extend(other.missed.into_iter().filter(|&path| wanted(path)));
+        self.present.extend(other.present.into_iter().filter(|&path| wanted(path)));
         for folder in other.folders {
             if self.folders.iter().all(|(known, _)| *known != folder.0) {
                 self.folders.push(folder);
@@ -129,6 +134,9 @@ impl Traced {
         for &path in &self.missed {
             add(path, Content::Absent);
         }
+        for &path in &self.present {
+            add(path, Content::Name);
+        }
         for &path in &self.doubtful {
             add(path, Content::Attributes([0; 16]));
         }
@@ -148,6 +156,20 @@ impl Traced {
             }
         }
         by_top.into_values().map(|facts| space.lists.add(List::new(facts))).collect()
+    }
+}
+
+/// The folders that a list of reads has as listed. A name outside them is that of a file which was only tested for.
+pub(crate) struct Listed<'a>(FxHashSet<&'a str>);
+
+impl<'a> Listed<'a> {
+    pub fn among(facts: &'a [Fact]) -> Self {
+        Self(facts.iter().filter(|fact| fact.content == Content::Listed).map(|fact| &*fact.name).collect())
+    }
+
+    /// Whether a path's folder is one of them.
+    pub fn hold(&self, path: &str) -> bool {
+        self.0.contains(split(path).0)
     }
 }
 

@@ -84,15 +84,12 @@ impl Project {
         let cached = accesses.read.iter().filter(|path| python::is_cached_module(path));
         let mut sources = Vec::from_iter(cached.filter_map(|path| python::source_of(path)));
         if !sources.is_empty() {
-            sources.retain(|source| {
-                accesses.written.binary_search_by_key(&source.as_os_str(), |it| it.as_os_str()).is_err()
-            });
+            sources.retain(|source| !has(&accesses.written, source));
             accesses.read.extend(sources);
             sort(&mut accesses.read);
         }
-        for files in
-            [&mut accesses.read, &mut accesses.updated, &mut accesses.retouched, &mut accesses.missed]
-        {
+        let Accesses { read, updated, retouched, missed, present, .. } = &mut accesses;
+        for files in [read, updated, retouched, missed, present] {
             files.retain(|file| !self.is_cached_file(file));
         }
         for folders in [&mut accesses.listed, &mut accesses.searched] {
@@ -104,6 +101,9 @@ impl Project {
             accesses.searched.extract_if(.., |folder| !self.may_be_searched(folder, &accesses.read));
         accesses.listed.extend(only_listed);
         sort(&mut accesses.listed);
+        // The rules of a listing say which of a folder's names matter.
+        let is_listed = |file: &Path| file.parent().is_some_and(|folder| has(&accesses.listed, folder));
+        accesses.present.retain(|file| !is_listed(file) && !has(&accesses.read, file));
         accesses
     }
 
@@ -120,9 +120,7 @@ impl Project {
         let mut has_used_one = false;
         for cached in unsifted.read.iter().filter(|path| python::is_cached_module(path)) {
             let Some(source) = python::source_of(cached) else { continue };
-            let is_read =
-                unsifted.read.binary_search_by_key(&source.as_os_str(), |it| it.as_os_str()).is_ok();
-            if is_read || self.is_cached_file(&source) {
+            if has(&unsifted.read, &source) || self.is_cached_file(&source) {
                 continue;
             }
             let compiled = modified(cached);
@@ -203,6 +201,10 @@ fn has_cache_name(name: &OsStr) -> bool {
 
 fn is_source(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().ends_with(b".py")
+}
+
+fn has(sorted: &[PathBuf], path: &Path) -> bool {
+    sorted.binary_search_by_key(&path.as_os_str(), |it| it.as_os_str()).is_ok()
 }
 
 /// By bytes, as the tracer does.

@@ -31,6 +31,23 @@ fn every_way_to_start_a_program_is_followed() {
 }
 
 #[test]
+fn a_test_for_a_file_is_seen_unless_it_stops_at_links() {
+    let scene = Scene::new("touch a b c d read walked gone");
+    let source = r#"int main() { struct stat status; struct statx more;
+        stat("a", &status); access("b", F_OK); faccessat(AT_FDCWD, "c", R_OK, 0); statx(AT_FDCWD, "d", 0, 0, &more);
+        stat("no-a", &status); eaccess("no-b", F_OK); statx(AT_FDCWD, "no-c", 0, 0, &more);
+        lstat("walked", &status); statx(AT_FDCWD, "walked", AT_SYMLINK_NOFOLLOW, 0, &more); lstat("no-d", &status);
+        access("read", F_OK); open("read", O_RDONLY);
+        access("made", F_OK); creat("made", 0600);
+        access("gone", F_OK); unlink("gone"); access("gone", F_OK);
+        return access((char *)1, F_OK) != -1 || access("", F_OK) != -1; }"#;
+    compile(&scene, "../program", "", source);
+    let ran = scene.run("../program");
+    assert_eq!(ran.list(|seen| &seen.present), ". a b c d");
+    assert_eq!(ran.list(|seen| &seen.missed), "no-a no-b no-c");
+}
+
+#[test]
 fn threads_under_a_timer_signal_lose_no_open_and_fail_none() {
     let scene = Scene::new("touch handler $(seq 2000)");
     let source = r#"

@@ -56,8 +56,7 @@ impl<'a> Doubts<'a> {
             let files = &mut space.workflow.files;
             let spelt = files.file(path);
             let is_gone = files.stat_or_temp(file).is_none();
-            let is_consumed =
-                files.upwards(file).chain(files.upwards(spelt)).any(|it| self.trace.removed.contains(&it));
+            let is_consumed = self.trace.has_removed(files, file) || self.trace.has_removed(files, spelt);
             return is_gone && !is_consumed && !self.is_work_of_a_task(space, file);
         }
         let folder = space.workflow.files.parent(file);
@@ -85,8 +84,7 @@ impl<'a> Doubts<'a> {
             let entries = self.trace.written.iter().chain(&self.trace.removed);
             entries.filter_map(|&file| files.parent(file)).collect()
         });
-        let is_consumed = files.upwards(folder).any(|above| self.trace.removed.contains(&above));
-        if is_consumed || touched.contains(&folder) {
+        if self.trace.has_removed(files, folder) || touched.contains(&folder) {
             return false;
         }
         let names = files.contents(folder).unwrap_or_default().names;

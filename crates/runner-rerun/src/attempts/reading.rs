@@ -78,6 +78,14 @@ impl Reading<'_> {
                 met.insert(path) && !is_input(file) && self.counts(found, path, file)
             });
         }
+        // Last, since a build only tests the sources that an earlier attempt has read.
+        for &path in &self.trace.present {
+            let file = self.space.workflow.files.follow_as_last_seen(path);
+            let is_new = met.insert(path) && !is_input(file);
+            if is_new && self.counts(found, path, file) && self.is_to_stay(path) {
+                traced.present.push(path);
+            }
+        }
         drop(is_input);
         found.look = look;
         found.traced = traced;
@@ -133,6 +141,13 @@ impl Reading<'_> {
             return None;
         }
         Some(path)
+    }
+
+    /// Whether the next run should find a file that the command has found. A leftover counts as gone already.
+    fn is_to_stay(&mut self, path: PathId) -> bool {
+        let file = self.space.workflow.files.file(path);
+        !self.trace.has_removed(&self.space.workflow.files, file)
+            && !self.space.workflow.disk().leftovers().is_leftover(file)
     }
 
     /// Whether a process that could not be traced has likely written a file.

@@ -18,6 +18,8 @@ pub(crate) struct Trace {
     pub read: Vec<PathId>,
     /// Not found, or modules that Python would have taken if they had been there.
     pub missed: Vec<PathId>,
+    /// Files that it only tested for, and found.
+    pub present: Vec<PathId>,
     pub listed: Vec<PathId>,
     /// Made or changed.
     pub written: FxHashSet<FileId>,
@@ -48,6 +50,7 @@ impl Trace {
         };
         let mut read = paths(&accesses.read);
         let missed = paths(&accesses.missed);
+        let mut present = paths(&accesses.present);
         let listed = paths(&accesses.listed);
         let made = paths(&accesses.written);
         let updated = paths(&accesses.updated);
@@ -56,6 +59,11 @@ impl Trace {
 
         let files = &mut space.workflow.files;
         files.stat_unseen(&read);
+        // A command tests for a folder to make it if need be, so its going changes no result.
+        present.retain(|&path| {
+            let file = files.follow(path, &mut Vec::new());
+            files.stat(file).is_none_or(|stat| !stat.is_folder())
+        });
         let is_recent = |changed: u64| changed.saturating_add(CLOCK_STEP) >= began;
         let mut written = FxHashSet::default();
         for path in made {
@@ -79,13 +87,18 @@ impl Trace {
         let retouched = retouched.into_iter().map(|path| files.follow(path, &mut Vec::new())).collect();
         let removed = removed.into_iter().map(|path| files.file(path)).collect();
         let unseen = accesses.unseen.pop();
-        Self { read, missed, listed, written, made, retouched, removed, is_complete, unseen }
+        Self { read, missed, present, listed, written, made, retouched, removed, is_complete, unseen }
+    }
+
+    /// Whether the command has removed a file, or a folder that held it.
+    pub fn has_removed(&self, files: &Files, file: FileId) -> bool {
+        files.upwards(file).any(|it| self.removed.contains(&it))
     }
 
     /// The outputs that a task has read, looked for or listed, and files that may turn out to be outputs.
     pub fn outputs(&self, space: &mut Workspace, task: TaskIndex) -> Vec<FileId> {
         let mut outputs = Vec::new();
-        for &path in self.read.iter().chain(&self.missed) {
+        for &path in self.read.iter().chain(&self.missed).chain(&self.present) {
             if !space.ignores_path(task, space.workflow.files.text(path)) {
                 space.workflow.disk().writers_of(path, &mut outputs);
             }

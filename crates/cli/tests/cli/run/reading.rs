@@ -69,6 +69,38 @@ fn files_that_are_read_looked_for_or_listed_count() {
 }
 
 #[test]
+fn a_file_that_is_only_tested_for_counts_by_being_there() {
+    let folder = Folder::new("{name='t', outputs=['o'], run='sh main.sh > o'}");
+    folder.write("main.sh", "test -d scratch || mkdir scratch; test -e set/quick && echo quick || echo full");
+    ["scratch/old", "set/other", "target"].into_iter().for_each(|path| folder.write(path, ""));
+    folder.reruns("it has not run before");
+    folder.write("set/quick", "");
+    folder.reruns("`set/quick` is new");
+    assert_eq!(folder.read("o"), "quick\n");
+    folder.write("set/quick", "other bytes");
+    std::fs::remove_dir_all(folder.path("scratch")).unwrap();
+    folder.is_settled();
+
+    folder.remove("set/quick");
+    std::os::unix::fs::symlink("../target", folder.path("set/quick")).unwrap();
+    folder.is_settled();
+    folder.remove("target");
+    assert_eq!(folder.run(&["--why"]).exits(0).says("`set/quick` is gone").with("restored"), "t");
+    assert_eq!(folder.read("o"), "full\n");
+}
+
+#[test]
+fn a_task_that_tests_for_another_s_output_follows_it() {
+    let reader = "{name='reader', outputs=['o'], run='sh main.sh > o'}";
+    let writer = "{name='writer', outputs=['made'], run='sh wait.sh; touch made'}";
+    let folder = Folder::new(&format!("{reader}, {writer}"));
+    folder.write("main.sh", "test -e made && echo with || echo without");
+    folder.write("wait.sh", "sleep 0.3");
+    folder.reruns("it has not run before");
+    assert_eq!(folder.read("o"), "with\n");
+}
+
+#[test]
 fn what_tasks_write_besides_their_outputs_keeps_none_of_them_due() {
     for trace in [true, false] {
         let folder = Folder::new(&format!(

@@ -12,10 +12,11 @@ pub type Tree = BTreeMap<String, String>;
 const SHARDS: usize = 3;
 
 /// Files that never change. The scripts read what no task lists or names.
-pub const FIXED: [(&str, &str); 5] = [
+pub const FIXED: [(&str, &str); 6] = [
     ("p.lib", ""),
     ("lib/main.sh", "cd lib; cat $(cat which)\n"),
     ("lib/all.sh", "cat extra/*.txt\n"),
+    ("lib/has.sh", "for x in a b c; do if [ -e extra/$x.txt ]; then echo $x.txt; fi; done\n"),
     ("lib/show.sh", "cat s$1.txt\n"),
     ("lib/peek.sh", "cat s$1.txt || true\n"),
 ];
@@ -49,6 +50,8 @@ pub enum Unlisted {
     /// One of two files, which a third chooses.
     Module,
     Folder,
+    /// Which files of that folder exist, by a test for each.
+    Presence,
     /// The output of this stage.
     Output(usize),
     /// The same, but it succeeds if that is missing.
@@ -137,6 +140,7 @@ impl Stage {
             (4, _) => Unlisted::Folder,
             (5, Some(other)) => Unlisted::Output(other),
             (6, Some(other)) => Unlisted::OptionalOutput(other),
+            (7, _) => Unlisted::Presence,
             _ => Unlisted::Nothing,
         };
         let is_temp = is_plain && random.u32(0..4) == 0;
@@ -161,6 +165,7 @@ impl Stage {
             Unlisted::Variable => "echo v$FLAVOUR".into(),
             Unlisted::Module => "sh lib/main.sh".into(),
             Unlisted::Folder => "sh lib/all.sh".into(),
+            Unlisted::Presence => "sh lib/has.sh".into(),
             Unlisted::Output(other) => format!("sh lib/show.sh {other}"),
             Unlisted::OptionalOutput(other) => format!("sh lib/peek.sh {other}"),
         };
@@ -282,6 +287,7 @@ impl Model {
             Unlisted::Variable => format!("v{}\n", self.variable),
             Unlisted::Module => tree[&format!("lib/{}", tree["lib/which"])].clone(),
             Unlisted::Folder => joined("extra"),
+            Unlisted::Presence => files_in("extra").map(|(name, _)| format!("{name}\n")).collect(),
             Unlisted::Output(other) | Unlisted::OptionalOutput(other) => {
                 tree[&format!("s{other}.txt")].clone()
             }

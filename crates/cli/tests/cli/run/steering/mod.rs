@@ -12,7 +12,7 @@ use super::*;
 /// Tasks that hold this in place of a core run side by side on any machine.
 const ROOM: &str = "resources = { any = 9 }";
 /// Each trial notes its start, and waits until the folder `open` or `open-ITEM` is there. It fails if its item is `bad`.
-const TRIALS: &str = r#"{ name = "t-{item}", each = "{params.values}", outputs = ["out/{item}"], cores = 0, resources = { any = 1 }, run = """
+const TRIALS: &str = r#"{ name = "t-{item}", each = "{params.values}", outputs = ["out/{item}"], cores = 0, resources = { any = 1 }, ignore = ["open*"], run = """
     echo {item} >> starts; echo {params.tag}{item} > {outputs}; echo epoch of {item}; echo $$ > pid-{item}
     until [ -d open ] || [ -d open-{item} ]; do sleep 0.02; done; [ {item} != bad ]""" }"#;
 const GATHER: &str =
