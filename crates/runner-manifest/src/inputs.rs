@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
-use ledger::files::{Digest, FileId, Files, PathId, SMALL};
+use ledger::files::{Digest, FileId, Files, PathId, SMALL, split};
 use ledger::state::manifest::{Content, Fact, List};
 use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
@@ -83,7 +83,17 @@ pub struct Groups {
     left: usize,
 }
 
+/// A pattern up to its first wildcard.
+fn fixed_part(pattern: &str) -> &str {
+    pattern.split(['*', '?']).next().unwrap_or_default()
+}
+
 impl Group {
+    /// The folder in which a pattern's search begins.
+    pub fn base(&self) -> &str {
+        split(fixed_part(&self.name)).0
+    }
+
     /// Whether a file is a member.
     pub fn holds(&self, file: FileId) -> bool {
         let index = self.memos.index.get_or_init(|| self.members.iter().filter_map(|it| it.file).collect());
@@ -313,8 +323,7 @@ fn new_group(
 ) -> Group {
     let name: Box<str> = space.workflow.disk().spelling(files).0.into();
     // Whoever names a cache, or a folder in one, means its files.
-    let fixed = name.split(['*', '?']).next().unwrap_or_default();
-    let keeps_caches = space.project.is_cache(&space.workflow.folder().join(fixed));
+    let keeps_caches = space.project.is_cache(&space.workflow.folder().join(fixed_part(&name)));
     let mut members = Vec::with_capacity(view.members.len());
     for &member in &view.members {
         let is_left_out = member.file.is_some_and(|file| {

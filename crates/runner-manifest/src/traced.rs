@@ -1,9 +1,8 @@
 //! The files that a task's processes read, and the folders that they listed.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use ledger::files::{Digest, FileId, Files, Observed, Origin, PathId, join, split};
+use ledger::files::{Digest, FileId, Files, Origin, PathId, join, split};
 use ledger::state::manifest::{Content, Fact, List, Manifest};
 use rustc_hash::FxHashSet;
 use taskgraph::TaskIndex;
@@ -42,14 +41,7 @@ impl Traced {
                 let path = files.path(name);
                 let file = files.follow(path, &mut Vec::new());
                 match (content, files.stat_or_temp(file)) {
-                    (Content::Listed, _) => traced.add_folder(
-                        space,
-                        task,
-                        path,
-                        &FxHashSet::default(),
-                        &FxHashSet::default(),
-                        None,
-                    ),
+                    (Content::Listed, _) => traced.add_folder(space, task, path, |_, _| true),
                     (Content::Name, _) if listed.hold(name) => {}
                     (Content::Name, Some(_)) => traced.present.push(path),
                     (_, Some(stat)) => traced.files.push(Member { path, file: Some(file), stat }),
@@ -60,36 +52,17 @@ impl Traced {
         traced
     }
 
-    /// Adds a folder that a task has listed, less what it has `read` or `written` there. What has come into it since the
-    /// command's `start` may have come too late for it, and is left out, so that it will count as new. The times within
-    /// `start` could be before it or after, and are taken to be before it only for the work of tasks.
+    /// Adds a folder that a task has listed, with the names in it that could matter and are `wanted`.
+    /// Any other that could matter will count as new, unless the task has read it.
     pub fn add_folder(
         &mut self,
         space: &mut Workspace,
         task: TaskIndex,
         folder: PathId,
-        read: &FxHashSet<PathId>,
-        written: &FxHashSet<FileId>,
-        start: Option<Range<u64>>,
+        mut wanted: impl FnMut(&mut Files, PathId) -> bool,
     ) {
         let mut names = entries(&mut space.workflow.files, folder);
-        names.retain(|&path| {
-            !read.contains(&path)
-                && !written.contains(&space.workflow.files.file(path))
-                && counts_in_listing(space, task, path)
-        });
-        if let Some(start) = start {
-            let files = &mut space.workflow.files;
-            let has_changed = Observed::at(&files.location(&join(files.text(folder), ".")))
-                .is_some_and(|seen| seen.changed >= start.start);
-            if has_changed {
-                names.retain(|&path| {
-                    let file = files.file(path);
-                    let since = if files.overlaps_outputs(file) { start.end } else { start.start };
-                    Observed::at(&files.location(files.text(path))).is_none_or(|seen| seen.born < since)
-                });
-            }
-        }
+        names.retain(|&path| counts_in_listing(space, task, path) && wanted(&mut space.workflow.files, path));
         self.folders.push((folder, names));
     }
 

@@ -18,7 +18,7 @@ pub(super) struct Doubts<'a> {
     trace: &'a Trace,
     /// A file's times lag the clock, so a change just after the start looks like one just before it. These are the
     /// times that leave it open. None is from before the run, or may be from a predecessor that was not traced.
-    pub start: Range<u64>,
+    start: Range<u64>,
     /// By folder: whether it, or one above it, has been moved into place.
     moved: FxHashMap<FileId, bool>,
     /// The folders in which the command wrote or removed something, once that has been asked.
@@ -64,22 +64,39 @@ impl<'a> Doubts<'a> {
             || folder.is_some_and(|folder| self.has_moved(space, folder))
     }
 
+    /// Whether names may have come or gone in a folder since the start, by other hands than an unseen program's.
+    pub fn has_changed(&self, files: &Files, folder: FileId) -> bool {
+        self.trace.is_complete
+            && Observed::at(&files.location(files.name(folder)))
+                .is_none_or(|seen| seen.changed >= self.start.start)
+    }
+
+    /// Whether a name may have come into its folder too late for the command. The times within `start` are taken to
+    /// be before it only for the work of tasks.
+    pub fn is_late(&self, files: &mut Files, path: PathId) -> bool {
+        let file = files.file(path);
+        let since = if files.overlaps_outputs(file) { self.start.end } else { self.start.start };
+        Observed::at(&files.location(files.text(path))).is_some_and(|seen| seen.born >= since)
+    }
+
     /// Whether a listed folder may have lost a name. One that has gained a name is due for that.
-    pub fn of_listing(&mut self, space: &mut Workspace, path: PathId, folder: FileId) -> bool {
+    pub fn of_listing(
+        &mut self,
+        space: &mut Workspace,
+        path: PathId,
+        folder: FileId,
+        has_changed: bool,
+    ) -> bool {
         if !self.trace.is_complete {
             return false;
         }
         if folder.shortest_path() != path && self.has_new_link(space, path) {
             return true;
         }
-        if self.is_work_of_a_task(space, folder) {
+        if !has_changed || self.is_work_of_a_task(space, folder) {
             return false;
         }
         let files = &mut space.workflow.files;
-        let seen = Observed::at(&files.location(files.name(folder)));
-        if seen.is_some_and(|seen| seen.changed < self.start.start) {
-            return false;
-        }
         let touched = self.touched.get_or_insert_with(|| {
             let entries = self.trace.written.iter().chain(&self.trace.removed);
             entries.filter_map(|&file| files.parent(file)).collect()

@@ -280,8 +280,7 @@ pub(crate) fn check_patterns(workflow: &mut Workflow, task: TaskIndex, look: &Lo
             continue;
         }
         let cause = format!("its input pattern `{}` matches nothing", group.name);
-        let fixed = group.name.split(['*', '?']).next().unwrap_or_default();
-        let folder = workflow.files.find(fixed.rsplit_once('/').map_or(".", |(folder, _)| folder));
+        let folder = workflow.files.find(group.base());
         if input.role != Role::Dep && workflow.files.covering(folder).is_none() {
             return Err(format!("{cause}; if that may be so, list it in `optional` too"));
         }

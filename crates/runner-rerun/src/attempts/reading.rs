@@ -64,11 +64,16 @@ impl Reading<'_> {
             let folder = files.follow(path, &mut Vec::new());
             let is_stated = look.inputs.groups().any(|group| *group.name == *files.text(path));
             if !is_stated && self.space.counts_as_read(self.task, path, folder) {
-                if doubts.of_listing(self.space, path, folder) {
+                let has_changed = doubts.has_changed(&self.space.workflow.files, folder);
+                if doubts.of_listing(self.space, path, folder, has_changed) {
                     traced.doubtful.push(path);
                 }
-                let start = self.trace.is_complete.then(|| doubts.start.clone());
-                traced.add_folder(self.space, self.task, path, &read, &found.written, start);
+                traced.add_folder(self.space, self.task, path, |files, name| {
+                    if read.contains(&name) || found.written.contains(&files.file(name)) {
+                        return false;
+                    }
+                    !has_changed || !doubts.is_late(files, name)
+                });
             }
         }
         for manifest in earlier {
