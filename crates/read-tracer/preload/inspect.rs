@@ -3,6 +3,7 @@
 use core::ffi::{c_char, c_int};
 
 use crate::layout::kind;
+use crate::next::ENOENT;
 use crate::program::{Class, DEFAULT_PATH, HEAD_BYTES, MOST_INTERPRETERS, Sight, classify};
 use crate::sys::{self, File, Status};
 use crate::{bytes, environment, note};
@@ -53,7 +54,12 @@ impl Program {
 
 fn inspect_file(folder: c_int, path: *const c_char, interpreters: usize) -> Option<Sight> {
     const LONGEST_FIRST_LINE: usize = 256;
-    let status = Status::of(folder, path).ok().filter(Status::is_executable_file)?;
+    let status = Status::of(folder, path);
+    if matches!(status, Err(ENOENT)) {
+        // SAFETY: not to be found, it must have been read as a string.
+        note::tested(folder, unsafe { bytes::of(path) }, false);
+    }
+    let status = status.ok().filter(Status::is_executable_file)?;
     // SAFETY: the kernel has just read it as a string.
     note::path(kind::READ, folder, unsafe { bytes::of(path) });
     let Some(file) = File::open(folder, path, sys::O_RDONLY) else { return Some(Sight::Closed) };

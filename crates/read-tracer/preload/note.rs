@@ -70,8 +70,16 @@ pub fn flags_of_mode(mode: &[u8]) -> c_int {
 }
 
 pub fn missed(folder: c_int, name: &[u8], flags: c_int) {
-    if flags & (sys::O_ACCESS | sys::O_DIRECTORY | sys::O_PATH) == sys::O_RDONLY && !name.is_empty() {
+    let is_to_read = flags & sys::O_ACCESS != sys::O_WRONLY;
+    let is_other_use = flags & (sys::O_CREAT | sys::O_TRUNC | sys::O_DIRECTORY | sys::O_PATH) != 0;
+    if is_to_read && !is_other_use && !name.is_empty() {
         path(kind::MISSED, folder, name);
+    }
+}
+
+pub fn tested(folder: c_int, name: &[u8], is_present: bool) {
+    if !name.is_empty() {
+        path(if is_present { kind::PRESENT } else { kind::ABSENT }, folder, name);
     }
 }
 

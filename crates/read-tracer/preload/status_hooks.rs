@@ -6,7 +6,6 @@
 use core::ffi::{c_char, c_int, c_uint, c_void};
 
 use crate::bytes::of;
-use crate::layout::kind::{ABSENT, PRESENT};
 use crate::next::{self, ENOENT, Function};
 use crate::note;
 use crate::sys::{CURRENT_FOLDER as HERE, Status};
@@ -45,13 +44,9 @@ test_hooks! {
 /// # Safety
 /// The kernel must just have given `result` for `path`. If that is success or "not found", the path is a string or null.
 unsafe fn tested(folder: c_int, path: Text, result: c_int) {
-    if result != 0 && next::errno() != ENOENT {
-        return;
-    }
-    // SAFETY: as the caller has promised.
-    let path = unsafe { of(path) };
-    if !path.is_empty() {
-        note::path(if result == 0 { PRESENT } else { ABSENT }, folder, path);
+    if result == 0 || next::errno() == ENOENT {
+        // SAFETY: as the caller has promised.
+        note::tested(folder, unsafe { of(path) }, result == 0);
     }
 }
 

@@ -64,6 +64,7 @@ struct Matches {
 
 type Glob = unsafe extern "C" fn(Text, c_int, Opaque, *mut Matches) -> c_int;
 
+const GLOB_NOMATCH: c_int = 3;
 const GLOB_ALTDIRFUNC: c_int = 0x200;
 const GLOB_BRACE: c_int = 0x400;
 /// `GLOB_NOESCAPE`, `GLOB_PERIOD`, `GLOB_BRACE`, and the two for `~`.
@@ -108,7 +109,14 @@ unsafe extern "C" fn glob_from(
             note_folders_of(of(pattern), flags & GLOB_SYNTAX, glob);
             next::set_errno(errno);
         }
-        glob(pattern, flags, on_error, matches)
+        let result = glob(pattern, flags, on_error, matches);
+        // This is how make's `wildcard` tests for one file.
+        let is_one_path = !of(pattern).iter().any(|byte| b"*?[{~\\".contains(byte));
+        if is_one_path && matches!(result, 0 | GLOB_NOMATCH) {
+            let is_present = Status::of(HERE, pattern).is_ok();
+            note::tested(HERE, of(pattern), is_present);
+        }
+        result
     }
 }
 
@@ -137,7 +145,6 @@ fn note_folders_of(pattern: &[u8], flags: c_int, glob: Glob) {
 
 /// Gives their number, or `None` if there is no memory for them.
 fn note_matching_folders(pattern: &[u8], flags: c_int, glob: Glob) -> Option<usize> {
-    const GLOB_NOMATCH: c_int = 3;
     let note_all = |mut space: &mut [u8]| {
         let pattern = bytes::join(&mut space, &[pattern])?.as_ptr().cast();
         let mut matches = Matches { count: 0, paths: core::ptr::null(), rest: [0; _] };

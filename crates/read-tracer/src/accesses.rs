@@ -31,7 +31,7 @@ pub struct Accesses {
     /// command afterwards.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub missed: Vec<PathBuf>,
-    /// Files and folders that were there when it last tested for them, and that it has not read, changed or listed.
+    /// Files and folders that were there when it last tested for them, and that it has not read, written or listed.
     #[serde(with = "any_bytes", skip_serializing_if = "Vec::is_empty")]
     pub present: Vec<PathBuf>,
     /// Folders that it listed, and had not made.

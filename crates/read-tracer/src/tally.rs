@@ -28,14 +28,12 @@ struct Uses {
 
 impl Uses {
     fn is_missed(self) -> bool {
-        let is_absent = self.is_present == Some(false) && !self.removed;
-        (self.missed || is_absent) && !self.written && !self.updated
+        (self.missed || self.is_present == Some(false)) && !self.written && !self.updated
     }
 
     fn is_only_present(self) -> bool {
         let is_read = self.read || self.dated || self.listed || self.searched;
-        let is_changed = self.written || self.updated || self.removed;
-        self.is_present == Some(true) && !is_read && !is_changed
+        self.is_present == Some(true) && !is_read && !self.written && !self.updated
     }
 }
 

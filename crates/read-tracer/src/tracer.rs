@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use crate::layout::{FIRST_RECORD, PRELOAD, SANITIZER, VARIABLE};
+use crate::layout::{FIRST_RECORD, PRELOAD, SANITIZER, VARIABLE, WORD};
 use crate::program::{Class, DEFAULT_PATH, HEAD_BYTES, MOST_INTERPRETERS, Sight, classify, hands_work_over};
 use crate::records::Log;
 use crate::roots::Roots;
@@ -182,8 +182,19 @@ impl Trace {
         ]
     }
 
-    /// What the command has done so far. If some of that is lost, its own program is among the unseen.
+    /// What the command has done. If some of that is lost, its own program is among the unseen.
     pub fn finish(self) -> Accesses {
+        self.so_far()
+    }
+
+    /// A number that grows when the command does something new. It is far quicker to get than [`so_far`](Self::so_far).
+    pub fn progress(&self) -> u64 {
+        let mut end = [0; WORD];
+        self.log.read_exact_at(&mut end, 0).map_or(0, |()| u64::from_ne_bytes(end))
+    }
+
+    /// As [`finish`](Self::finish), while the command goes on.
+    pub fn so_far(&self) -> Accesses {
         let mut tally = Tally::new(&self.shared.roots);
         for file in &self.program.files {
             tally.read(file.as_os_str().as_bytes());

@@ -40,6 +40,14 @@ impl Trace {
         match *self {}
     }
 
+    pub fn progress(&self) -> u64 {
+        match *self {}
+    }
+
+    pub fn so_far(&self) -> Accesses {
+        match *self {}
+    }
+
     pub fn finish(self) -> Accesses {
         match self {}
     }

@@ -31,6 +31,8 @@ pub struct Assignment<'a> {
     pub input_folders: &'a [PathBuf],
     /// The folders under which to report what it reads and writes. With none, it is not traced.
     pub trace: &'a [PathBuf],
+    /// Where to keep what it has read so far, in case its end is never reported.
+    pub trace_file: Option<&'a Path>,
     /// Counts from 1. The first attempt empties the log, and later ones add to it.
     pub attempt: u32,
     /// The device that has room for it. On a remote backend it may have to wait there for a core.

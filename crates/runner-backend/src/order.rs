@@ -28,6 +28,8 @@ pub struct Order {
     input_folders: Vec<PathBuf>,
     #[serde(default)]
     trace: Vec<PathBuf>,
+    #[serde(default)]
+    trace_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,6 +60,7 @@ impl From<&Assignment<'_>> for Order {
             outputs: assignment.outputs.into(),
             input_folders: assignment.input_folders.into(),
             trace: assignment.trace.into(),
+            trace_file: assignment.trace_file.map(Into::into),
         }
     }
 }
@@ -87,7 +90,8 @@ impl Order {
         fresh::expire();
         // An output may be a folder too.
         let folders = self.outputs.iter().chain(&self.input_folders).chain([&self.cwd]);
-        folders.map(PathBuf::as_path).chain(self.log.parent()).for_each(fresh::folder);
+        let records = [&self.log].into_iter().chain(&self.trace_file).filter_map(|file| file.parent());
+        folders.map(PathBuf::as_path).chain(records).for_each(fresh::folder);
     }
 
     /// The absolute paths of its outputs.
@@ -141,6 +145,9 @@ impl Order {
         }
         if let Some(Ok(trace)) = tracers.of(self.trace).map(Tracer::trace) {
             command = command.trace(trace);
+        }
+        if let Some(file) = self.trace_file {
+            command = command.save_trace(file);
         }
         Ok(command.outputs(self.outputs).grace(std::time::Duration::MAX))
     }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use ledger::files::{Digest, Files, Moment, PathId};
+use ledger::files::{Digest, FileId, Files, Moment, PathId, Stat};
 use ledger::state::manifest::{Content, Fact, Manifest};
 use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
 use workflow::Member;
 
 use super::content::{self, Hashes};
-use super::lists::{Lists, written_by};
+use super::lists::{Lists, is_written_later, written_by};
 use super::traced::{Listed, counts_in_listing, entries};
 use super::{Group, Look, Part, recipe};
 use crate::Reason;
@@ -26,8 +26,26 @@ const SECRET_NAMES: [&str; 7] = ["token", "secret", "passw", "credential", "apik
 pub enum Leniency {
     /// All of them.
     None,
-    /// All but a file that was not stated coming or going. It may be what a failed attempt lacked.
-    Resuming,
+    /// All but a file that was not stated coming or going, if none of its bytes can have mattered. An attempt that
+    /// was stopped may have been waiting for it.
+    Flags,
+    /// All but any such file coming or going. It may be what a failed attempt lacked.
+    Presence,
+}
+
+impl Leniency {
+    /// Whether a file that was not stated may come or go.
+    fn allows(self, is_flag: bool) -> bool {
+        self == Self::Presence || (self == Self::Flags && is_flag)
+    }
+}
+
+fn is_flag(stat: Stat) -> bool {
+    stat.is_folder() || stat.size == 0
+}
+
+fn was_flag(recorded: Content) -> bool {
+    matches!(recorded, Content::Name | Content::Bytes { size: 0, .. })
 }
 
 /// How the disk differs from a list of traced reads, whichever task has it.
@@ -35,7 +53,8 @@ pub enum Leniency {
 pub(crate) struct Findings {
     /// When that was so; `None` if it holds for the run.
     at: Option<Moment>,
-    changes: Vec<(PathId, Reason)>,
+    /// Each with what was recorded.
+    changes: Vec<(PathId, Content, Reason)>,
     /// What is in its folders and not in the list.
     new: Vec<PathId>,
 }
@@ -179,17 +198,15 @@ fn members_difference(
                 return Some(Reason::FileChanged(name.into()));
             }
             Some(content) => pairs.push((member, content)),
-            None if leniency == Leniency::Resuming => {}
+            None if leniency.allows(is_flag(member.stat)) => {}
             None => return Some(Reason::FileAdded(name.into())),
         }
     }
     if let Some(folder) = folders.iter().find(|folder| unmet.remove(&***folder).is_none()) {
         return Some(Reason::FileAdded(folder.to_string()));
     }
-    let gone = unmet.into_keys().filter(|name| !space.ignores_path(task, name)).min();
-    if let Some(name) = gone
-        && leniency == Leniency::None
-    {
+    unmet.retain(|name, content| !leniency.allows(was_flag(*content)) && !space.ignores_path(task, name));
+    if let Some(name) = unmet.into_keys().min() {
         return Some(Reason::FileGone(name.into()));
     }
     let hashes = hashes?;
@@ -220,21 +237,31 @@ pub fn reads_difference(
     }
     for digest in &recorded.reads.traced {
         let Some(findings) = findings(space, digest, hashes) else { return Some(Reason::InputsChanged) };
-        for (path, reason) in &findings.changes {
+        for (path, recorded, reason) in &findings.changes {
             let file = space.workflow.files.follow(*path, &mut Vec::new());
-            let is_excused = leniency == Leniency::Resuming && !matches!(reason, Reason::FileChanged(_));
+            let is_excused = match reason {
+                Reason::FileAdded(_) => {
+                    may_come(space, file, leniency) || is_written_later(space, task, file)
+                }
+                Reason::FileGone(_) => leniency.allows(was_flag(*recorded)),
+                _ => false,
+            };
             if !is_excused && space.counts_as_read(task, *path, file) {
                 return Some(reason.clone());
             }
         }
-        if leniency == Leniency::Resuming {
-            continue;
-        }
-        if let Some(&path) = findings.new.iter().find(|&&path| counts_in_listing(space, task, path)) {
-            return Some(Reason::FileAdded(space.workflow.files.text(path).into()));
+        for &path in &findings.new {
+            let file = space.workflow.files.file(path);
+            if counts_in_listing(space, task, path) && !may_come(space, file, leniency) {
+                return Some(Reason::FileAdded(space.workflow.files.text(path).into()));
+            }
         }
     }
     None
+}
+
+fn may_come(space: &mut Workspace, file: FileId, leniency: Leniency) -> bool {
+    leniency.allows(space.workflow.files.stat_or_temp(file).is_none_or(is_flag))
 }
 
 fn named_difference(
@@ -290,9 +317,9 @@ fn findings(space: &mut Workspace, digest: &Digest, hashes: Hashes) -> Option<Ar
         targets.push(space.workflow.files.follow(path, &mut Vec::new()));
         let is_listed = listed.hold(&fact.name);
         if fact.content != Content::Name || !is_listed || !is_idle_log(&fact.name) {
-            findings
-                .changes
-                .extend(change(space, fact, path, is_listed, hashes).map(|reason| (path, reason)));
+            findings.changes.extend(
+                change(space, fact, path, is_listed, hashes).map(|reason| (path, fact.content, reason)),
+            );
         }
     }
     findings.new.retain(|&path| !is_idle_log(space.workflow.files.text(path)));
@@ -324,10 +351,8 @@ fn change(
     let spelt = space.workflow.files.file(path);
     let is_leftover = space.workflow.disk().leftovers().is_leftover(spelt);
     let files = &mut space.workflow.files;
-    if fact.content == Content::Name {
-        // A listing shows a link that leads nowhere, and a test does not find it.
-        let file = if is_listed { spelt } else { files.follow(path, &mut Vec::new()) };
-        let is_there = files.stat_or_temp(file).is_some() || files.holds_outputs(file);
+    if fact.content == Content::Name && is_listed {
+        let is_there = files.stat_or_temp(spelt).is_some() || files.holds_outputs(spelt);
         return (!is_there || is_leftover).then(|| Reason::FileGone(name()));
     }
     if is_leftover && is_listed && fact.content != Content::Absent {
@@ -338,6 +363,7 @@ fn change(
         (Content::Absent, None) | (Content::Listed, Some(_)) => None,
         (Content::Absent, Some(_)) => Some(Reason::FileAdded(name())),
         (_, None) => Some(Reason::FileGone(name())),
+        (Content::Name, Some(stat)) => stat.is_folder().then(|| Reason::FileChanged(name())),
         (content, Some(stat)) => {
             let member = Member { path, file: Some(file), stat };
             (!content::matches(files, content, member, hashes)).then(|| Reason::FileChanged(name()))

@@ -1,5 +1,6 @@
 //! The lists that manifests share. What is found out about one is found out once, however many tasks have it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,6 +9,7 @@ use ledger::state::StoredState;
 use ledger::state::manifest::{Content, Fact, List, Manifest};
 use ledger::state::record::Record;
 use rustc_hash::{FxHashMap, FxHashSet};
+use taskgraph::TaskIndex;
 
 use super::compare::Findings;
 use super::content::Hashes;
@@ -142,6 +144,25 @@ pub fn side_files(space: &mut Workspace) -> &FxHashSet<FileId> {
         }
     }
     &space.lists.side_files
+}
+
+/// Whether a task that comes after this one writes a file besides its outputs. A first run would not have it yet.
+pub(crate) fn is_written_later(space: &mut Workspace, task: TaskIndex, file: FileId) -> bool {
+    if !side_files(space).contains(&file) {
+        return false;
+    }
+    let mut met = FxHashSet::default();
+    let mut nearest_first = VecDeque::from_iter(space.workflow[task].after.iter().copied());
+    while let Some(next) = nearest_first.pop_front() {
+        if !met.insert(next) {
+            continue;
+        }
+        if space.success(next).is_some_and(|success| written_by(space, &success.manifest).contains(&file)) {
+            return true;
+        }
+        nearest_first.extend(&space.workflow[next].after);
+    }
+    false
 }
 
 /// The folders that a list of reads has as listed.

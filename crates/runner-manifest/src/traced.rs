@@ -99,7 +99,7 @@ impl Traced {
     }
 
     /// One list for each of the project's top folders: tasks that read their own data still share their modules.
-    pub(crate) fn lists(&self, space: &mut Workspace, hashes: Hashes) -> Vec<Digest> {
+    pub fn lists(&self, space: &mut Workspace, hashes: Hashes) -> Vec<Digest> {
         let files = &mut space.workflow.files;
         let mut facts = content::facts(files, &self.files, hashes);
         let read = FxHashSet::from_iter(self.files.iter().map(|member| member.path));

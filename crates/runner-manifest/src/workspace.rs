@@ -93,6 +93,7 @@ impl Workspace {
                 task,
                 if is_disturbed { Manifest::default() } else { success.manifest.clone() },
             );
+            self.forget_saved_traces(task);
         }
         let entry = Entry {
             last: Last::Succeeded,
@@ -120,6 +121,13 @@ impl Workspace {
     pub fn note_kept_for(&mut self, task: TaskIndex, manifest: Manifest) {
         self.lists.store(&mut self.stored, &manifest);
         self.stored.note(Record::KeptFor(self.workflow[task].key, Arc::new(manifest)));
+    }
+
+    /// Drops what was saved of a task's traces while it ran, once the journal has that or it counts no more.
+    pub fn forget_saved_traces(&self, task: TaskIndex) {
+        if self.stored.is_writable() {
+            self.stored.layout.remove_saved_traces(self.workflow.name(task));
+        }
     }
 
     /// The cause of a failure for lack of an input.

@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use read_tracer::Accesses;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::python::{self, Imports};
+use crate::python::{self, Import};
 
 /// A folder that holds one of these is a cache or an environment.
 const MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];
@@ -24,7 +24,7 @@ pub struct Project {
     /// By folder: whether it has Python's modules.
     module_folders: FxHashMap<PathBuf, bool>,
     /// By source.
-    imports: FxHashMap<PathBuf, Imports>,
+    imports: FxHashMap<PathBuf, Vec<Import>>,
     /// The cached modules that were deleted as stale.
     discarded: FxHashSet<PathBuf>,
 }
@@ -161,16 +161,30 @@ impl Project {
         for &source in &sources {
             if !self.imports.contains_key(source) {
                 let text = std::fs::read(source).unwrap_or_default();
-                self.imports.insert(source.clone(), Imports::of(&String::from_utf8_lossy(&text)));
+                self.imports.insert(source.clone(), python::imports(&String::from_utf8_lossy(&text)));
             }
         }
-        let names = BTreeSet::from_iter(sources.iter().flat_map(|&source| &self.imports[source].absolute));
-        let mut modules = BTreeSet::new();
-        for folder in sifted.searched.iter().filter(|folder| !python::is_package(folder)) {
-            modules.extend(names.iter().map(|name| folder.join(name)));
-        }
+        let search_path = Vec::from_iter(sifted.searched.iter().filter(|folder| !python::is_package(folder)));
+        let mut starts = BTreeSet::new();
         for &source in &sources {
-            modules.extend(self.imports[source].beside.iter().map(|name| source.with_file_name(name)));
+            for import in &self.imports[source] {
+                if import.level == 0 {
+                    starts.extend(search_path.iter().map(|folder| (folder.as_path(), &import.steps)));
+                } else {
+                    starts.extend(source.ancestors().nth(import.level).map(|folder| (folder, &import.steps)));
+                }
+            }
+        }
+        let mut modules = BTreeSet::new();
+        for (folder, steps) in starts {
+            let mut module = folder.to_owned();
+            for step in steps {
+                module.push(step);
+                modules.insert(module.clone());
+                if !has(&sifted.searched, &module) {
+                    break;
+                }
+            }
         }
         let began = UNIX_EPOCH + Duration::from_nanos(began);
         let is_absent = |path: &PathBuf| match path.metadata() {

@@ -41,40 +41,55 @@ pub(crate) fn source_of(cached: &Path) -> Option<PathBuf> {
     Some(folder.join(format!("{module}.py")))
 }
 
-/// The modules that a source asks for by `import` statements.
-#[derive(Debug, Default)]
-pub(crate) struct Imports {
-    /// Those that are looked for on the search path.
-    pub absolute: Vec<String>,
-    /// Those that are looked for beside the source.
-    pub beside: Vec<String>,
+/// A module that a source asks for.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Import {
+    /// The dots before its name: 0 for the search path, 1 for the source's folder, and so on upwards.
+    pub level: usize,
+    /// Its packages, and then itself.
+    pub steps: Vec<String>,
 }
 
-impl Imports {
-    pub fn of(source: &str) -> Self {
-        let mut imports = Self::default();
-        for statement in source.split(['\n', ';', ':']) {
-            let statement = statement.trim();
-            if let Some(list) = statement.strip_prefix("import ") {
-                imports.absolute.extend(list.split(',').filter_map(first_name));
-            } else if let Some(rest) = statement.strip_prefix("from ")
-                && let Some((module, list)) = rest.split_once(" import")
-            {
-                match module.trim().strip_prefix('.') {
-                    None => imports.absolute.extend(first_name(module)),
-                    Some("") => imports.beside.extend(list.split(['(', ',']).filter_map(first_name)),
-                    Some(module) => imports.beside.extend(first_name(module)),
-                }
-            }
-        }
-        imports
+impl Import {
+    /// Of text such as `..a.b as c`.
+    fn parse(text: &str) -> Self {
+        let dotted = text.trim_start().split([' ', '\r', ')', '#', '"', '\'']).next().unwrap_or_default();
+        let name = dotted.trim_start_matches('.');
+        let steps = name.split('.').take_while(|step| is_identifier(step)).map(Into::into).collect();
+        Self { level: dotted.len() - name.len(), steps }
     }
 }
 
-/// `a` of `a.b as c`.
-fn first_name(text: &str) -> Option<String> {
-    let name = text.trim_start().split(['.', ' ', ')', '#']).next()?;
-    is_identifier(name).then(|| name.into())
+/// What a source asks for in `import` statements, and in calls that are given the name as it is.
+pub(crate) fn imports(source: &str) -> Vec<Import> {
+    let mut imports = Vec::new();
+    let mut start = 0;
+    for statement in source.split(['\n', ';', ':']) {
+        let rest_of_source = &source[start..];
+        start += statement.len() + 1;
+        let statement = statement.trim();
+        if let Some(list) = statement.strip_prefix("import ") {
+            imports.extend(list.split(',').map(Import::parse));
+        } else if let Some(rest) = statement.strip_prefix("from ")
+            && let Some((package, mut list)) = rest.split_once(" import")
+        {
+            if list.trim_start().starts_with('(') {
+                list = rest_of_source.split(['(', ')']).nth(1).unwrap_or_default();
+            }
+            for name in list.split([',', '\n']).filter(|name| !name.trim().is_empty()) {
+                let mut import = Import::parse(package);
+                import.steps.extend(Import::parse(name).steps);
+                imports.push(import);
+            }
+        }
+    }
+    for call in ["import_module(", "__import__(", "find_spec("] {
+        let arguments = source.split(call).skip(1);
+        imports.extend(
+            arguments.filter_map(|text| text.trim_start().strip_prefix(['"', '\''])).map(Import::parse),
+        );
+    }
+    imports
 }
 
 #[cfg(test)]
@@ -83,10 +98,9 @@ mod tests {
 
     #[test]
     fn imports_are_found_in_each_form() {
-        let imports = Imports::of(
-            "import a, b.c as d\r\ntry: import e  # why\nfrom f.g import h; from . import (i, j)\n  from .k import *\nfrom ..l import m\nimportant = 1",
-        );
-        assert_eq!(imports.absolute, ["a", "b", "e", "f"]);
-        assert_eq!(imports.beside, ["i", "j", "k"]);
+        let source = "import a, b.c as d\r\ntry: import e  # why\nfrom f.g import h; from . import (i,\r\n  j)\n  \
+            from .k import *\nfrom ..l import m\nimportant = importlib.import_module('n.o')\nimport_module(name)";
+        let spelt = imports(source).into_iter().map(|it| ".".repeat(it.level) + &it.steps.join("."));
+        assert_eq!(Vec::from_iter(spelt).join(" "), "a b.c e f.g.h .i .j .k ..l.m n.o");
     }
 }

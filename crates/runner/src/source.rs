@@ -208,6 +208,8 @@ pub struct Launch {
     pub outputs: Vec<PathBuf>,
     /// The folders under which to report what it reads and writes. With none, it is not traced.
     pub trace: Vec<PathBuf>,
+    /// Where to keep what it has read so far, in case its end is never reported.
+    pub trace_file: Option<PathBuf>,
     /// The size of its input files.
     pub input_bytes: u64,
 }

@@ -38,6 +38,7 @@ pub struct Command<'a> {
     pub(crate) grace: Duration,
     pub(crate) outputs: Vec<PathBuf>,
     pub(crate) trace: Option<Trace>,
+    pub(crate) trace_file: Option<PathBuf>,
 }
 
 impl<'a> Command<'a> {
@@ -55,6 +56,7 @@ impl<'a> Command<'a> {
             grace: Duration::from_secs(5),
             outputs: Vec::new(),
             trace: None,
+            trace_file: None,
         }
     }
 
@@ -149,6 +151,13 @@ impl<'a> Command<'a> {
     /// Has it traced.
     pub fn trace(mut self, trace: Trace) -> Self {
         self.trace = Some(trace);
+        self
+    }
+
+    /// Has what its trace has seen so far kept in this file, as JSON, in case the supervisor is killed. The file
+    /// lags by up to a quarter of a second, and by more for a command that opens very many files.
+    pub fn save_trace(mut self, file: impl Into<PathBuf>) -> Self {
+        self.trace_file = Some(file.into());
         self
     }
 }

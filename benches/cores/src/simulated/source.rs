@@ -127,6 +127,7 @@ impl Source for Tasks<'_> {
             streams: None,
             outputs: Vec::new(),
             trace: Vec::new(),
+            trace_file: None,
             input_bytes: 0,
         })))
     }

@@ -32,7 +32,7 @@ fn every_way_to_start_a_program_is_followed() {
 
 #[test]
 fn a_test_for_a_file_is_seen_unless_it_stops_at_links() {
-    let scene = Scene::new("touch a b c d read walked gone");
+    let scene = Scene::new("touch a b c d e read walked gone");
     let source = r#"int main() { struct stat status; struct statx more;
         stat("a", &status); access("b", F_OK); faccessat(AT_FDCWD, "c", R_OK, 0); statx(AT_FDCWD, "d", 0, 0, &more);
         stat("no-a", &status); eaccess("no-b", F_OK); statx(AT_FDCWD, "no-c", 0, 0, &more);
@@ -40,11 +40,12 @@ fn a_test_for_a_file_is_seen_unless_it_stops_at_links() {
         access("read", F_OK); open("read", O_RDONLY);
         access("made", F_OK); creat("made", 0600);
         access("gone", F_OK); unlink("gone"); access("gone", F_OK);
+        glob_t found; glob("e", 0, 0, &found); glob("no-e", 0, 0, &found); open("no-f", O_RDWR); execl("no-g", "", 0);
         return access((char *)1, F_OK) != -1 || access("", F_OK) != -1; }"#;
     compile(&scene, "../program", "", source);
     let ran = scene.run("../program");
-    assert_eq!(ran.list(|seen| &seen.present), ". a b c d");
-    assert_eq!(ran.list(|seen| &seen.missed), "no-a no-b no-c");
+    assert_eq!(ran.list(|seen| &seen.present), ". a b c d e");
+    assert_eq!(ran.list(|seen| &seen.missed), "gone no-a no-b no-c no-e no-f no-g");
 }
 
 #[test]

@@ -129,6 +129,16 @@ impl Layout {
         self.folder.join("lock")
     }
 
+    /// The folder for the traces of a task's attempts whose end is not known yet.
+    pub fn saved_traces(&self, task: &str) -> PathBuf {
+        self.log(task).with_extension("reads")
+    }
+
+    /// Removes that folder. If it stays, it can only make a checkpoint seem out of date.
+    pub fn remove_saved_traces(&self, task: &str) {
+        let _ = fs::remove_dir_all(self.saved_traces(task));
+    }
+
     /// A task's log. A name that would not do as a file name is simplified, and its hash added.
     pub fn log(&self, task: &str) -> PathBuf {
         let keep = |c: char| if c.is_alphanumeric() || "-_.[]+=,@".contains(c) { c } else { '_' };

@@ -122,6 +122,7 @@ impl Launcher {
             streams: Some(streams),
             outputs: Vec::new(),
             trace: Vec::new(),
+            trace_file: None,
             input_bytes: 0,
         }))
     }

@@ -3,6 +3,7 @@
 mod aftermath;
 mod deferred;
 mod doubts;
+mod kept;
 mod reading;
 mod receipt;
 mod trace;
@@ -24,12 +25,13 @@ use workflow::{Invocation, Role, Workflow};
 
 pub(crate) use self::aftermath::{Aftermath, review};
 pub(crate) use self::deferred::Deferred;
+pub(crate) use self::kept::{is_resuming, kept_manifest};
 pub use self::receipt::TakenUp;
 pub(crate) use self::receipt::{receipt, take_up};
 pub(crate) use self::trace::Trace;
 use manifest::Workspace;
-use manifest::{Hashes, Leniency, Look, Traced, difference, listed_leftovers, written_by};
-use outputs::{Clearing, Disposal, Transaction, evict, files_of_success, prepare};
+use manifest::{Hashes, Look, Traced, listed_leftovers, written_by};
+use outputs::{Clearing, Disposal, Transaction, evict, prepare};
 
 /// An attempt whose way is clear.
 #[derive(Debug)]
@@ -47,6 +49,8 @@ pub struct Begun {
     pub outputs: Vec<PathBuf>,
     /// The folders in which its reads and writes are to be traced; none if they are not.
     pub trace: Vec<PathBuf>,
+    /// Where to keep what it has read so far, in case its end is never reported.
+    pub trace_file: Option<PathBuf>,
 }
 
 /// What is known of an attempt that has ended.
@@ -170,6 +174,7 @@ fn begun(
         input_bytes: attempt.look.inputs.bytes,
         outputs: outputs.collect(),
         trace: if workflow.spec(task).is_traced() { space.project.roots().into() } else { Vec::new() },
+        trace_file: kept::trace_file(space, task, attempt.began),
     }
 }
 
@@ -195,9 +200,10 @@ fn clear_way(
     let is_resuming = !start.is_forced && is_resuming(space, task, look);
     prepare(space, disposal, task, Clearing { is_resuming, adopted: None }, &mut attempt.transaction)?;
     if space.has_kept(task) {
-        let key = space.workflow[task].key;
         if is_resuming {
-            attempt.resumed = space.stored.history.kept_for(key).cloned();
+            attempt.resumed = kept_manifest(space, task);
+        } else {
+            space.forget_saved_traces(task);
         }
         let written = attempt.resumed.as_ref().map(|earlier| written_by(space, earlier)).unwrap_or_default();
         // This record stays only after a kill. Hashes would not show an edit meanwhile that has been undone.
@@ -240,34 +246,6 @@ pub(crate) fn leftovers(space: &mut Workspace, task: TaskIndex, look: &Look) -> 
         leftovers.extend(listed_leftovers(space, task, &success.manifest));
     }
     leftovers
-}
-
-/// Whether the `keep` files that a task has belong to today's manifest.
-pub(crate) fn is_resuming(space: &mut Workspace, task: TaskIndex, look: &Look) -> bool {
-    if !space.has_kept(task) {
-        return false;
-    }
-    // A parameter in a name makes another task. And if the journal has lost a task, nothing tells what it made them from.
-    let own = space.workflow.maker(task);
-    let is_forgotten =
-        space.entry(task).is_none_or(|entry| entry == Entry { last: Last::Cancelled, ..Entry::NEW });
-    for output in space.workflow.outputs(task).to_vec().into_iter().filter(|output| output.is_kept) {
-        let files = &mut space.workflow.files;
-        let root = files.file(output.path);
-        let others = files_of_success(files, root, |made| {
-            made.maker.pipeline == own.pipeline && (made.maker.task != own.task || is_forgotten)
-        });
-        if others.into_iter().any(|file| files.stat(file).is_some_and(|stat| !stat.is_folder())) {
-            return false;
-        }
-    }
-    match space.stored.history.kept_for(own.task).cloned() {
-        Some(manifest) => difference(space, task, look, &manifest, Leniency::Resuming).is_none(),
-        // They are the user's, or an earlier release knew them by the command alone.
-        None => space
-            .entry(task)
-            .is_none_or(|entry| [0, space.workflow.fingerprint(task)].contains(&entry.command)),
-    }
 }
 
 /// Refuses a pattern of `inputs` that matches nothing, since a typing mistake would give an empty result. It only

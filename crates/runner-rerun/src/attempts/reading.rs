@@ -42,6 +42,8 @@ impl Reading<'_> {
                 let member = self.read(found, path, file);
                 if doubts.of_read(self.space, path, file, member) {
                     traced.doubtful.push(path);
+                } else if member.is_none() && self.is_consumed(path) {
+                    traced.missed.push(path);
                 } else {
                     traced.files.extend(member);
                 }
@@ -87,7 +89,12 @@ impl Reading<'_> {
         for &path in &self.trace.present {
             let file = self.space.workflow.files.follow_as_last_seen(path);
             let is_new = met.insert(path) && !is_input(file);
-            if is_new && self.counts(found, path, file) && self.is_to_stay(path) {
+            if !is_new || !self.counts(found, path, file) {
+                continue;
+            }
+            if self.is_consumed(path) {
+                traced.missed.push(path);
+            } else if !self.trace.has_removed(&self.space.workflow.files, file) {
                 traced.present.push(path);
             }
         }
@@ -148,11 +155,12 @@ impl Reading<'_> {
         Some(path)
     }
 
-    /// Whether the next run should find a file that the command has found. A leftover counts as gone already.
-    fn is_to_stay(&mut self, path: PathId) -> bool {
-        let file = self.space.workflow.files.file(path);
-        !self.trace.has_removed(&self.space.workflow.files, file)
-            && !self.space.workflow.disk().leftovers().is_leftover(file)
+    /// Whether the command has removed a file of the user's. Another one in its place is then new.
+    fn is_consumed(&mut self, path: PathId) -> bool {
+        let files = &mut self.space.workflow.files;
+        let file = files.file(path);
+        let is_removed = self.trace.has_removed(files, file) && files.stat(file).is_none();
+        is_removed && !self.trace.written.contains(&file) && self.space.writer(file).is_none()
     }
 
     /// Whether a process that could not be traced has likely written a file.

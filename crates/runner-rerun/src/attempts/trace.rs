@@ -34,6 +34,15 @@ pub(crate) struct Trace {
     pub unseen: Option<PathBuf>,
 }
 
+/// The database that a file would belong to, by its name.
+fn database_of(files: &mut Files, path: PathId) -> Option<FileId> {
+    let text = files.text(path);
+    let database =
+        ["-journal", "-wal", "-shm"].iter().find_map(|ending| text.strip_suffix(ending))?.to_owned();
+    let database = files.find(&database);
+    files.stat(database).is_some_and(|stat| stat.kind == Kind::File).then_some(database)
+}
+
 impl Trace {
     /// For an attempt that `began` at this time of the file system.
     pub fn new(space: &mut Workspace, accesses: Option<&Accesses>, began: u64) -> Self {
@@ -49,7 +58,7 @@ impl Trace {
             paths
         };
         let mut read = paths(&accesses.read);
-        let missed = paths(&accesses.missed);
+        let mut missed = paths(&accesses.missed);
         let mut present = paths(&accesses.present);
         let listed = paths(&accesses.listed);
         let made = paths(&accesses.written);
@@ -83,6 +92,15 @@ impl Trace {
             } else {
                 written.insert(file);
             }
+        }
+        // SQLite makes and removes files beside a database. To one that only reads it, a new one may hold new rows.
+        missed.extend(read.extract_if(.., |&mut path| {
+            let file = files.file(path);
+            database_of(files, path).is_some() && files.stat(file).is_none()
+        }));
+        for paths in [&mut missed, &mut present] {
+            paths
+                .retain(|&path| database_of(files, path).is_none_or(|database| !written.contains(&database)));
         }
         let retouched = retouched.into_iter().map(|path| files.follow(path, &mut Vec::new())).collect();
         let removed = removed.into_iter().map(|path| files.file(path)).collect();

@@ -7,6 +7,7 @@ use workflow::Progress;
 use super::PipelineRun;
 use super::decide::{decide, is_sure_to_run};
 use crate::Reason;
+use crate::attempts::kept_manifest;
 use crate::error::Result;
 use crate::migrate_journal::Migration;
 use crate::states::{State, States};
@@ -63,13 +64,16 @@ fn follow_new_edges(run: &mut PipelineRun, mut tasks: Vec<TaskIndex>) {
     }
 }
 
-/// The outputs that a task's last success read without saying so.
+/// The outputs that went into a task's last success, or into its `keep` files, without its saying so.
 pub(super) fn recorded_outputs_read(space: &mut Workspace, task: TaskIndex) -> Vec<FileId> {
-    let Some(success) = space.success(task) else { return Vec::new() };
-    let reads = &success.manifest.reads;
-    let traced = if space.workflow.spec(task).is_traced() { &reads.traced[..] } else { &[] };
+    let success = space.success(task);
+    let kept = if space.has_kept(task) { kept_manifest(space, task) } else { None };
+    let is_traced = space.workflow.spec(task).is_traced();
+    let reads = success.as_ref().map(|success| &success.manifest.reads);
+    let all_reads = reads.into_iter().chain(kept.as_ref().map(|manifest| &manifest.reads));
+    let traced = all_reads.filter(|_| is_traced).flat_map(|reads| &reads.traced);
     let mut outputs = Vec::new();
-    for digest in reads.named.iter().chain(traced) {
+    for digest in reads.and_then(|reads| reads.named.as_ref()).into_iter().chain(traced) {
         outputs.extend(outputs_read(space, digest).iter());
         for &folder in folders_listed(space, digest).iter() {
             if !space.ignores_path(task, space.workflow.files.text(folder)) {

@@ -125,7 +125,16 @@ pub(super) fn succeed(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, seco
 }
 
 pub(super) fn set_back(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, setback: Setback) {
+    let is_examined = run.running[&task].trace.is_some();
     let mut attempt = take_attempt(run, task, end);
+    // Another task's output counts only behind an edge, and it may have gone into a checkpoint.
+    if !is_examined
+        && run.space.has_kept(task)
+        && let Some(trace) = &attempt.trace
+    {
+        let outputs = trace.outputs(&mut run.space, task);
+        learn_edges(run, task, &outputs);
+    }
     let space = &mut run.space;
     let aftermath = review(space, task, &mut attempt, None);
     if space.has_kept(task) && !attempt.transaction.is_empty() {
@@ -138,6 +147,9 @@ pub(super) fn set_back(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, set
             _ => Default::default(),
         };
         space.note_kept_for(task, manifest);
+        if end.accesses.is_some() {
+            space.forget_saved_traces(task);
+        }
     } else if !aftermath.written.is_empty() && aftermath.traced.is_complete {
         // The next attempt may build on what this one has left, and needs only the names of what went into that.
         let manifest =

@@ -175,6 +175,7 @@ fn hand_over(state: &State, world: &mut World<'_>, booking: Booking, launch: &La
         outputs: &launch.outputs,
         input_folders: &input_folders,
         trace: &launch.trace,
+        trace_file: launch.trace_file.as_deref(),
         streams: launch.streams.as_ref(),
         attempt,
         device,

@@ -306,6 +306,7 @@ fn prepared(begun: Begun) -> Prepared {
                 streams: None,
                 outputs: begun.outputs,
                 trace: begun.trace,
+                trace_file: begun.trace_file,
                 input_bytes: begun.input_bytes,
             }))
         }

@@ -10,6 +10,7 @@ mod processes;
 mod program;
 mod relay;
 mod running;
+mod saved_trace;
 mod spawn;
 mod watchdog;
 
@@ -168,11 +169,15 @@ impl Supervisor {
 
         let now = self.clock.now();
         let orphans = Orphans::default();
+        let count = self.running.len();
         let mut over = Vec::new();
         for (&id, running) in &mut self.running {
             if running.is_over(&self.relay, &mut self.watchdog) {
                 over.push(id);
-            } else if let Some(notice) = running.look(now, &orphans, &mut self.watchdog) {
+                continue;
+            }
+            running.save_trace(now, count);
+            if let Some(notice) = running.look(now, &orphans, &mut self.watchdog) {
                 self.notices.push((id, notice));
             }
         }

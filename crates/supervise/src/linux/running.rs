@@ -10,6 +10,7 @@ use super::leftovers::{Leftovers, Verdict, stray_groups};
 use super::memory::Peak;
 use super::processes::Orphans;
 use super::relay::{Log, Relay};
+use super::saved_trace::SavedTrace;
 use super::watchdog::Watchdog;
 use crate::error::describe;
 use crate::{Command, Ended, Exit, Id, Stop};
@@ -41,6 +42,7 @@ pub(super) struct Running {
     verdict: Option<Exit>,
     log: Option<Log>,
     trace: Option<Trace>,
+    saved_trace: Option<SavedTrace>,
 }
 
 enum Stage {
@@ -69,6 +71,7 @@ impl Running {
             verdict: None,
             log: None,
             trace: None,
+            saved_trace: None,
         }
     }
 
@@ -85,14 +88,20 @@ impl Running {
             next_sample: now + FIRST_SAMPLE,
             stage: Stage::Working(command.outputs),
             log,
+            saved_trace: command
+                .trace
+                .as_ref()
+                .and(command.trace_file)
+                .map(|path| SavedTrace::new(path, now)),
             trace: command.trace,
             ..Self::unmanaged(family, kills, now)
         }
     }
 
-    /// When [`look`](Self::look) will next have something to do.
+    /// When [`look`](Self::look) or [`save_trace`](Self::save_trace) will next have something to do.
     pub fn next_look(&self) -> Duration {
-        self.next_sample.min(match self.stage {
+        let next_save = self.saved_trace.as_ref().map_or(NEVER, |saved| saved.next_look);
+        self.next_sample.min(next_save).min(match self.stage {
             Stage::Unmanaged | Stage::Working(_) => self.deadline,
             Stage::Lingering { next_look, .. } => self.deadline.min(next_look),
             Stage::Stopping { kill_at } => kill_at,
@@ -117,6 +126,15 @@ impl Running {
             *kill_at = Duration::ZERO;
         }
         strays.is_empty()
+    }
+
+    /// Saves its trace if that is due. It is one of `count` commands that run.
+    pub fn save_trace(&mut self, now: Duration, count: usize) {
+        if let (Some(saved), Some(trace)) = (&mut self.saved_trace, &self.trace)
+            && now >= saved.next_look
+        {
+            saved.update(trace, now, now - self.started, count);
+        }
     }
 
     /// Does what is due, and returns what the user should hear.

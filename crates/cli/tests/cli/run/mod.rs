@@ -1,6 +1,7 @@
 //! `hetsched run`, on real commands in temporary folders.
 
 mod caching;
+mod checkpoints;
 mod cores;
 mod dask;
 mod day_two;

@@ -90,6 +90,56 @@ fn a_file_that_is_only_tested_for_counts_by_being_there() {
 }
 
 #[test]
+fn a_file_that_the_command_consumes_counts_when_it_comes_again() {
+    for script in ["test -e in && echo yes > o; rm in", "cat in > o; rm in"] {
+        let folder = Folder::new("{name='t', cache=false, outputs=['o'], run='sh main.sh'}");
+        folder.write("main.sh", script);
+        for reason in ["it has not run before", "`in` is new"] {
+            folder.write("in", "yes");
+            folder.reruns(reason);
+        }
+    }
+}
+
+#[test]
+fn a_leftover_that_is_tested_for_counts_like_any_other_file() {
+    let reader = "{name='t', cache=false, outputs=['o'], run='sh main.sh > o'}";
+    let folder = Folder::new(&format!("{{name='w', outputs=['made'], run='touch made'}}, {reader}"));
+    folder.write("main.sh", "test -e made && echo with || echo without");
+    folder.reruns("it has not run before");
+    folder.describe_with("", reader);
+    folder.run(&[]).exits(0);
+    folder.is_settled();
+    folder.remove("made");
+    folder.reruns("`made` is gone");
+    assert_eq!(folder.read("o"), "without\n");
+}
+
+#[test]
+fn a_file_that_a_later_task_leaves_does_not_make_due_one_that_looked_for_it() {
+    let folder = Folder::new(
+        "{name='a', outputs=['a'], run='sh look.sh > a'}, {name='b', inputs=['a'], outputs=['b'], run='sh index.sh > b'}",
+    );
+    folder.write("look.sh", "test -e data.index || echo none");
+    folder.write("index.sh", "echo > data.index");
+    assert_eq!(folder.reruns("it has not run before"), "a b");
+}
+
+#[test]
+fn the_files_that_sqlite_keeps_beside_a_log_are_no_sources() {
+    let folder =
+        Folder::with("params = {x = 1}", "{name='t', outputs=['o'], run='sh log.sh {params.x} > o'}");
+    let transaction = "test -e log.db-wal; true <> log.db-journal; echo $1 1<> log.db; rm log.db-journal";
+    folder.write("log.sh", &format!("{transaction}; echo $1"));
+    folder.write("log.db", "");
+    folder.reruns("it has not run before");
+    folder.write("log.db-wal", "a viewer's");
+    folder.is_settled();
+    folder.run(&["--set", "x=2"]).exits(0);
+    assert_eq!(folder.run(&[]).exits(0).with("restored"), "t");
+}
+
+#[test]
 fn a_task_that_tests_for_another_s_output_follows_it() {
     let reader = "{name='reader', outputs=['o'], run='sh main.sh > o'}";
     let writer = "{name='writer', outputs=['made'], run='sh wait.sh; touch made'}";

@@ -83,6 +83,7 @@ fn launch() -> Box<Launch> {
         streams: None,
         outputs: Vec::new(),
         trace: Vec::new(),
+        trace_file: None,
         input_bytes: 0,
     })
 }

@@ -1,0 +1,76 @@
+//! `keep` files, and the unlisted files that went into them.
+
+use nix::sys::signal::Signal;
+
+use super::*;
+
+/// The first attempt copies `data` and `extra` to its checkpoint, and waits. A later one does not read them.
+fn training(others: &str) -> Folder {
+    let folder =
+        Folder::new(&format!("{others} {{name='t', outputs=['o'], keep=['kept'], run='sh train.sh'}}"));
+    let first = "cat data > kept; if [ -e extra ]; then cat extra >> kept; fi; echo > began; until [ -e go ]; do sleep 0.02; done";
+    folder.write("train.sh", &format!("if [ ! -e kept ]; then {first}; fi; cp kept o"));
+    folder
+}
+
+/// Ends a run once its task has read its files, and lets the next attempt finish.
+fn interrupt(folder: &Folder, signal: Signal) {
+    let run = folder.start(&[]);
+    folder.await_line("began");
+    eventually("the saved trace", || {
+        let saved = fs::read_dir(folder.path(".hetsched/logs/p.toml/t.reads")).unwrap().flatten();
+        let whole = saved.filter(|file| file.path().extension().is_some_and(|ending| ending == "json"));
+        whole.into_iter().any(|file| fs::read_to_string(file.path()).is_ok_and(|text| text.contains("/go\"")))
+    });
+    run.signal(signal);
+    run.wait();
+    folder.await_watchdog();
+    folder.write("go", "");
+}
+
+#[test]
+fn a_checkpoint_is_resumed_only_if_what_went_into_it_is_the_same() {
+    for signal in [Signal::SIGKILL, Signal::SIGTERM] {
+        for (path, text, expected) in [("notes", "x", "1+"), ("data", "2", "2"), ("extra", "3", "13")] {
+            let folder = training("");
+            folder.write("data", "1");
+            interrupt(&folder, signal);
+            folder.write("kept", "1+");
+            folder.write(path, text);
+            folder.run(&[]).exits(0);
+            assert_eq!(folder.read("o"), expected, "{path} after {signal}");
+        }
+    }
+}
+
+#[test]
+fn what_only_an_interrupted_attempt_has_read_stays_an_input() {
+    for signal in [Signal::SIGKILL, Signal::SIGTERM] {
+        for writer in ["", "{name='w', inputs=['source'], outputs=['data'], run='cp source data'},"] {
+            let folder = training(writer);
+            let source = if writer.is_empty() { "data" } else { "source" };
+            folder.write(source, "1");
+            if !writer.is_empty() {
+                folder.run(&["w"]).exits(0);
+            }
+            interrupt(&folder, signal);
+            folder.write("kept", "1+");
+            folder.run(&[]).exits(0);
+            assert_eq!(folder.read("o"), "1+");
+            assert!(!folder.path(".hetsched/logs/p.toml/t.reads").exists());
+            folder.write(source, "2");
+            folder.run(&["--why"]).exits(0).says("`data` changed");
+            assert_eq!(folder.read("o"), "2", "{signal} {writer}");
+        }
+    }
+}
+
+#[test]
+fn a_finished_task_does_not_resume_once_a_file_has_come_that_it_looked_for() {
+    let folder = training("");
+    ["data", "go"].into_iter().for_each(|path| folder.write(path, "1"));
+    folder.run(&[]).exits(0);
+    folder.write("extra", "2");
+    folder.run(&["--why"]).exits(0).says("`extra` is new");
+    assert_eq!(folder.read("o"), "12");
+}

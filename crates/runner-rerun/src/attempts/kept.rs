@@ -1,0 +1,116 @@
+//! What a task's `keep` files were made from, and whether it may go on from them.
+//!
+//! The journal has that once an attempt's end is known. Until then the supervisor saves the attempt's trace, in a
+//! file that is named after the time at which it began.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ledger::files::Kind;
+use ledger::state::manifest::Manifest;
+use ledger::state::record::{Entry, Last};
+use manifest::{Hashes, Leniency, Look, Traced, Workspace, difference};
+use outputs::files_of_success;
+use read_tracer::Accesses;
+use taskgraph::TaskIndex;
+use workflow::Member;
+
+use super::Trace;
+
+/// Has the version of the format.
+const ENDING: &str = ".v1.json";
+
+/// Where to save the trace of an attempt that `began` at this time, if it has `keep` files.
+pub(super) fn trace_file(space: &Workspace, task: TaskIndex, began: u64) -> Option<PathBuf> {
+    if !space.has_kept(task) || !space.workflow.spec(task).is_traced() {
+        return None;
+    }
+    let folder = space.stored.layout.saved_traces(space.workflow.name(task));
+    fs::create_dir_all(&folder).ok()?;
+    Some(folder.join(format!("{began}{ENDING}")))
+}
+
+fn saved_traces(folder: &Path) -> Vec<(u64, Accesses)> {
+    let load = |entry: fs::DirEntry| {
+        let began = entry.file_name().to_str()?.strip_suffix(ENDING)?.parse().ok()?;
+        Some((began, serde_json::from_slice(&fs::read(entry.path()).ok()?).ok()?))
+    };
+    fresh::folder(folder);
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(load).collect()
+}
+
+/// The manifest of the files that a task's attempts have left, with the reads of those whose end nobody has seen.
+pub(crate) fn kept_manifest(space: &mut Workspace, task: TaskIndex) -> Option<Arc<Manifest>> {
+    let mut manifest = space.stored.history.kept_for(space.workflow[task].key)?.clone();
+    if space.entry(task).is_some_and(|entry| entry.last != Last::Succeeded) {
+        for (began, accesses) in saved_traces(&space.stored.layout.saved_traces(space.workflow.name(task))) {
+            for list in reads_of(space, task, &accesses, began).lists(space, Hashes::Spare) {
+                if !manifest.reads.traced.contains(&list) {
+                    Arc::make_mut(&mut manifest).reads.traced.push(list);
+                }
+            }
+        }
+    }
+    Some(manifest)
+}
+
+/// Nothing is known of the files' bytes back then, so any that has been touched since is doubtful.
+fn reads_of(space: &mut Workspace, task: TaskIndex, accesses: &Accesses, began: u64) -> Traced {
+    let trace = Trace::new(space, Some(accesses), began);
+    let mut traced = Traced::default();
+    for &path in &trace.read {
+        let files = &mut space.workflow.files;
+        let file = files.follow(path, &mut Vec::new());
+        if trace.written.contains(&file) || trace.has_removed(files, file) {
+            continue;
+        }
+        match files.stat_or_temp(file) {
+            Some(stat) if stat.kind != Kind::File => {}
+            Some(stat) if stat.changed < began || trace.retouched.contains(&file) => {
+                traced.files.push(Member { path, file: Some(file), stat });
+            }
+            _ => traced.doubtful.push(path),
+        }
+    }
+    for &folder in &trace.listed {
+        traced.add_folder(space, task, folder, |files, name| {
+            let file = files.file(name);
+            trace.written.contains(&file) || files.stat_or_temp(file).is_some_and(|stat| stat.changed < began)
+        });
+    }
+    traced.missed = trace.missed;
+    traced.present = trace.present;
+    traced
+}
+
+/// Whether the `keep` files that a task has belong to today's manifest.
+pub(crate) fn is_resuming(space: &mut Workspace, task: TaskIndex, look: &Look) -> bool {
+    if !space.has_kept(task) {
+        return false;
+    }
+    // A parameter in a name makes another task. And if the journal has lost a task, nothing tells what it made them from.
+    let own = space.workflow.maker(task);
+    let entry = space.entry(task);
+    let is_forgotten = entry.is_none_or(|entry| entry == Entry { last: Last::Cancelled, ..Entry::NEW });
+    for output in space.workflow.outputs(task).to_vec().into_iter().filter(|output| output.is_kept) {
+        let files = &mut space.workflow.files;
+        let root = files.file(output.path);
+        let others = files_of_success(files, root, |made| {
+            made.maker.pipeline == own.pipeline && (made.maker.task != own.task || is_forgotten)
+        });
+        if others.into_iter().any(|file| files.stat(file).is_some_and(|stat| !stat.is_folder())) {
+            return false;
+        }
+    }
+    let leniency = match entry.map(|entry| entry.last) {
+        Some(Last::Failed) => Leniency::Presence,
+        Some(Last::Started | Last::Cancelled) => Leniency::Flags,
+        _ => Leniency::None,
+    };
+    match kept_manifest(space, task) {
+        Some(manifest) => difference(space, task, look, &manifest, leniency).is_none(),
+        // They are the user's, or an earlier release knew them by the command alone.
+        None => entry.is_none_or(|entry| [0, space.workflow.fingerprint(task)].contains(&entry.command)),
+    }
+}
