@@ -19,21 +19,20 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    /// Adds a file. `name` is its path as the task has it.
-    pub fn add_file(&mut self, name: &str, path: &Path) {
+    /// Adds a file. `name` is its path as the task has it, and `label` goes in front of keys that are taken.
+    pub fn add_file(&mut self, name: &str, label: &str, path: &Path) {
         match read(path) {
-            Ok(text) => self.add_text(name, &text),
+            Ok(text) => self.add_text(name, label, &text),
             Err(error) => self.faults.push(format!("cannot read {name}: {error}")),
         }
     }
 
-    fn add_text(&mut self, name: &str, text: &str) {
+    fn add_text(&mut self, name: &str, label: &str, text: &str) {
         let text = text.trim_start_matches('\u{feff}');
         let finite = with_nulls(text);
         match serde_json::from_str(&finite) {
             Ok(Value::Object(object)) => {
-                let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
-                self.add_object(&stem, "", object);
+                self.add_object(label, "", object);
                 if finite != text {
                     self.faults.push(format!("{name} holds NaN or Infinity"));
                 }
@@ -43,16 +42,15 @@ impl Metrics {
         }
     }
 
-    /// A name that is taken gets the file's `stem` in front.
-    fn add_object(&mut self, stem: &str, prefix: &str, object: Map<String, Value>) {
+    fn add_object(&mut self, label: &str, prefix: &str, object: Map<String, Value>) {
         for (key, value) in object {
             let mut name = format!("{prefix}{key}");
             if let Value::Object(inner) = value {
-                self.add_object(stem, &format!("{name}."), inner);
+                self.add_object(label, &format!("{name}."), inner);
                 continue;
             }
             while self.values.contains_key(&name) {
-                name = format!("{stem}.{name}");
+                name = format!("{label}.{name}");
             }
             self.values.insert(name, value);
         }
@@ -108,7 +106,7 @@ mod tests {
     fn of(texts: &[(&str, &str)]) -> (Value, String) {
         let mut metrics = Metrics::default();
         for (name, text) in texts {
-            metrics.add_text(name, text);
+            metrics.add_text(name, "b", text);
         }
         (metrics.values.into(), metrics.faults.join("; "))
     }

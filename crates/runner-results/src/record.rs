@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use serde_json::Value;
 use taskgraph::{TaskIndex, post_order};
-use workflow::{Output, Workflow};
+use workflow::{MetricsFile, Output, Workflow};
 
 use crate::metrics::Metrics;
 use crate::secrets::{without_secret, without_secrets};
@@ -28,8 +28,8 @@ const COMMAND: &str = "command";
 /// Adds the rows of one run to a pipeline's results.
 #[derive(Debug, Default)]
 pub struct Recorder {
-    /// The marks of the rows that are stored, and the ids of their sources.
-    marks: FxHashSet<u64>,
+    /// The labels of the rows that are stored, by their marks; and the ids of their sources.
+    marks: FxHashMap<u64, u64>,
     stored_sources: FxHashSet<u64>,
     /// The marks of those that are stored as disturbed.
     disturbed: FxHashSet<u64>,
@@ -53,6 +53,8 @@ struct Lineage {
 #[derive(Deserialize)]
 struct Mark {
     mark: u64,
+    #[serde(default)]
+    labels: u64,
 }
 
 #[derive(Deserialize)]
@@ -67,7 +69,7 @@ impl Recorder {
         let mut recorder = Self::default();
         // If it cannot be read it cannot be written either, and the user hears of that.
         for line in store::read::<Mark, Id>(&run.stored().layout.results).unwrap_or_default() {
-            recorder.marks.extend(line.row.map(|row| row.mark));
+            recorder.marks.extend(line.row.map(|row| (row.mark, row.labels)));
             recorder.disturbed.extend(line.disturbance.map(|disturbance| disturbance.mark));
             recorder.stored_sources.extend(line.sources.map(|sources| sources.id));
         }
@@ -77,7 +79,7 @@ impl Recorder {
         Some(recorder)
     }
 
-    /// Stores a row for each of these tasks that is done, has `metrics` and lacks one. `seconds` gives the time
+    /// Stores a row for each of these tasks that is done, has `metrics` and lacks one with today's labels. `seconds` gives the time
     /// of those that have just run. Call it before temporary files are deleted. It also notes which rows were disturbed.
     pub fn record(
         &mut self,
@@ -92,8 +94,8 @@ impl Recorder {
             let Some(success) = run.workspace().success(task) else { continue };
             let is_done = run.state(task).is_done();
             if let Some(file) = &success.disturbed_by {
-                let (mark, _) = mark_and_paths(run, task, &success);
-                if (is_done || self.marks.contains(&mark)) && self.disturbed.insert(mark) {
+                let (mark, _) = mark_and_files(run, task, &success);
+                if (is_done || self.marks.contains_key(&mark)) && self.disturbed.insert(mark) {
                     let disturbance = Some(Disturbance { mark, file: file.to_string() });
                     Line { disturbance, ..Line::EMPTY }.encode(&mut self.unwritten);
                 }
@@ -119,12 +121,18 @@ impl Recorder {
         success: &Success,
         seconds: Option<f64>,
     ) -> Option<Stored> {
-        let (mark, paths) = mark_and_paths(run, task, success);
+        let (mark, files) = mark_and_files(run, task, success);
+        let lineage = self.lineage(run.workspace(), task);
         let workflow = run.workflow_mut();
-        if !self.marks.insert(mark) {
+        let params = without_secrets(lineage.params.iter().cloned());
+        let item = without_secrets(workflow.item(task).map(|item| item.fields()).unwrap_or_default());
+        // A result stays up to date when a cell changes that no command uses, or a value that changes no file.
+        let labels =
+            key(&serde_json::json!([params, item, lineage.sources, lineage.disturbed_by]).to_string());
+        if self.marks.insert(mark, labels) == Some(labels) {
             return None;
         }
-        let mut metrics = read_metrics(workflow, task, &paths)?;
+        let mut metrics = read_metrics(workflow, task, &files)?;
         let figures = serde_json::to_vec(&metrics.values).expect("every key is text");
         let id = blake3::hash(&[success.manifest.encode(), figures].concat()).to_hex()[..32].into();
         for (name, value) in &mut metrics.values {
@@ -133,7 +141,6 @@ impl Recorder {
                 *text = without_secret(name, text);
             }
         }
-        let lineage = self.lineage(run.workspace(), task);
         if let Some(file) = &lineage.disturbed_by {
             metrics.faults.push(format!("{file} changed while a task before it ran"));
         }
@@ -149,12 +156,13 @@ impl Recorder {
         Some(Stored {
             id,
             mark,
+            labels,
             serial: success.serial,
             execution: success.execution,
             task: workflow.name(task).into(),
             groups: [&spec.name].into_iter().chain(&spec.task_type).cloned().collect(),
-            params: without_secrets(lineage.params.iter().cloned()),
-            item: without_secrets(workflow.item(task).map(|item| item.fields()).unwrap_or_default()),
+            params,
+            item,
             metrics: metrics.values,
             error,
             sources: lineage.sources.iter().copied().collect(),
@@ -186,9 +194,11 @@ impl Recorder {
                 }
             }
             if next == task {
-                lineage.sources.extend(self.add_sources(command(space, task)));
+                lineage.sources.extend(self.add_sources(command(space, task, COMMAND.into())));
                 return Rc::new(lineage);
             }
+            let name = format!("{COMMAND} of {}", space.workflow.spec(next).name);
+            lineage.sources.extend(self.add_sources(command(space, next, name)));
             self.lineages.insert(id(space, next), Rc::new(lineage));
         }
         unreachable!("the walk ends with the task that it began with")
@@ -221,9 +231,9 @@ impl Recorder {
 }
 
 /// `None` if one of the files was temporary, and is gone.
-fn read_metrics(workflow: &mut Workflow, task: TaskIndex, paths: &[String]) -> Option<Metrics> {
+fn read_metrics(workflow: &mut Workflow, task: TaskIndex, files: &[MetricsFile]) -> Option<Metrics> {
     let mut metrics = Metrics::default();
-    for path in paths {
+    for MetricsFile { path, label, .. } in files {
         let file = workflow.files.find(path);
         if workflow.files.is_absent_temp(file) {
             return None;
@@ -231,17 +241,18 @@ fn read_metrics(workflow: &mut Workflow, task: TaskIndex, paths: &[String]) -> O
         let is_optional =
             workflow.outputs(task).iter().any(|it| it.is_optional && workflow.files.text(it.path) == path);
         if !is_optional || workflow.files.stat(file).is_some() {
-            metrics.add_file(path, &workflow.files.location(path));
+            metrics.add_file(path, label, &workflow.files.location(path));
         }
     }
     Some(metrics)
 }
 
 /// The mark of a success's row, and its files of metrics.
-fn mark_and_paths(run: &mut PipelineRun, task: TaskIndex, success: &Success) -> (u64, Vec<String>) {
+fn mark_and_files(run: &mut PipelineRun, task: TaskIndex, success: &Success) -> (u64, Vec<MetricsFile>) {
     let workflow = run.workflow_mut();
-    let paths = workflow.commands().metrics(task);
-    (key(&format!("{} {} {paths:?}", success.serial, workflow.name(task))), paths)
+    let files = workflow.commands().metrics(task);
+    let paths = Vec::from_iter(files.iter().map(|file| &file.path));
+    (key(&format!("{} {} {paths:?}", success.serial, workflow.name(task))), files)
 }
 
 fn short(hash: Digest) -> String {
@@ -254,12 +265,11 @@ fn sources(space: &mut Workspace, facts: &[Fact]) -> BTreeMap<String, String> {
     for fact in facts {
         match fact.content {
             Content::Variable(Some(hash)) => _ = sources.insert(format!("${}", fact.name), short(hash)),
-            Content::Bytes { hash, .. } | Content::Files(hash) => {
-                let file = space.workflow.files.find(&fact.name);
-                let is_made = space.writer(file).is_some() || space.workflow.files.holds_outputs(file);
-                if !is_made && !ledger::files::has_wildcard(&fact.name) {
-                    sources.insert(fact.name.to_string(), short(hash));
-                }
+            Content::Bytes { hash, .. } | Content::Files(hash) if is_source(space, &fact.name) => {
+                sources.insert(fact.name.to_string(), short(hash));
+            }
+            Content::Absent if is_source(space, &fact.name) => {
+                sources.insert(fact.name.to_string(), "absent".into());
             }
             _ => {}
         }
@@ -267,8 +277,14 @@ fn sources(space: &mut Workspace, facts: &[Fact]) -> BTreeMap<String, String> {
     sources
 }
 
+fn is_source(space: &mut Workspace, name: &str) -> bool {
+    let file = space.workflow.files.find(name);
+    let is_made = space.writer(file).is_some() || space.workflow.files.holds_outputs(file);
+    !is_made && !ledger::files::has_wildcard(name)
+}
+
 /// A task's command as the file has it, before any value is filled in.
-fn command(space: &Workspace, task: TaskIndex) -> BTreeMap<String, String> {
+fn command(space: &Workspace, task: TaskIndex, name: String) -> BTreeMap<String, String> {
     let spec = space.workflow.spec(task);
     let words = spec.run.iter().map(|(_, command)| match command {
         pipeline::Command::Shell(line) => std::slice::from_ref(line),
@@ -276,7 +292,7 @@ fn command(space: &Workspace, task: TaskIndex) -> BTreeMap<String, String> {
     });
     let text =
         serde_json::json!([Vec::from_iter(words), spec.env, spec.extras().prefix, spec.cwd]).to_string();
-    [(COMMAND.into(), short(blake3::hash(text.as_bytes()).into()))].into()
+    [(name, short(blake3::hash(text.as_bytes()).into()))].into()
 }
 
 /// The commit that the folder has checked out, if it is in a git work tree.

@@ -17,6 +17,9 @@ pub(crate) struct Stored {
     pub id: String,
     /// The hash of the success and the files of metrics, by which a run knows that it has been recorded.
     pub mark: u64,
+    /// The hash of what it says about its values and sources. These can change while its result stays the same.
+    #[serde(default)]
+    pub labels: u64,
     /// Those of the success.
     pub serial: u64,
     pub execution: u64,

@@ -49,6 +49,7 @@ use self::items::{Loader, Sets};
 pub use self::leftovers::Leftovers;
 use self::link::Linker;
 pub use self::link::Progress;
+pub use self::metrics::MetricsFile;
 use self::names::Names;
 pub use self::shelf::Shelved;
 pub use self::task::{Edge, Input, InputFiles, Output, Role, Task};

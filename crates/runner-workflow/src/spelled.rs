@@ -128,7 +128,7 @@ impl Speller<'_, '_> {
         };
         extras.temp = having(|output| output.is_temp);
         extras.keep = having(|output| output.is_kept);
-        extras.metrics = self.commands.metrics(self.task).iter().map(|path| literal(path)).collect();
+        extras.metrics = self.commands.metrics(self.task).iter().map(|file| literal(&file.path)).collect();
         extras.implied_outputs = 0;
         extras.optional.extend(having(|output| output.is_optional && !output.is_listed));
     }

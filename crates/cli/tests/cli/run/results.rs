@@ -80,6 +80,44 @@ fn a_row_has_the_parameters_and_scripts_of_the_tasks_before_it_and_only_what_dif
 }
 
 #[test]
+fn a_current_row_has_today_s_labels_though_nothing_ran() {
+    let tasks = r#"{ name = "data", when = { "params.on" = true }, outputs = ["data"], run = "seq 2 | sed -n 1,{params.most}p > data" },
+        { name = "t-{item.id}", each = { csv = "sheet.csv" }, inputs = ["data"], metrics = ["train/{item.id}.json", "val/{item.id}.json"],
+          run = "sh score.sh {item.id}" }"#;
+    let folder = Folder::with("params = { most = 5, on = true }", tasks);
+    folder.write("score.sh", r#"echo '{"loss": 1}' > train/$1.json; echo '{"loss": 2}' > val/$1.json"#);
+    for (group, most) in [("control", "5"), ("treated", "5"), ("treated", "6"), ("control", "5")] {
+        folder.write("sheet.csv", &format!("id,group\na,{group}\n"));
+        folder.run(&["--set", &format!("most={most}")]).exits(0);
+        let [row] = &rows(&folder, &[])[..] else { panic!("there is one result") };
+        assert_eq!(row["item"]["group"], group);
+        assert_eq!(row["params"], json!({"most": most, "on": "true"}));
+        assert_eq!(row["metrics"], json!({"loss": 1, "val.loss": 2}));
+        assert!(row["time"].is_f64());
+    }
+}
+
+#[test]
+fn rows_show_a_changed_command_before_them_and_a_file_that_has_come() {
+    let describe = |number: u32| {
+        format!(
+            "{{name='data', outputs=['data'], run='echo {number} > data'}},
+             {{name='t', inputs=['data'], metrics=['m.json'], run='sh score.sh > m.json'}}"
+        )
+    };
+    let folder = Folder::new(&describe(1));
+    folder.write("score.sh", r#"echo "{\"n\": $(cat data; cat digit 2> /dev/null)}" | tr -d '\n'"#);
+    folder.run(&[]).exits(0);
+    folder.describe_with("", &describe(2));
+    folder.write("digit", "0");
+    folder.run(&[]).exits(0);
+    let [old, new] = &rows(&folder, &[])[..] else { panic!("there are two results") };
+    assert_eq!(old["sources"]["digit"], "absent");
+    assert_ne!(new["sources"]["digit"], "absent");
+    assert_ne!(old["sources"]["command of data"], new["sources"]["command of data"]);
+}
+
+#[test]
 fn a_file_that_is_no_object_or_holds_nan_spoils_only_its_own_row() {
     let folder = Folder::new(
         r#"{ name = "{stem}", each = "in/*", metrics = ["out/{stem}"], run = "cp {item} {outputs}" }"#,
