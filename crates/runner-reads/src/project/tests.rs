@@ -84,3 +84,16 @@ fn only_modules_that_are_asked_for_could_matter() {
         paths(&folder, "helper/__init__.py json.py json/__init__.py pkg/local.py pkg/local/__init__.py")
     );
 }
+
+#[test]
+fn a_submodule_could_matter_if_python_has_searched_its_package() {
+    let folder = tree("pkg/__init__.py other/__init__.py");
+    fs::write(folder.path().join("main.py"), "from pkg import local\nfrom other import name").unwrap();
+    let accesses = Accesses {
+        read: paths(&folder, "main.py other/__init__.py pkg/__init__.py"),
+        searched: paths(&folder, ". pkg"),
+        ..Accesses::default()
+    };
+    let absent = Project::of(folder.path()).absent_modules(&accesses, u64::MAX);
+    assert_eq!(absent, paths(&folder, "pkg/local.py pkg/local/__init__.py"));
+}

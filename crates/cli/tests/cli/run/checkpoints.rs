@@ -5,23 +5,27 @@ use nix::sys::signal::Signal;
 use super::*;
 
 /// The first attempt copies `data` and `extra` to its checkpoint, and waits. A later one does not read them.
-fn training(others: &str) -> Folder {
+pub(super) fn training(others: &str) -> Folder {
     let folder =
         Folder::new(&format!("{others} {{name='t', outputs=['o'], keep=['kept'], run='sh train.sh'}}"));
-    let first = "cat data > kept; if [ -e extra ]; then cat extra >> kept; fi; echo > began; until [ -e go ]; do sleep 0.02; done";
+    let first = "cat data > kept; if [ -e extra ]; then cat extra >> kept; fi; echo ${SLURM_JOB_ID-} > began; until [ -e go ]; do sleep 0.02; done";
     folder.write("train.sh", &format!("if [ ! -e kept ]; then {first}; fi; cp kept o"));
     folder
 }
 
-/// Ends a run once its task has read its files, and lets the next attempt finish.
-fn interrupt(folder: &Folder, signal: Signal) {
-    let run = folder.start(&[]);
+pub(super) fn await_saved_reads(folder: &Folder) {
     folder.await_line("began");
     eventually("the saved trace", || {
         let saved = fs::read_dir(folder.path(".hetsched/logs/p.toml/t.reads")).unwrap().flatten();
         let whole = saved.filter(|file| file.path().extension().is_some_and(|ending| ending == "json"));
         whole.into_iter().any(|file| fs::read_to_string(file.path()).is_ok_and(|text| text.contains("/go\"")))
     });
+}
+
+/// Ends a run once its task has read its files, and lets the next attempt finish.
+fn interrupt(folder: &Folder, signal: Signal) {
+    let run = folder.start(&[]);
+    await_saved_reads(folder);
     run.signal(signal);
     run.wait();
     folder.await_watchdog();

@@ -16,7 +16,7 @@ pub const FIXED: [(&str, &str); 6] = [
     ("p.lib", ""),
     ("lib/main.sh", "cd lib; cat $(cat which)\n"),
     ("lib/all.sh", "cat extra/*.txt\n"),
-    ("lib/has.sh", "for x in a b c; do if [ -e extra/$x.txt ]; then echo $x.txt; fi; done\n"),
+    ("lib/has.sh", "for x in a b c; do if [ -e extra/$x.txt ]; then echo has$x; fi; done\n"),
     ("lib/show.sh", "cat s$1.txt\n"),
     ("lib/peek.sh", "cat s$1.txt || true\n"),
 ];
@@ -287,7 +287,7 @@ impl Model {
             Unlisted::Variable => format!("v{}\n", self.variable),
             Unlisted::Module => tree[&format!("lib/{}", tree["lib/which"])].clone(),
             Unlisted::Folder => joined("extra"),
-            Unlisted::Presence => files_in("extra").map(|(name, _)| format!("{name}\n")).collect(),
+            Unlisted::Presence => files_in("extra").map(|(name, _)| format!("has{}\n", &name[..1])).collect(),
             Unlisted::Output(other) | Unlisted::OptionalOutput(other) => {
                 tree[&format!("s{other}.txt")].clone()
             }

@@ -2,7 +2,7 @@
 
 use super::cluster::Cluster;
 use super::pipeline;
-use crate::run::{Folder, eventually};
+use crate::run::{Folder, checkpoints, eventually};
 
 /// The first attempt writes half its output and waits.
 const SLOW_AT_FIRST: &str = r#"{ name = "t", outputs = ["out"], run = """
@@ -45,6 +45,24 @@ fn a_job_that_loses_its_node_goes_again_as_it_was() {
     run.wait().exits(0).says("lost its node");
     assert!(cluster.calls("sbatch").iter().all(|line| line.contains("--time=70 ")));
     assert_eq!(folder.read("out"), "half\nwhole\n");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn what_a_killed_job_has_read_stays_an_input_of_the_one_that_resumes() {
+    let (cluster, folder) = (Cluster::start(), checkpoints::training(""));
+    folder.write("data", "1");
+    let run = cluster.run(&folder, &[]);
+    checkpoints::await_saved_reads(&folder);
+    cluster.ask(&format!("scancel --full --signal=KILL {}", folder.read("began").trim()));
+    run.wait().exits(1);
+    folder.write("kept", "1+");
+    folder.write("go", "");
+    cluster.run(&folder, &[]).wait().exits(0);
+    assert_eq!(folder.read("o"), "1+");
+    folder.write("data", "2");
+    folder.run(&["--why"]).exits(0).says("`data` changed");
+    assert_eq!(folder.read("o"), "2");
 }
 
 #[test]
