@@ -10,8 +10,9 @@ use workflow::Member;
 
 use super::content::{self, Hashes};
 use super::lists::{Lists, is_written_later, written_by};
+use super::obsolete::{is_outdated_index, is_untouched_leftover};
 use super::traced::{Listed, counts_in_listing, entries};
-use super::{Group, Look, Part, recipe};
+use super::{Group, Look, Part, location, recipe};
 use crate::Reason;
 use crate::workspace::Workspace;
 
@@ -348,6 +349,9 @@ fn change(
     hashes: Hashes,
 ) -> Option<Reason> {
     let name = || fact.name.to_string();
+    if matches!(fact.content, Content::Variable(_)) {
+        return (*fact != location::fact(space)).then(|| Reason::VariableChanged(name()));
+    }
     let spelt = space.workflow.files.file(path);
     let is_leftover = space.workflow.disk().leftovers().is_leftover(spelt);
     let files = &mut space.workflow.files;
@@ -355,9 +359,13 @@ fn change(
         let is_there = files.stat_or_temp(spelt).is_some() || files.holds_outputs(spelt);
         return (!is_there || is_leftover).then(|| Reason::FileGone(name()));
     }
-    if is_leftover && is_listed && fact.content != Content::Absent {
+    if is_leftover && fact.content != Content::Absent && (is_listed || is_untouched_leftover(space, spelt)) {
         return Some(Reason::FileGone(name()));
     }
+    if fact.content != Content::Absent && is_outdated_index(space, spelt) {
+        return Some(Reason::FileChanged(name()));
+    }
+    let files = &mut space.workflow.files;
     let file = files.follow(path, &mut Vec::new());
     match (fact.content, files.stat_or_temp(file)) {
         (Content::Absent, None) | (Content::Listed, Some(_)) => None,

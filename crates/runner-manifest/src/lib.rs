@@ -7,7 +7,9 @@ mod hashes;
 mod inputs;
 mod listing;
 mod lists;
+mod location;
 mod named;
+mod obsolete;
 mod reason;
 mod recipe;
 mod traced;
@@ -30,7 +32,9 @@ pub use self::lists::{
     Lists, folders_listed, has_sources, leaves_needed_file, newly_needed_files, outputs_read, side_files,
     written_by,
 };
+pub use self::location::points_into_project;
 pub use self::named::Named;
+pub use self::obsolete::{is_obsolete, obsolete_files};
 pub use self::reason::Reason;
 pub use self::recipe::values;
 pub use self::traced::{Traced, listed_leftovers};

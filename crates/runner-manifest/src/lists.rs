@@ -7,7 +7,7 @@ use std::time::Instant;
 use ledger::files::{Digest, FileId, Freshness, Moment, PathId};
 use ledger::state::StoredState;
 use ledger::state::manifest::{Content, Fact, List, Manifest};
-use ledger::state::record::Record;
+use ledger::state::record::{Record, Success};
 use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
 
@@ -40,6 +40,10 @@ pub struct Lists {
     whole: FxHashMap<Digest, Freshness>,
     /// Each one's large files whose hashes may not be known, with their sizes.
     pub(crate) large: FxHashMap<Digest, Vec<(FileId, u64)>>,
+    /// Each one's files that may be obsolete.
+    pub(crate) suspects: FxHashMap<Digest, Arc<[PathId]>>,
+    /// The success that left each side file, once that has been asked.
+    pub(crate) makers: Option<FxHashMap<FileId, Arc<Success>>>,
     /// What any task has written besides its outputs.
     side_files: FxHashSet<FileId>,
     /// Whether those of earlier runs have been added.
@@ -85,6 +89,7 @@ impl Lists {
     /// Notes that there are more tasks, whose outputs the lists may hold.
     pub fn tasks_added(&mut self) {
         self.outputs.clear();
+        self.suspects.clear();
         self.forget_findings();
     }
 

@@ -10,6 +10,7 @@ use workflow::Member;
 
 use super::content::{self, Hashes};
 use super::lists::side_files;
+use super::location;
 use crate::workspace::Workspace;
 
 /// What a task was seen to read, but for what it states, names or writes.
@@ -25,6 +26,8 @@ pub struct Traced {
     pub doubtful: Vec<PathId>,
     /// Each folder that it listed, and the paths in it that matter.
     folders: Vec<(PathId, Vec<PathId>)>,
+    /// Whether its outputs depend on where the project lies.
+    pub has_location: bool,
     /// Whether all its processes were traced.
     pub is_complete: bool,
 }
@@ -42,6 +45,7 @@ impl Traced {
                 let file = files.follow(path, &mut Vec::new());
                 match (content, files.stat_or_temp(file)) {
                     (Content::Listed, _) => traced.add_folder(space, task, path, |_, _| true),
+                    (Content::Variable(_), _) => traced.has_location = true,
                     (Content::Name, _) if listed.hold(name) => {}
                     (Content::Name, Some(_)) => traced.present.push(path),
                     (_, Some(stat)) => traced.files.push(Member { path, file: Some(file), stat }),
@@ -118,6 +122,9 @@ impl Traced {
             for &path in names.iter().filter(|path| !read.contains(path)) {
                 add(path, Content::Name);
             }
+        }
+        if self.has_location {
+            facts.push(location::fact(space));
         }
         let mut by_top = BTreeMap::<String, Vec<Fact>>::new();
         for fact in facts {

@@ -30,7 +30,7 @@ pub use self::receipt::TakenUp;
 pub(crate) use self::receipt::{receipt, take_up};
 pub(crate) use self::trace::Trace;
 use manifest::Workspace;
-use manifest::{Hashes, Look, Traced, listed_leftovers, written_by};
+use manifest::{Hashes, Look, Traced, listed_leftovers, obsolete_files, written_by};
 use outputs::{Clearing, Disposal, Transaction, evict, prepare};
 
 /// An attempt whose way is clear.
@@ -71,7 +71,7 @@ pub enum Finding {
     Nothing,
     /// It did not leave this output.
     OutputMissing(String),
-    /// It read another task's output before that was there, or a stale Python module. It counts as not run.
+    /// It read another task's output before that was there, or an obsolete file or Python module. It counts as not run.
     Raced,
 }
 
@@ -244,6 +244,7 @@ pub(crate) fn leftovers(space: &mut Workspace, task: TaskIndex, look: &Look) -> 
     let mut leftovers = look.inputs.leftovers();
     if let Some(success) = space.success(task) {
         leftovers.extend(listed_leftovers(space, task, &success.manifest));
+        leftovers.extend(obsolete_files(space, task, &success.manifest));
     }
     leftovers
 }

@@ -121,7 +121,14 @@ impl Trace {
                 space.workflow.disk().writers_of(path, &mut outputs);
             }
         }
-        for &folder in &self.listed {
+        let files = &mut space.workflow.files;
+        let mut folders = self.listed.clone();
+        // A folder that it did not find may be one for outputs that are yet to come.
+        for &path in &self.missed {
+            let file = files.file(path);
+            folders.extend(files.holds_outputs(file).then_some(path));
+        }
+        for folder in folders {
             if !space.ignores_path(task, space.workflow.files.text(folder)) {
                 outputs.extend(Traced::outputs_in(space, task, folder));
             }

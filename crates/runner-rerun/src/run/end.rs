@@ -1,5 +1,6 @@
 //! The end of an attempt, and of the run.
 
+use ledger::files::Moment;
 use ledger::state::manifest::Manifest;
 use ledger::state::record::Last;
 use taskgraph::TaskIndex;
@@ -10,8 +11,8 @@ use super::results::{Hashing, outputs_signature, release_held};
 use crate::attempts::{Attempt, End, Finding, Setback, Trace, missing_output, review};
 use crate::states::State;
 use crate::temps::makers_needed;
-use manifest::{Hashes, Inputs, Part};
-use outputs::{Evidence, commit, mark_leftovers, note_files_beside, roll_back};
+use manifest::{Hashes, Inputs, Part, is_obsolete, points_into_project};
+use outputs::{Evidence, commit, evict, mark_leftovers, note_files_beside, roll_back};
 
 /// After a longer attempt, looking at all that it read costs next to nothing.
 const QUICK_SECONDS: f64 = 10.0;
@@ -27,6 +28,7 @@ pub(super) fn examine(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, has_
     let is_stale =
         end.accesses.is_some_and(|it| run.space.project.discard_stale_modules(it, attempt.began, delete));
     let trace = Trace::new(&mut run.space, end.accesses, attempt.began);
+    let has_read_obsolete = evict_obsolete(run, task, &trace, began);
     let outputs = trace.outputs(&mut run.space, task);
     let known_temps = run.space.workflow.temp_inputs.get(&task).map(Vec::len);
     let mut writers = learn_edges(run, task, &outputs);
@@ -44,7 +46,8 @@ pub(super) fn examine(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, has_
     };
     let is_early = writers.iter().any(|&writer| !run.states.of(writer).is_done());
     // A result that was made before the writer began stands if the writer leaves the same bytes.
-    let has_raced = is_stale
+    let has_raced = has_read_obsolete
+        || is_stale
         || lacked_temp
         || writers.iter().any(has_written_since)
         || (is_early && (!has_ended_well || missing.is_some()));
@@ -53,6 +56,24 @@ pub(super) fn examine(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, has_
         attempt.is_early = is_early;
     }
     if has_raced { Finding::Raced } else { missing.map_or(Finding::Nothing, Finding::OutputMissing) }
+}
+
+/// Sets aside the obsolete files that an attempt has found, and tells whether there were any. Another attempt's end
+/// may have done so since this one `began`.
+fn evict_obsolete(run: &mut PipelineRun, task: TaskIndex, trace: &Trace, began: Moment) -> bool {
+    let mut has_found_one = false;
+    for &path in trace.read.iter().chain(&trace.present) {
+        let file = run.space.workflow.files.file(path);
+        let is_named = || run.running[&task].look.named.files.iter().any(|member| member.path == path);
+        if is_obsolete(&mut run.space, task, path)
+            && !is_named()
+            && evict(&mut run.space.workflow, &mut run.disposal, task, vec![file]).is_ok()
+        {
+            run.evicted.insert(file, run.space.workflow.files.tick());
+        }
+        has_found_one |= run.evicted.get(&file).is_some_and(|&at| at > began);
+    }
+    has_found_one
 }
 
 fn take_attempt(run: &mut PipelineRun, task: TaskIndex, end: End<'_>) -> Attempt {
@@ -86,6 +107,7 @@ pub(super) fn succeed(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, seco
         restored: None,
     };
     let mut written = commit(space, &mut run.disposal, task, serial, attempt.transaction, evidence);
+    aftermath.traced.has_location = points_into_project(space, task, &written.links);
     aftermath.disturbed_by = aftermath.disturbed_by.or(written.edited_since);
     space.workflow[task].ready_since = space.workflow.files.tick();
 

@@ -10,6 +10,7 @@ mod waits;
 
 use std::path::Path;
 
+use ledger::files::{FileId, Moment};
 use ledger::state::record::{Entry, Last, Record};
 use ledger::state::{Access, StateLoader, StoredState};
 use pipeline::{Overrides, Pipeline};
@@ -60,6 +61,8 @@ pub struct PipelineRun {
     waits: Waits,
     /// Tasks whose last attempt in this run did not succeed.
     tried: FxHashSet<TaskIndex>,
+    /// The obsolete files that have been set aside after a command had found them, and when.
+    evicted: FxHashMap<FileId, Moment>,
     /// The positions of the entries of which the user has heard that a result is not cached.
     uncached: FxHashSet<usize>,
     /// Ready tasks that wait for a successor to stop reading their outputs.
@@ -117,6 +120,7 @@ impl PipelineRun {
             hashing: Vec::new(),
             waits: Waits::default(),
             tried: FxHashSet::default(),
+            evicted: FxHashMap::default(),
             uncached: FxHashSet::default(),
             held: Vec::new(),
             restored: Vec::new(),

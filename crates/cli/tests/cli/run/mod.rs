@@ -14,6 +14,7 @@ mod growing;
 mod histories;
 mod keeping;
 mod learning;
+mod obsolete;
 mod placing;
 mod reading;
 mod results;

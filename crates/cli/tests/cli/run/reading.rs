@@ -5,14 +5,14 @@ use super::*;
 impl Folder {
     /// The tasks that a run starts, which must give this reason. The next run must find all up to date.
     #[track_caller]
-    fn reruns(&self, reason: &str) -> String {
+    pub(super) fn reruns(&self, reason: &str) -> String {
         let ran = self.run(&["--why"]).exits(0).says(reason).with("succeeded");
         self.is_settled();
         ran
     }
 
     #[track_caller]
-    fn is_settled(&self) {
+    pub(super) fn is_settled(&self) {
         let ran = self.run(&["--why"]).exits(0);
         assert!(ran.tasks().iter().all(|task| task["status"] == "up_to_date"), "{}", ran.stderr);
     }
@@ -99,20 +99,6 @@ fn a_file_that_the_command_consumes_counts_when_it_comes_again() {
             folder.reruns(reason);
         }
     }
-}
-
-#[test]
-fn a_leftover_that_is_tested_for_counts_like_any_other_file() {
-    let reader = "{name='t', cache=false, outputs=['o'], run='sh main.sh > o'}";
-    let folder = Folder::new(&format!("{{name='w', outputs=['made'], run='touch made'}}, {reader}"));
-    folder.write("main.sh", "test -e made && echo with || echo without");
-    folder.reruns("it has not run before");
-    folder.describe_with("", reader);
-    folder.run(&[]).exits(0);
-    folder.is_settled();
-    folder.remove("made");
-    folder.reruns("`made` is gone");
-    assert_eq!(folder.read("o"), "without\n");
 }
 
 #[test]
