@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ledger::files::{Digest, FileId, Files, Moment, PathId, Stat};
+use ledger::files::{Digest, Files, Moment, PathId};
 use ledger::state::manifest::{Content, Fact, Manifest};
 use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
@@ -27,22 +27,16 @@ const SECRET_NAMES: [&str; 7] = ["token", "secret", "passw", "credential", "apik
 pub enum Leniency {
     /// All of them.
     None,
-    /// All but a file that was not stated coming or going, if none of its bytes can have mattered. An attempt that
-    /// was stopped may have been waiting for it.
+    /// All but a flag coming or going: a file that is not stated, and that was empty or only tested for. An attempt that
+    /// did not finish may have waited for it.
     Flags,
-    /// All but any such file coming or going. It may be what a failed attempt lacked.
-    Presence,
 }
 
-impl Leniency {
-    /// Whether a file that was not stated may come or go.
-    fn allows(self, is_flag: bool) -> bool {
-        self == Self::Presence || (self == Self::Flags && is_flag)
+fn is_empty(files: &Files, member: Member) -> bool {
+    if !member.stat.is_folder() {
+        return member.stat.size == 0;
     }
-}
-
-fn is_flag(stat: Stat) -> bool {
-    stat.is_folder() || stat.size == 0
+    files.location(files.text(member.path)).read_dir().is_ok_and(|mut entries| entries.next().is_none())
 }
 
 fn was_flag(recorded: Content) -> bool {
@@ -54,8 +48,8 @@ fn was_flag(recorded: Content) -> bool {
 pub(crate) struct Findings {
     /// When that was so; `None` if it holds for the run.
     at: Option<Moment>,
-    /// Each with what was recorded.
-    changes: Vec<(PathId, Content, Reason)>,
+    /// Each with whether the file was a flag.
+    changes: Vec<(PathId, bool, Reason)>,
     /// What is in its folders and not in the list.
     new: Vec<PathId>,
 }
@@ -199,14 +193,17 @@ fn members_difference(
                 return Some(Reason::FileChanged(name.into()));
             }
             Some(content) => pairs.push((member, content)),
-            None if leniency.allows(is_flag(member.stat)) => {}
+            None if leniency == Leniency::Flags && is_empty(&space.workflow.files, member) => {}
             None => return Some(Reason::FileAdded(name.into())),
         }
     }
     if let Some(folder) = folders.iter().find(|folder| unmet.remove(&***folder).is_none()) {
         return Some(Reason::FileAdded(folder.to_string()));
     }
-    unmet.retain(|name, content| !leniency.allows(was_flag(*content)) && !space.ignores_path(task, name));
+    if leniency == Leniency::Flags {
+        unmet.retain(|_, content| !was_flag(*content));
+    }
+    unmet.retain(|name, _| !space.ignores_path(task, name));
     if let Some(name) = unmet.into_keys().min() {
         return Some(Reason::FileGone(name.into()));
     }
@@ -238,13 +235,13 @@ pub fn reads_difference(
     }
     for digest in &recorded.reads.traced {
         let Some(findings) = findings(space, digest, hashes) else { return Some(Reason::InputsChanged) };
-        for (path, recorded, reason) in &findings.changes {
+        for (path, was_flag, reason) in &findings.changes {
             let file = space.workflow.files.follow(*path, &mut Vec::new());
             let is_excused = match reason {
                 Reason::FileAdded(_) => {
-                    may_come(space, file, leniency) || is_written_later(space, task, file)
+                    may_come(space, *path, leniency) || is_written_later(space, task, file)
                 }
-                Reason::FileGone(_) => leniency.allows(was_flag(*recorded)),
+                Reason::FileGone(_) => leniency == Leniency::Flags && *was_flag,
                 _ => false,
             };
             if !is_excused && space.counts_as_read(task, *path, file) {
@@ -252,8 +249,7 @@ pub fn reads_difference(
             }
         }
         for &path in &findings.new {
-            let file = space.workflow.files.file(path);
-            if counts_in_listing(space, task, path) && !may_come(space, file, leniency) {
+            if counts_in_listing(space, task, path) && !may_come(space, path, leniency) {
                 return Some(Reason::FileAdded(space.workflow.files.text(path).into()));
             }
         }
@@ -261,8 +257,13 @@ pub fn reads_difference(
     None
 }
 
-fn may_come(space: &mut Workspace, file: FileId, leniency: Leniency) -> bool {
-    leniency.allows(space.workflow.files.stat_or_temp(file).is_none_or(is_flag))
+fn may_come(space: &mut Workspace, path: PathId, leniency: Leniency) -> bool {
+    if leniency == Leniency::None {
+        return false;
+    }
+    let files = &mut space.workflow.files;
+    let file = files.follow(path, &mut Vec::new());
+    files.stat_or_temp(file).is_none_or(|stat| is_empty(files, Member { path, file: Some(file), stat }))
 }
 
 fn named_difference(
@@ -319,7 +320,8 @@ fn findings(space: &mut Workspace, digest: &Digest, hashes: Hashes) -> Option<Ar
         let is_listed = listed.hold(&fact.name);
         if fact.content != Content::Name || !is_listed || !is_idle_log(&fact.name) {
             findings.changes.extend(
-                change(space, fact, path, is_listed, hashes).map(|reason| (path, fact.content, reason)),
+                change(space, fact, path, is_listed, hashes)
+                    .map(|reason| (path, !is_listed && was_flag(fact.content), reason)),
             );
         }
     }

@@ -37,7 +37,7 @@ pub use self::named::Named;
 pub use self::obsolete::{is_obsolete, obsolete_files};
 pub use self::reason::Reason;
 pub use self::recipe::values;
-pub use self::traced::{Traced, listed_leftovers};
+pub use self::traced::{Listed, Traced, listed_leftovers};
 pub use self::workspace::Workspace;
 
 /// All of a task's manifest that can be known before it runs, as the disk is at one time. No file has been read.

@@ -140,9 +140,11 @@ impl Traced {
 }
 
 /// The folders that a list of reads has as listed. A name outside them is that of a file which was only tested for.
-pub(crate) struct Listed<'a>(FxHashSet<&'a str>);
+#[derive(Debug)]
+pub struct Listed<'a>(FxHashSet<&'a str>);
 
 impl<'a> Listed<'a> {
+    /// Those of these facts.
     pub fn among(facts: &'a [Fact]) -> Self {
         Self(facts.iter().filter(|fact| fact.content == Content::Listed).map(|fact| &*fact.name).collect())
     }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use ledger::files::Digest;
 use ledger::state::manifest::{Content, Fact};
 use ledger::state::record::{Success, key};
-use manifest::Workspace;
+use manifest::{Listed, Workspace};
 use rerun::PipelineRun;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
@@ -262,11 +262,15 @@ fn short(hash: Digest) -> String {
 /// The facts that are the user's doing: files and folders that no task makes, and variables.
 fn sources(space: &mut Workspace, facts: &[Fact]) -> BTreeMap<String, String> {
     let mut sources = BTreeMap::new();
+    let listed = Listed::among(facts);
     for fact in facts {
         match fact.content {
             Content::Variable(Some(hash)) => _ = sources.insert(format!("${}", fact.name), short(hash)),
             Content::Bytes { hash, .. } | Content::Files(hash) if is_source(space, &fact.name) => {
                 sources.insert(fact.name.to_string(), short(hash));
+            }
+            Content::Name if !listed.hold(&fact.name) && is_source(space, &fact.name) => {
+                sources.insert(fact.name.to_string(), "present".into());
             }
             Content::Absent if is_source(space, &fact.name) => {
                 sources.insert(fact.name.to_string(), "absent".into());

@@ -17,6 +17,7 @@ use taskgraph::TaskIndex;
 use workflow::Member;
 
 use super::Trace;
+use super::doubts::Doubts;
 
 /// Has the version of the format.
 const ENDING: &str = ".v1.json";
@@ -58,20 +59,37 @@ pub(crate) fn kept_manifest(space: &mut Workspace, task: TaskIndex) -> Option<Ar
 /// Nothing is known of the files' bytes back then, so any that has been touched since is doubtful.
 fn reads_of(space: &mut Workspace, task: TaskIndex, accesses: &Accesses, began: u64) -> Traced {
     let trace = Trace::new(space, Some(accesses), began);
+    let mut doubts = Doubts::new(space, task, &trace, began);
     let mut traced = Traced::default();
+    traced.missed.clone_from(&trace.missed);
+    // In a copy of the project, the trace tells of the original's files.
+    let root = &space.project.roots()[0];
+    let is_copy = accesses.read.iter().any(|path| !path.starts_with(root));
     for &path in &trace.read {
         let files = &mut space.workflow.files;
         let file = files.follow(path, &mut Vec::new());
-        if trace.written.contains(&file) || trace.has_removed(files, file) {
+        if trace.written.contains(&file) {
             continue;
         }
-        match files.stat_or_temp(file) {
-            Some(stat) if stat.kind != Kind::File => {}
-            Some(stat) if stat.changed < began || trace.retouched.contains(&file) => {
-                traced.files.push(Member { path, file: Some(file), stat });
+        if trace.has_removed(files, file) {
+            traced.missed.push(path);
+            continue;
+        }
+        let found = files.stat_or_temp(file).map(|stat| Member { path, file: Some(file), stat });
+        if found.is_some_and(|member| member.stat.kind != Kind::File) {
+            continue;
+        }
+        match found.filter(|member| member.stat.changed < began || trace.retouched.contains(&file)) {
+            Some(member) if !is_copy && !doubts.of_read(space, path, file, found) => {
+                traced.files.push(member)
             }
             _ => traced.doubtful.push(path),
         }
+    }
+    for &path in &trace.present {
+        let file = space.workflow.files.file(path);
+        let is_consumed = trace.has_removed(&space.workflow.files, file);
+        if is_consumed { traced.missed.push(path) } else { traced.present.push(path) }
     }
     for &folder in &trace.listed {
         traced.add_folder(space, task, folder, |files, name| {
@@ -79,8 +97,6 @@ fn reads_of(space: &mut Workspace, task: TaskIndex, accesses: &Accesses, began: 
             trace.written.contains(&file) || files.stat_or_temp(file).is_some_and(|stat| stat.changed < began)
         });
     }
-    traced.missed = trace.missed;
-    traced.present = trace.present;
     traced
 }
 
@@ -103,14 +119,18 @@ pub(crate) fn is_resuming(space: &mut Workspace, task: TaskIndex, look: &Look) -
             return false;
         }
     }
-    let leniency = match entry.map(|entry| entry.last) {
-        Some(Last::Failed) => Leniency::Presence,
-        Some(Last::Started | Last::Cancelled) => Leniency::Flags,
-        _ => Leniency::None,
-    };
-    match kept_manifest(space, task) {
-        Some(manifest) => difference(space, task, look, &manifest, leniency).is_none(),
+    let Some(manifest) = kept_manifest(space, task) else {
         // They are the user's, or an earlier release knew them by the command alone.
-        None => entry.is_none_or(|entry| [0, space.workflow.fingerprint(task)].contains(&entry.command)),
+        return entry.is_none_or(|entry| [0, space.workflow.fingerprint(task)].contains(&entry.command));
+    };
+    let is_unfinished =
+        entry.is_some_and(|it| matches!(it.last, Last::Started | Last::Failed | Last::Cancelled));
+    let leniency = if is_unfinished { Leniency::Flags } else { Leniency::None };
+    let Some(reason) = difference(space, task, look, &manifest, leniency) else { return true };
+    // It is due for being unfinished, so nothing else would name the cause.
+    if is_unfinished && *manifest != Manifest::default() {
+        let text = format!("`{}` does not resume: {reason}", space.workflow.name(task));
+        space.workflow.warnings.add("tasks that do not resume", text);
     }
+    false
 }

@@ -48,6 +48,45 @@ fn a_checkpoint_is_resumed_only_if_what_went_into_it_is_the_same() {
 }
 
 #[test]
+fn nor_after_a_failure_and_the_user_hears_why() {
+    let folder = Folder::new("{name='t', outputs=['o'], keep=['kept'], run='sh train.sh'}");
+    folder.write("train.sh", "cat rate >> kept || echo default >> kept; test -e go && cp kept o");
+    folder.run(&[]).exits(1);
+    folder.write("rate", "2");
+    folder.write("go", "");
+    folder.run(&[]).exits(0).says("`t` does not resume: `rate` is new");
+    assert_eq!(folder.read("o"), "2");
+}
+
+#[test]
+fn nor_after_a_kill_if_its_data_was_swapped_or_was_open_for_writing() {
+    for (read, change) in [
+        ("cat 0<> v1/x", "printf 2 > v1/x"),
+        ("cat link/x", "ln -sfn v2 link"),
+        ("cat v1/x", "mv v1 old; mv v2 v1"),
+    ] {
+        let folder = Folder::new("{name='t', outputs=['o'], keep=['kept'], run='sh train.sh'}");
+        let first = format!("{read} > kept; echo > began; until [ -e go ]; do sleep 0.02; done");
+        folder.write("train.sh", &format!("if [ ! -e kept ]; then {first}; fi; cp kept o"));
+        let shell = |line: &str| {
+            assert!(
+                Command::new("sh")
+                    .args(["-ec", line])
+                    .current_dir(folder.path(""))
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+        };
+        shell("mkdir v1 v2; printf 1 > v1/x; printf 2 > v2/x; ln -s v1 link; sleep 0.05");
+        interrupt(&folder, Signal::SIGKILL);
+        shell(change);
+        folder.run(&[]).exits(0);
+        assert_eq!(folder.read("o"), "2", "{change}");
+    }
+}
+
+#[test]
 fn what_only_an_interrupted_attempt_has_read_stays_an_input() {
     for signal in [Signal::SIGKILL, Signal::SIGTERM] {
         for writer in ["", "{name='w', inputs=['source'], outputs=['data'], run='cp source data'},"] {
