@@ -9,7 +9,7 @@ use taskgraph::TaskIndex;
 use workflow::Member;
 
 use super::content::{self, Hashes};
-use super::lists::{Lists, is_written_later, written_by};
+use super::lists::{Lists, is_written_later, side_files, written_by};
 use super::obsolete::{is_outdated_index, is_untouched_leftover};
 use super::traced::{Listed, counts_in_listing, entries};
 use super::{Group, Look, Part, location, recipe};
@@ -261,8 +261,12 @@ fn may_come(space: &mut Workspace, path: PathId, leniency: Leniency) -> bool {
     if leniency == Leniency::None {
         return false;
     }
+    let file = space.workflow.files.follow(path, &mut Vec::new());
+    // What the trials of a sweep leave beside each other must not cost them their checkpoints.
+    if side_files(space).contains(&file) {
+        return true;
+    }
     let files = &mut space.workflow.files;
-    let file = files.follow(path, &mut Vec::new());
     files.stat_or_temp(file).is_none_or(|stat| is_empty(files, Member { path, file: Some(file), stat }))
 }
 

@@ -141,8 +141,10 @@ pub fn written_by(space: &mut Workspace, manifest: &Manifest) -> FxHashSet<FileI
 /// The files that any task has written besides its outputs.
 pub fn side_files(space: &mut Workspace) -> &FxHashSet<FileId> {
     if !std::mem::replace(&mut space.lists.has_all_side_files, true) {
-        let successes = space.stored.history.successes();
-        let lists = FxHashSet::from_iter(successes.filter_map(|success| success.manifest.reads.written));
+        let history = &space.stored.history;
+        let successes = history.successes().map(|success| &success.manifest);
+        let manifests = successes.chain(history.all_kept_for().map(|manifest| &**manifest));
+        let lists = FxHashSet::from_iter(manifests.filter_map(|manifest| manifest.reads.written));
         for digest in lists {
             let files = files_of(space, &digest);
             space.lists.side_files.extend(files);

@@ -195,6 +195,11 @@ impl History {
         self.kept_for.get(&task)
     }
 
+    /// Those of all tasks.
+    pub fn all_kept_for(&self) -> impl Iterator<Item = &Arc<Manifest>> {
+        self.kept_for.values()
+    }
+
     /// A list that a manifest refers to.
     pub fn list(&self, digest: &Digest) -> Option<&List> {
         self.lists.get(digest)

@@ -60,6 +60,9 @@ pub(crate) fn kept_manifest(space: &mut Workspace, task: TaskIndex) -> Option<Ar
 fn reads_of(space: &mut Workspace, task: TaskIndex, accesses: &Accesses, began: u64) -> Traced {
     let trace = Trace::new(space, Some(accesses), began);
     let mut doubts = Doubts::new(space, task, &trace, began);
+    let besides_outputs =
+        trace.written.iter().copied().filter(|&file| space.writer(file).is_none()).collect();
+    space.lists.note_written(&besides_outputs);
     let mut traced = Traced::default();
     traced.missed.clone_from(&trace.missed);
     // In a copy of the project, the trace tells of the original's files.
@@ -92,10 +95,7 @@ fn reads_of(space: &mut Workspace, task: TaskIndex, accesses: &Accesses, began: 
         if is_consumed { traced.missed.push(path) } else { traced.present.push(path) }
     }
     for &folder in &trace.listed {
-        traced.add_folder(space, task, folder, |files, name| {
-            let file = files.file(name);
-            trace.written.contains(&file) || files.stat_or_temp(file).is_some_and(|stat| stat.changed < began)
-        });
+        traced.add_folder(space, task, folder, |files, name| !doubts.is_late(files, name));
     }
     traced
 }

@@ -13,10 +13,11 @@ pub(super) fn training(others: &str) -> Folder {
     folder
 }
 
-pub(super) fn await_saved_reads(folder: &Folder) {
-    folder.await_line("began");
+/// Returns once the task's saved trace shows that it has looked for `go`.
+pub(super) fn await_wait_of(folder: &Folder, task: &str) {
+    let traces = folder.path(&format!(".hetsched/logs/p.toml/{task}.reads"));
     eventually("the saved trace", || {
-        let saved = fs::read_dir(folder.path(".hetsched/logs/p.toml/t.reads")).unwrap().flatten();
+        let saved = fs::read_dir(&traces).into_iter().flatten().flatten();
         let whole = saved.filter(|file| file.path().extension().is_some_and(|ending| ending == "json"));
         whole.into_iter().any(|file| fs::read_to_string(file.path()).is_ok_and(|text| text.contains("/go\"")))
     });
@@ -25,7 +26,7 @@ pub(super) fn await_saved_reads(folder: &Folder) {
 /// Ends a run once its task has read its files, and lets the next attempt finish.
 fn interrupt(folder: &Folder, signal: Signal) {
     let run = folder.start(&[]);
-    await_saved_reads(folder);
+    await_wait_of(folder, "t");
     run.signal(signal);
     run.wait();
     folder.await_watchdog();
@@ -48,7 +49,27 @@ fn a_checkpoint_is_resumed_only_if_what_went_into_it_is_the_same() {
 }
 
 #[test]
-fn nor_after_a_failure_and_the_user_hears_why() {
+fn trials_that_list_and_fill_one_folder_of_logs_keep_their_checkpoints() {
+    let trials = "{name='t-{item}', each=['a', 'b'], cores=0, resources={any=1}, outputs=['o-{item}'], keep=['k/{item}'], run='sh train.sh {item}'}";
+    for signal in [Signal::SIGKILL, Signal::SIGTERM] {
+        let folder = Folder::with("resources = { any = 2 }", trials);
+        let first =
+            "ls logs > k/$1; mkdir logs/$1; echo 1 > logs/$1/loss; until [ -e go ]; do sleep 0.02; done";
+        folder.write("train.sh", &format!("if [ ! -e k/$1 ]; then {first}; fi; touch o-$1"));
+        folder.write("logs/old", "1");
+        let run = folder.start(&[]);
+        ["t-a", "t-b"].into_iter().for_each(|task| await_wait_of(&folder, task));
+        run.signal(signal);
+        run.wait();
+        folder.await_watchdog();
+        folder.write("go", "");
+        let ran = folder.run(&[]).exits(0);
+        assert!(!ran.stderr.contains("resume"), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_file_that_comes_after_a_failure_costs_the_checkpoint_and_is_named() {
     let folder = Folder::new("{name='t', outputs=['o'], keep=['kept'], run='sh train.sh'}");
     folder.write("train.sh", "cat rate >> kept || echo default >> kept; test -e go && cp kept o");
     folder.run(&[]).exits(1);
@@ -59,14 +80,14 @@ fn nor_after_a_failure_and_the_user_hears_why() {
 }
 
 #[test]
-fn nor_after_a_kill_if_its_data_was_swapped_or_was_open_for_writing() {
+fn after_a_kill_data_counts_that_was_swapped_or_was_open_for_writing() {
     for (read, change) in [
         ("cat 0<> v1/x", "printf 2 > v1/x"),
         ("cat link/x", "ln -sfn v2 link"),
         ("cat v1/x", "mv v1 old; mv v2 v1"),
     ] {
         let folder = Folder::new("{name='t', outputs=['o'], keep=['kept'], run='sh train.sh'}");
-        let first = format!("{read} > kept; echo > began; until [ -e go ]; do sleep 0.02; done");
+        let first = format!("{read} > kept; until [ -e go ]; do sleep 0.02; done");
         folder.write("train.sh", &format!("if [ ! -e kept ]; then {first}; fi; cp kept o"));
         let shell = |line: &str| {
             assert!(

@@ -53,7 +53,7 @@ fn what_a_killed_job_has_read_stays_an_input_of_the_one_that_resumes() {
     let (cluster, folder) = (Cluster::start(), checkpoints::training(""));
     folder.write("data", "1");
     let run = cluster.run(&folder, &[]);
-    checkpoints::await_saved_reads(&folder);
+    checkpoints::await_wait_of(&folder, "t");
     cluster.ask(&format!("scancel --full --signal=KILL {}", folder.read("began").trim()));
     run.wait().exits(1);
     folder.write("kept", "1+");
