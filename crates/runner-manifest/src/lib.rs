@@ -34,7 +34,7 @@ pub use self::lists::{
 };
 pub use self::location::points_into_project;
 pub use self::named::Named;
-pub use self::obsolete::{is_obsolete, obsolete_files};
+pub use self::obsolete::{is_obsolete, may_have_obsolete_files, obsolete_files};
 pub use self::reason::Reason;
 pub use self::recipe::values;
 pub use self::traced::{Listed, Traced, listed_leftovers};

@@ -40,6 +40,8 @@ pub struct Lists {
     whole: FxHashMap<Digest, Freshness>,
     /// Each one's large files whose hashes may not be known, with their sizes.
     pub(crate) large: FxHashMap<Digest, Vec<(FileId, u64)>>,
+    /// Whether the folder has the output of a task that is gone, once that has been asked.
+    pub(crate) has_leftovers: Option<bool>,
     /// Each one's files that may be obsolete.
     pub(crate) suspects: FxHashMap<Digest, Arc<[PathId]>>,
     /// The success that left each side file, once that has been asked.
@@ -90,6 +92,7 @@ impl Lists {
     pub fn tasks_added(&mut self) {
         self.outputs.clear();
         self.suspects.clear();
+        self.has_leftovers = None;
         self.forget_findings();
     }
 

@@ -14,6 +14,16 @@ use super::lists::{side_files, written_by};
 use super::traced::Listed;
 use crate::workspace::Workspace;
 
+/// Most folders have none, which spares looking at each file that a task has read.
+pub fn may_have_obsolete_files(space: &mut Workspace) -> bool {
+    let workflow = &mut space.workflow;
+    let has_leftovers = *space.lists.has_leftovers.get_or_insert_with(|| {
+        let disk = workflow.disk();
+        disk.files.all().any(|file| disk.leftovers().is_leftover(file))
+    });
+    has_leftovers || !side_files(space).is_empty()
+}
+
 /// Whether a task must not find this file: it is the untouched output of a task that is gone, or an outdated index.
 pub fn is_obsolete(space: &mut Workspace, task: TaskIndex, path: PathId) -> bool {
     let file = space.workflow.files.file(path);
@@ -33,6 +43,9 @@ pub(crate) fn is_untouched_leftover(space: &mut Workspace, file: FileId) -> bool
 
 /// The obsolete files among those that a result was made from, or that its command left besides its outputs.
 pub fn obsolete_files(space: &mut Workspace, task: TaskIndex, manifest: &Manifest) -> Vec<FileId> {
+    if !may_have_obsolete_files(space) {
+        return Vec::new();
+    }
     let mut obsolete = Vec::from_iter(written_by(space, manifest));
     obsolete.retain(|&file| is_outdated_index(space, file));
     for digest in &manifest.reads.traced {

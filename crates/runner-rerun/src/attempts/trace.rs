@@ -95,8 +95,11 @@ impl Trace {
         }
         // SQLite makes and removes files beside a database. To one that only reads it, a new one may hold new rows.
         missed.extend(read.extract_if(.., |&mut path| {
+            if database_of(files, path).is_none() {
+                return false;
+            }
             let file = files.file(path);
-            database_of(files, path).is_some() && files.stat(file).is_none()
+            files.stat(file).is_none()
         }));
         for paths in [&mut missed, &mut present] {
             paths

@@ -11,7 +11,7 @@ use super::results::{Hashing, outputs_signature, release_held};
 use crate::attempts::{Attempt, End, Finding, Setback, Trace, missing_output, review};
 use crate::states::State;
 use crate::temps::makers_needed;
-use manifest::{Hashes, Inputs, Part, is_obsolete, points_into_project};
+use manifest::{Hashes, Inputs, Part, is_obsolete, may_have_obsolete_files, points_into_project};
 use outputs::{Evidence, commit, evict, mark_leftovers, note_files_beside, roll_back};
 
 /// After a longer attempt, looking at all that it read costs next to nothing.
@@ -61,6 +61,9 @@ pub(super) fn examine(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, has_
 /// Sets aside the obsolete files that an attempt has found, and tells whether there were any. Another attempt's end
 /// may have done so since this one `began`.
 fn evict_obsolete(run: &mut PipelineRun, task: TaskIndex, trace: &Trace, began: Moment) -> bool {
+    if run.evicted.is_empty() && !may_have_obsolete_files(&mut run.space) {
+        return false;
+    }
     let mut has_found_one = false;
     for &path in trace.read.iter().chain(&trace.present) {
         let file = run.space.workflow.files.file(path);
