@@ -44,7 +44,9 @@ impl Traced {
                 let path = files.path(name);
                 let file = files.follow(path, &mut Vec::new());
                 match (content, files.stat_or_temp(file)) {
-                    (Content::Listed, _) => traced.add_folder(space, task, path, |_, _| true),
+                    (Content::Listed, _) => {
+                        traced.add_folder(space, task, path, &FxHashSet::default(), |_, _| true)
+                    }
                     (Content::Variable(_), _) => traced.has_location = true,
                     (Content::Name, _) if listed.hold(name) => {}
                     (Content::Name, Some(_)) => traced.present.push(path),
@@ -56,16 +58,18 @@ impl Traced {
         traced
     }
 
-    /// Adds a folder that a task has listed, with the names in it that could matter and are `wanted`.
-    /// Any other that could matter will count as new, unless the task has read it.
+    /// Adds a folder that a task has listed, with the names in it that could matter and are `wanted`, less those
+    /// that it has `read`. Any other that could matter will count as new.
     pub fn add_folder(
         &mut self,
         space: &mut Workspace,
         task: TaskIndex,
         folder: PathId,
+        read: &FxHashSet<PathId>,
         mut wanted: impl FnMut(&mut Files, PathId) -> bool,
     ) {
         let mut names = entries(&mut space.workflow.files, folder);
+        names.retain(|path| !read.contains(path));
         names.retain(|&path| counts_in_listing(space, task, path) && wanted(&mut space.workflow.files, path));
         self.folders.push((folder, names));
     }

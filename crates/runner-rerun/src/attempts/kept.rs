@@ -94,8 +94,9 @@ fn reads_of(space: &mut Workspace, task: TaskIndex, accesses: &Accesses, began: 
         let is_consumed = trace.has_removed(&space.workflow.files, file);
         if is_consumed { traced.missed.push(path) } else { traced.present.push(path) }
     }
+    let read = traced.files.iter().map(|member| member.path).collect();
     for &folder in &trace.listed {
-        traced.add_folder(space, task, folder, |files, name| !doubts.is_late(files, name));
+        traced.add_folder(space, task, folder, &read, |files, name| !doubts.is_late(files, name));
     }
     traced
 }

@@ -70,8 +70,8 @@ impl Reading<'_> {
                 if doubts.of_listing(self.space, path, folder, has_changed) {
                     traced.doubtful.push(path);
                 }
-                traced.add_folder(self.space, self.task, path, |files, name| {
-                    if read.contains(&name) || found.written.contains(&files.file(name)) {
+                traced.add_folder(self.space, self.task, path, &read, |files, name| {
+                    if found.written.contains(&files.file(name)) {
                         return false;
                     }
                     !has_changed || !doubts.is_late(files, name)
