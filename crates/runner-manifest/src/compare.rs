@@ -27,7 +27,9 @@ const SECRET_NAMES: [&str; 7] = ["token", "secret", "passw", "credential", "apik
 pub enum Leniency {
     /// All of them.
     None,
-    /// All but a flag coming or going: a file that is not stated, and that was empty or only tested for. An attempt that
+    /// All but where the project lies.
+    Location,
+    /// All but that, and a flag coming or going: a file that is not stated, and that was empty or only tested for. An attempt that
     /// did not finish may have waited for it.
     Flags,
 }
@@ -242,6 +244,7 @@ pub fn reads_difference(
                     may_come(space, *path, leniency) || is_written_later(space, task, file)
                 }
                 Reason::FileGone(_) => leniency == Leniency::Flags && *was_flag,
+                Reason::VariableChanged(_) => leniency != Leniency::None,
                 _ => false,
             };
             if !is_excused && space.counts_as_read(task, *path, file) {
@@ -258,7 +261,7 @@ pub fn reads_difference(
 }
 
 fn may_come(space: &mut Workspace, path: PathId, leniency: Leniency) -> bool {
-    if leniency == Leniency::None {
+    if leniency != Leniency::Flags {
         return false;
     }
     let file = space.workflow.files.follow(path, &mut Vec::new());

@@ -29,12 +29,12 @@ pub use self::inputs::{Group, Groups, Inputs, Part};
 pub use self::listing::listing;
 pub use self::listing::{Listing, ListingEntry};
 pub use self::lists::{
-    Lists, folders_listed, has_sources, leaves_needed_file, newly_needed_files, outputs_read, side_files,
-    written_by,
+    Lists, folders_listed, has_sources, leaves_needed_file, list_of_written, newly_needed_files,
+    outputs_read, side_files, written_by,
 };
 pub use self::location::points_into_project;
 pub use self::named::Named;
-pub use self::obsolete::{is_obsolete, may_have_obsolete_files, obsolete_files};
+pub use self::obsolete::{is_index, is_obsolete, may_have_obsolete_files, obsolete_files};
 pub use self::reason::Reason;
 pub use self::recipe::values;
 pub use self::traced::{Listed, Traced, listed_leftovers};
@@ -96,7 +96,7 @@ impl Look {
         let reads = Reads {
             named: self.named.list(space, task, written, hashes),
             traced: traced.lists(space, hashes),
-            written: lists::of_written(space, written),
+            written: list_of_written(space, written),
             is_complete: traced.is_complete,
         };
         Manifest { recipe: self.recipe, inputs: self.inputs.facts(space, hashes), reads }

@@ -116,7 +116,8 @@ impl Lists {
     }
 }
 
-pub(crate) fn of_written(space: &mut Workspace, written: &FxHashSet<FileId>) -> Option<Digest> {
+/// The list of what a task has written besides its outputs, if there is anything.
+pub fn list_of_written(space: &mut Workspace, written: &FxHashSet<FileId>) -> Option<Digest> {
     if written.is_empty() {
         return None;
     }

@@ -47,7 +47,7 @@ impl Named {
             let path = path_of(space, word);
             let files = &mut space.workflow.files;
             let spelt = files.file(path);
-            if files.declared(spelt).is_some_and(|declared| declared.writer == task) {
+            if files.covering(spelt).is_some_and(|(_, declared)| declared.writer == task) {
                 continue;
             }
             let file = files.follow(path, &mut Vec::new());

@@ -14,6 +14,18 @@ use super::lists::{side_files, written_by};
 use super::traced::Listed;
 use crate::workspace::Workspace;
 
+/// Tools make such a file beside the one that it indexes, and trust it from then on. It holds nothing else.
+const INDEX_ENDINGS: [&str; 8] = [".fai", ".gzi", ".fxi", ".bai", ".crai", ".csi", ".tbi", ".idx"];
+
+fn indexed_file(index: &str) -> Option<&str> {
+    INDEX_ENDINGS.iter().find_map(|ending| index.strip_suffix(ending))
+}
+
+/// Whether a path is named like an index, as `genome.fa.fai` is.
+pub fn is_index(path: &str) -> bool {
+    indexed_file(path).is_some()
+}
+
 /// Most folders have none, which spares looking at each file that a task has read.
 pub fn may_have_obsolete_files(space: &mut Workspace) -> bool {
     let workflow = &mut space.workflow;
@@ -83,17 +95,13 @@ fn suspects(space: &mut Workspace, digest: &Digest) -> Arc<[PathId]> {
     space.lists.suspects.entry(*digest).or_insert(paths.into()).clone()
 }
 
-/// Many tools leave `genome.fa.fai` beside `genome.fa`, and trust it from then on. Such a file is outdated once the
-/// other has changed from what the task that left it has read.
+/// An index that a task has left besides its outputs is outdated once its file differs from what that task has read.
 pub(crate) fn is_outdated_index(space: &mut Workspace, index: FileId) -> bool {
     if !side_files(space).contains(&index) || space.workflow.files.is_named(index) {
         return false;
     }
     let files = &mut space.workflow.files;
-    let Some((name, _)) = files.name(index).rsplit_once('.').filter(|(_, ending)| *ending != "log") else {
-        return false;
-    };
-    let name = name.to_owned();
+    let Some(name) = indexed_file(files.name(index)).map(String::from) else { return false };
     let path = files.path(&name);
     let source = files.follow(path, &mut Vec::new());
     let (Some(own), Some(stat)) = (files.stat(index), files.stat(source)) else { return false };

@@ -45,7 +45,7 @@ impl Traced {
                 let file = files.follow(path, &mut Vec::new());
                 match (content, files.stat_or_temp(file)) {
                     (Content::Listed, _) => {
-                        traced.add_folder(space, task, path, &FxHashSet::default(), |_, _| true)
+                        traced.add_folder(path, Self::names_in(space, task, path, &FxHashSet::default()))
                     }
                     (Content::Variable(_), _) => traced.has_location = true,
                     (Content::Name, _) if listed.hold(name) => {}
@@ -58,19 +58,20 @@ impl Traced {
         traced
     }
 
-    /// Adds a folder that a task has listed, with the names in it that could matter and are `wanted`, less those
-    /// that it has `read`. Any other that could matter will count as new.
-    pub fn add_folder(
-        &mut self,
+    /// The paths in a folder that could matter to a task which lists it, less those that it has `read`.
+    pub fn names_in(
         space: &mut Workspace,
         task: TaskIndex,
         folder: PathId,
         read: &FxHashSet<PathId>,
-        mut wanted: impl FnMut(&mut Files, PathId) -> bool,
-    ) {
+    ) -> Vec<PathId> {
         let mut names = entries(&mut space.workflow.files, folder);
-        names.retain(|path| !read.contains(path));
-        names.retain(|&path| counts_in_listing(space, task, path) && wanted(&mut space.workflow.files, path));
+        names.retain(|&path| !read.contains(&path) && counts_in_listing(space, task, path));
+        names
+    }
+
+    /// Adds a folder that a task has listed. Any other name that could matter will count as new.
+    pub fn add_folder(&mut self, folder: PathId, names: Vec<PathId>) {
         self.folders.push((folder, names));
     }
 

@@ -1,12 +1,17 @@
 //! Files that a first run would not have: outputs of what is gone, and strays in output folders.
 
 use ledger::files::{FileId, Made, Origin};
+use manifest::is_index;
 use taskgraph::TaskIndex;
 use workflow::Workflow;
 
 use super::{Disposal, Found, survey};
 
-fn why(workflow: &Workflow, reader: TaskIndex) -> String {
+fn why(workflow: &Workflow, reader: TaskIndex, file: FileId) -> String {
+    let files = &workflow.files;
+    if files.made(file).is_none() && files.covering(file).is_none() && is_index(files.name(file)) {
+        return "the file that it is an index of has changed".into();
+    }
     let reader = workflow.name(reader);
     format!("no task makes it, and `{reader}` would read it; name it in `inputs` to keep it")
 }
@@ -22,7 +27,7 @@ pub fn evict(
     for file in leftovers.into_iter().rev() {
         let Some(stat) = workflow.files.stat_again(file) else { continue };
         if !stat.is_folder() {
-            let why = why(workflow, reader);
+            let why = why(workflow, reader, file);
             disposal.set_aside(&mut workflow.files, file, &why)?;
         } else if !disposal.delete_folder(&mut workflow.files, file) {
             continue;
@@ -44,7 +49,7 @@ pub fn preview_eviction(
 ) {
     for &file in leftovers {
         if workflow.files.stat(file).is_some_and(|stat| !stat.is_folder()) {
-            disposal.foretell(workflow.files.name(file), &why(workflow, reader));
+            disposal.foretell(workflow.files.name(file), &why(workflow, reader, file));
         }
     }
 }

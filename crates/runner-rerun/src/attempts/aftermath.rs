@@ -83,6 +83,7 @@ pub(crate) fn review(
     };
     review.note_written(&look);
     let (earlier, left_earlier) = review.earlier_work();
+    let listed_earlier = review.earlier_work_in_listings();
     review.inputs(&mut look);
     review.named(&mut look, &left_earlier);
     let Review { trace, deferred, was_disturbed, found, .. } = review;
@@ -93,6 +94,7 @@ pub(crate) fn review(
     found.unlisted_result = made.filter(|&file| is_result(space, task, file)).min();
     found.unseen.clone_from(&trace.unseen);
     found.written.extend(left_earlier);
+    found.written.extend(listed_earlier);
     for &file in &trace.retouched {
         space.workflow.files.note_retouched(file);
     }
@@ -170,6 +172,25 @@ impl Review<'_, '_> {
             }
         }
         (manifests, left)
+    }
+
+    /// What earlier attempts have left besides their outputs in the folders that this one has listed, such as
+    /// numbered logs. If that were forgotten, it would count as new.
+    fn earlier_work_in_listings(&mut self) -> FxHashSet<FileId> {
+        if self.trace.listed.is_empty() {
+            return FxHashSet::default();
+        }
+        let success = self.space.success(self.task);
+        let failure = self.space.stored.history.kept_for(self.space.workflow[self.task].key).cloned();
+        let manifests = success.iter().map(|success| &success.manifest).chain(failure.as_deref());
+        let mut left = FxHashSet::from_iter(manifests.flat_map(|manifest| written_by(self.space, manifest)));
+        let files = &mut self.space.workflow.files;
+        let listed =
+            FxHashSet::from_iter(self.trace.listed.iter().map(|&path| files.follow(path, &mut Vec::new())));
+        left.retain(|&file| {
+            files.parent(file).is_some_and(|it| listed.contains(&it)) && files.stat(file).is_some()
+        });
+        left
     }
 
     fn fate(&mut self, member: Member) -> Fate {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use ledger::files::Kind;
 use ledger::state::manifest::Manifest;
 use ledger::state::record::{Entry, Last};
-use manifest::{Hashes, Leniency, Look, Traced, Workspace, difference};
+use manifest::{Hashes, Leniency, Look, Traced, Workspace, difference, list_of_written, written_by};
 use outputs::files_of_success;
 use read_tracer::Accesses;
 use taskgraph::TaskIndex;
@@ -41,15 +41,24 @@ fn saved_traces(folder: &Path) -> Vec<(u64, Accesses)> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(load).collect()
 }
 
-/// The manifest of the files that a task's attempts have left, with the reads of those whose end nobody has seen.
+/// The manifest of the files that a task's attempts have left, with the traces of those whose end nobody has seen.
 pub(crate) fn kept_manifest(space: &mut Workspace, task: TaskIndex) -> Option<Arc<Manifest>> {
     let mut manifest = space.stored.history.kept_for(space.workflow[task].key)?.clone();
-    if space.entry(task).is_some_and(|entry| entry.last != Last::Succeeded) {
-        for (began, accesses) in saved_traces(&space.stored.layout.saved_traces(space.workflow.name(task))) {
-            for list in reads_of(space, task, &accesses, began).lists(space, Hashes::Spare) {
-                if !manifest.reads.traced.contains(&list) {
-                    Arc::make_mut(&mut manifest).reads.traced.push(list);
-                }
+    if space.entry(task).is_none_or(|entry| entry.last == Last::Succeeded) {
+        return Some(manifest);
+    }
+    for (began, accesses) in saved_traces(&space.stored.layout.saved_traces(space.workflow.name(task))) {
+        let trace = Trace::new(space, Some(&accesses), began);
+        let mut written = written_by(space, &manifest);
+        written.extend(trace.written.iter().filter(|&&file| space.writer(file).is_none()));
+        space.lists.note_written(&written);
+        // In a copy of the project, the trace tells of the original's files.
+        let is_copy = accesses.read.iter().any(|path| !path.starts_with(&space.project.roots()[0]));
+        let reads = &mut Arc::make_mut(&mut manifest).reads;
+        reads.written = list_of_written(space, &written);
+        for list in reads_of(space, task, &trace, began, is_copy).lists(space, Hashes::Spare) {
+            if !reads.traced.contains(&list) {
+                reads.traced.push(list);
             }
         }
     }
@@ -57,17 +66,10 @@ pub(crate) fn kept_manifest(space: &mut Workspace, task: TaskIndex) -> Option<Ar
 }
 
 /// Nothing is known of the files' bytes back then, so any that has been touched since is doubtful.
-fn reads_of(space: &mut Workspace, task: TaskIndex, accesses: &Accesses, began: u64) -> Traced {
-    let trace = Trace::new(space, Some(accesses), began);
-    let mut doubts = Doubts::new(space, task, &trace, began);
-    let besides_outputs =
-        trace.written.iter().copied().filter(|&file| space.writer(file).is_none()).collect();
-    space.lists.note_written(&besides_outputs);
+fn reads_of(space: &mut Workspace, task: TaskIndex, trace: &Trace, began: u64, is_copy: bool) -> Traced {
+    let mut doubts = Doubts::new(space, task, trace, began);
     let mut traced = Traced::default();
     traced.missed.clone_from(&trace.missed);
-    // In a copy of the project, the trace tells of the original's files.
-    let root = &space.project.roots()[0];
-    let is_copy = accesses.read.iter().any(|path| !path.starts_with(root));
     for &path in &trace.read {
         let files = &mut space.workflow.files;
         let file = files.follow(path, &mut Vec::new());
@@ -96,7 +98,9 @@ fn reads_of(space: &mut Workspace, task: TaskIndex, accesses: &Accesses, began: 
     }
     let read = traced.files.iter().map(|member| member.path).collect();
     for &folder in &trace.listed {
-        traced.add_folder(space, task, folder, &read, |files, name| !doubts.is_late(files, name));
+        let mut names = Traced::names_in(space, task, folder, &read);
+        names.retain(|&name| !doubts.is_late(&mut space.workflow.files, name));
+        traced.add_folder(folder, names);
     }
     traced
 }
@@ -126,7 +130,7 @@ pub(crate) fn is_resuming(space: &mut Workspace, task: TaskIndex, look: &Look) -
     };
     let is_unfinished =
         entry.is_some_and(|it| matches!(it.last, Last::Started | Last::Failed | Last::Cancelled));
-    let leniency = if is_unfinished { Leniency::Flags } else { Leniency::None };
+    let leniency = if is_unfinished { Leniency::Flags } else { Leniency::Location };
     let Some(reason) = difference(space, task, look, &manifest, leniency) else { return true };
     // It is due for being unfinished, so nothing else would name the cause.
     if is_unfinished && *manifest != Manifest::default() {

@@ -200,12 +200,13 @@ fn clear_way(
     let is_resuming = !start.is_forced && is_resuming(space, task, look);
     prepare(space, disposal, task, Clearing { is_resuming, adopted: None }, &mut attempt.transaction)?;
     if space.has_kept(task) {
+        let earlier = kept_manifest(space, task);
+        let written = earlier.as_ref().map(|earlier| written_by(space, earlier)).unwrap_or_default();
         if is_resuming {
-            attempt.resumed = kept_manifest(space, task);
+            attempt.resumed = earlier;
         } else {
             space.forget_saved_traces(task);
         }
-        let written = attempt.resumed.as_ref().map(|earlier| written_by(space, earlier)).unwrap_or_default();
         // This record stays only after a kill. Hashes would not show an edit meanwhile that has been undone.
         let mut manifest = look.manifest(space, task, &Traced::default(), &written, Hashes::Spare);
         if let Some(earlier) = &attempt.resumed {

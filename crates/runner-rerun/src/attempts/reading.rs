@@ -66,16 +66,18 @@ impl Reading<'_> {
             let folder = files.follow(path, &mut Vec::new());
             let is_stated = look.inputs.groups().any(|group| *group.name == *files.text(path));
             if !is_stated && self.space.counts_as_read(self.task, path, folder) {
-                let has_changed = doubts.has_changed(&self.space.workflow.files, folder);
+                let mut names = Traced::names_in(self.space, self.task, path, &read);
+                let files = &mut self.space.workflow.files;
+                names.retain(|&name| !found.written.contains(&files.file(name)));
+                // After the names, so that one which comes in between is not taken for an old one.
+                let has_changed = doubts.has_changed(files, folder);
+                if has_changed {
+                    names.retain(|&name| !doubts.is_late(files, name));
+                }
+                traced.add_folder(path, names);
                 if doubts.of_listing(self.space, path, folder, has_changed) {
                     traced.doubtful.push(path);
                 }
-                traced.add_folder(self.space, self.task, path, &read, |files, name| {
-                    if found.written.contains(&files.file(name)) {
-                        return false;
-                    }
-                    !has_changed || !doubts.is_late(files, name)
-                });
             }
         }
         for manifest in earlier {

@@ -69,6 +69,28 @@ fn trials_that_list_and_fill_one_folder_of_logs_keep_their_checkpoints() {
 }
 
 #[test]
+fn a_task_that_numbers_its_logs_is_not_kept_due_by_them() {
+    let folder = Folder::new("{name='t', outputs=['o'], keep=['kept'], run='sh train.sh'}");
+    folder.write("train.sh", "echo 1 > logs/$(ls logs | wc -l); touch kept o");
+    folder.write("logs/old", "1");
+    for _ in 0..3 {
+        folder.run(&["--force"]).exits(0);
+        folder.is_settled();
+    }
+}
+
+#[test]
+fn a_checkpoint_serves_in_a_copy_though_an_output_has_its_old_path() {
+    let first =
+        Folder::new("{name='t', outputs=['o'], keep=['kept'], run='echo x >> kept; realpath kept > o'}");
+    first.run(&[]).exits(0);
+    let copy = Folder::new("");
+    assert!(Command::new("cp").arg("-a").arg(first.path(".")).arg(copy.path("")).status().unwrap().success());
+    copy.reruns("`$PWD` changed");
+    assert_eq!(copy.read("kept"), "x\nx\n");
+}
+
+#[test]
 fn a_file_that_comes_after_a_failure_costs_the_checkpoint_and_is_named() {
     let folder = Folder::new("{name='t', outputs=['o'], keep=['kept'], run='sh train.sh'}");
     folder.write("train.sh", "cat rate >> kept || echo default >> kept; test -e go && cp kept o");

@@ -41,8 +41,7 @@ fn an_index_that_a_tool_has_left_does_not_outlast_its_file() {
         format!("{{name='t', each=[{items}], outputs=['o/{{item}}'], run='sh tool.sh > {{outputs}}'}}")
     };
     let folder = Folder::new(&tasks("1"));
-    folder
-        .write("tool.sh", "test -e genome.index || echo $(wc -c < genome) > genome.index; cat genome.index");
+    folder.write("tool.sh", "test -e genome.fai || echo $(wc -c < genome) > genome.fai; cat genome.fai");
     folder.write("genome", "ac");
     folder.reruns("it has not run before");
     folder.write("genome", "ac");
@@ -50,8 +49,20 @@ fn an_index_that_a_tool_has_left_does_not_outlast_its_file() {
     assert!(!folder.run(&[]).exits(0).stderr.contains("set aside"));
     folder.write("genome", "acgt");
     folder.describe_with("", &tasks("3, 2, 1"));
-    folder.run(&["-j1"]).exits(0).says("set aside `genome.index`");
+    folder.run(&["-j1"]).exits(0).says("set aside `genome.fai`").says("it is an index of has changed");
     assert_eq!(["o/1", "o/2", "o/3"].map(|path| folder.read(path)), ["4\n"; 3]);
+}
+
+#[test]
+fn any_other_file_that_is_named_after_an_input_stays() {
+    let folder = Folder::new("{name='t', inputs=['data'], outputs=['o'], run='sh note.sh > o'}");
+    folder.write("note.sh", "cat data >> data.notes; cat data.notes");
+    folder.write("data.notes", "mine ");
+    for text in ["1", "2"] {
+        folder.write("data", text);
+        folder.run(&[]).exits(0);
+    }
+    assert_eq!(folder.read("data.notes"), "mine 12");
 }
 
 #[test]

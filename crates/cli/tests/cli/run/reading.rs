@@ -126,6 +126,13 @@ fn the_files_that_sqlite_keeps_beside_a_log_are_no_sources() {
 }
 
 #[test]
+fn a_link_that_the_command_names_in_its_own_output_folder_is_no_input() {
+    let folder = Folder::new("{name='t', inputs=['in'], outputs=['d/'], run='ln -s ../in d/link'}");
+    folder.write("in", "1");
+    folder.reruns("it has not run before");
+}
+
+#[test]
 fn a_task_that_tests_for_another_s_output_follows_it() {
     let reader = "{name='reader', outputs=['o'], run='sh main.sh > o'}";
     let writer = "{name='writer', outputs=['made'], run='sh wait.sh; touch made'}";

@@ -313,8 +313,9 @@ fn those_who_ask_a_suspended_run_say_so_and_are_answered_when_it_goes_on() {
     let (sweep, first) = running();
     first.signal(Signal::SIGSTOP);
     let cancel = Started::new(&mut sweep.command("cancel", &["all"]));
-    sweep.run(&["--detach", "t-a"]).exits(0).says("busy or suspended");
+    // Or else it could find the second run too, which would then wait for that reason.
     cancel.await_text("has yet to answer");
+    sweep.run(&["--detach", "t-a"]).exits(0).says("busy or suspended");
     first.signal(Signal::SIGCONT);
     cancel.wait().exits(0);
     sweep.open("open");
