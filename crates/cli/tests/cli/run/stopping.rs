@@ -65,12 +65,14 @@ fn nor_does_a_process_that_has_left_its_group_and_lost_its_parent_unless_it_is_a
     let run = r#"
         (timeout 100 sh -c 'echo $PPID $$ > stray; exec sleep 100' &)
         (setsid sh -c 'echo $$ > daemon; exec sleep 100' &)
+        echo > orphaned
         sleep 100
     "#;
     let folder = Folder::new(&format!("{{name='t', run='''{run}'''}}"));
     let started = folder.start(&[]);
     let stray = folder.await_line("stray");
     let daemon = folder.await_line("daemon");
+    folder.await_line("orphaned");
     drop(started);
     folder.await_watchdog();
     eventually("the stray to be killed", || alive(&stray).is_empty());
