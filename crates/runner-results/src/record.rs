@@ -283,8 +283,7 @@ fn sources(space: &mut Workspace, facts: &[Fact]) -> BTreeMap<String, String> {
 
 fn is_source(space: &mut Workspace, name: &str) -> bool {
     let file = space.workflow.files.find(name);
-    let is_made = space.writer(file).is_some() || space.workflow.files.holds_outputs(file);
-    !is_made && !ledger::files::has_wildcard(name)
+    !space.workflow.files.overlaps_outputs(file) && !ledger::files::has_wildcard(name)
 }
 
 /// A task's command as the file has it, before any value is filled in.

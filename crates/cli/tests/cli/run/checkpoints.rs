@@ -84,8 +84,7 @@ fn a_checkpoint_serves_in_a_copy_though_an_output_has_its_old_path() {
     let first =
         Folder::new("{name='t', outputs=['o'], keep=['kept'], run='echo x >> kept; realpath kept > o'}");
     first.run(&[]).exits(0);
-    let copy = Folder::new("");
-    assert!(Command::new("cp").arg("-a").arg(first.path(".")).arg(copy.path("")).status().unwrap().success());
+    let copy = first.copy();
     copy.reruns("`$PWD` changed");
     assert_eq!(copy.read("kept"), "x\nx\n");
 }

@@ -5,6 +5,17 @@ use super::*;
 const WRITER: &str = "{name='w', outputs=['made'], run='echo with > made'}";
 const READER: &str = "{name='t', each=[1, 2], outputs=['o/{item}'], run='sh main.sh > {outputs}'}";
 
+impl Folder {
+    /// The project with its state, at another path.
+    pub(super) fn copy(&self) -> Self {
+        let copy = Self::new("");
+        assert!(
+            Command::new("cp").arg("-a").arg(self.path(".")).arg(copy.path("")).status().unwrap().success()
+        );
+        copy
+    }
+}
+
 #[test]
 fn a_script_does_not_find_the_output_of_a_task_that_is_gone() {
     for script in ["test -e made && echo with || echo without", "cat made || echo without"] {
@@ -91,7 +102,6 @@ fn outputs_that_point_into_one_checkout_do_not_serve_another() {
     let ran = second.run(&cache).exits(0);
     assert_eq!([ran.with("succeeded"), ran.with("restored")], ["list link", "remark"]);
 
-    let copy = Folder::new("");
-    assert!(Command::new("cp").arg("-a").arg(first.path(".")).arg(copy.path("")).status().unwrap().success());
+    let copy = first.copy();
     assert_eq!(copy.reruns("`$PWD` changed"), "list link");
 }
