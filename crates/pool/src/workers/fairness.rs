@@ -44,7 +44,7 @@ impl Here<'_> {
         }
         let needier = Reach::FewerThreadsThan(self.frame.request.map_or(1, Request::threads));
         if !self.pool.has_idle_peer(worker.index) {
-            self.pool.call_stand_in_if_needed(worker.index, needier);
+            self.pool.call_stand_in_if_needed(worker.index, Some(worker.place), needier);
         }
         self.pool.take_turns(worker);
     }
@@ -121,9 +121,8 @@ impl Shared {
             return false;
         }
         // Those who can run go first, and this thread looks again when they cannot.
-        if turns.is_alone(worker.place)
-            && !self.call_stand_in(worker.index, Reach::HelpOn(self.layout.device_of[worker.index]))
-        {
+        let reach = Reach::HelpOn(self.layout.device_of[worker.index]);
+        if turns.is_alone(worker.place) && !self.call_stand_in(worker.index, Some(worker.place), reach) {
             return false;
         }
         turns.queue_up(worker.place, self.patience());
@@ -135,18 +134,19 @@ impl Shared {
         TICK * if self.keeps_to_cores.load(Relaxed) { BLOCKED_TICKS } else { BUSY_TICKS }
     }
 
-    /// Gives a worker's turn to a stand-in, if there is work within this reach. Says whether it did.
-    pub(super) fn call_stand_in_if_needed(&self, worker: usize, reach: Reach) -> bool {
+    /// Gives a worker's turn from `holder` to a stand-in, if there is work within this reach. Says whether it did.
+    pub(super) fn call_stand_in_if_needed(&self, worker: usize, holder: Option<usize>, reach: Reach) -> bool {
         // Other kinds of device are there to limit what runs at once, or to keep it on one thread.
         self.layout.is_of_default_kind(worker)
             && self.has_work_for(Seeker::new(worker, reach))
-            && self.call_stand_in(worker, reach)
+            && self.call_stand_in(worker, holder, reach)
     }
 
-    fn call_stand_in(&self, worker: usize, reach: Reach) -> bool {
+    fn call_stand_in(&self, worker: usize, holder: Option<usize>, reach: Reach) -> bool {
         // It may outlast the request that it was called beside, and must still be asked to take turns.
         self.note_new_request(false);
-        let was_called = self.turns[worker].call_stand_in(reach, |place| self.start_stand_in(worker, place));
+        let start = |place| self.start_stand_in(worker, place);
+        let was_called = self.turns[worker].call_stand_in(holder, reach, start);
         if !was_called {
             self.note_ended_request();
         }

@@ -59,7 +59,7 @@ impl<'a> Supervision<'a> {
             let is_waiting =
                 pool.sleepers.reach_if_idle(worker).is_some_and(|reach| reach != Reach::Anything);
             if is_waiting && pool.turns[worker].holder().is_none() {
-                pool.call_stand_in_if_needed(worker, Reach::FewerThreadsThan(1));
+                pool.call_stand_in_if_needed(worker, None, Reach::FewerThreadsThan(1));
             } else {
                 pool.relieve_if_stuck(worker);
             }
@@ -137,7 +137,8 @@ impl Shared {
 
     /// Calls a stand-in for requests with no thread, if the worker's running thread is stuck in a closure.
     fn relieve_if_stuck(&self, worker: usize) -> bool {
-        let place = match self.turns[worker].holder() {
+        let holder = self.turns[worker].holder();
+        let place = match holder {
             Some(LENT) => return false,
             Some(place) => place,
             None if self.sleepers.is_idle(worker) => return false,
@@ -149,6 +150,8 @@ impl Shared {
             BUSY_TICKS.. if !self.keeps_to_cores.load(Relaxed) => Reach::Stranded,
             _ => return false,
         };
-        thread.is_engaged() && !self.has_idle_peer(worker) && self.call_stand_in_if_needed(worker, reach)
+        thread.is_engaged()
+            && !self.has_idle_peer(worker)
+            && self.call_stand_in_if_needed(worker, holder, reach)
     }
 }

@@ -107,9 +107,19 @@ impl Turns {
         }
     }
 
-    /// Gives the turn to a spare stand-in, or to a new one that `start` makes for a place. Says whether there was one.
-    pub fn call_stand_in(&self, reach: Reach, start: impl FnOnce(usize) -> Option<JoinHandle<()>>) -> bool {
+    /// Gives the turn, if it is free or is with `replaced`, to a spare stand-in, or to a new one that `start` makes
+    /// for a place. Says whether it did.
+    pub fn call_stand_in(
+        &self,
+        replaced: Option<usize>,
+        reach: Reach,
+        start: impl FnOnce(usize) -> Option<JoinHandle<()>>,
+    ) -> bool {
         let mut state = self.state();
+        // Another thread or a wide task may have taken the turn since the caller looked.
+        if state.holder.is_some() && state.holder != replaced {
+            return false;
+        }
         let is_spare = |stand_in: &StandIn| stand_in.orders.is_none() && stand_in.thread.is_some();
         let index = state.stand_ins.iter().position(is_spare).unwrap_or(state.stand_ins.len());
         let place = index + 1;
@@ -181,6 +191,19 @@ mod tests {
             }
         });
         assert_eq!(turns.holder(), None);
+    }
+
+    #[test]
+    fn a_stand_in_replaces_only_the_holder_that_its_caller_saw() {
+        let turns = Turns::default();
+        let call = |seen| turns.call_stand_in(seen, Reach::Anything, |_| Some(std::thread::spawn(|| ())));
+        assert!(turns.try_take(LENT));
+        assert!(!call(None) && !call(Some(0)));
+        turns.release(LENT);
+        assert!(turns.try_take(0));
+        assert!(!call(None));
+        assert!(call(Some(0)));
+        assert_eq!(turns.holder(), Some(1));
     }
 
     #[test]
