@@ -15,6 +15,10 @@ const ALIKE: f64 = 1.25;
 
 /// Two numbers of cores are compared if one is this many times the other. Closer ones differ mostly by noise.
 const LEAST_STEP: f64 = 1.5;
+/// A run shows little but its command's start if it is shorter than this...
+const BRIEF_SECONDS: f64 = 1.0;
+/// ...and than this share of its type's longest.
+const BRIEF_SHARE: f64 = 0.1;
 
 /// What a command took.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,6 +62,13 @@ pub struct Run {
     pub before: Option<Usage>,
 }
 
+impl Run {
+    /// Its seconds by the clock, or on CPUs if those are more.
+    fn length(&self) -> f64 {
+        self.usage.seconds.max(self.cpu_seconds.unwrap_or(0.0))
+    }
+}
+
 /// The runs of one type of task.
 #[derive(Debug, Default)]
 pub struct Evidence {
@@ -95,8 +106,20 @@ impl Evidence {
         self.profile.get_or_init(|| Profile::of(self))
     }
 
-    pub(crate) fn runs(&self) -> impl Iterator<Item = &Run> + Clone {
+    /// Runs that are shorter than this do not count.
+    pub(crate) fn least_seconds(&self) -> f64 {
+        let longest = self.all_runs().map(Run::length).fold(0.0, f64::max);
+        BRIEF_SECONDS.min(BRIEF_SHARE * longest)
+    }
+
+    pub(crate) fn all_runs(&self) -> impl Iterator<Item = &Run> + Clone {
         self.runs.iter().map(|(run, _)| run)
+    }
+
+    /// Those that are long enough to show something of the type.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = &Run> + Clone {
+        let least = self.least_seconds();
+        self.all_runs().filter(move |run| run.length() >= least)
     }
 
     /// A figure for like work on two numbers of cores, the fewer first: `[(cores, figure); 2]`.

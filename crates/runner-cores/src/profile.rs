@@ -31,6 +31,8 @@ pub struct Profile {
     pub bytes_per_core: Option<f64>,
     /// The most RAM that it has held.
     pub peak_bytes: f64,
+    /// A task that is shorter than this shows nothing of the type, so it is no use as a trial.
+    pub least_seconds: f64,
 }
 
 impl Profile {
@@ -50,6 +52,7 @@ impl Profile {
             is_crowded: is_crowded(evidence),
             bytes_per_core: (tried[0] < tried[1]).then(|| bytes_per_core(evidence)),
             peak_bytes: evidence.runs().map(|run| run.usage.bytes).fold(0.0, f64::max),
+            least_seconds: evidence.least_seconds(),
         }
     }
 }
@@ -80,7 +83,8 @@ fn speed_up(evidence: &Evidence, is_idle: bool) -> (Option<SpeedUp>, u32) {
 }
 
 fn is_crowded(evidence: &Evidence) -> bool {
-    let with_core = evidence.runs().filter(|run| run.usage.cores > 0);
+    // However brief a run was alone, it is the measure of those in company.
+    let with_core = evidence.all_runs().filter(|run| run.usage.cores > 0);
     // The first to end are the short ones, so another task is a fair measure only if it is the longest.
     let longest = with_core.map(|run| run.usage.seconds).reduce(f64::max);
     let slowing = |run: &Run| Some(run.usage.seconds / run.before.map(|before| before.seconds).or(longest)?);

@@ -87,6 +87,16 @@ fn one_slow_run_on_more_cores_does_not_make_a_program_serial() {
 }
 
 #[test]
+fn a_tiny_item_does_not_make_its_type_serial() {
+    let (large, tiny) = ((1, 1, 2.0, 2.0, 0.0), (2, 2, 0.01, 0.01, 0.0));
+    let learned = profile(&[large, tiny]);
+    assert_eq!((choose(&learned, AUTO, 8), learned.trial(&AUTO)), (Choice::Between(1, 8), Some(2)));
+    assert_eq!(choose(&profile(&[tiny]), AUTO, 8), Choice::Between(1, 1));
+    // One that is brief for having many cores does count.
+    assert_eq!(profile(&[(1, 1, 30.0, 30.0, 0.0), (1, 64, 0.5, 30.0, 0.0)]).tried, [1, 64]);
+}
+
+#[test]
 fn time_spent_waiting_counts_as_serial() {
     // 50 s of waiting, and 50 s of work that divides perfectly.
     let learned = profile(&[(1, 1, 100.0, 50.0, 0.0), (2, 10, 165.0, 150.0, 0.0)]);
@@ -112,6 +122,7 @@ fn a_download_holds_no_core_unless_it_states_one_or_slows_down_in_company() {
     assert_eq!(choose(&profile(&[alone]), Wish { may_share: false, ..AUTO }, 1), Choice::Between(1, 1));
     assert_eq!(choose(&profile(&[alone, (2, 0, 2.5, 0.05, 0.0)]), AUTO, 1), Choice::Waiting);
     assert_eq!(choose(&profile(&[alone, (2, 0, 8.0, 0.05, 0.0)]), AUTO, 1), Choice::Between(1, 1));
+    assert!(profile(&[(1, 1, 0.2, 0.01, 0.0), (2, 0, 8.0, 0.05, 0.0)]).is_crowded);
     assert_eq!(choose(&profile(&[(1, 1, 0.01, 0.001, 0.0)]), AUTO, 1), Choice::Between(1, 1));
     assert_eq!([1, 2, 16, 128].map(waiting_slots), [4, 8, 32, 128]);
 }

@@ -73,7 +73,7 @@ impl fmt::Display for Reason {
             Self::New => write!(f, "it has not run before"),
             Self::Unfinished => write!(f, "its last attempt did not succeed"),
             Self::Cancelled => write!(f, "it was cancelled"),
-            Self::Due => write!(f, "an earlier run left it to be redone"),
+            Self::Due => write!(f, "a run has marked it to be redone"),
             Self::NoOutputs => write!(f, "it has no outputs, so it always runs"),
             Self::CommandChanged => write!(f, "its command changed"),
             Self::ValueChanged { name, values: Some((was, is)) } => {

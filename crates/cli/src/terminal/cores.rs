@@ -9,6 +9,8 @@ use super::{padded, widest};
 
 /// Below this many bytes, growth with cores is not worth a word.
 const NOTABLE_BYTES: f64 = (1 << 20) as f64;
+/// A most useful number of cores is named if it is within this many times those that were tried.
+const NAMED_REACH: u32 = 8;
 
 /// Prints nothing if there are no such types.
 pub fn learned_cores(out: &mut impl Write, types: &[TypeHistory]) -> Result<()> {
@@ -40,6 +42,7 @@ fn verdict(cores: &CoresHistory) -> String {
         (_, Some(1)) => parts.push("gains nothing from more cores".into()),
         (Some(serial), useful) => {
             parts.push(format!("{:.0}% serial", 100.0 * serial));
+            let useful = useful.filter(|&useful| useful / NAMED_REACH <= cores.cores_tried[1]);
             parts.extend(useful.map(|useful| format!("worth up to {useful} cores")));
         }
     }

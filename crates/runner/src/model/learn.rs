@@ -152,8 +152,13 @@ impl Learned {
 
     /// The seconds that a task which has timed out takes at least.
     pub fn least_seconds(&self, subject: Subject) -> Option<f64> {
-        let overrun = self.overruns.get(&subject.task)?;
-        Some(f64::from(overrun.seconds) / subject.speed_up.time_on(overrun.cores.max(1)))
+        let overrun = self.overruns.get(&subject.task).filter(|overrun| overrun.cores > 0)?;
+        Some(f64::from(overrun.seconds) / subject.speed_up.time_on(overrun.cores))
+    }
+
+    /// Whether a task has timed out while it held no core, perhaps only for lack of one.
+    pub fn timed_out_without_core(&self, subject: Subject) -> bool {
+        self.overruns.get(&subject.task).is_some_and(|overrun| overrun.cores == 0)
     }
 
     pub fn record_shortage(&mut self, task: u64, bytes: u64) {

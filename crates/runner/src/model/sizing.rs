@@ -141,7 +141,9 @@ impl<'a> Sizer<'a> {
         let is_small_risk =
             wish.is_told && wish.least.saturating_mul(TRIAL_CORES) <= self.devices.capped(u32::MAX);
         let may_try = !self.devices.is_batch() && (profile.tried[1] > 0 || is_small_risk);
-        if let Some(cores) = profile.trial(&wish).filter(|&cores| cores >= least && may_try) {
+        if let Some(cores) = profile.trial(&wish).filter(|&cores| cores >= least && may_try)
+            && self.seconds_on_one_core(spec, subject).is_none_or(|seconds| seconds >= profile.least_seconds)
+        {
             let tried = profile.tried[1].max(wish.least);
             let most = if profile.tried[1] > 0 { wish.most } else { cores };
             let new =
@@ -164,7 +166,8 @@ impl<'a> Sizer<'a> {
         }
         let Some(cpu) = self.devices.kind(CPU) else { return Choice::Between(wish.least, wish.least) };
         let fits_anywhere = stated_memory(spec, CPU, 1).unwrap_or(0.0) + spec.resident <= cpu.least_memory;
-        let wish = Wish { may_share: wish.may_share && fits_anywhere, ..wish };
+        let may_share = wish.may_share && fits_anywhere && !self.learned.timed_out_without_core(subject);
+        let wish = Wish { may_share, ..wish };
         let fair_share = || self.shares.get_or_init(|| self.fair_shares())[id.index()].max(in_time);
         profile.choose(&wish, Room::Machine { bytes_per_core: cpu.bytes_per_core, fair_share: &fair_share })
     }

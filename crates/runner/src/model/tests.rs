@@ -1,4 +1,4 @@
-use ledger::state::record::Measurement;
+use ledger::state::record::{Measurement, Overrun};
 use pipeline::{Command, CoreRange, PerKind};
 use taskgraph::{Device, Scheduler};
 
@@ -93,6 +93,15 @@ fn runs_on_two_numbers_of_cores_give_the_time_and_memory_on_all_that_fit() {
     assert_eq!(range(&lessons, |_| {}), [(1, 100.0, 3.0), (10, 19.0, 12.0)]);
     let stated = |spec: &mut TaskSpec| spec.memory = Some(PerKind::Plain(11.0 * GIGABYTE));
     assert_eq!(range(&lessons, stated), [(1, 100.0, 11.0), (10, 19.0, 11.0)]);
+}
+
+#[test]
+fn a_waiting_task_holds_a_core_once_it_has_timed_out_without_one() {
+    let on_cpu = |cores| Measurement { kind: kind_key(CPU), cores: Some(cores), ..measured("t", 1.0) };
+    let waits = |cores| Lesson::Measured(Measurement { cpu_seconds: Some(0.01), ..on_cpu(cores) });
+    let lessons = [waits(2), waits(1), Lesson::TimedOut(key("t"), Overrun { cores: 0, seconds: 3.0 })];
+    let fewest = |lessons| range(lessons, |spec| spec.timeout = Some(3.0))[0].0;
+    assert_eq!((fewest(&lessons[..2]), fewest(&lessons)), (0, 1));
 }
 
 #[test]
