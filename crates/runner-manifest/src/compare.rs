@@ -11,6 +11,7 @@ use workflow::Member;
 use super::content::{self, Hashes};
 use super::lists::{Lists, is_written_later, side_files, written_by};
 use super::obsolete::{is_outdated_index, is_untouched_leftover};
+use super::rewritten::rewritten_difference;
 use super::traced::{Listed, counts_in_listing, entries};
 use super::{Group, Look, Part, location, recipe};
 use crate::Reason;
@@ -257,7 +258,7 @@ pub fn reads_difference(
             }
         }
     }
-    None
+    rewritten_difference(space, task, recorded, hashes)
 }
 
 fn may_come(space: &mut Workspace, path: PathId, leniency: Leniency) -> bool {

@@ -12,6 +12,7 @@ mod named;
 mod obsolete;
 mod reason;
 mod recipe;
+mod rewritten;
 mod traced;
 mod workspace;
 
@@ -29,7 +30,7 @@ pub use self::inputs::{Group, Groups, Inputs, Part};
 pub use self::listing::listing;
 pub use self::listing::{Listing, ListingEntry};
 pub use self::lists::{
-    Lists, folders_listed, has_sources, leaves_needed_file, list_of_written, newly_needed_files,
+    Lists, files_read, folders_listed, has_sources, leaves_needed_file, list_of_written, newly_needed_files,
     outputs_read, side_files, written_by,
 };
 pub use self::location::points_into_project;
@@ -96,7 +97,7 @@ impl Look {
         let reads = Reads {
             named: self.named.list(space, task, written, hashes),
             traced: traced.lists(space, hashes),
-            written: list_of_written(space, written),
+            written: list_of_written(space, written, &traced.rewritten, hashes),
             is_complete: traced.is_complete,
         };
         Manifest { recipe: self.recipe, inputs: self.inputs.facts(space, hashes), reads }

@@ -10,9 +10,10 @@ use ledger::state::manifest::{Content, Fact, List, Manifest};
 use ledger::state::record::{Record, Success};
 use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
+use workflow::Member;
 
 use super::compare::Findings;
-use super::content::Hashes;
+use super::content::{self, Hashes};
 use crate::workspace::Workspace;
 
 /// Decoding a shorter list takes no longer than finding it decoded.
@@ -46,6 +47,8 @@ pub struct Lists {
     pub(crate) suspects: FxHashMap<Digest, Arc<[PathId]>>,
     /// The success that left each side file, once that has been asked.
     pub(crate) makers: Option<FxHashMap<FileId, Arc<Success>>>,
+    /// For each side file, the key of its writer if it has only one, once that has been asked.
+    pub(crate) sole_writers: Option<FxHashMap<FileId, Option<u64>>>,
     /// What any task has written besides its outputs.
     side_files: FxHashSet<FileId>,
     /// Whether those of earlier runs have been added.
@@ -116,18 +119,27 @@ impl Lists {
     }
 }
 
-/// The list of what a task has written besides its outputs, if there is anything.
-pub fn list_of_written(space: &mut Workspace, written: &FxHashSet<FileId>) -> Option<Digest> {
+/// The list of what a task has written besides its outputs, if there is anything. Those that it has `rewritten` have
+/// their content.
+pub fn list_of_written(
+    space: &mut Workspace,
+    written: &FxHashSet<FileId>,
+    rewritten: &[Member],
+    hashes: Hashes,
+) -> Option<Digest> {
     if written.is_empty() {
         return None;
     }
+    let known = content::facts(&mut space.workflow.files, rewritten, hashes);
+    let known = rewritten.iter().zip(known).map(|(member, fact)| (member.file, fact.content));
+    let known = FxHashMap::from_iter(known);
     let mut facts = Vec::new();
     for &file in written {
         let name = std::path::PathBuf::from(space.workflow.files.name(file));
         let is_in_project = space.project.roots().iter().any(|root| name.starts_with(root));
         let path = if is_in_project { space.relative(&name) } else { None };
         let name = space.workflow.files.text(path.unwrap_or(file.shortest_path())).into();
-        facts.push(Fact { name, content: Content::Name });
+        facts.push(Fact { name, content: known.get(&Some(file)).copied().unwrap_or(Content::Name) });
     }
     Some(space.lists.add(List::new(facts)))
 }
@@ -142,13 +154,25 @@ pub fn written_by(space: &mut Workspace, manifest: &Manifest) -> FxHashSet<FileI
     manifest.reads.written.iter().flat_map(|digest| files_of(space, digest)).collect()
 }
 
+/// The files whose content a manifest has.
+pub fn files_read(space: &mut Workspace, manifest: &Manifest) -> FxHashMap<FileId, Content> {
+    let lists =
+        Vec::from_iter(manifest.lists().filter_map(|digest| space.lists.facts(&space.stored, digest)));
+    let facts = manifest.inputs.iter().chain(lists.iter().flat_map(|facts| facts.iter()));
+    let files = &mut space.workflow.files;
+    let mut read = FxHashMap::default();
+    for fact in facts.filter(|fact| matches!(fact.content, Content::Bytes { .. } | Content::Attributes(_))) {
+        let path = files.path(&fact.name);
+        read.insert(files.follow(path, &mut Vec::new()), fact.content);
+    }
+    read
+}
+
 /// The files that any task has written besides its outputs.
 pub fn side_files(space: &mut Workspace) -> &FxHashSet<FileId> {
     if !std::mem::replace(&mut space.lists.has_all_side_files, true) {
-        let history = &space.stored.history;
-        let successes = history.successes().map(|success| &success.manifest);
-        let manifests = successes.chain(history.all_kept_for().map(|manifest| &**manifest));
-        let lists = FxHashSet::from_iter(manifests.filter_map(|manifest| manifest.reads.written));
+        let manifests = space.stored.history.manifests();
+        let lists = FxHashSet::from_iter(manifests.filter_map(|(_, manifest)| manifest.reads.written));
         for digest in lists {
             let files = files_of(space, &digest);
             space.lists.side_files.extend(files);

@@ -10,7 +10,7 @@ use taskgraph::TaskIndex;
 use workflow::Member;
 
 use super::content::{self, Hashes};
-use super::lists::{side_files, written_by};
+use super::lists::{files_read, side_files, written_by};
 use super::traced::Listed;
 use crate::workspace::Workspace;
 
@@ -55,14 +55,11 @@ pub(crate) fn is_untouched_leftover(space: &mut Workspace, file: FileId) -> bool
 
 /// The obsolete files among those that a result was made from, or that its command left besides its outputs.
 pub fn obsolete_files(space: &mut Workspace, task: TaskIndex, manifest: &Manifest) -> Vec<FileId> {
-    if !may_have_obsolete_files(space) {
-        return Vec::new();
-    }
     let mut obsolete = Vec::from_iter(written_by(space, manifest));
     obsolete.retain(|&file| is_outdated_index(space, file));
     for digest in &manifest.reads.traced {
         for &path in suspects(space, digest).iter() {
-            if is_obsolete(space, task, path) {
+            if is_obsolete(space, task, path) || has_outlasted_its_file(space, path, manifest) {
                 obsolete.push(space.workflow.files.file(path));
             }
         }
@@ -70,7 +67,7 @@ pub fn obsolete_files(space: &mut Workspace, task: TaskIndex, manifest: &Manifes
     obsolete
 }
 
-/// The files of a list of reads that a task has written, found once for all the tasks that share the list.
+/// The indexes and leftovers in a list of reads, found once for all the tasks that share the list.
 fn suspects(space: &mut Workspace, digest: &Digest) -> Arc<[PathId]> {
     if let Some(known) = space.lists.suspects.get(digest) {
         return known.clone();
@@ -86,9 +83,7 @@ fn suspects(space: &mut Workspace, digest: &Digest) -> Arc<[PathId]> {
         };
         let path = space.workflow.files.path(&fact.name);
         let file = space.workflow.files.file(path);
-        if is_used
-            && (space.workflow.disk().leftovers().is_leftover(file) || side_files(space).contains(&file))
-        {
+        if is_used && (is_index(&fact.name) || space.workflow.disk().leftovers().is_leftover(file)) {
             paths.push(path);
         }
     }
@@ -97,24 +92,51 @@ fn suspects(space: &mut Workspace, digest: &Digest) -> Arc<[PathId]> {
 
 /// An index that a task has left besides its outputs is outdated once its file differs from what that task has read.
 pub(crate) fn is_outdated_index(space: &mut Workspace, index: FileId) -> bool {
-    if !side_files(space).contains(&index) || space.workflow.files.is_named(index) {
+    if !side_files(space).contains(&index) {
         return false;
     }
+    let Some(source) = newer_source(space, index) else { return false };
+    match makers(space).get(&index).cloned() {
+        Some(maker) => is_unlike(space, source, &maker.manifest),
+        // An attempt that failed has left it, and only the times tell.
+        None => space.workflow.files.stat(index).is_some_and(|own| own.changed != source.stat.changed),
+    }
+}
+
+/// Whether an index that a result was made from has stayed as it was, while its file has not. No task need be known
+/// to have left it, since a killed attempt leaves no record.
+fn has_outlasted_its_file(space: &mut Workspace, path: PathId, manifest: &Manifest) -> bool {
     let files = &mut space.workflow.files;
-    let Some(name) = indexed_file(files.name(index)).map(String::from) else { return false };
+    let index = files.file(path);
+    // Users give that ending to files of their own.
+    if files.text(path).ends_with(".idx") || files.covering(index).is_some() {
+        return false;
+    }
+    let Some(stat) = files.stat(index) else { return false };
+    let Some(source) = newer_source(space, index) else { return false };
+    let own = Member { path, file: Some(index), stat };
+    is_unlike(space, source, manifest) && !is_unlike(space, own, manifest)
+}
+
+/// The file that an index is of, unless that is older, or the index is a stated input.
+fn newer_source(space: &mut Workspace, index: FileId) -> Option<Member> {
+    let files = &mut space.workflow.files;
+    let name = indexed_file(files.name(index)).filter(|_| !files.is_named(index))?.to_owned();
     let path = files.path(&name);
     let source = files.follow(path, &mut Vec::new());
-    let (Some(own), Some(stat)) = (files.stat(index), files.stat(source)) else { return false };
+    let own = files.stat(index)?;
+    let stat = files.stat(source)?;
     // A link may have come to lead to an older file.
     let spelt = files.file(path);
     let changed = files.stat(spelt).map_or(0, |link| link.changed).max(stat.changed);
-    if own.kind != Kind::File || stat.kind != Kind::File || changed < own.changed {
-        return false;
-    }
-    let Some(maker) = makers(space).get(&index).cloned() else { return false };
-    let Some(recorded) = recorded_content(space, &maker.manifest, source) else { return false };
-    let member = Member { path, file: Some(source), stat };
-    !content::matches(&mut space.workflow.files, recorded, member, Hashes::Await)
+    let is_newer = own.kind == Kind::File && stat.kind == Kind::File && changed >= own.changed;
+    is_newer.then_some(Member { path, file: Some(source), stat })
+}
+
+/// Whether a manifest has a file, and with other content.
+fn is_unlike(space: &mut Workspace, member: Member, manifest: &Manifest) -> bool {
+    let recorded = member.file.and_then(|file| files_read(space, manifest).remove(&file));
+    recorded.is_some_and(|it| !content::matches(&mut space.workflow.files, it, member, Hashes::Await))
 }
 
 /// For each file that a task has left besides its outputs, that success.
@@ -128,18 +150,4 @@ fn makers(space: &mut Workspace) -> &FxHashMap<FileId, Arc<Success>> {
         space.lists.makers = Some(makers);
     }
     space.lists.makers.get_or_insert_default()
-}
-
-fn recorded_content(space: &mut Workspace, manifest: &Manifest, file: FileId) -> Option<Content> {
-    let lists =
-        Vec::from_iter(manifest.lists().filter_map(|digest| space.lists.facts(&space.stored, digest)));
-    let facts = manifest.inputs.iter().chain(lists.iter().flat_map(|facts| facts.iter()));
-    let files = &mut space.workflow.files;
-    let mut read =
-        facts.filter(|fact| matches!(fact.content, Content::Bytes { .. } | Content::Attributes(_)));
-    let found = read.find(|fact| {
-        let path = files.path(&fact.name);
-        files.follow(path, &mut Vec::new()) == file
-    });
-    found.map(|fact| fact.content)
 }

@@ -11,6 +11,7 @@ use workflow::Member;
 use super::content::{self, Hashes};
 use super::lists::side_files;
 use super::location;
+use super::rewritten::rewritten_files;
 use crate::workspace::Workspace;
 
 /// What a task was seen to read, but for what it states, names or writes.
@@ -18,6 +19,8 @@ use crate::workspace::Workspace;
 pub struct Traced {
     /// The files that it read.
     pub files: Vec<Member>,
+    /// Files of the user's that it read and also wrote, as it has left them.
+    pub rewritten: Vec<Member>,
     /// Files that it looked for, and did not find.
     pub missed: Vec<PathId>,
     /// Files that it looked for and found, and did not read.
@@ -35,7 +38,8 @@ pub struct Traced {
 impl Traced {
     /// What a manifest has, as it is today. It is for a success that nobody has seen.
     pub fn again(space: &mut Workspace, task: TaskIndex, manifest: &Manifest) -> Self {
-        let mut traced = Self::default();
+        let rewritten = rewritten_files(space, manifest).into_iter().map(|(member, _)| member).collect();
+        let mut traced = Self { rewritten, ..Self::default() };
         for digest in &manifest.reads.traced {
             let facts = space.lists.facts(&space.stored, digest).unwrap_or_default();
             let listed = Listed::among(&facts);

@@ -195,9 +195,11 @@ impl History {
         self.kept_for.get(&task)
     }
 
-    /// Those of all tasks.
-    pub fn all_kept_for(&self) -> impl Iterator<Item = &Arc<Manifest>> {
-        self.kept_for.values()
+    /// Those of all tasks, and those of their last successes, each with its task's key.
+    pub fn manifests(&self) -> impl Iterator<Item = (u64, &Manifest)> {
+        let successes = self.tasks.iter().filter_map(|(&task, (_, success))| Some((task, success.as_ref()?)));
+        let kept = self.kept_for.iter().map(|(&task, manifest)| (task, &**manifest));
+        successes.map(|(task, success)| (task, &success.manifest)).chain(kept)
     }
 
     /// A list that a manifest refers to.

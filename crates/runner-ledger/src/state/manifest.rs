@@ -28,7 +28,8 @@ pub struct Reads {
     pub named: Option<Digest>,
     /// The files that its processes read, and the folders that they listed.
     pub traced: Vec<Digest>,
-    /// The files that it wrote besides its outputs. They are no inputs, wherever they lie.
+    /// The files that it wrote besides its outputs. They are no inputs, wherever they lie, and have only their
+    /// names. One of the user's that it has also read has the content that it left.
     pub written: Option<Digest>,
     /// Whether all its processes were traced.
     pub is_complete: bool,

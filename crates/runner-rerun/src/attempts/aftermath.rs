@@ -10,6 +10,7 @@ use taskgraph::TaskIndex;
 use workflow::Member;
 
 use super::reading::Reading;
+use super::rewritten::rewritten;
 use super::{Attempt, Deferred, Trace};
 use manifest::Workspace;
 use manifest::{Group, Look, MANY_FILES, Part, Traced, side_files, written_by};
@@ -82,14 +83,17 @@ pub(crate) fn review(
         found: Aftermath::default(),
     };
     review.note_written(&look);
-    let (earlier, left_earlier) = review.earlier_work();
-    let listed_earlier = review.earlier_work_in_listings();
+    let writers = review.earlier_writers();
+    let (earlier, left_earlier) = review.earlier_work(&writers);
+    let listed_earlier = review.earlier_work_in_listings(&writers);
     review.inputs(&mut look);
     review.named(&mut look, &left_earlier);
     let Review { trace, deferred, was_disturbed, found, .. } = review;
     let mut found = Aftermath { look, ..found };
+    let rewritten = rewritten(space, task, trace, attempt.began, &found.written, &writers);
     Reading { space, task, trace, began: attempt.began, was_disturbed, deferred }
         .add_to(&mut found, &earlier);
+    found.traced.rewritten = rewritten;
     let made = found.written.intersection(&trace.made).copied();
     found.unlisted_result = made.filter(|&file| is_result(space, task, file)).min();
     found.unseen.clone_from(&trace.unseen);
@@ -153,22 +157,27 @@ impl Review<'_, '_> {
         }
     }
 
+    /// The manifests of the task's last success and failure, where those wrote anything besides their outputs.
+    fn earlier_writers(&self) -> Vec<Arc<Manifest>> {
+        let has_written = |manifest: &Manifest| manifest.reads.written.is_some();
+        let success = self.space.success(self.task).filter(|success| has_written(&success.manifest));
+        let failure = self.space.stored.history.kept_for(self.space.workflow[self.task].key);
+        let failure = failure.filter(|manifest| has_written(manifest)).cloned();
+        success.map(|success| Arc::new(success.manifest.clone())).into_iter().chain(failure).collect()
+    }
+
     /// The manifests of earlier attempts on whose files this one has built, as `make` does on its objects, and the
     /// files that those have left besides their outputs.
-    fn earlier_work(&mut self) -> (Vec<Arc<Manifest>>, FxHashSet<FileId>) {
+    fn earlier_work(&mut self, writers: &[Arc<Manifest>]) -> (Vec<Arc<Manifest>>, FxHashSet<FileId>) {
         let mut manifests = Vec::from_iter(self.attempt.resumed.clone());
         let mut left = FxHashSet::default();
-        let success =
-            self.space.success(self.task).filter(|success| success.manifest.reads.written.is_some());
-        let success = success.map(|success| Arc::new(success.manifest.clone()));
-        let failure = self.space.stored.history.kept_for(self.space.workflow[self.task].key).cloned();
-        for manifest in success.into_iter().chain(failure) {
-            let written = written_by(self.space, &manifest);
+        for manifest in writers {
+            let written = written_by(self.space, manifest);
             if written.iter().any(|&file| self.has_read(file)) {
                 left.extend(
                     written.into_iter().filter(|&file| self.space.workflow.files.stat(file).is_some()),
                 );
-                manifests.push(manifest);
+                manifests.push(manifest.clone());
             }
         }
         (manifests, left)
@@ -176,14 +185,11 @@ impl Review<'_, '_> {
 
     /// What earlier attempts have left besides their outputs in the folders that this one has listed, such as
     /// numbered logs. If that were forgotten, it would count as new.
-    fn earlier_work_in_listings(&mut self) -> FxHashSet<FileId> {
+    fn earlier_work_in_listings(&mut self, writers: &[Arc<Manifest>]) -> FxHashSet<FileId> {
         if self.trace.listed.is_empty() {
             return FxHashSet::default();
         }
-        let success = self.space.success(self.task);
-        let failure = self.space.stored.history.kept_for(self.space.workflow[self.task].key).cloned();
-        let manifests = success.iter().map(|success| &success.manifest).chain(failure.as_deref());
-        let mut left = FxHashSet::from_iter(manifests.flat_map(|manifest| written_by(self.space, manifest)));
+        let mut left = FxHashSet::from_iter(writers.iter().flat_map(|it| written_by(self.space, it)));
         let files = &mut self.space.workflow.files;
         let listed =
             FxHashSet::from_iter(self.trace.listed.iter().map(|&path| files.follow(path, &mut Vec::new())));

@@ -55,7 +55,7 @@ pub(crate) fn kept_manifest(space: &mut Workspace, task: TaskIndex) -> Option<Ar
         // In a copy of the project, the trace tells of the original's files.
         let is_copy = accesses.read.iter().any(|path| !path.starts_with(&space.project.roots()[0]));
         let reads = &mut Arc::make_mut(&mut manifest).reads;
-        reads.written = list_of_written(space, &written);
+        reads.written = list_of_written(space, &written, &[], Hashes::Spare);
         for list in reads_of(space, task, &trace, began, is_copy).lists(space, Hashes::Spare) {
             if !reads.traced.contains(&list) {
                 reads.traced.push(list);

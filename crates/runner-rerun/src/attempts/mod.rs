@@ -6,6 +6,7 @@ mod doubts;
 mod kept;
 mod reading;
 mod receipt;
+mod rewritten;
 mod trace;
 
 use std::fs::{self, File};

@@ -25,6 +25,8 @@ pub(crate) struct Trace {
     pub written: FxHashSet<FileId>,
     /// Those of them that it made or emptied, and did not only add to.
     pub made: FxHashSet<FileId>,
+    /// Those of them that are databases, which cannot be written without being read.
+    pub databases: Vec<FileId>,
     /// Given another mode, time or name.
     pub retouched: FxHashSet<FileId>,
     /// Removed or moved away.
@@ -74,6 +76,8 @@ impl Trace {
             files.stat(file).is_none_or(|stat| !stat.is_folder())
         });
         let is_recent = |changed: u64| changed.saturating_add(CLOCK_STEP) >= began;
+        let journals = made.iter().chain(&updated);
+        let mut databases = Vec::from_iter(journals.filter_map(|&path| database_of(files, path)));
         let mut written = FxHashSet::default();
         for path in made {
             // It has made a link, or has written through one that was there.
@@ -93,6 +97,7 @@ impl Trace {
                 written.insert(file);
             }
         }
+        databases.retain(|database| written.contains(database));
         // SQLite makes and removes files beside a database. To one that only reads it, a new one may hold new rows.
         missed.extend(read.extract_if(.., |&mut path| {
             if database_of(files, path).is_none() {
@@ -108,7 +113,19 @@ impl Trace {
         let retouched = retouched.into_iter().map(|path| files.follow(path, &mut Vec::new())).collect();
         let removed = removed.into_iter().map(|path| files.file(path)).collect();
         let unseen = accesses.unseen.pop();
-        Self { read, missed, present, listed, written, made, retouched, removed, is_complete, unseen }
+        Self {
+            read,
+            missed,
+            present,
+            listed,
+            written,
+            made,
+            databases,
+            retouched,
+            removed,
+            is_complete,
+            unseen,
+        }
     }
 
     /// Whether the command has removed a file, or a folder that held it.

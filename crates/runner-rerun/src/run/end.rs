@@ -127,7 +127,8 @@ pub(super) fn succeed(run: &mut PipelineRun, task: TaskIndex, end: End<'_>, seco
     }
     if space.hashes(task) {
         let files = &mut space.workflow.files;
-        let unstated = aftermath.look.named.files.iter().chain(&aftermath.traced.files).copied();
+        let traced = aftermath.traced.files.iter().chain(&aftermath.traced.rewritten);
+        let unstated = aftermath.look.named.files.iter().chain(traced).copied();
         for member in aftermath.look.inputs.unhashed().chain(unstated) {
             if let Some(file) = member.file
                 && member.stat.size >= ledger::files::SMALL

@@ -19,6 +19,7 @@ mod placing;
 mod reading;
 mod results;
 mod resuming;
+mod rewriting;
 mod safety;
 mod slurm;
 mod steering;

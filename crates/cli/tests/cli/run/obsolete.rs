@@ -65,6 +65,43 @@ fn an_index_that_a_tool_has_left_does_not_outlast_its_file() {
 }
 
 #[test]
+fn nor_does_one_from_an_attempt_that_failed_or_was_killed() {
+    for is_killed in [false, true] {
+        let folder = Folder::new("{name='t', inputs=['genome'], outputs=['o'], run='sh tool.sh > o'}");
+        let tool = "test -e genome.fai || echo $(wc -c < genome) > genome.fai; cat genome.fai";
+        folder.write("genome", "ac");
+        if is_killed {
+            folder.write("tool.sh", &format!("{tool}; sleep 60"));
+            let started = folder.start(&[]);
+            folder.await_line("genome.fai");
+            drop(started);
+            folder.await_watchdog();
+            folder.write("tool.sh", tool);
+            folder.run(&[]).exits(0);
+        } else {
+            folder.write("tool.sh", &format!("{tool}; sleep 0.05; false"));
+            folder.run(&[]).exits(1);
+            folder.write("tool.sh", tool);
+        }
+        folder.write("genome", "acgt");
+        folder.reruns("set aside `genome.fai`");
+        assert_eq!(folder.read("o"), "4\n");
+    }
+}
+
+#[test]
+fn an_index_that_the_user_has_made_anew_stays() {
+    let folder = Folder::new("{name='t', inputs=['genome'], outputs=['o'], run='sh tool.sh > o'}");
+    folder.write("tool.sh", "cat genome.fai");
+    for (index, genome) in [("2", "ac"), ("4", "acgt")] {
+        folder.write("genome.fai", index);
+        folder.write("genome", genome);
+        folder.reruns("");
+        assert_eq!(folder.read("o"), index);
+    }
+}
+
+#[test]
 fn any_other_file_that_is_named_after_an_input_stays() {
     let folder = Folder::new("{name='t', inputs=['data'], outputs=['o'], run='sh note.sh > o'}");
     folder.write("note.sh", "cat data >> data.notes; cat data.notes");

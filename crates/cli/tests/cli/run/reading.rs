@@ -117,7 +117,6 @@ fn the_files_that_sqlite_keeps_beside_a_log_are_no_sources() {
         Folder::with("params = {x = 1}", "{name='t', outputs=['o'], run='sh log.sh {params.x} > o'}");
     let transaction = "test -e log.db-wal; true <> log.db-journal; echo $1 1<> log.db; rm log.db-journal";
     folder.write("log.sh", &format!("{transaction}; echo $1"));
-    folder.write("log.db", "");
     folder.reruns("it has not run before");
     folder.write("log.db-wal", "a viewer's");
     folder.is_settled();
