@@ -38,6 +38,7 @@ pub use self::named::Named;
 pub use self::obsolete::{is_index, is_obsolete, may_have_obsolete_files, obsolete_files};
 pub use self::reason::Reason;
 pub use self::recipe::values;
+pub use self::rewritten::claim_rewritten;
 pub use self::traced::{Listed, Traced, listed_leftovers};
 pub use self::workspace::Workspace;
 

@@ -14,6 +14,7 @@ use workflow::Member;
 
 use super::compare::Findings;
 use super::content::{self, Hashes};
+use super::rewritten::Writers;
 use crate::workspace::Workspace;
 
 /// Decoding a shorter list takes no longer than finding it decoded.
@@ -47,8 +48,8 @@ pub struct Lists {
     pub(crate) suspects: FxHashMap<Digest, Arc<[PathId]>>,
     /// The success that left each side file, once that has been asked.
     pub(crate) makers: Option<FxHashMap<FileId, Arc<Success>>>,
-    /// For each side file, the key of its writer if it has only one, once that has been asked.
-    pub(crate) sole_writers: Option<FxHashMap<FileId, Option<u64>>>,
+    /// The writers of side files, once that has been asked.
+    pub(crate) writers: Option<Writers>,
     /// What any task has written besides its outputs.
     side_files: FxHashSet<FileId>,
     /// Whether those of earlier runs have been added.

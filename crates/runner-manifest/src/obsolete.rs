@@ -57,9 +57,12 @@ pub(crate) fn is_untouched_leftover(space: &mut Workspace, file: FileId) -> bool
 pub fn obsolete_files(space: &mut Workspace, task: TaskIndex, manifest: &Manifest) -> Vec<FileId> {
     let mut obsolete = Vec::from_iter(written_by(space, manifest));
     obsolete.retain(|&file| is_outdated_index(space, file));
+    // By its attributes, a file that was only touched would look new.
+    let by_content = space.workflow.spec(task).checks_content();
     for digest in &manifest.reads.traced {
         for &path in suspects(space, digest).iter() {
-            if is_obsolete(space, task, path) || has_outlasted_its_file(space, path, manifest) {
+            if is_obsolete(space, task, path) || (by_content && has_outlasted_its_file(space, path, manifest))
+            {
                 obsolete.push(space.workflow.files.file(path));
             }
         }

@@ -5,7 +5,7 @@
 
 use ledger::files::{FileId, Kind};
 use ledger::state::manifest::{Content, Manifest};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use taskgraph::TaskIndex;
 use workflow::Member;
 
@@ -13,6 +13,21 @@ use super::content::{self, Hashes};
 use super::lists::written_by;
 use crate::Reason;
 use crate::workspace::Workspace;
+
+/// Who has written which file besides their outputs, by the journal.
+#[derive(Debug, Default)]
+pub(crate) struct Writers {
+    by_file: FxHashMap<FileId, Vec<Writer>>,
+    /// The user's files among them.
+    unclaimed: FxHashSet<FileId>,
+}
+
+#[derive(Debug)]
+struct Writer {
+    key: u64,
+    /// The serial of its last success, if the pipeline no longer has it.
+    gone_since: Option<u64>,
+}
 
 /// Those of a manifest that still exist, as they are today, each with what it held.
 pub(crate) fn rewritten_files(space: &mut Workspace, manifest: &Manifest) -> Vec<(Member, Content)> {
@@ -49,21 +64,34 @@ pub(crate) fn rewritten_difference(
     None
 }
 
+/// Whether tasks have taken a file for the user's, under any name. It says so once in a run, which spares hashing a
+/// database after each task of a sweep.
+pub fn claim_rewritten(space: &mut Workspace, file: FileId) -> bool {
+    writers(space).unclaimed.remove(&file)
+}
+
+/// One that is gone counts only if it may have written the file after this one did.
 fn has_other_writer(space: &mut Workspace, task: TaskIndex, file: FileId) -> bool {
-    if space.lists.sole_writers.is_none() {
+    let own_key = space.workflow[task].key;
+    let own_serial = space.success(task).map_or(0, |success| success.serial);
+    let mut of_file = writers(space).by_file.get(&file).into_iter().flatten();
+    of_file.any(|it| it.key != own_key && it.gone_since.is_none_or(|serial| serial > own_serial))
+}
+
+fn writers(space: &mut Workspace) -> &mut Writers {
+    if space.lists.writers.is_none() {
+        let present = FxHashSet::from_iter(space.workflow.tasks().map(|task| space.workflow[task].key));
         let manifests = space.stored.history.manifests().filter(|(_, it)| it.reads.written.is_some());
-        let manifests = Vec::from_iter(manifests.map(|(key, manifest)| (key, manifest.clone())));
-        let mut writers = FxHashMap::default();
-        for (key, manifest) in manifests {
+        let mut writers = Writers::default();
+        for (key, manifest) in Vec::from_iter(manifests.map(|(key, manifest)| (key, manifest.clone()))) {
+            let serial = space.stored.history.success(key).map(|success| success.serial);
+            let gone_since = serial.filter(|_| !present.contains(&key));
             for file in written_by(space, &manifest) {
-                let writer = writers.entry(file).or_insert(Some(key));
-                if *writer != Some(key) {
-                    *writer = None;
-                }
+                writers.by_file.entry(file).or_default().push(Writer { key, gone_since });
             }
+            writers.unclaimed.extend(rewritten_files(space, &manifest).iter().filter_map(|(it, _)| it.file));
         }
-        space.lists.sole_writers = Some(writers);
+        space.lists.writers = Some(writers);
     }
-    let writer = space.lists.sole_writers.as_ref().and_then(|writers| writers.get(&file));
-    writer.is_some_and(|&writer| writer != Some(space.workflow[task].key))
+    space.lists.writers.get_or_insert_default()
 }

@@ -26,7 +26,7 @@ pub(crate) struct Aftermath {
     pub traced: Traced,
     /// What it wrote besides its outputs.
     pub written: FxHashSet<FileId>,
-    /// One of those that it made anew, and that is no log. Its outputs are then not all of its result.
+    /// One of those that it made anew or rewrote, and that is no log. Its outputs are then not all of its result.
     pub unlisted_result: Option<FileId>,
     /// A program that could not be traced.
     pub unseen: Option<PathBuf>,
@@ -93,9 +93,10 @@ pub(crate) fn review(
     let rewritten = rewritten(space, task, trace, attempt.began, &found.written, &writers);
     Reading { space, task, trace, began: attempt.began, was_disturbed, deferred }
         .add_to(&mut found, &earlier);
-    found.traced.rewritten = rewritten;
     let made = found.written.intersection(&trace.made).copied();
-    found.unlisted_result = made.filter(|&file| is_result(space, task, file)).min();
+    let results = made.chain(rewritten.iter().filter_map(|member| member.file));
+    found.unlisted_result = results.filter(|&file| is_result(space, task, file)).min();
+    found.traced.rewritten = rewritten;
     found.unseen.clone_from(&trace.unseen);
     found.written.extend(left_earlier);
     found.written.extend(listed_earlier);

@@ -7,8 +7,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ledger::files::Kind;
-use ledger::state::manifest::Manifest;
+use ledger::files::{Digest, Kind};
+use ledger::state::manifest::{List, Manifest};
 use ledger::state::record::{Entry, Last};
 use manifest::{Hashes, Leniency, Look, Traced, Workspace, difference, list_of_written, written_by};
 use outputs::files_of_success;
@@ -56,6 +56,7 @@ pub(crate) fn kept_manifest(space: &mut Workspace, task: TaskIndex) -> Option<Ar
         let is_copy = accesses.read.iter().any(|path| !path.starts_with(&space.project.roots()[0]));
         let reads = &mut Arc::make_mut(&mut manifest).reads;
         reads.written = list_of_written(space, &written, &[], Hashes::Spare);
+        reads.named = reads.named.map(|named| without_logs(space, named, &trace));
         for list in reads_of(space, task, &trace, began, is_copy).lists(space, Hashes::Spare) {
             if !reads.traced.contains(&list) {
                 reads.traced.push(list);
@@ -63,6 +64,18 @@ pub(crate) fn kept_manifest(space: &mut Workspace, task: TaskIndex) -> Option<Ar
         }
     }
     Some(manifest)
+}
+
+/// The files that a command names were listed before it began, with those that it has then written and not read.
+fn without_logs(space: &mut Workspace, named: Digest, trace: &Trace) -> Digest {
+    let Some(facts) = space.lists.facts(&space.stored, &named) else { return named };
+    let files = &mut space.workflow.files;
+    let mut facts = facts.to_vec();
+    facts.retain(|fact| {
+        let path = files.path(&fact.name);
+        trace.read.contains(&path) || !trace.written.contains(&files.follow(path, &mut Vec::new()))
+    });
+    space.lists.add(List::new(facts))
 }
 
 /// Nothing is known of the files' bytes back then, so any that has been touched since is doubtful.

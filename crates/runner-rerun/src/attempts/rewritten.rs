@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ledger::files::{FileId, Kind, Observed};
 use ledger::state::manifest::Manifest;
-use manifest::{Workspace, files_read, side_files};
+use manifest::{Workspace, claim_rewritten, files_read, side_files};
 use rustc_hash::FxHashSet;
 use taskgraph::TaskIndex;
 use workflow::Member;
@@ -38,7 +38,7 @@ pub(super) fn rewritten(
         let born = Observed::at(&files.location(files.name(file))).map_or(0, |seen| seen.born);
         let is_users = if side_files(space).contains(&file) {
             let read_earlier = || earlier.iter().flat_map(|it| files_read(space, it).into_keys()).collect();
-            sources.get_or_insert_with(read_earlier).contains(&file)
+            sources.get_or_insert_with(read_earlier).contains(&file) || claim_rewritten(space, file)
         } else {
             // A trace has a read only from before the file was made anew. An empty one waits to be filled in.
             trace.made.contains(&file) || born < began || stat.size == 0

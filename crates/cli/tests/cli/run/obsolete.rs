@@ -102,6 +102,20 @@ fn an_index_that_the_user_has_made_anew_stays() {
 }
 
 #[test]
+fn so_does_one_whose_file_was_only_touched() {
+    for check in ["content", "time"] {
+        let folder =
+            Folder::new(&format!("{{name='t', check='{check}', outputs=['o'], run='sh tool.sh > o'}}"));
+        folder.write("tool.sh", "cat genome genome.fai");
+        folder.write("genome.fai", "2");
+        for _ in 0..2 {
+            folder.write("genome", "ac");
+            folder.run(&["--force"]).exits(0);
+        }
+    }
+}
+
+#[test]
 fn any_other_file_that_is_named_after_an_input_stays() {
     let folder = Folder::new("{name='t', inputs=['data'], outputs=['o'], run='sh note.sh > o'}");
     folder.write("note.sh", "cat data >> data.notes; cat data.notes");

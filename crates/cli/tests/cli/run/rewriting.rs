@@ -40,15 +40,51 @@ fn so_does_an_empty_one_that_it_has_made() {
 }
 
 #[test]
-fn a_checkout_with_another_such_file_does_not_get_the_result() {
+fn it_still_counts_once_the_task_has_another_name() {
+    let folder = Folder::new(TASK);
+    folder.write("main.sh", TRANSACTION);
+    folder.write("f", "1");
+    folder.reruns("it has not run before");
+    folder.describe_with("", &TASK.replace("'t'", "'u'"));
+    folder.reruns("");
+    folder.write("f", "2");
+    folder.reruns("`f` changed");
+    assert_eq!(folder.read("o"), "2");
+}
+
+#[test]
+fn no_checkout_gets_the_result_since_it_was_made_from_other_bytes() {
     let shared = tempfile::tempdir().unwrap();
-    for (text, status) in [("a", "succeeded"), ("b", "succeeded"), ("a", "restored")] {
+    for text in ["a", "aa"] {
         let folder = Folder::new(TASK);
-        folder.write("main.sh", "touch f; cat f");
+        folder.write("main.sh", "cat f; printf a >> f");
         folder.write("f", text);
-        let ran = folder.run(&["--cache", shared.path().to_str().unwrap()]).exits(0);
-        assert_eq!([ran.with(status), folder.read("o")], ["t", text]);
+        folder.run(&["--cache", shared.path().to_str().unwrap()]).exits(0).says("also wrote `f`");
+        assert_eq!(folder.read("o"), text);
     }
+}
+
+#[test]
+fn a_log_that_the_command_names_does_not_cost_a_killed_task_its_checkpoint() {
+    let folder =
+        Folder::new("{name='t', outputs=['o'], keep=['steps'], ignore=['go'], run='sh main.sh notes'}");
+    let script = "echo line >> $1; echo step >> steps; test -e go || sleep 60; cp steps o";
+    folder.write("main.sh", script);
+    folder.write("notes", "");
+    let started = folder.start(&[]);
+    folder.await_line("steps");
+    eventually("the trace to be saved", || {
+        let mut saved = fs::read_dir(folder.path(".hetsched/logs/p.toml/t.reads")).unwrap().flatten();
+        saved.any(|file| {
+            file.path().extension().is_some_and(|ending| ending == "json")
+                && fs::read_to_string(file.path()).is_ok_and(|text| text.contains("notes"))
+        })
+    });
+    drop(started);
+    folder.await_watchdog();
+    folder.write("go", "");
+    folder.run(&[]).exits(0);
+    assert_eq!(folder.read("o"), "step\nstep\n");
 }
 
 #[test]
