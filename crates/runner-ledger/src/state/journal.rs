@@ -217,14 +217,15 @@ impl History {
         self.length == 0
     }
 
+    fn lists_in_use(&self) -> FxHashSet<Digest> {
+        self.manifests().flat_map(|(_, manifest)| manifest.lists()).copied().collect()
+    }
+
     /// The fewest records that say the same.
     fn essence(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         let mut add = |record: Record| frames::encode(&record, &mut bytes);
-        let manifests = self.successes().map(|success| &success.manifest);
-        let manifests = manifests.chain(self.kept_for.values().map(|manifest| &**manifest));
-        let used: FxHashSet<_> = manifests.flat_map(Manifest::lists).collect();
-        for list in used.into_iter().filter_map(|digest| self.list(digest)) {
+        for list in self.lists_in_use().iter().filter_map(|digest| self.list(digest)) {
             add(Record::List(list.bytes().clone()));
         }
         for (&task, (entry, success)) in &self.tasks {
@@ -288,9 +289,7 @@ impl History {
         }
         let journal = LogFile::replace(path, &[header.encode(), self.essence()].concat())?;
         // Lists that were left out must be written again if they are used again.
-        let manifests = self.successes().map(|success| &success.manifest);
-        let manifests = manifests.chain(self.kept_for.values().map(|manifest| &**manifest));
-        let used: FxHashSet<_> = manifests.flat_map(Manifest::lists).copied().collect();
+        let used = self.lists_in_use();
         self.lists.retain(|digest, _| used.contains(digest));
         Ok((journal, true))
     }
